@@ -1,0 +1,55 @@
+#!/bin/sh
+# The C harness, lib.sh and tests/run go red when they should.
+# shellcheck source=tests/lib.sh
+. "$(dirname "$0")/../lib.sh"
+
+verdicts=$OUT/verdicts
+compile c_tests/harness/verdicts.c c_tests/test.c -o "$verdicts"
+
+check "sound cases pass" "$verdicts" good_
+check "-WORD leaves cases out" "$verdicts" good_ killed -killed
+check_fails "CHECK fails" "check failed: 1 > 2" "$verdicts" false_condition
+check_fails "CHECK_EQ shows both values" "is 4294967296 (0x100000000), expected 0" \
+    "$verdicts" unequal_high_bits
+check_fails "CHECK_STR fails" 'is "ab", expected "a"' "$verdicts" unequal_strings
+check_fails "CHECK_CONTAINS fails" 'lacks "x"' "$verdicts" missing_text
+check_fails "a signal fails the case" "not ok - killed" "$verdicts" killed
+check_fails "exit(0) fails the case" "exited before its end" "$verdicts" early_exit
+check_fails "a hang fails the case" "still running" env TEST_TIME_LIMIT=1 "$verdicts" endless
+check_fails "a filter must match" "no case was selected" "$verdicts" misspelt
+check "a case may skip" env CI= "$verdicts" cannot_run
+check_fails "a case may not skip in CI" "not ok - cannot_run" env CI=true "$verdicts" cannot_run
+
+# totals_are LINE STATUS BODY [VARIABLE=VALUE...]: how tests/run ends on a suite with that body.
+totals_are() {
+    expected="$1 (status $2)"
+    suite=$OUT/tests/sample/sample.sh
+    mkdir -p "$(dirname "$suite")"
+    printf '#!/bin/sh\n. "%s/tests/lib.sh"\n%s\n' "$ROOT" "$3" >"$suite"
+    chmod +x "$suite"
+    shift 3
+    status=0
+    env BUILD="$OUT/build" ONLY= CI= RUNNER= "$@" tests/run "$(dirname "$suite")" >"$OUT/log" ||
+        status=$?
+    cat "$OUT/log"
+    [ "$(tail -n 1 "$OUT/log") (status $status)" = "$expected" ]
+}
+
+check "passes are totalled" totals_are "2 passed, 0 failed" 0 "check a true; check b true"
+check "a failed check is counted once" totals_are "1 passed, 1 failed" 1 \
+    "check a false; check b true"
+check "any step of a function fails its check" totals_are "0 passed, 1 failed" 1 \
+    "f() { false; true; }; check a f"
+check "check_fails wants a failure and its text" totals_are "0 passed, 2 failed" 1 \
+    "check_fails a x echo x; check_fails b x false"
+check "a suite that dies fails" totals_are "1 passed, 1 failed" 1 "check a true; false; pass b"
+check "a silent suite fails" totals_are "0 passed, 1 failed" 1 ":"
+check "a missing tool is a skip" totals_are "0 passed, 0 failed, 1 skipped" 0 "need no-such-tool"
+check "a missing tool fails in CI" totals_are "0 passed, 1 failed" 1 "need no-such-tool" CI=true
+check "ONLY must name a suite" totals_are "0 passed, 1 failed" 1 "pass a" ONLY=misspelt
+check "cases are counted one by one" totals_are "3 passed, 1 failed" 1 \
+    "run_cases c '$verdicts' good_ killed"
+check "a program without cases fails" totals_are "0 passed, 2 failed" 1 \
+    "run_cases a true; run_cases b false"
+check "RUNNER goes in front of programs" totals_are "1 passed, 0 failed" 0 \
+    "run_cases a 'ok - b'" RUNNER=echo
