@@ -1,0 +1,40 @@
+//! Chooses the folder of `platform/` and assembles its context switch.
+
+use std::path::Path;
+use std::{env, fs, process};
+
+fn main() {
+    println!("cargo::rerun-if-env-changed=PLATFORM");
+    println!("cargo::rerun-if-changed=platform");
+
+    let root = Path::new(&variable("CARGO_MANIFEST_DIR")).join("platform");
+    let name = env::var("PLATFORM")
+        .ok()
+        .filter(|name| !name.is_empty())
+        .unwrap_or_else(|| variable("CARGO_CFG_TARGET_ARCH"));
+
+    let known = platforms(&root);
+    if !known.contains(&name) {
+        eprintln!("error: unknown PLATFORM '{name}'; known platforms: {}", known.join(", "));
+        process::exit(1);
+    }
+
+    let folder = root.join(name);
+    println!("cargo::rustc-env=XCO_PLATFORM_DIR={}", folder.display());
+    cc::Build::new().file(folder.join("switch.S")).compile("xco_switch");
+}
+
+fn variable(name: &str) -> String {
+    env::var(name).unwrap_or_else(|_| panic!("cargo did not set {name}"))
+}
+
+fn platforms(root: &Path) -> Vec<String> {
+    let mut names: Vec<String> = fs::read_dir(root)
+        .expect("cannot list platform/")
+        .flatten()
+        .filter(|entry| entry.path().join("switch.S").is_file())
+        .map(|entry| entry.file_name().to_string_lossy().into_owned())
+        .collect();
+    names.sort();
+    names
+}

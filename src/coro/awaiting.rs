@@ -1,0 +1,75 @@
+//! Waiting in a coroutine
+//!
+//! These calls suspend the current coroutine until `runtime` resumes it. Outside a coroutine they
+//! stop the program.
+
+use core::mem::MaybeUninit;
+
+use super::Coro;
+use crate::event::{Cancel, SelectEvent, SelectInput, XCO_WAIT_OK, xco_wait_or_cancel};
+use crate::ptr::{Ptr, store};
+use crate::runtime::{Runtime, Waker};
+use crate::wait::{Event, Waiter};
+
+impl Ptr<Coro> {
+    /// A detached waiter that resumes this coroutine on `runtime`.
+    fn waiter(self, runtime: Ptr<Runtime>) -> Ptr<Waiter> {
+        let waker = self.private.waker;
+        waker.write(Waker::new(Some(runtime), Some(field!(self, base))));
+        field!(waker, base)
+    }
+
+    #[inline]
+    fn wait(self, runtime: Ptr<Runtime>, event: Ptr<Event>) -> usize {
+        // The payload goes to the waker, not to a local, whose address would rule out a tail call.
+        let waiter = self.waiter(runtime);
+        let payload = field!(self.private.waker, resume_value);
+        if event.poll(Some(payload.contents()), Some(waiter)) {
+            return payload.get();
+        }
+        self.suspend(0)
+    }
+}
+
+/// Lets the other ready machines take a step first.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn xco_yield(runtime: Ptr<Runtime>) {
+    let Some(coro) = Coro::current() else { misuse!("xco_yield", "not inside a coroutine") };
+    runtime.enqueue(coro.waiter(runtime));
+    coro.suspend(0);
+}
+
+/// Waits for `event` and returns its payload. Does not suspend if the event is ready.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn xco_await(runtime: Ptr<Runtime>, event: Ptr<Event>) -> usize {
+    let Some(coro) = Coro::current() else { misuse!("xco_await", "not inside a coroutine") };
+    coro.wait(runtime, event)
+}
+
+/// Waits for `event`, stores its payload in `out`, which may be NULL, and returns true. If `cancel`
+/// is set first, returns false and has taken nothing. An event that is ready wins.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn xco_await_or_cancel(
+    runtime: Ptr<Runtime>,
+    event: Ptr<Event>,
+    cancel: Ptr<Cancel>,
+    out: Option<Ptr<usize>>,
+) -> bool {
+    let Some(coro) = Coro::current() else {
+        misuse!("xco_await_or_cancel", "not inside a coroutine")
+    };
+    let mut select = MaybeUninit::<SelectEvent>::uninit();
+    let mut inputs = MaybeUninit::<[SelectInput; 2]>::uninit();
+    // SAFETY: both outlive the select, which is disarmed before this function returns.
+    let (select, first) = unsafe {
+        let select = Ptr::from_raw(select.as_mut_ptr());
+        xco_wait_or_cancel(select, inputs.as_mut_ptr().cast(), event, cancel);
+        (select, Ptr::from_raw(select.inputs))
+    };
+    let fired = coro.wait(runtime, field!(select, done.base)) == XCO_WAIT_OK as usize;
+    select.deinit();
+    if fired {
+        store(out, first.value.get());
+    }
+    fired
+}

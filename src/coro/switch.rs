@@ -1,0 +1,144 @@
+//! Moving between stacks.
+//!
+//! The processor predicts each return from the calls it has seen, and after a switch those were
+//! made on another stack. So every frame that is open across a switch costs a misprediction, and
+//! the functions here, like their callers, reach the switch by a tail call.
+
+use core::cell::Cell;
+use core::ffi::c_void;
+
+use super::Coro;
+use crate::mach::MachStatus::{self, *};
+use crate::mach::{Mach, StepFn};
+use crate::platform::{self, Context, Entry, Outcome, STACK_ALIGN, STACK_MIN};
+use crate::ptr::{Link, Ptr};
+use crate::runtime::Waker;
+
+/// What `xco_coro_t.priv` holds.
+#[repr(C, align(16))]
+pub struct Private {
+    /// The side that is not running: the coroutine's context, or while it runs, its resumer's.
+    other: Cell<Context>,
+    /// While it runs: the coroutine that resumed it.
+    parent: Link<Coro>,
+    /// Storage at the top of the stack for the waker of `xco_await` and `xco_yield`, which thus
+    /// need no frame of their own.
+    pub(super) waker: Ptr<Waker>,
+    _reserved: [u8; XCO_SIZE - 3 * size_of::<usize>()],
+}
+
+const XCO_SIZE: usize = 64;
+
+thread_link! {
+    static CURRENT;
+    fn current() -> Coro;
+}
+
+/// Memory that a coroutine can run on.
+pub(crate) struct Stack {
+    /// Aligned, with about `STACK_MIN` writable bytes below it.
+    top: *mut u8,
+}
+
+/// Checks the stack that was passed to `$call`, and stops the program if it cannot be one.
+macro_rules! checked_stack {
+    ($call:literal, $base:expr, $length:expr) => {
+        match Stack::new($base, $length) {
+            Some(stack) => stack,
+            None if $base.is_null() => misuse!($call, "the stack is NULL"),
+            None => misuse!($call, "the stack length is under XCO_STACK_MIN, or wraps around"),
+        }
+    };
+}
+pub(super) use checked_stack;
+
+impl Stack {
+    pub(crate) fn new(base: *mut c_void, length: usize) -> Option<Self> {
+        let end = base.addr().checked_add(length)?;
+        let top = base.with_addr(end & !(STACK_ALIGN - 1)).cast();
+        (!base.is_null() && length >= STACK_MIN).then_some(Self { top })
+    }
+}
+
+impl Coro {
+    #[inline]
+    pub(crate) fn current() -> Option<Ptr<Coro>> {
+        current().get()
+    }
+}
+
+/// The step function of every coroutine.
+unsafe extern "C" fn step(mach: Ptr<Mach>, value: usize) -> Outcome {
+    // SAFETY: this step function is only ever given to a coroutine.
+    unsafe { container_of!(mach, Coro, base) }.resume(value)
+}
+
+/// A function that ends in `resume`, as a machine's step function.
+pub(crate) const fn step_fn(step: unsafe extern "C" fn(Ptr<Mach>, usize) -> Outcome) -> StepFn {
+    // SAFETY: an `Outcome` is returned exactly as a `StepResult` is.
+    unsafe { core::mem::transmute(step) }
+}
+
+impl Ptr<Coro> {
+    /// Makes this a new coroutine, whose first step calls `entry(argument, value)` on `stack`.
+    ///
+    /// # Safety
+    /// The stack is the coroutine's alone for as long as it is stepped.
+    #[inline]
+    pub(crate) unsafe fn init(self, stack: Stack, entry: Entry, argument: *mut c_void) {
+        const WAKER: usize = size_of::<Waker>().next_multiple_of(STACK_ALIGN);
+        // SAFETY: a `Stack` has room for the waker and the first frame.
+        let (waker, context) = unsafe {
+            let top = stack.top.sub(WAKER);
+            (Ptr::from_raw(top.cast()), platform::prepare(top, entry, argument))
+        };
+        field!(self, base).write(Mach::new(step_fn(step)));
+        field!(self, private.other).write(Cell::new(context));
+        field!(self, private.parent).write(Cell::new(None));
+        field!(self, private.waker).write(waker);
+    }
+
+    /// Runs the coroutine until it suspends or finishes.
+    #[inline]
+    pub(crate) fn resume(self, value: usize) -> Outcome {
+        if let status @ (XCO_STEP_RUNNING | XCO_STEP_DEAD) = self.base.status.get() {
+            cannot_resume(status);
+        }
+        self.base.status.set(XCO_STEP_RUNNING);
+        self.private.parent.set(current().replace(Some(self)));
+        let other = self.private.other.as_ptr();
+        // SAFETY: a new or suspended coroutine has its own context in `other`.
+        unsafe { platform::resume(other, value, *other) }
+    }
+
+    /// Returns `value` to the resumer. `self` is the current coroutine.
+    #[inline]
+    pub(crate) fn suspend(self, value: usize) -> usize {
+        self.leave(value, XCO_STEP_SUSPENDED)
+    }
+
+    /// Returns `value` to the resumer for the last time. `self` is the current coroutine.
+    #[inline]
+    pub(crate) fn finish(self, value: usize) -> ! {
+        self.leave(value, XCO_STEP_DEAD);
+        cannot_resume(XCO_STEP_DEAD)
+    }
+
+    #[inline]
+    fn leave(self, value: usize, status: MachStatus) -> usize {
+        self.base.status.set(status);
+        current().set(self.private.parent.get());
+        let other = self.private.other.as_ptr();
+        // SAFETY: a running coroutine has its resumer's context in `other`.
+        unsafe { platform::suspend(other, value, status as usize, *other) }
+    }
+}
+
+#[cold]
+#[inline(never)]
+fn cannot_resume(status: MachStatus) -> ! {
+    match status {
+        XCO_STEP_RUNNING => misuse!("xco_step", "the coroutine is already running"),
+        _ => misuse!("xco_step", "the coroutine is dead"),
+    }
+}

@@ -1,0 +1,73 @@
+//! Latches
+//!
+//! A latch fires once and then stays ready, with the value it was set to as its payload. To use
+//! it again, initialise it again.
+
+use core::cell::Cell;
+
+use crate::ptr::{Ptr, store};
+use crate::wait::{Event, EventVtable, WaitList, Waiter};
+
+/// Wait on `&latch.base`.
+#[repr(C)]
+pub struct Latch {
+    pub base: Event,
+    pub set: Cell<bool>,
+    /// The payload, once set.
+    pub value: Cell<usize>,
+    pub waiters: WaitList,
+}
+
+#[unsafe(no_mangle)]
+pub static xco__latch_vt: EventVtable = EventVtable::of(poll, unpark);
+
+extern "C" fn poll(
+    latch: Ptr<Latch>,
+    out: Option<Ptr<usize>>,
+    waiter: Option<Ptr<Waiter>>,
+) -> bool {
+    if !latch.set.get() {
+        latch.waiters.park(waiter);
+        return false;
+    }
+    store(out, latch.value.get());
+    true
+}
+
+extern "C" fn unpark(latch: Ptr<Latch>, waiter: Ptr<Waiter>) {
+    latch.waiters.unpark(waiter);
+}
+
+impl Latch {
+    pub(crate) fn new() -> Self {
+        Self {
+            base: Event::new(&xco__latch_vt),
+            set: Cell::new(false),
+            value: Cell::new(0),
+            waiters: WaitList::new(),
+        }
+    }
+}
+
+impl Ptr<Latch> {
+    pub(crate) fn set(self, value: usize) {
+        if !self.set.replace(true) {
+            self.value.set(value);
+            let round = self.waiters.take();
+            round.fire(value);
+        }
+    }
+}
+
+/// Makes `latch` unset, with no waiters.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn xco_latch_init(latch: Ptr<Latch>) {
+    latch.write(Latch::new());
+}
+
+/// Sets the latch and fires every waiter with `value`. Does nothing if it is already set. A
+/// callback may free the latch, once nobody will poll it or unpark from it.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn xco_latch_set(latch: Ptr<Latch>, value: usize) {
+    latch.set(value);
+}

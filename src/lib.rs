@@ -1,0 +1,38 @@
+//! xco: coroutines, events, timers and tasks behind a C ABI.
+//!
+//! The doc comments of `pub` items become `include/xco.h`, so they speak to the C caller.
+//! Each module uses only those listed before it.
+
+#![cfg_attr(not(test), no_std)]
+// Enumerators and statics keep their C spelling.
+#![allow(non_camel_case_types, non_upper_case_globals)]
+
+// Cargo ignores our `panic = "abort"` when it builds us for another package.
+#[cfg(all(panic = "unwind", not(test)))]
+extern crate std;
+
+#[macro_use]
+mod ptr;
+
+mod mach;
+
+#[macro_use]
+mod platform;
+
+#[macro_use]
+mod misuse;
+
+#[macro_use]
+mod local;
+
+mod wait;
+
+mod event;
+
+mod time;
+
+mod runtime;
+
+mod task;
+
+mod coro;

@@ -1,0 +1,44 @@
+//! What a port provides. `platform/<name>/switch.S` defines the functions declared here, and
+//! `platform.rs` beside it adds `STACK_MIN`, `prepare` and `thread_local_word!`.
+
+use core::ffi::c_void;
+
+pub(crate) const STACK_ALIGN: usize = 16;
+
+/// A flow of control that is not running: its stack pointer, with its registers on top.
+#[repr(transparent)]
+#[derive(Clone, Copy)]
+pub(crate) struct Context(*mut u8);
+
+/// A `StepResult` with no padding, which is passed in the same way on a little-endian target. The
+/// compiler clears padding when it returns a struct, and that would rule out a tail call.
+#[repr(C)]
+pub(crate) struct Outcome {
+    pub(crate) value: usize,
+    pub(crate) status: usize,
+}
+
+const _: () = assert!(cfg!(target_endian = "little"));
+
+/// The first function on a new stack.
+pub(crate) type Entry = unsafe extern "C" fn(argument: *mut c_void, value: usize) -> !;
+
+unsafe extern "C" {
+    /// Saves the caller in `save` and continues `target`, whose `suspend` returns `value`.
+    #[link_name = "xco_platform_resume"]
+    pub(crate) fn resume(save: *mut Context, value: usize, target: Context) -> Outcome;
+
+    /// Saves the caller in `save` and continues `target`, whose `resume` returns `value` and
+    /// `status`, or whose `suspend` returns `value`.
+    #[link_name = "xco_platform_suspend"]
+    pub(crate) fn suspend(
+        save: *mut Context,
+        value: usize,
+        status: usize,
+        target: Context,
+    ) -> usize;
+
+    fn xco_platform_entry();
+}
+
+include!(concat!(env!("XCO_PLATFORM_DIR"), "/platform.rs"));

@@ -1,0 +1,188 @@
+//! The pairing heap
+//!
+//! The library's timer source. Inserting takes constant time; firing and cancelling take amortised
+//! logarithmic time and constant stack. Equal deadlines fire in the order they were inserted.
+//!
+//! # Implementation
+//! `child` leads to a node's first child and `next` to its next sibling. `prev` leads back, to the
+//! previous sibling or else the parent, and is null at the root.
+//!
+//! Ties are broken by a ticket that each timer draws when it is inserted. The structs have no field
+//! for tickets or for their counter, so see `Ticket` for where they are kept.
+
+use core::cell::Cell;
+use core::mem::offset_of;
+
+use super::{Timer, Timers, TimersVtable};
+use crate::ptr::{Link, Ptr};
+
+/// Pass `&heap.base` wherever a timer source is wanted.
+#[repr(C)]
+pub struct PairingHeap {
+    pub base: Timers,
+    /// The timer that fires next.
+    pub root: Link<Timer>,
+}
+
+#[unsafe(no_mangle)]
+pub static xco__pairing_heap_vt: TimersVtable = TimersVtable { insert, cancel, advance, peek };
+
+/// One of two numbers that a timer carries while it is in the heap. Each has its low word in a
+/// field that is idle then. Where a word has 32 bits, it gets 16 more from the padding after a
+/// `bool`, so that it does not wrap in a program's lifetime.
+struct Ticket {
+    word: usize,
+    padding: usize,
+}
+
+/// The timer's own ticket.
+const DRAWN: Ticket =
+    Ticket { word: offset_of!(Timer, done.value), padding: offset_of!(Timer, done.set) + 2 };
+/// The next ticket to draw. The root keeps it, since the root has no sibling.
+const NEXT: Ticket =
+    Ticket { word: offset_of!(Timer, next), padding: offset_of!(Timer, in_heap) + 2 };
+
+impl Ticket {
+    const SPLIT: bool = usize::BITS == 32;
+
+    fn get(&self, timer: Ptr<Timer>) -> u64 {
+        let timer = timer.as_raw();
+        // SAFETY: both places are aligned, lie inside the timer, and were written by `set`.
+        unsafe {
+            let high = if Self::SPLIT { *timer.byte_add(self.padding).cast::<u16>() } else { 0 };
+            u64::from(high) << 32 | *timer.byte_add(self.word).cast::<usize>() as u64
+        }
+    }
+
+    fn set(&self, timer: Ptr<Timer>, ticket: u64) {
+        let timer = timer.as_raw();
+        // SAFETY: both places are aligned, lie inside the timer, and are the heap's to use.
+        unsafe {
+            *timer.byte_add(self.word).cast::<usize>() = ticket as usize;
+            if Self::SPLIT {
+                *timer.byte_add(self.padding).cast::<u16>() = (ticket >> 32) as u16;
+            }
+        }
+    }
+}
+
+/// Joins two trees. The `next` and `prev` of the result are left for the caller to set.
+#[inline]
+fn meld(a: Ptr<Timer>, b: Ptr<Timer>) -> Ptr<Timer> {
+    let a_first = if a.deadline == b.deadline {
+        DRAWN.get(a) < DRAWN.get(b)
+    } else {
+        a.deadline < b.deadline
+    };
+    let (parent, child) = if a_first { (a, b) } else { (b, a) };
+    let sibling = parent.child.replace(Some(child));
+    child.next.set(sibling);
+    child.prev.set(Some(parent));
+    if let Some(sibling) = sibling {
+        sibling.prev.set(Some(child));
+    }
+    parent
+}
+
+/// Joins a list of siblings into one tree: in pairs from the left, then those from the right.
+fn meld_siblings(mut rest: Option<Ptr<Timer>>) -> Option<Ptr<Timer>> {
+    let mut pairs = None;
+    while let Some(first) = rest {
+        let second = first.next.get();
+        rest = second.and_then(|second| second.next.get());
+        let pair = second.map_or(first, |second| meld(first, second));
+        pair.next.set(pairs.replace(pair));
+    }
+    let mut tree = pairs?;
+    pairs = tree.next.get();
+    while let Some(pair) = pairs {
+        pairs = pair.next.get();
+        tree = meld(tree, pair);
+    }
+    Some(tree)
+}
+
+impl PairingHeap {
+    pub(crate) fn new() -> Self {
+        Self {
+            base: Timers { vt: &xco__pairing_heap_vt, now: Cell::new(0) },
+            root: Cell::new(None),
+        }
+    }
+
+    fn set_root(&self, root: Option<Ptr<Timer>>, next_ticket: u64) {
+        self.root.set(root);
+        if let Some(root) = root {
+            root.prev.set(None);
+            NEXT.set(root, next_ticket);
+        }
+    }
+
+    fn insert(&self, timer: Ptr<Timer>) {
+        let root = self.root.get();
+        let ticket = root.map_or(0, |root| NEXT.get(root));
+        timer.in_heap.set(true);
+        timer.child.set(None);
+        DRAWN.set(timer, ticket);
+        self.set_root(Some(root.map_or(timer, |root| meld(root, timer))), ticket + 1);
+    }
+
+    fn remove(&self, timer: Ptr<Timer>) {
+        let heir = meld_siblings(timer.child.take());
+        match timer.prev.take() {
+            None => self.set_root(heir, NEXT.get(timer)),
+            Some(before) => {
+                // The heir fires no earlier than the timer, so it can take the timer's place.
+                let after = timer.next.get();
+                let first_child = before.child.get() == Some(timer);
+                (if first_child { &before.child } else { &before.next }).set(heir.or(after));
+                if let Some(heir) = heir {
+                    heir.prev.set(Some(before));
+                    heir.next.set(after);
+                }
+                if let Some(after) = after {
+                    after.prev.set(heir.or(Some(before)));
+                }
+            }
+        }
+        timer.next.set(None);
+        timer.in_heap.set(false);
+        if !timer.done.set.get() {
+            timer.done.value.set(0);
+        }
+    }
+}
+
+unsafe extern "C" fn insert(timers: Ptr<Timers>, timer: Ptr<Timer>) {
+    timer.src.set(timers);
+    // SAFETY: this vtable is only ever given to a pairing heap.
+    unsafe { timers.cast::<PairingHeap>() }.insert(timer);
+}
+
+unsafe extern "C" fn cancel(timers: Ptr<Timers>, timer: Ptr<Timer>) {
+    if timer.in_heap.get() {
+        // SAFETY: as in `insert`.
+        unsafe { timers.cast::<PairingHeap>() }.remove(timer);
+    }
+}
+
+unsafe extern "C" fn advance(timers: Ptr<Timers>, now: u64) {
+    // SAFETY: as in `insert`.
+    let heap = unsafe { timers.cast::<PairingHeap>() };
+    while let Some(timer) = heap.root.get().filter(|timer| timer.deadline <= now) {
+        heap.remove(timer);
+        field!(timer, done).set(timer.deadline as usize);
+    }
+}
+
+unsafe extern "C" fn peek(timers: *const Timers) -> u64 {
+    // SAFETY: as in `insert`.
+    let heap = unsafe { &*timers.cast::<PairingHeap>() };
+    heap.root.get().map_or(u64::MAX, |timer| timer.deadline)
+}
+
+/// Makes `heap` an empty source whose time is 0.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn xco_pairing_heap_init(heap: Ptr<PairingHeap>) {
+    heap.write(PairingHeap::new());
+}

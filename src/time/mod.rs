@@ -1,0 +1,8 @@
+//! Timers, and the events that are built on them.
+
+mod heap;
+mod ticker;
+mod timeout;
+mod timer;
+
+pub(crate) use timer::{Timer, Timers, TimersVtable};

@@ -1,0 +1,96 @@
+//! Tickers
+//!
+//! A ticker fires its subscribers once per period, with the deadline that was due as the payload.
+//! Polling it never finds it ready, and a subscriber that is not parked misses a tick. After a late
+//! advance it fires once, and goes on at the first of its deadlines that lies in the future. It
+//! stops when that would overflow.
+
+use super::{Timer, Timers};
+use crate::ptr::Ptr;
+use crate::wait::{Event, EventVtable, WaitList, Waiter};
+
+#[repr(C)]
+pub struct Ticker {
+    /// Armed for the next tick.
+    pub timer: Timer,
+    pub src: Ptr<Timers>,
+    pub period: u64,
+    pub base: Event,
+    pub waiters: WaitList,
+    /// Waits on `timer`.
+    pub bridge: Waiter,
+}
+
+#[unsafe(no_mangle)]
+pub static xco__ticker_vt: EventVtable = EventVtable { poll, unpark };
+
+unsafe extern "C" fn poll(
+    event: Ptr<Event>,
+    _: Option<Ptr<usize>>,
+    waiter: Option<Ptr<Waiter>>,
+) -> bool {
+    // SAFETY: this vtable is only ever given to a ticker's event.
+    unsafe { container_of!(event, Ticker, base) }.waiters.park(waiter);
+    false
+}
+
+unsafe extern "C" fn unpark(event: Ptr<Event>, waiter: Ptr<Waiter>) {
+    // SAFETY: as in `poll`.
+    unsafe { container_of!(event, Ticker, base) }.waiters.unpark(waiter);
+}
+
+unsafe extern "C" fn tick(bridge: Ptr<Waiter>, _: usize) {
+    // SAFETY: this callback is only ever given to a ticker's bridge.
+    let ticker = unsafe { container_of!(bridge, Ticker, bridge) };
+    let due = ticker.timer.deadline;
+    if let Some(next) = next_deadline(due, ticker.period, ticker.src.now.get()) {
+        field!(ticker, timer).start(ticker.src, next, Some(bridge));
+    }
+    let round = ticker.waiters.take();
+    round.fire(due as usize);
+}
+
+/// The first `due + k * period` after both `due` and `now`.
+fn next_deadline(due: u64, period: u64, now: u64) -> Option<u64> {
+    let late = now.saturating_sub(due);
+    let skipped = late - late.checked_rem(period)?;
+    (due + skipped).checked_add(period)
+}
+
+/// Starts a ticker whose first tick is due at `first_deadline`. A `period` of 0 stops the program.
+///
+/// # Safety
+/// `ticker` stays in place until `xco_ticker_deinit`.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn xco_ticker_init(
+    ticker: Ptr<Ticker>,
+    timers: Ptr<Timers>,
+    period: u64,
+    first_deadline: u64,
+) {
+    if period == 0 {
+        misuse!("xco_ticker_init", "the period is 0");
+    }
+    ticker.write(Ticker {
+        timer: Timer::new(timers, first_deadline),
+        src: timers,
+        period,
+        base: Event::new(&xco__ticker_vt),
+        waiters: WaitList::new(),
+        bridge: Waiter::new(Some(tick)),
+    });
+    field!(ticker, timer).start(timers, first_deadline, Some(field!(ticker, bridge)));
+}
+
+/// Stops the ticker without firing anyone. A subscriber's callback may call it.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn xco_ticker_deinit(ticker: Ptr<Ticker>) {
+    ticker.timer.done.waiters.unpark(field!(ticker, bridge));
+    field!(ticker, timer).stop();
+}
+
+/// The event that delivers the next tick.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn xco_ticker_event(ticker: Ptr<Ticker>) -> Ptr<Event> {
+    field!(ticker, base)
+}

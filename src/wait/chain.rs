@@ -1,0 +1,32 @@
+//! The plain doubly linked list, NULL at both ends, that C code may walk.
+
+use crate::ptr::{Link, Ptr};
+
+pub(crate) trait Chained: Sized {
+    fn next(&self) -> &Link<Self>;
+    fn prev(&self) -> &Link<Self>;
+}
+
+/// The two ends of a list, borrowed from the struct that holds them.
+pub(crate) struct Chain<'a, T> {
+    pub(crate) head: &'a Link<T>,
+    pub(crate) tail: &'a Link<T>,
+}
+
+impl<T: Chained> Chain<'_, T> {
+    pub(crate) fn push(&self, node: Ptr<T>) {
+        self.join(self.tail.get(), Some(node));
+        self.join(Some(node), None);
+    }
+
+    /// A node that has two neighbours leaves without the ends being touched.
+    pub(crate) fn remove(&self, node: Ptr<T>) {
+        self.join(node.prev().take(), node.next().take());
+    }
+
+    /// Makes `right` follow `left`. `None` stands for that end of the list.
+    pub(crate) fn join(&self, left: Option<Ptr<T>>, right: Option<Ptr<T>>) {
+        left.as_ref().map_or(self.head, |left| left.next()).set(right);
+        right.as_ref().map_or(self.tail, |right| right.prev()).set(left);
+    }
+}
