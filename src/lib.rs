@@ -3,12 +3,12 @@
 //! The doc comments of `pub` items become `include/xco.h`, so they speak to the C caller.
 //! Each module uses only those listed before it.
 
-#![cfg_attr(not(test), no_std)]
+#![cfg_attr(not(any(test, feature = "sched")), no_std)]
 // Enumerators and statics keep their C spelling.
 #![allow(non_camel_case_types, non_upper_case_globals)]
 
 // Cargo ignores our `panic = "abort"` when it builds us for another package.
-#[cfg(all(panic = "unwind", not(test)))]
+#[cfg(all(panic = "unwind", not(any(test, feature = "sched"))))]
 extern crate std;
 
 #[macro_use]

@@ -10,6 +10,13 @@ pub(crate) const STACK_ALIGN: usize = 16;
 #[derive(Clone, Copy)]
 pub(crate) struct Context(*mut u8);
 
+#[cfg(feature = "sched")]
+impl Context {
+    pub(crate) fn stack_pointer(self) -> *const u8 {
+        self.0
+    }
+}
+
 /// A `StepResult` with no padding, which is passed in the same way on a little-endian target. The
 /// compiler clears padding when it returns a struct, and that would rule out a tail call.
 #[repr(C)]
@@ -37,6 +44,15 @@ unsafe extern "C" {
         status: usize,
         target: Context,
     ) -> usize;
+
+    /// Calls `visit(argument)` on this stack, but to an unwinder its caller is `context`.
+    #[cfg(feature = "sched")]
+    #[link_name = "xco_platform_inspect"]
+    pub(crate) fn inspect(
+        argument: *mut c_void,
+        visit: unsafe extern "C" fn(*mut c_void),
+        context: Context,
+    );
 
     fn xco_platform_entry();
 }

@@ -18,9 +18,9 @@ use crate::runtime::Waker;
 #[repr(C, align(16))]
 pub struct Private {
     /// The side that is not running: the coroutine's context, or while it runs, its resumer's.
-    other: Cell<Context>,
+    pub(super) other: Cell<Context>,
     /// While it runs: the coroutine that resumed it.
-    parent: Link<Coro>,
+    pub(super) parent: Link<Coro>,
     /// Storage at the top of the stack for the waker of `xco_await` and `xco_yield`, which thus
     /// need no frame of their own.
     pub(super) waker: Ptr<Waker>,
@@ -31,7 +31,7 @@ const XCO_SIZE: usize = 64;
 
 thread_link! {
     static CURRENT;
-    fn current() -> Coro;
+    pub(super) fn current() -> Coro;
 }
 
 /// Memory that a coroutine can run on.

@@ -1,0 +1,51 @@
+//! What a scheduler needs of a coroutine beyond stepping it.
+
+use core::ffi::c_void;
+
+use super::Coro;
+use super::switch::current;
+use crate::mach::MachStatus::*;
+use crate::platform;
+use crate::ptr::Ptr;
+
+impl Coro {
+    /// Whether `hand_off` may be used in place of a suspend and a step.
+    #[inline]
+    pub(crate) fn can_hand_off() -> bool {
+        true
+    }
+}
+
+impl Ptr<Coro> {
+    /// Suspends this, the current coroutine, and continues `next` with `value` in one switch.
+    /// `next` inherits the resumer. It must be suspended: neither new nor this coroutine.
+    #[inline]
+    pub(crate) fn hand_off(self, next: Ptr<Coro>, value: usize) -> usize {
+        self.base.status.set(XCO_STEP_SUSPENDED);
+        next.base.status.set(XCO_STEP_RUNNING);
+        next.private.parent.set(self.private.parent.get());
+        current().set(Some(next));
+        let target = next.private.other.replace(self.private.other.get());
+        // SAFETY: a suspended coroutine has its own context in `other`.
+        unsafe { platform::suspend(self.private.other.as_ptr(), value, 0, target) }
+    }
+
+    /// Calls `visit` in such a way that a backtrace taken there walks this coroutine's stack. Does
+    /// nothing unless the coroutine is suspended.
+    pub(crate) fn inspect(self, mut visit: &mut dyn FnMut()) {
+        unsafe extern "C" fn call(visit: *mut c_void) {
+            // SAFETY: this is the address of `visit`, which outlives the call.
+            unsafe { (*visit.cast::<&mut dyn FnMut()>())() }
+        }
+        if self.base.status.get() == XCO_STEP_SUSPENDED {
+            // SAFETY: a suspended coroutine has its own context in `other`.
+            unsafe { platform::inspect((&raw mut visit).cast(), call, self.private.other.get()) }
+        }
+    }
+
+    /// Where a suspended coroutine's registers lie.
+    #[inline]
+    pub(crate) fn stack_pointer(self) -> *const u8 {
+        self.private.other.get().stack_pointer()
+    }
+}
