@@ -1,0 +1,135 @@
+/* NDEBUG, since misuse must stop a release build too, and what is only asserted must not. */
+#ifndef NDEBUG
+#define NDEBUG
+#endif
+
+#include "support.h"
+
+#include <signal.h>
+#include <stdio.h>
+#include <string.h>
+
+static void check_stops(void (*misuse)(void), const char *call, const char *word_of_cause) {
+    test_child_t child = test_run_child(misuse);
+    CHECK_EQ(child.signal, SIGABRT);
+    char prefix[64];
+    snprintf(prefix, sizeof prefix, "xco: %s: ", call);
+    CHECK_CONTAINS(child.errors, prefix);
+    char *cause = strstr(child.errors, prefix) + strlen(prefix);
+    CHECK(!strstr(cause, "xco: "));
+    CHECK_CONTAINS(cause, "\n");
+    *strchr(cause, '\n') = '\0';
+    CHECK_CONTAINS(cause, word_of_cause);
+}
+
+#define TEST_STOPS(misuse, call, word_of_cause)                                                    \
+    static void misuse(void);                                                                      \
+    TEST(misuse##_stops_the_program) {                                                             \
+        check_stops(misuse, call, word_of_cause);                                                  \
+    }                                                                                              \
+    static void misuse(void)
+
+/* The original's inline waits reach the library only when they suspend. */
+#ifdef TEST_ORIGINAL_HEADER
+#define WAIT_CALL(name) "xco_suspend"
+#else
+#define WAIT_CALL(name) name
+#endif
+
+static uintptr_t identity(uintptr_t value) {
+    return value;
+}
+
+static uintptr_t task_identity(xco_task_t *task, uintptr_t value) {
+    (void)task;
+    return value;
+}
+
+static uintptr_t step_argument(uintptr_t machine) {
+    return xco_step((xco_mach_t *)machine, 0).value;
+}
+
+static uintptr_t have_self_stepped_from_inside(uintptr_t unused) {
+    (void)unused;
+    return xco_step(&coroutine_new(step_argument)->base, (uintptr_t)xco_self()).value;
+}
+
+TEST_STOPS(stepping_a_dead_coroutine, "xco_step", "") {
+    xco_coro_t *coroutine = coroutine_new(identity);
+    xco_step(&coroutine->base, 0);
+    xco_step(&coroutine->base, 0);
+}
+
+TEST_STOPS(waking_a_dead_coroutine, "xco_step", "") {
+    xco_runtime_t *rt = runtime_new();
+    xco_coro_t *coroutine = coroutine_new(identity);
+    xco_step(&coroutine->base, 0);
+    xco_waker_t waker;
+    xco_waker_init(&waker, rt, &coroutine->base);
+    xco_waiter_fire(&waker.base, 0);
+    xco_rt_run(rt, 0);
+}
+
+TEST_STOPS(stepping_oneself, "xco_step", "running") {
+    xco_coro_t *coroutine = coroutine_new(step_argument);
+    xco_step(&coroutine->base, (uintptr_t)coroutine);
+}
+
+TEST_STOPS(stepping_ones_resumer, "xco_step", "running") {
+    xco_step(&coroutine_new(have_self_stepped_from_inside)->base, 0);
+}
+
+TEST_STOPS(suspending_outside_a_coroutine, "xco_suspend", "coroutine") {
+    xco_step(&coroutine_new(identity)->base, 0);
+    xco_suspend(0);
+}
+
+TEST_STOPS(yielding_outside_a_coroutine, WAIT_CALL("xco_yield"), "coroutine") {
+    xco_yield(runtime_new());
+}
+
+TEST_STOPS(awaiting_outside_a_coroutine, WAIT_CALL("xco_await"), "coroutine") {
+    xco_await(runtime_new(), &latch_new()->base);
+}
+
+TEST_STOPS(awaiting_or_cancel_outside_a_coroutine, WAIT_CALL("xco_await_or_cancel"), "coroutine") {
+    xco_await_or_cancel(runtime_new(), &latch_new()->base, latch_new(), NULL);
+}
+
+TEST_STOPS(null_stack, "xco_init", "stack") {
+    xco_init(NEW(xco_coro_t), identity, NULL, STACK_SIZE);
+}
+
+TEST_STOPS(stack_under_the_minimum, "xco_init", "XCO_STACK_MIN") {
+    xco_init(NEW(xco_coro_t), identity, pages_new(STACK_SIZE), XCO_STACK_MIN - 1);
+}
+
+TEST_STOPS(null_cotask_stack, "xco_cotask_init", "stack") {
+    xco_cotask_init(NEW(xco_cotask_t), task_identity, NULL, STACK_SIZE);
+}
+
+TEST_STOPS(cotask_stack_under_the_minimum, "xco_cotask_init", "XCO_STACK_MIN") {
+    xco_cotask_init(NEW(xco_cotask_t), task_identity, pages_new(STACK_SIZE), XCO_STACK_MIN - 1);
+}
+
+TEST_STOPS(ticker_period_of_0, "xco_ticker_init", "period") {
+    xco_ticker_init(NEW(xco_ticker_t), heap_new(), 0, 1);
+}
+
+TEST(ndebug_program_survives_a_countdown_used_after_it_fired) {
+    xco_countdown_t countdown;
+    xco_countdown_init(&countdown, 0);
+    xco_countdown_done(&countdown);
+    xco_countdown_add(&countdown, 1);
+    CHECK(xco_countdown_fired(&countdown));
+}
+
+TEST(ndebug_program_survives_time_going_back) {
+    xco_timers_t *timers = heap_new();
+    xco_timer_t *timer = timer_new(timers, 20);
+    xco_timers_advance(timers, 10);
+    xco_timers_advance(timers, 5);
+    CHECK(!xco_timer_fired(timer));
+    xco_timers_advance(timers, 20);
+    CHECK(xco_timer_fired(timer));
+}
