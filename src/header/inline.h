@@ -1,0 +1,135 @@
+/* Bodies for functions that are declared above and run once or more per operation. They serve
+ * only for inlining: an address, or a call that is not inlined, is the library's function. */
+#ifdef __GNUC__
+#define XCO__INLINE extern inline __attribute__((__gnu_inline__))
+
+XCO__INLINE xco_step_result_t xco_step(xco_mach_t *mach, uintptr_t value) {
+    xco_step_result_t result = mach->step(mach, value);
+    mach->status = result.status;
+    return result;
+}
+
+XCO__INLINE xco_mach_status_t xco_mach_status(const xco_mach_t *mach) {
+    return mach->status;
+}
+
+XCO__INLINE xco_step_result_t xco_spawn(xco_coro_t *coro, xco_fn fn, void *stack_base,
+                                        size_t stack_len, uintptr_t arg) {
+    xco_init(coro, fn, stack_base, stack_len);
+    return xco_step(&coro->base, arg);
+}
+
+XCO__INLINE bool xco_event_poll(xco_event_t *event, uintptr_t *out, xco_waiter_t *waiter) {
+    return event->vt->poll(event, out, waiter);
+}
+
+XCO__INLINE void xco_event_unpark(xco_event_t *event, xco_waiter_t *waiter) {
+    event->vt->unpark(event, waiter);
+}
+
+XCO__INLINE void xco_waiter_init(xco_waiter_t *waiter, void (*fire)(xco_waiter_t *, uintptr_t)) {
+    waiter->fire = fire;
+    waiter->next = waiter->prev = NULL;
+#ifdef XCO_MT
+    waiter->value = 0;
+    waiter->home = NULL;
+#endif
+}
+
+XCO__INLINE void xco_waker_init(xco_waker_t *waker, xco_runtime_t *rt, xco_mach_t *mach) {
+    waker->mach = mach;
+    waker->rt = rt;
+    waker->resume_value = 0;
+    xco_waiter_init(&waker->base, xco__waker_fire);
+#ifdef XCO_MT
+    if (rt != NULL) {
+        waker->base.home = rt->thread;
+    }
+#endif
+}
+
+XCO__INLINE void xco_latch_init(xco_latch_t *latch) {
+    xco_latch_t unset = {{&xco__latch_vt}, false, 0, NULL};
+    *latch = unset;
+}
+
+XCO__INLINE xco_event_t *xco_notify_event(xco_notify_t *notify) {
+    return &notify->base;
+}
+
+XCO__INLINE xco_event_t *xco_semaphore_event(xco_semaphore_t *semaphore) {
+    return &semaphore->acquire;
+}
+
+XCO__INLINE xco_event_t *xco_mutex_event(xco_mutex_t *mutex) {
+    return &mutex->acquire;
+}
+
+XCO__INLINE xco_event_t *xco_broadcast_event(xco_broadcast_t *broadcast) {
+    return &broadcast->base;
+}
+
+XCO__INLINE xco_event_t *xco_cancel_event(xco_cancel_t *cancel) {
+    return &cancel->base;
+}
+
+XCO__INLINE xco_event_t *xco_queue_recv_event(xco_queue_t *queue) {
+    return &queue->recv;
+}
+
+XCO__INLINE void xco_queue_send_waiter_init(xco_queue_send_waiter_t *sender, xco_runtime_t *rt,
+                                            xco_mach_t *mach) {
+    sender->delivered = false;
+    sender->value = 0;
+    xco_waker_init(&sender->sw, rt, mach);
+}
+
+XCO__INLINE xco_event_t *xco_chan_recv_event(xco_chan_t *chan) {
+    return &chan->recv;
+}
+
+XCO__INLINE xco_recv_status_t xco_chan_recv(xco_chan_t *chan, uintptr_t *out) {
+    return xco_queue_recv(chan, out);
+}
+
+XCO__INLINE void xco_chan_send_waiter_init(xco_chan_send_waiter_t *sender, xco_runtime_t *rt,
+                                           xco_mach_t *mach) {
+    xco_queue_send_waiter_init(sender, rt, mach);
+}
+
+XCO__INLINE xco_chan_send_status_t xco_chan_send_poll(xco_chan_t *chan, uintptr_t value,
+                                                      xco_chan_send_waiter_t *sender) {
+    return xco_queue_send_poll(chan, value, sender);
+}
+
+XCO__INLINE void xco_timers_advance(xco_timers_t *timers, uint64_t now) {
+    assert(timers->now <= now);
+    timers->now = now;
+    timers->vt->advance(timers, now);
+}
+
+XCO__INLINE void xco_timer_init(xco_timer_t *timer, xco_timers_t *timers, uint64_t deadline) {
+    timer->src = timers;
+    timer->deadline = deadline;
+    timer->child = timer->prev = timer->next = NULL;
+    timer->in_heap = false;
+    xco_latch_init(&timer->done);
+    timers->vt->insert(timers, timer);
+}
+
+XCO__INLINE void xco_timer_deinit(xco_timer_t *timer) {
+    if (timer->in_heap) {
+        timer->src->vt->cancel(timer->src, timer);
+    }
+}
+
+XCO__INLINE xco_event_t *xco_timer_event(xco_timer_t *timer) {
+    return &timer->done.base;
+}
+
+XCO__INLINE xco_event_t *xco_ticker_event(xco_ticker_t *ticker) {
+    return &ticker->base;
+}
+
+#undef XCO__INLINE
+#endif /* __GNUC__ */

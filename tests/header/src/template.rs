@@ -1,0 +1,121 @@
+//! A header's skeleton: C that is copied as it stands, and directives, one to a line.
+//!
+//! | Directive | Effect |
+//! |---|---|
+//! | `@topic TITLE: FILE...` | A heading, the first file's `//!` comment, and each file's items |
+//! | `@topic TITLE` | A heading alone |
+//! | `@contents` | The titles of the topics, as lines of a comment |
+//! | `@include FILE` | A hand-written fragment that lies beside the template |
+//! | `@omit NAME...` | These Rust items are declared by hand, or not at all |
+//! | `@# ...` | A remark for whoever edits the template |
+
+use std::path::Path;
+
+use crate::declare::Declarer;
+use crate::{Result, comment, files_under, read};
+
+pub struct Template {
+    pub header_name: String,
+    pub omitted: Vec<String>,
+    parts: Vec<Part>,
+}
+
+enum Part {
+    Text(String),
+    Topic { title: String, files: Vec<String> },
+    Contents,
+}
+
+impl Template {
+    pub fn load_all(directory: &Path) -> Result<Vec<Self>> {
+        let paths = files_under(directory, "in")?;
+        paths.iter().map(|path| Self::load(path)).collect()
+    }
+
+    fn load(path: &Path) -> Result<Self> {
+        let words = |text: &str| text.split_whitespace().map(String::from).collect();
+        let mut parts = Vec::new();
+        let mut omitted = Vec::new();
+        for line in read(path)?.lines() {
+            let (directive, rest) = line.split_once(' ').unwrap_or((line, ""));
+            match directive {
+                "@topic" => {
+                    let (title, files) = rest.split_once(':').unwrap_or((rest, ""));
+                    parts.push(Part::Topic {
+                        title: title.into(),
+                        files: words(files),
+                    });
+                }
+                "@contents" => parts.push(Part::Contents),
+                "@include" => parts.push(Part::Text(read(&path.with_file_name(rest))?)),
+                "@omit" => omitted.extend::<Vec<_>>(words(rest)),
+                "@#" => {}
+                _ if directive.starts_with('@') => {
+                    return Err(format!("{}: unknown directive {directive}", path.display()).into());
+                }
+                _ => parts.push(Part::Text(format!("{line}\n"))),
+            }
+        }
+        let stem = path.file_stem().unwrap_or_default();
+        Ok(Self {
+            header_name: stem.to_string_lossy().into(),
+            omitted,
+            parts,
+        })
+    }
+
+    /// The source files that the topics name.
+    pub fn files(&self) -> impl Iterator<Item = &String> {
+        self.topics().flat_map(|(_, files)| files)
+    }
+
+    /// Each hand-written `typedef struct TAG NAME;`, as `(NAME, TAG)`.
+    pub fn struct_tags(&self) -> impl Iterator<Item = (&str, &str)> {
+        let texts = self.parts.iter().filter_map(|part| match part {
+            Part::Text(text) => Some(text),
+            _ => None,
+        });
+        texts.flat_map(|text| text.lines()).filter_map(|line| {
+            let (tag, rest) = line.strip_prefix("typedef struct ")?.split_once(' ')?;
+            let (name, _) = rest.split_once(';')?;
+            Some((name.trim(), tag))
+        })
+    }
+
+    pub fn expand(&self, declarer: &Declarer) -> Result<String> {
+        let mut header = String::new();
+        for part in &self.parts {
+            match part {
+                Part::Text(text) => header += text,
+                Part::Contents => header += &self.contents(),
+                Part::Topic { title, files } => {
+                    header += &format!("\n{}\n", comment::heading(title));
+                    for block in declarer.topic(files)? {
+                        header += &format!("\n{block}");
+                    }
+                }
+            }
+        }
+        Ok(header)
+    }
+
+    fn topics(&self) -> impl Iterator<Item = (&String, &Vec<String>)> {
+        self.parts.iter().filter_map(|part| match part {
+            Part::Topic { title, files } => Some((title, files)),
+            _ => None,
+        })
+    }
+
+    /// The titles in three columns, to be read downwards.
+    fn contents(&self) -> String {
+        let titles: Vec<_> = self.topics().map(|(title, _)| title).collect();
+        let rows = titles.len().div_ceil(3);
+        let mut text = String::new();
+        for row in 0..rows {
+            let cells = titles.iter().skip(row).step_by(rows);
+            let line: String = cells.map(|title| format!("{title:30}")).collect();
+            text += &format!(" *     {}\n", line.trim_end());
+        }
+        text
+    }
+}
