@@ -34,13 +34,18 @@ def describe_typedef(typedef: Node, unit: Node) -> Iterator[str]:
     if keyword == "enum":
         yield f"enum {name}"
     elif keyword == "struct":
-        # clang lends a struct without a tag the name of its typedef.
-        yield f"struct {name}" if tag == name else f"struct {name} : {written}"
         own_id = typedef["inner"][0]["ownedTagDecl"]["id"]
-        for record in children(unit, "RecordDecl"):
-            if record["id"] == own_id or record.get("name") == tag:
-                for field in children(record, "FieldDecl"):
-                    yield f"field {name}.{field['name']} : {type_of(field)}"
+        fields = [
+            field
+            for record in children(unit, "RecordDecl")
+            if record["id"] == own_id or record.get("name") == tag
+            for field in children(record, "FieldDecl")
+        ]
+        kind = "struct" if fields else "opaque"
+        # clang lends a struct without a tag the name of its typedef.
+        yield f"{kind} {name}" if tag == name else f"{kind} {name} : {written}"
+        for field in fields:
+            yield f"field {name}.{field['name']} : {type_of(field)}"
     else:
         yield f"typedef {name} : {written}"
 

@@ -6,6 +6,7 @@
 # may be a cross compiler. A line is one of:
 #
 #   struct|enum|typedef NAME SIZE ALIGNMENT [: TYPE]
+#   opaque NAME : TYPE
 #   field STRUCT.NAME OFFSET SIZE : TYPE
 #   enumerator|macro NAME VALUE
 #   function|object|thread-local NAME : TYPE
@@ -29,6 +30,8 @@ write_probe() {
                 subject = "*(" name " *)0"
                 numbers = " %0 %1"
                 operands = "\"i\"(sizeof(" name ")), \"i\"(ALIGNOF(" name "))"
+            } else if (kind == "opaque") {
+                subject = "*(" name " *)0"
             } else if (kind == "field") {
                 split(name, part, ".")
                 subject = "((" part[1] " *)0)->" part[2]

@@ -6,7 +6,7 @@ const WIDTH: usize = 100;
 
 pub fn heading(title: &str) -> String {
     let rule_length = WIDTH - "/* ----  */".len();
-    format!("/* ---- {:-<rule_length$} */", format!("{title} "))
+    format!("\n/* ---- {:-<rule_length$} */\n", format!("{title} "))
 }
 
 /// Renders each run of `//` lines in cbindgen's output, and drops its blank lines.
@@ -87,11 +87,22 @@ fn parse(markdown: &[String]) -> Vec<Block> {
 fn add_prose(blocks: &mut Vec<Block>, line: &str) {
     let hang = list_marker_width(line);
     match blocks.last_mut() {
+        Some(Block::Prose { text, .. }) if hang == 0 && text == "Requires:" => {
+            *text += &format!(" {}", uncapitalise(line));
+        }
         Some(Block::Prose { text, .. }) if hang == 0 => *text += &format!(" {line}"),
         _ => blocks.push(Block::Prose {
             text: line.into(),
             hang,
         }),
+    }
+}
+
+/// Lowers the capital that starts a sentence, but not that of `NULL`.
+fn uncapitalise(line: &str) -> String {
+    match line.split_at_checked(1) {
+        Some((first, rest)) if !rest.starts_with(char::is_uppercase) => first.to_lowercase() + rest,
+        _ => line.into(),
     }
 }
 

@@ -45,6 +45,10 @@ impl<'a> Declarer<'a> {
         }
     }
 
+    pub fn title(&self, file_names: &[String]) -> &str {
+        &self.source.files[&file_names[0]].title
+    }
+
     /// The topic's introduction, then its declarations.
     pub fn topic(&self, file_names: &[String]) -> Result<Vec<String>> {
         let files: Vec<_> = file_names.iter().map(|n| &self.source.files[n]).collect();
@@ -59,10 +63,7 @@ impl<'a> Declarer<'a> {
             self.place(0, &mut pending, &mut ordered);
         }
 
-        let mut blocks = Vec::new();
-        if let Some(first) = files.first() {
-            blocks.push(comment::render(&first.introduction, "", &self.renames));
-        }
+        let mut blocks = vec![comment::render(&files[0].introduction, "", &self.renames)];
         for declaration in ordered {
             blocks.push(comment::restyle(&declaration.text, &self.renames));
         }
@@ -93,7 +94,7 @@ impl<'a> Declarer<'a> {
 
         let mut config = self.config.clone();
         config.export.rename = self.renames.clone();
-        config.export.include = vec![name.clone()];
+        config.export.include = vec![rust_name.clone()];
         lower(&mut item, self.source, &mut config.export.rename)?;
 
         let text = run_cbindgen(config, &item)?;
@@ -107,7 +108,8 @@ impl<'a> Declarer<'a> {
     /// Applies what cbindgen has no setting for.
     fn respell(&self, name: &str, text: &str) -> String {
         let mut text = text.replace("#if defined(XCO_MT)", "#ifdef XCO_MT");
-        text = text.replace("#endif\n    ;", "#endif");
+        text = text.replace("\n#endif\n    ;", ";\n#endif");
+        text = text.replace("#endif\n#ifdef XCO_MT\n", "");
         text = text.replace(" private_;", " priv[XCO_SIZE];");
         let typedef_end = format!("}} {name};");
         if name == ANONYMOUS {

@@ -20,6 +20,7 @@ pub struct Crate {
 }
 
 pub struct File {
+    pub title: String,
     pub introduction: Vec<String>,
     pub items: Vec<Item>,
 }
@@ -27,6 +28,15 @@ pub struct File {
 pub struct Wrapper {
     pub generics: Generics,
     pub inner: Type,
+}
+
+impl File {
+    fn new(attributes: &[Attribute], items: Vec<Item>) -> Self {
+        let mut lines = doc_lines(attributes).into_iter();
+        let title = lines.next().unwrap_or_default().trim().trim_end_matches('.').into();
+        let introduction = lines.skip_while(String::is_empty).collect();
+        Self { title, introduction, items }
+    }
 }
 
 impl Crate {
@@ -58,12 +68,7 @@ impl Crate {
                 }
             }
             if is_listed {
-                let introduction = doc_lines(&syntax.attrs);
-                let file = File {
-                    introduction,
-                    items,
-                };
-                this.files.insert(file_name, file);
+                this.files.insert(file_name, File::new(&syntax.attrs, items));
             }
         }
 

@@ -2,8 +2,8 @@
 //!
 //! | Directive | Effect |
 //! |---|---|
-//! | `@topic TITLE: FILE...` | A heading, the first file's `//!` comment, and each file's items |
-//! | `@topic TITLE` | A heading alone |
+//! | `@topic FILE...` | The first file's `//!` comment, whose first line is the title, then each file's items |
+//! | `@heading TITLE` | A heading for hand-written C |
 //! | `@contents` | The titles of the topics, as lines of a comment |
 //! | `@include FILE` | A hand-written fragment that lies beside the template |
 //! | `@omit NAME...` | These Rust items are declared by hand, or not at all |
@@ -22,7 +22,8 @@ pub struct Template {
 
 enum Part {
     Text(String),
-    Topic { title: String, files: Vec<String> },
+    Topic(Vec<String>),
+    Heading(String),
     Contents,
 }
 
@@ -39,19 +40,14 @@ impl Template {
         for line in read(path)?.lines() {
             let (directive, rest) = line.split_once(' ').unwrap_or((line, ""));
             match directive {
-                "@topic" => {
-                    let (title, files) = rest.split_once(':').unwrap_or((rest, ""));
-                    parts.push(Part::Topic {
-                        title: title.into(),
-                        files: words(files),
-                    });
-                }
+                "@topic" if !rest.is_empty() => parts.push(Part::Topic(words(rest))),
+"@heading" => parts.push(Part::Heading(rest.into())),
                 "@contents" => parts.push(Part::Contents),
                 "@include" => parts.push(Part::Text(read(&path.with_file_name(rest))?)),
                 "@omit" => omitted.extend::<Vec<_>>(words(rest)),
                 "@#" => {}
                 _ if directive.starts_with('@') => {
-                    return Err(format!("{}: unknown directive {directive}", path.display()).into());
+                    return Err(format!("{}: bad directive {directive}", path.display()).into());
                 }
                 _ => parts.push(Part::Text(format!("{line}\n"))),
             }
@@ -66,7 +62,7 @@ impl Template {
 
     /// The source files that the topics name.
     pub fn files(&self) -> impl Iterator<Item = &String> {
-        self.topics().flat_map(|(_, files)| files)
+        self.topics().flatten()
     }
 
     /// Each hand-written `typedef struct TAG NAME;`, as `(NAME, TAG)`.
@@ -87,9 +83,10 @@ impl Template {
         for part in &self.parts {
             match part {
                 Part::Text(text) => header += text,
-                Part::Contents => header += &self.contents(),
-                Part::Topic { title, files } => {
-                    header += &format!("\n{}\n", comment::heading(title));
+                Part::Contents => header += &self.contents(declarer),
+                Part::Heading(title) => header += &comment::heading(title),
+Part::Topic(files) => {
+                    header += &comment::heading(declarer.title(files));
                     for block in declarer.topic(files)? {
                         header += &format!("\n{block}");
                     }
@@ -99,16 +96,16 @@ impl Template {
         Ok(header)
     }
 
-    fn topics(&self) -> impl Iterator<Item = (&String, &Vec<String>)> {
+    fn topics(&self) -> impl Iterator<Item = &Vec<String>> {
         self.parts.iter().filter_map(|part| match part {
-            Part::Topic { title, files } => Some((title, files)),
+            Part::Topic(files) => Some(files),
             _ => None,
         })
     }
 
     /// The titles in three columns, to be read downwards.
-    fn contents(&self) -> String {
-        let titles: Vec<_> = self.topics().map(|(title, _)| title).collect();
+    fn contents(&self, declarer: &Declarer) -> String {
+        let titles: Vec<_> = self.topics().map(|files| declarer.title(files)).collect();
         let rows = titles.len().div_ceil(3);
         let mut text = String::new();
         for row in 0..rows {
