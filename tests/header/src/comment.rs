@@ -91,10 +91,7 @@ fn add_prose(blocks: &mut Vec<Block>, line: &str) {
             *text += &format!(" {}", uncapitalise(line));
         }
         Some(Block::Prose { text, .. }) if hang == 0 => *text += &format!(" {line}"),
-        _ => blocks.push(Block::Prose {
-            text: line.into(),
-            hang,
-        }),
+        _ => blocks.push(Block::Prose { text: line.into(), hang }),
     }
 }
 
@@ -110,11 +107,7 @@ fn uncapitalise(line: &str) -> String {
 fn list_marker_width(line: &str) -> usize {
     let marker = line.split(' ').next().unwrap_or_default();
     let number = marker.strip_suffix('.').map(str::parse::<u8>);
-    if marker == "-" || number.is_some_and(|number| number.is_ok()) {
-        marker.len() + 1
-    } else {
-        0
-    }
+    if marker == "-" || number.is_some_and(|number| number.is_ok()) { marker.len() + 1 } else { 0 }
 }
 
 /// Drops links, spells types as C does, and keeps backticks only where code could pass for prose.

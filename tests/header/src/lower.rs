@@ -21,11 +21,7 @@ pub fn c_name(rust_name: &str) -> String {
 
 /// Lowers `item` in place. `renames` gains an entry for each atomic pointer.
 pub fn lower(item: &mut Item, source: &Crate, renames: &mut Renames) -> Result<()> {
-    let mut lowering = Lowering {
-        source,
-        renames,
-        unknown: None,
-    };
+    let mut lowering = Lowering { source, renames, unknown: None };
     lowering.visit_item_mut(item);
     match lowering.unknown {
         Some(name) => {

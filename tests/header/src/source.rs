@@ -93,9 +93,7 @@ pub fn name_of(item: &Item) -> String {
 
 /// Whether one of the attributes has `word` in it, outside a doc comment.
 pub fn mentions(attributes: &[Attribute], word: &str) -> bool {
-    let mut others = attributes
-        .iter()
-        .filter(|each| !each.path().is_ident("doc"));
+    let mut others = attributes.iter().filter(|each| !each.path().is_ident("doc"));
     others.any(|attribute| {
         let text = attribute.meta.to_token_stream().to_string();
         identifiers(&text).any(|found| found == word)
@@ -144,8 +142,5 @@ fn as_wrapper(item: &Item) -> Option<Wrapper> {
         }
         _ => return None,
     };
-    Some(Wrapper {
-        generics: generics.clone(),
-        inner: inner.clone(),
-    })
+    Some(Wrapper { generics: generics.clone(), inner: inner.clone() })
 }

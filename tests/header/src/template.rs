@@ -41,7 +41,7 @@ impl Template {
             let (directive, rest) = line.split_once(' ').unwrap_or((line, ""));
             match directive {
                 "@topic" if !rest.is_empty() => parts.push(Part::Topic(words(rest))),
-"@heading" => parts.push(Part::Heading(rest.into())),
+                "@heading" => parts.push(Part::Heading(rest.into())),
                 "@contents" => parts.push(Part::Contents),
                 "@include" => parts.push(Part::Text(read(&path.with_file_name(rest))?)),
                 "@omit" => omitted.extend::<Vec<_>>(words(rest)),
@@ -53,11 +53,7 @@ impl Template {
             }
         }
         let stem = path.file_stem().unwrap_or_default();
-        Ok(Self {
-            header_name: stem.to_string_lossy().into(),
-            omitted,
-            parts,
-        })
+        Ok(Self { header_name: stem.to_string_lossy().into(), omitted, parts })
     }
 
     /// The source files that the topics name.
@@ -85,7 +81,7 @@ impl Template {
                 Part::Text(text) => header += text,
                 Part::Contents => header += &self.contents(declarer),
                 Part::Heading(title) => header += &comment::heading(title),
-Part::Topic(files) => {
+                Part::Topic(files) => {
                     header += &comment::heading(declarer.title(files));
                     for block in declarer.topic(files)? {
                         header += &format!("\n{block}");

@@ -20,7 +20,7 @@ fn main() -> Result<(), Box<dyn Error>> {
     let bindings = out_dir.join("bindings.rs");
     fs::write(&bindings, translate(header, flags)?)?;
     let has_threads = flags.iter().any(|flag| flag == "-DXCO_MT");
-write_test(&bindings, out_dir, target, has_threads);
+    write_test(&bindings, out_dir, target, has_threads);
     let main = r#"include!("bindings.rs"); include!("all.rs");"#;
     Ok(fs::write(out_dir.join("main.rs"), main)?)
 }
