@@ -2,6 +2,7 @@
 # ctest2 holds our header, as bindgen translates it, against the original.
 # shellcheck source=tests/lib.sh
 . "$(dirname "$0")/../lib.sh"
+# shellcheck source=tests/abi/lib.sh
 . tests/abi/lib.sh
 need_original
 need clang
@@ -13,7 +14,8 @@ target=$(rustc -vV | sed -n 's/^host: //p')
 ctest() {
     mode=$(mode_of "$1")
     "$BUILD/tools/debug/xco-ctest" "$2" "$OUT" "$target" -I"platform/$PLATFORM" "$mode"
-    compile -O0 -fPIC -I"$(dirname "$XCO_ORIGINAL")" "$mode" -c "$OUT/all.c" -o "$OUT/all.o"
+    compile -O0 -fPIC -Wno-type-limits -I"$(dirname "$XCO_ORIGINAL")" "$mode" \
+        -c "$OUT/all.c" -o "$OUT/all.o"
     rustc --cap-lints allow "$OUT/main.rs" -C link-arg="$OUT/all.o" \
         -C link-arg="$LIBDIR/lib$1.a" -l c -o "$OUT/ctest"
     "$OUT/ctest"

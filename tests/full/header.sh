@@ -2,6 +2,7 @@
 # The committed headers are what the generator writes, and any compiler takes them.
 # shellcheck source=tests/lib.sh
 . "$(dirname "$0")/../lib.sh"
+# shellcheck source=tests/abi/lib.sh
 . tests/abi/lib.sh
 need gcc g++ clang clang++
 
@@ -26,6 +27,7 @@ check_fails "a file with exports must be in a topic" "src/new.rs exports xco_new
 check_fails "an export may only use types that C knows" "xco_new uses String" \
     check_after src/mach.rs '#[unsafe(no_mangle)] pub extern "C" fn xco_new(text: String) {}'
 
+# shellcheck disable=SC2016 # The backticks are Markdown.
 reads_as_c() {
     ! grep -nE '\[`|```|# Safety|# Implementation|::|Ptr<|Option<|\bNone\b|r#|.{101}' include/*.h
 }

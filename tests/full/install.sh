@@ -2,6 +2,7 @@
 # What `make install` stages serves a program that knows only pkg-config.
 # shellcheck source=tests/lib.sh
 . "$(dirname "$0")/../lib.sh"
+# shellcheck source=tests/abi/lib.sh
 . tests/abi/lib.sh
 need_original
 need pkg-config readelf

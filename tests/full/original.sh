@@ -2,6 +2,7 @@
 # The manifests are a true record of the original xco.h, and ours declares the same.
 # shellcheck source=tests/lib.sh
 . "$(dirname "$0")/../lib.sh"
+# shellcheck source=tests/abi/lib.sh
 . tests/abi/lib.sh
 need_original
 need clang python3

@@ -2,6 +2,7 @@
 # Cargo alone, without make, builds libraries that a C program can use.
 # shellcheck source=tests/lib.sh
 . "$(dirname "$0")/../lib.sh"
+# shellcheck source=tests/abi/lib.sh
 . tests/abi/lib.sh
 need readelf
 
@@ -33,7 +34,7 @@ check_build() {
 build_for_platform() {
     PLATFORM=$1
     export PLATFORM
-    cargo_build
+    cargo_build --release
 }
 
 check_build xco debug

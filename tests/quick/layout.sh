@@ -2,6 +2,7 @@
 # Our header and the Rust types agree with the manifests, recorded from the original xco.h.
 # shellcheck source=tests/lib.sh
 . "$(dirname "$0")/../lib.sh"
+# shellcheck source=tests/abi/lib.sh
 . tests/abi/lib.sh
 
 header_matches() {

@@ -2,6 +2,7 @@
 # The libraries link where they should, fail to where they must, and add little.
 # shellcheck source=tests/lib.sh
 . "$(dirname "$0")/../lib.sh"
+# shellcheck source=tests/abi/lib.sh
 . tests/abi/lib.sh
 need readelf size
 

@@ -2,6 +2,7 @@
 # What each library exports and imports.
 # shellcheck source=tests/lib.sh
 . "$(dirname "$0")/../lib.sh"
+# shellcheck source=tests/abi/lib.sh
 . tests/abi/lib.sh
 need readelf
 

@@ -40,7 +40,16 @@ fn translate(header: &str, flags: &[String]) -> Result<String, Box<dyn Error>> {
         .layout_tests(false)
         .formatter(bindgen::Formatter::None)
         .generate()?;
-    Ok(bindings.to_string())
+    Ok(bindings.to_string().split_inclusive(';').map(use_as_type).collect())
+}
+
+/// bindgen writes the alias of an enum as `use`, which ctest2 would pass over.
+fn use_as_type(statement: &str) -> String {
+    let renaming = statement.split_once("pub use self ::").and_then(|(before, rest)| {
+        let (target, alias) = rest.trim_end_matches(';').split_once(" as ")?;
+        Some(format!("{before} pub type {alias} = {target};"))
+    });
+    renaming.unwrap_or_else(|| statement.into())
 }
 
 fn write_test(bindings: &Path, out_dir: &Path, target: &str, has_threads: bool) {
