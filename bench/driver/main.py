@@ -1,0 +1,138 @@
+"""The command line."""
+
+import argparse
+import os
+import shutil
+import sys
+from dataclasses import replace
+from fnmatch import fnmatch
+
+from .build import OUT, ROOT, BenchError, build_all
+from .chart import chart
+from .core_rows import core_rows
+from .load import can_count_calls
+from .measure import measure
+from .model import Figures, Kind, Row, compare
+from .programs import ORIGINAL_HEADER
+from .report import as_json, describe_machine, figures_table, target_tables
+from .sched_rows import sched_rows
+
+PAGE = ROOT / "docs/benchmarks.md"
+BEGIN = "<!-- begin results: written by bench/run --update-docs -->\n"
+END = "<!-- end results -->\n"
+SMOKE_LIMIT = 10_000
+
+
+def _parse_arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(prog="bench/run", description="Measures xco beside its peers.")
+    add = parser.add_argument
+    add("rows", nargs="*", metavar="ROW", help="a row's name, or a pattern such as 'yield-*'")
+    add("--rounds", type=int, metavar="N", help="run each program N times")
+    mode = parser.add_mutually_exclusive_group().add_argument
+    mode("--list", action="store_true", help="name the rows, with their programs' arguments")
+    mode("--smoke", action="store_true", help="run each program once, briefly, and judge no time")
+    mode("--update-docs", action="store_true", help="put the tables and the chart in docs/")
+    arguments = parser.parse_args()
+    if arguments.rounds is not None and arguments.rounds < 1:
+        parser.error("--rounds must be at least 1")
+    if arguments.update_docs and arguments.rows:
+        parser.error("--update-docs needs every row")
+    return arguments
+
+
+def _choose_rows(patterns: list[str]) -> list[Row]:
+    rows = [*core_rows(), *sched_rows()]
+    for pattern in patterns:
+        if not any(fnmatch(row.name, pattern) for row in rows):
+            raise BenchError(f"no row matches '{pattern}'; --list names them")
+    return [row for row in rows if any(fnmatch(row.name, each) for each in patterns or ["*"])]
+
+
+def _shortened(row: Row) -> Row:
+    size = row.size if row.size < SMOKE_LIMIT else SMOKE_LIMIT // 10
+    return replace(row, size=size, iterations=min(row.iterations, SMOKE_LIMIT), rounds=1)
+
+
+def _prepare(rows: list[Row]) -> tuple[list[Row], list[str]]:
+    """Builds the programs. Returns the rows with only those that can run, and what is missing."""
+    unbuilt = build_all(program.binary for row in rows for program in row.programs)
+    missing = sorted({binary.needs for binary in unbuilt})
+    has_wrk = shutil.which("wrk") is not None
+    if any(row.kind is Kind.SERVER for row in rows):
+        missing += [] if has_wrk else ["wrk"]
+        missing += [] if can_count_calls() else ["perf, or the right to use its tracepoints"]
+    runnable = [
+        replace(row, programs=tuple(each for each in row.programs if each.binary not in unbuilt))
+        for row in rows
+        if has_wrk or row.kind is not Kind.SERVER
+    ]
+    return runnable, missing
+
+
+def _smoke(rows: list[Row]) -> int:
+    runnable, missing = _prepare(rows)
+    in_ci = os.environ.get("CI") == "true"
+    failed = in_ci and bool(missing)
+    for what in missing:
+        print(f"{'not ok' if in_ci else 'skip'} - bench: missing {what} (try make deps)")
+    for row in runnable:
+        try:
+            measure(_shortened(row))
+            print(f"ok - bench {row.name}: every program gets the right result", flush=True)
+        except BenchError as error:
+            print(f"{error}\nnot ok - bench {row.name}", flush=True)
+            failed = True
+    return int(failed)
+
+
+def _update_page(results: str) -> None:
+    before, begin, rest = PAGE.read_text().partition(BEGIN)
+    _, end, after = rest.partition(END)
+    if not begin or not end:
+        raise BenchError(f"{PAGE} has lost its markers")
+    PAGE.write_text(f"{before}{BEGIN}\n{results}\n{END}{after}")
+
+
+def _benchmark(rows: list[Row], *, update_docs: bool) -> int:
+    runnable, missing = _prepare(rows)
+    if not ORIGINAL_HEADER:
+        print("XCO_ORIGINAL is not set, so the original header is left out", file=sys.stderr)
+    for what in missing:
+        print(f"missing: {what} (try make deps)", file=sys.stderr)
+    figures: Figures = {}
+    for number, row in enumerate(runnable, 1):
+        print(f"[{number}/{len(runnable)}] {row.name}", file=sys.stderr)
+        figures |= measure(row)
+
+    machine = describe_machine()
+    comparisons = compare(rows, figures)
+    targets = target_tables(comparisons)
+    details = figures_table(rows, figures)
+    results = "\n".join([f"{machine}.\n", *targets, details])
+    (OUT / "results.md").write_text(results)
+    (OUT / "results.json").write_text(as_json(machine, rows, figures, comparisons))
+    (OUT / "chart.svg").write_text(chart(comparisons))
+    # A terminal shows the end, so that is where the headline goes.
+    print(details, *reversed(targets), sep="\n")
+    print(f"{machine}. Written to {OUT}: results.md, results.json, chart.svg")
+    if update_docs:
+        _update_page(results)
+        shutil.copyfile(OUT / "chart.svg", PAGE.with_suffix(".svg"))
+    return 0
+
+
+def main() -> int:
+    arguments = _parse_arguments()
+    try:
+        rows = _choose_rows(arguments.rows)
+        if arguments.list:
+            for row in rows:
+                print(f"{row.name:20}{row.workload} {row.size} {row.iterations}")
+            return 0
+        if arguments.smoke:
+            return _smoke(rows)
+        rows = [replace(row, rounds=arguments.rounds or row.rounds) for row in rows]
+        return _benchmark(rows, update_docs=arguments.update_docs)
+    except BenchError as error:
+        print(f"bench/run: {error}", file=sys.stderr)
+        return 1
