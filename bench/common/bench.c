@@ -66,15 +66,24 @@ void bench_report(const char *name, uint64_t total, uint64_t count) {
     fflush(stdout);
 }
 
-void *bench_alloc(size_t count, size_t size) {
+static void *map_and_touch(size_t count, size_t size, int advice) {
     size_t length;
     REQUIRE(!__builtin_mul_overflow(count, size, &length));
     char *memory = mmap(NULL, length, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     REQUIRE(memory != MAP_FAILED);
+    madvise(memory, length, advice);
     for (size_t offset = 0; offset < length; offset += 4096) {
         ((volatile char *)memory)[offset] = 0;
     }
     return memory;
+}
+
+void *bench_alloc(size_t count, size_t size) {
+    return map_and_touch(count, size, MADV_NORMAL);
+}
+
+void *bench_alloc_huge(size_t count, size_t size) {
+    return map_and_touch(count, size, MADV_HUGEPAGE);
 }
 
 void bench_pin(int index) {

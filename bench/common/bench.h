@@ -54,6 +54,9 @@ void bench_report(const char *name, uint64_t total, uint64_t count);
 /* Zeroed memory whose page faults have been taken already. It lasts until exit. */
 void *bench_alloc(size_t count, size_t size);
 
+/* The same, on huge pages where the kernel has them. */
+void *bench_alloc_huge(size_t count, size_t size);
+
 /* Pins the calling thread to the index'th processor that the process started with. */
 void bench_pin(int index);
 

@@ -52,6 +52,10 @@ def execute(command: Sequence[str]) -> str:
     return done.stdout
 
 
+def machine_code(binary: Binary) -> str:
+    return execute(["readelf", "--hex-dump=.text", str(binary.path)])
+
+
 def _stamp(binary: Binary) -> Path:
     return BIN / f"{binary.path.name}.command"
 

@@ -1,5 +1,7 @@
 """The rows for xco.h, and their targets."""
 
+from dataclasses import replace
+
 from .model import Kind, Measure, Row, Table, Target
 from .programs import (
     BOOST_CONTEXT,
@@ -46,11 +48,11 @@ def _switch_row(name: str, title: str, targets: list[Target]) -> Row:
         name=name,
         workload=name,
         size=1,
-        iterations=1_000_000,
+        iterations=400_000,
         measures=(Measure("time", title),),
         programs=(*programs, BOOST_CONTEXT, BOOST_CONTEXT_SO, COROSENSEI, SWAPCONTEXT),
         targets=(*targets, *header_targets),
-        rounds=9,
+        rounds=21,
     )
 
 
@@ -89,12 +91,12 @@ def _growth_rows(workload: str, noun: str, limits: dict[str, tuple[str, float]])
             Measure(measure, f"core {title}, {size:,} {noun}")
             for measure, (title, _) in limits.items()
         )
-        iterations = 200_000 if workload == "timers" else 500_000
+        iterations = 50_000 if workload == "timers" else 200_000
         return Row(name, workload, size, iterations, measures, (*programs,), (*targets,), rounds)
 
     return [
-        row(few_name, FEW, header_targets, rounds=9),
-        row(f"core-{workload}-1m", MANY, growth, rounds=1),
+        row(few_name, FEW, header_targets, rounds=21),
+        replace(row(f"core-{workload}-1m", MANY, growth, rounds=3), once=tuple(programs[1:])),
     ]
 
 

@@ -48,7 +48,9 @@ def measure(row: Row) -> Figures:
     for round_number in range(row.rounds):
         # Rotated, so that no program always runs first.
         first = round_number % len(programs)
-        runs += [(each, _sample(row, each)) for each in programs[first:] + programs[:first]]
+        for program in programs[first:] + programs[:first]:
+            if round_number == 0 or program not in row.once:
+                runs.append((program, _sample(row, program)))
     if row.kind is Kind.SERVER and can_count_calls():
         runs += [(each, load_server(row, each, count_calls=True)) for each in programs]
 

@@ -4,6 +4,7 @@ import statistics
 from dataclasses import dataclass
 from enum import Enum, auto
 
+from .build import machine_code
 from .programs import Program
 
 
@@ -54,6 +55,8 @@ class Row:
     targets: tuple[Target, ...]
     rounds: int = 7
     kind: Kind = Kind.ONE_THREAD
+    once: tuple[Program, ...] = ()
+    """Those of the programs that run in the first round only, to save time."""
 
 
 @dataclass(frozen=True)
@@ -86,6 +89,8 @@ class Comparison:
     best_peer: tuple[Program, Figure] | None
     complete: bool
     """Whether every program that the target names has run."""
+    same_code: bool
+    """Both headers gave the same instructions at the same addresses: any difference is noise."""
 
     @property
     def ratio(self) -> float | None:
@@ -99,6 +104,8 @@ class Comparison:
             return "reported"
         if self.ours is None or not self.complete:
             return "missing"
+        if self.same_code:
+            return "met, same code"
         excess = (self.ratio or self.ours.median) / self.target.limit - 1
         noise = self.ours.spread + (self.best_peer[1].spread if self.best_peer else 0)
         if excess <= 0:
@@ -112,7 +119,10 @@ def _compare(row: Row, target: Target, figures: Figures) -> Comparison:
     peers = [(peer, figures[key]) for peer, key in keys.items() if key in figures]
     best = min(peers, key=lambda peer: peer[1].median, default=None)
     ours = figures.get((row.name, measure.name, target.ours.label))
-    return Comparison(row, measure, target, ours, best, len(peers) == len(target.peers))
+    same_code = target.table is Table.HEADERS and all(
+        machine_code(peer.binary) == machine_code(target.ours.binary) for peer in target.peers
+    )
+    return Comparison(row, measure, target, ours, best, len(peers) == len(target.peers), same_code)
 
 
 def compare(rows: list[Row], figures: Figures) -> list[Comparison]:

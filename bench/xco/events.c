@@ -23,7 +23,7 @@ static uint64_t received;
 static void start_workers(xco_fn body, size_t count, size_t iterations) {
     xco_rt_init(&runtime);
     bench_turns_init(&turns, count, iterations);
-    workers = bench_alloc(count, sizeof *workers);
+    workers = bench_alloc_huge(count, sizeof *workers);
     for (size_t id = 0; id < count; id++) {
         worker_t *worker = &workers[id];
         worker->canary = CANARY;
@@ -41,7 +41,7 @@ static void finish_workers(size_t count, xco_mach_status_t expected) {
 }
 
 static void make_channels(size_t count) {
-    channels = bench_alloc(count, sizeof *channels);
+    channels = bench_alloc_huge(count, sizeof *channels);
     for (size_t i = 0; i < count; i++) {
         xco_chan_init(&channels[i]);
     }
@@ -111,7 +111,7 @@ __attribute__((noreturn)) static uintptr_t keep_awaiting(uintptr_t id) {
 
 static void run_await(size_t size, size_t iterations) {
     uint64_t sent = 0;
-    latches = bench_alloc(size, sizeof *latches);
+    latches = bench_alloc_huge(size, sizeof *latches);
     start_workers(keep_awaiting, size, iterations);
     for (size_t id = 0; bench_turn(&turns, id); id = id + 1 < size ? id + 1 : 0) {
         xco_latch_set(&latches[id], sent++);
@@ -164,7 +164,7 @@ static size_t count_fired(const xco_timer_t *timers, size_t count) {
 }
 
 static void run_timers(size_t size, size_t iterations) {
-    xco_timer_t *timers = bench_alloc(size, sizeof *timers);
+    xco_timer_t *timers = bench_alloc_huge(size, sizeof *timers);
     xco_pairing_heap_t heap;
     uint64_t inserting = 0;
     uint64_t firing = 0;
