@@ -138,6 +138,9 @@ TEST(small_stack_of_the_stated_minimum_is_enough_for_the_library) {
     CHECK_STEP(xco_step(&coroutine.base, 0), XCO_STEP_DEAD, 3);
 }
 
+/* musl-gcc comes with glibc's unwinder, which it cannot link. */
+#if defined(__GLIBC__) || !defined(__linux__)
+
 static _Unwind_Reason_Code count_frame(struct _Unwind_Context *context, void *count) {
     (void)context;
     return ++*(int *)count < 100 ? _URC_NO_REASON : _URC_NORMAL_STOP;
@@ -159,6 +162,8 @@ TEST(backtrace_ends_at_the_coroutines_entry) {
     CHECK(frames >= 2 && frames <= 6);
     CHECK_EQ(xco_step(&coroutine_new(count_frames_of_an_inner_coroutine)->base, 0).value, frames);
 }
+
+#endif
 
 /* Keeps more integers and doubles live across `pause` than any ABI has callee-saved registers. */
 static uintptr_t churn(uintptr_t seed, void (*pause)(void)) {
