@@ -25,6 +25,8 @@ mod misuse;
 #[macro_use]
 mod local;
 
+mod tools;
+
 mod wait;
 
 mod event;

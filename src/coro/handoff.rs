@@ -12,7 +12,7 @@ impl Coro {
     /// Whether `hand_off` may be used in place of a suspend and a step.
     #[inline]
     pub(crate) fn can_hand_off() -> bool {
-        true
+        !crate::tools::present()
     }
 }
 
@@ -40,6 +40,16 @@ impl Ptr<Coro> {
         if self.base.status.get() == XCO_STEP_SUSPENDED {
             // SAFETY: a suspended coroutine has its own context in `other`.
             unsafe { platform::inspect((&raw mut visit).cast(), call, self.private.other.get()) }
+        }
+    }
+
+    /// Tells the tools that this coroutine will not be stepped again. Call it before its stack is
+    /// unmapped. Does nothing if it has finished.
+    pub(crate) fn abandon(self) {
+        if let Some(watch) = self.private.watch
+            && self.base.status.get() != XCO_STEP_DEAD
+        {
+            watch.end();
         }
     }
 

@@ -13,6 +13,7 @@ use crate::mach::{Mach, StepFn};
 use crate::platform::{self, Context, Entry, Outcome, STACK_ALIGN, STACK_MIN};
 use crate::ptr::{Link, Ptr};
 use crate::runtime::Waker;
+use crate::tools::{self, Region, Watch};
 
 /// What `xco_coro_t.priv` holds.
 #[repr(C, align(16))]
@@ -24,7 +25,9 @@ pub struct Private {
     /// Storage at the top of the stack for the waker of `xco_await` and `xco_yield`, which thus
     /// need no frame of their own.
     pub(super) waker: Ptr<Waker>,
-    _reserved: [u8; XCO_SIZE - 3 * size_of::<usize>()],
+    /// Set only under a sanitizer or Valgrind.
+    pub(super) watch: Option<Ptr<Watch>>,
+    _reserved: [u8; XCO_SIZE - 4 * size_of::<usize>()],
 }
 
 const XCO_SIZE: usize = 64;
@@ -36,6 +39,7 @@ thread_link! {
 
 /// Memory that a coroutine can run on.
 pub(crate) struct Stack {
+    base: *mut u8,
     /// Aligned, with about `STACK_MIN` writable bytes below it.
     top: *mut u8,
 }
@@ -56,7 +60,7 @@ impl Stack {
     pub(crate) fn new(base: *mut c_void, length: usize) -> Option<Self> {
         let end = base.addr().checked_add(length)?;
         let top = base.with_addr(end & !(STACK_ALIGN - 1)).cast();
-        (!base.is_null() && length >= STACK_MIN).then_some(Self { top })
+        (!base.is_null() && length >= STACK_MIN).then_some(Self { base: base.cast(), top })
     }
 }
 
@@ -84,18 +88,49 @@ impl Ptr<Coro> {
     ///
     /// # Safety
     /// The stack is the coroutine's alone for as long as it is stepped.
-    #[inline]
+    #[inline(never)]
     pub(crate) unsafe fn init(self, stack: Stack, entry: Entry, argument: *mut c_void) {
+        // SAFETY: the caller's contract.
+        unsafe {
+            if tools::present() {
+                self.init_watched(stack, entry, argument);
+            } else {
+                self.init_below(stack.top, entry, argument, None);
+            }
+        }
+    }
+
+    #[cold]
+    #[inline(never)]
+    unsafe fn init_watched(self, stack: Stack, entry: Entry, argument: *mut c_void) {
+        let start = stack.base.addr();
+        // SAFETY: a `Stack` has room for the record too.
+        unsafe {
+            let watch = Ptr::from_raw(stack.top.cast::<Watch>().sub(1));
+            watch.begin(Region { start, length: stack.top.addr() - start });
+            self.init_below(watch.as_raw().cast(), entry, argument, Some(watch));
+        }
+    }
+
+    #[inline]
+    unsafe fn init_below(
+        self,
+        top: *mut u8,
+        entry: Entry,
+        argument: *mut c_void,
+        watch: Option<Ptr<Watch>>,
+    ) {
         const WAKER: usize = size_of::<Waker>().next_multiple_of(STACK_ALIGN);
         // SAFETY: a `Stack` has room for the waker and the first frame.
         let (waker, context) = unsafe {
-            let top = stack.top.sub(WAKER);
+            let top = top.sub(WAKER);
             (Ptr::from_raw(top.cast()), platform::prepare(top, entry, argument))
         };
         field!(self, base).write(Mach::new(step_fn(step)));
         field!(self, private.other).write(Cell::new(context));
         field!(self, private.parent).write(Cell::new(None));
         field!(self, private.waker).write(waker);
+        field!(self, private.watch).write(watch);
     }
 
     /// Runs the coroutine until it suspends or finishes.
@@ -106,6 +141,25 @@ impl Ptr<Coro> {
         }
         self.base.status.set(XCO_STEP_RUNNING);
         self.private.parent.set(current().replace(Some(self)));
+        match self.private.watch {
+            None => self.switch_in(value),
+            Some(watch) => self.switch_in_watched(value, watch),
+        }
+    }
+
+    /// `extern "C"`, like the switch, so that `resume` reaches either by a tail call.
+    #[cold]
+    #[inline(never)]
+    extern "C" fn switch_in_watched(self, value: usize, watch: Ptr<Watch>) -> Outcome {
+        let outcome = watch.around(|| self.switch_in(value));
+        if outcome.status == XCO_STEP_DEAD as usize {
+            watch.end();
+        }
+        outcome
+    }
+
+    #[inline]
+    fn switch_in(self, value: usize) -> Outcome {
         let other = self.private.other.as_ptr();
         // SAFETY: a new or suspended coroutine has its own context in `other`.
         unsafe { platform::resume(other, value, *other) }

@@ -20,6 +20,7 @@ use super::Waiter;
 use super::inbox::{Inbox, Node};
 use crate::ptr::{Link, Ptr};
 use crate::runtime::Runtime;
+use crate::tools;
 
 /// An inbox, and the hook that wakes its owner.
 #[repr(C)]
@@ -88,6 +89,7 @@ impl Ptr<Thread> {
 
     #[inline(never)]
     pub(crate) fn post(self, waiter: Ptr<Waiter>) {
+        tools::release(waiter.as_raw());
         // SAFETY: a posted waiter is detached, and its owner keeps it until it fires.
         let first = unsafe { self.inbox().post(waiter.as_raw()) };
         if let Some(wakeup) = self.wakeup.filter(|_| first) {
@@ -106,6 +108,7 @@ impl Ptr<Thread> {
                 }
                 return;
             };
+            tools::acquire(node);
             // SAFETY: the inbox holds live waiters.
             let waiter = unsafe { Ptr::from_raw(node) };
             // `prev` is clear already, and the event's thread may be reading it to unpark.

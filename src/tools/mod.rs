@@ -1,0 +1,29 @@
+//! What the sanitizers and Valgrind must be told about stacks, switches and threads.
+//!
+//! The library is not instrumented and is not rebuilt for them: it finds them at run time. Since
+//! they cannot see its own frames, a switch may be announced a little before or after it happens.
+//! So the resumer announces both the way in and the way out, and a suspend knows nothing of tools.
+
+mod sanitizers;
+mod valgrind;
+mod watch;
+
+#[cfg(feature = "XCO_MT")]
+pub(crate) use sanitizers::{acquire, release};
+#[cfg(feature = "sched")]
+#[allow(unused_imports)]
+pub(crate) use valgrind::written_by_kernel;
+pub(crate) use watch::Watch;
+
+/// A range of memory.
+#[derive(Clone, Copy)]
+pub(crate) struct Region {
+    pub(crate) start: usize,
+    pub(crate) length: usize,
+}
+
+/// Whether the program runs under any of the tools.
+#[inline]
+pub(crate) fn present() -> bool {
+    sanitizers::present() | valgrind::present()
+}
