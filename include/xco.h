@@ -1176,9 +1176,10 @@ XCO__INLINE xco_chan_send_status_t xco_chan_send_poll(xco_chan_t *chan, uintptr_
 }
 
 XCO__INLINE void xco_timers_advance(xco_timers_t *timers, uint64_t now) {
-    assert(timers->now <= now);
-    timers->now = now;
-    timers->vt->advance(timers, now);
+    if (now > timers->now) {
+        timers->now = now;
+    }
+    timers->vt->advance(timers, timers->now);
 }
 
 XCO__INLINE void xco_timer_init(xco_timer_t *timer, xco_timers_t *timers, uint64_t deadline) {
