@@ -2,6 +2,7 @@
 
 #include <stdio.h>
 
+#include "xco.h" /* first, in case the program has its own */
 #include "xco_sched.h"
 
 static uintptr_t nap_and_add(xco_task_t *task, uintptr_t arg) {

@@ -60,6 +60,14 @@ TEST(poll_parks_and_unpark_undoes_it) {
     check_new_latch(&latch);
 }
 
+TEST(waker_starts_clean) {
+    xco_mach_t mach = {NULL, XCO_STEP_INIT};
+    DIRTY(xco_waker_t, waker);
+    xco_waker_init(&waker, NULL, &mach);
+    check_detached(&waker.base, xco__waker_fire);
+    CHECK(waker.rt == NULL && waker.mach == &mach && waker.resume_value == 0);
+}
+
 TEST(senders_start_clean_with_or_without_a_runtime) {
     xco_runtime_t runtime;
     xco_mach_t mach = {NULL, XCO_STEP_INIT};

@@ -26,7 +26,10 @@ features_of() {
 
 # consumer_of LIBRARY: a program that uses it, and succeeds if it works.
 consumer_of() {
-    if [ "$1" = xco-sched ]; then echo tests/abi/consumer_sched.c; else echo tests/abi/consumer.c; fi
+    case $1 in
+    xco-sched) echo tests/abi/consumer_sched.c ;;
+    *) echo tests/abi/consumer.c ;;
+    esac
 }
 
 # link_with LIBRARY FILE ARGUMENT...: builds $OUT/program with our header and FILE, which is a

@@ -59,6 +59,6 @@ do
 done
 
 if [ -d src/sched ]; then
-    check_fails "xco_sched.h asks for XCO_MT" "#error" \
+    check_fails "xco_sched.h asks for XCO_MT" "needs XCO_MT" \
         compile -Iinclude -fsyntax-only tests/abi/consumer_sched.c
 fi

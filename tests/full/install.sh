@@ -62,6 +62,8 @@ check "the pkg-config files name PREFIX, not DESTDIR" forgets_the_stage
 for library in $libraries; do
     check "$library links shared, by its versioned name" serves_shared "$library"
     check "$library links static" serves_static "$library"
-    check "$library links shared under the original xco.h" serves_own_header "$library" serves_shared
-    check "$library links static under the original xco.h" serves_own_header "$library" serves_static
+    check "$library links shared under the original xco.h" \
+        serves_own_header "$library" serves_shared
+    check "$library links static under the original xco.h" \
+        serves_own_header "$library" serves_static
 done

@@ -2,7 +2,7 @@
 //!
 //! | Directive | Effect |
 //! |---|---|
-//! | `@topic FILE...` | The first file's `//!` comment, whose first line is the title, then each file's items |
+//! | `@topic FILE...` | The first file's `//!` comment, title first, then each file's items |
 //! | `@heading TITLE` | A heading for hand-written C |
 //! | `@contents` | The titles of the topics, as lines of a comment |
 //! | `@include FILE` | A hand-written fragment that lies beside the template |
