@@ -29,7 +29,8 @@ check_fails "an export may only use types that C knows" "xco_new uses String" \
 
 # shellcheck disable=SC2016 # The backticks are Markdown.
 reads_as_c() {
-    ! grep -nE '\[`|```|# Safety|# Implementation|[a-z]::[A-Za-z]|Ptr<|Option<|\bNone\b|r#|.{101}' include/*.h
+    ! grep -nE -e '\[`|```|# Safety|# Implementation' -e '[a-z]::[A-Za-z]|Ptr<|Option<|r#' \
+        -e '\bNone\b' -e '.{101}' include/*.h
 }
 check "the headers read as C, in 100 columns" reads_as_c
 
