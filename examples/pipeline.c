@@ -57,7 +57,7 @@ int main(void) {
     xco_queue_init(&numbers, &number_slot, 1, XCO_QUEUE_BLOCK);
     xco_queue_init(&squares, &square_slot, 1, XCO_QUEUE_BLOCK);
 
-    xco_spawn(&stages[0], count, stacks[0], sizeof stacks[0], 6);
+    xco_spawn(&stages[0], count, stacks[0], sizeof stacks[0], 10);
     xco_spawn(&stages[1], square, stacks[1], sizeof stacks[1], 0);
     xco_spawn(&stages[2], print, stacks[2], sizeof stacks[2], 0);
     xco_rt_run(&rt, 0);
