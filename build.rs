@@ -19,7 +19,16 @@ fn main() {
         process::exit(1);
     }
 
-    let folder = root.join(name);
+    let folder = root.join(&name);
+    let system = variable("CARGO_CFG_TARGET_OS");
+    let systems = fs::read_to_string(folder.join("systems")).expect("the port lists no systems");
+    let systems: Vec<&str> = systems.split_whitespace().collect();
+    if !systems.contains(&system.as_str()) {
+        let systems = systems.join(", ");
+        eprintln!("error: xco does not support the system '{system}' on {name}, only: {systems}");
+        process::exit(1);
+    }
+
     println!("cargo::rustc-env=XCO_PLATFORM_DIR={}", folder.display());
     cc::Build::new().file(folder.join("switch.S")).compile("xco_switch");
 }

@@ -1,9 +1,11 @@
 //! What a port provides. `platform/<name>/switch.S` defines the functions declared here, and
-//! `platform.rs` beside it adds `STACK_MIN`, `prepare` and `thread_local_word!`.
+//! `platform.rs` beside it adds `thread_local_address!`, or `trap` where there is no OS.
 
 use core::ffi::c_void;
 
+// As in xco_platform.h.
 pub(crate) const STACK_ALIGN: usize = 16;
+pub(crate) const STACK_MIN: usize = 128 * size_of::<usize>();
 
 /// A flow of control that is not running: its stack pointer, with its registers on top.
 #[repr(transparent)]
@@ -31,6 +33,11 @@ const _: () = assert!(cfg!(target_endian = "little"));
 pub(crate) type Entry = unsafe extern "C" fn(argument: *mut c_void, value: usize) -> !;
 
 unsafe extern "C" {
+    /// Builds a context that calls `entry(argument, value)` when it is first resumed with `value`.
+    /// `top` is the aligned end of a writable stack.
+    #[link_name = "xco_platform_prepare"]
+    pub(crate) fn prepare(top: *mut u8, entry: Entry, argument: *mut c_void) -> Context;
+
     /// Saves the caller in `save` and continues `target`, whose `suspend` returns `value`.
     #[link_name = "xco_platform_resume"]
     pub(crate) fn resume(save: *mut Context, value: usize, target: Context) -> Outcome;
@@ -53,8 +60,6 @@ unsafe extern "C" {
         visit: unsafe extern "C" fn(*mut c_void),
         context: Context,
     );
-
-    fn xco_platform_entry();
 }
 
 include!(concat!(env!("XCO_PLATFORM_DIR"), "/platform.rs"));

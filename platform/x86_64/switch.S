@@ -14,7 +14,7 @@
  *     sp  +0   | r15            |
  *
  * Both stacks have this shape at the moment rsp changes, so one set of unwind rules is right at
- * every instruction. platform.rs builds the same frame for a coroutine that has not started.
+ * every instruction. A coroutine that has not started gets the same frame, made by hand.
  *
  * A switch ends in pop and jmp. A ret would be predicted to go back to the call that was just
  * made, on the other stack, and would miss every time. Each direction has its own copy of the
@@ -23,20 +23,12 @@
  * MXCSR and the x87 control word are not switched: they belong to the thread.
  */
 
-.macro function name
-    .section .text.\name, "ax", @progbits
-    .globl \name
-    .hidden \name
-    .type \name, @function
-    .p2align 6
-\name:
-    .cfi_startproc
-.endm
+#if !defined(__x86_64__) || defined(__ILP32__)
+#error "this port needs a C compiler for x86-64"
+#endif
 
-.macro end name
-    .cfi_endproc
-    .size \name, . - \name
-.endm
+#define FUNCTION_ALIGN_LOG2 6
+#include "../common/asm.h"
 
 .macro save register
     push \register
@@ -85,13 +77,28 @@ function xco_platform_suspend
     switch_to %rcx
 end xco_platform_suspend
 
-/* The outermost frame of a coroutine: calls r12(rbx, first value), which never returns. */
+/* void *xco_platform_prepare(void *top, void (*entry)(void *, uintptr_t), void *argument)
+ *
+ * Leaves entry and argument at the top of a new stack, and below them a context that "returns"
+ * into xco_platform_entry. */
+function xco_platform_prepare
+    lea -72(%rdi), %rax
+    mov %rsi, 64(%rax)
+    mov %rdx, 56(%rax)
+    lea 1f(%rip), %rcx
+    mov %rcx, 48(%rax)
+    movq $0, 40(%rax)               /* ends the chain of frame pointers */
+    ret
+end xco_platform_prepare
+
+/* The outermost frame of a coroutine: calls entry(argument, first value), which never returns. */
 function xco_platform_entry
     .cfi_undefined %rip             /* a backtrace ends here */
     nop                             /* an unwinder looks one byte before a return address */
-    mov %rbx, %rdi
+1:  pop %rdi
     mov %rax, %rsi
-    call *%r12
+    pop %rcx
+    call *%rcx
     ud2
 end xco_platform_entry
 
@@ -115,5 +122,3 @@ function xco_platform_inspect
     restore %rbx
     ret
 end xco_platform_inspect
-
-    .section .note.GNU-stack, "", @progbits

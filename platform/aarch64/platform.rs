@@ -1,0 +1,32 @@
+// The Rust half of the AArch64 port. The x86-64 port explains it.
+
+#[cfg(all(feature = "XCO_MT", not(target_vendor = "apple")))]
+macro_rules! thread_local_address {
+    ($name:ident, $address:ident) => {
+        core::arch::asm!(
+            "adrp {address}, :gottprel:{name}",
+            "ldr {address}, [{address}, :gottprel_lo12:{name}]",
+            "mrs {thread}, tpidr_el0",
+            "add {address}, {thread}, {address}",
+            address = out(reg) $address,
+            thread = out(reg) _,
+            name = sym $name,
+            options(nomem, nostack, preserves_flags),
+        )
+    };
+}
+
+#[cfg(all(feature = "XCO_MT", target_vendor = "apple"))]
+macro_rules! thread_local_address {
+    ($name:ident, $address:ident) => {
+        core::arch::asm!(
+            "adrp x0, {name}@TLVPPAGE",
+            "ldr x0, [x0, {name}@TLVPPAGEOFF]",
+            "ldr x8, [x0]",
+            "blr x8",
+            name = sym $name,
+            out("x0") $address,
+            clobber_abi("C"),
+        )
+    };
+}

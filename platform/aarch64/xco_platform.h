@@ -1,0 +1,1 @@
+../common/xco_platform.h
