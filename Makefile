@@ -1,41 +1,59 @@
+# docs/install.md describes these variables.
 PREFIX     ?= /usr/local
 LIBDIR     ?= $(PREFIX)/lib
 INCLUDEDIR ?= $(PREFIX)/include
 BUILD      ?= build
 CARGO      ?= cargo
-CFLAGS     ?= -O2 -g
-PLATFORM   ?= $(firstword $(subst -, ,$(shell $(CC) -dumpmachine)))
-LIBRARIES  ?= xco xco-mt
 SUITES     ?= quick full
+
+# What a build depends on. Given none of them, `make install` takes those of the last build, so
+# that under sudo it finds nothing left to compile.
+SETTINGS := CROSS_COMPILE CC CFLAGS LDFLAGS RUSTFLAGS RUST_TARGET PLATFORM LIBRARIES
+given    := $(filter command environment,$(foreach name,$(SETTINGS),$(origin $(name))))
+out      := $(BUILD)
+ifeq ($(MAKECMDGOALS)$(given),install)
+-include $(out)/settings
+endif
+
+ifeq ($(origin CC),default)
+CC := $(if $(CROSS_COMPILE),$(CROSS_COMPILE)gcc,cc)
+endif
+CFLAGS    ?= -O2 -g
+MACHINE   := $(or $(RUST_TARGET),$(shell $(CC) $(CFLAGS) -dumpmachine))
+PLATFORM  ?= $(shell echo $(MACHINE) | sed 's/-.*//; s/^arm64/aarch64/; s/^thumb.*/arm/; s/gc$$//')
+LIBRARIES ?= xco $(if $(findstring -none-,$(MACHINE)),,xco-mt)
 
 override BUILD := $(abspath $(BUILD))
 VERSION    := $(shell sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)
 SCHED_LIBS := -lpthread -ldl -lm
 SOURCES    := Cargo.toml Cargo.lock build.rs $(shell find src platform -type f)
-export PREFIX LIBDIR INCLUDEDIR DESTDIR BUILD CARGO CC CFLAGS PLATFORM VERSION SCHED_LIBS
+export BUILD CARGO VERSION MACHINE SCHED_LIBS $(filter-out RUSTFLAGS,$(SETTINGS))
+# The suites read it as where the built libraries lie.
+unexport LIBDIR
 
-.PHONY: all run test test-all bench lint header install deps clean help FORCE
+.PHONY: all run test test-all soak bench lint header install uninstall dist deps clean help FORCE
 .NOTPARALLEL:
 
-all: $(LIBRARIES:%=$(BUILD)/lib/lib%.a) ## build every library, static and shared
+all: $(LIBRARIES:%=$(out)/lib/lib%.a) ## build every library, static and shared
 
-$(BUILD)/lib/lib%.a: $(SOURCES) $(BUILD)/settings
+$(out)/lib/lib%.a: $(SOURCES) $(out)/settings
 	@src/packaging/build.sh $*
 
-# Changes only when a setting does, which then rebuilds the libraries.
-$(BUILD)/settings: FORCE
-	@mkdir -p $(@D)
-	@echo '$(PLATFORM) $(CC)' | cmp -s - $@ || echo '$(PLATFORM) $(CC)' >$@
+$(out)/settings: FORCE
+	@src/packaging/settings.sh $(SETTINGS)
 
-run: $(BUILD)/lib/libxco.a ## build and run an example
-	$(CC) $(CFLAGS) -Iinclude -Iplatform/$(PLATFORM) examples/pipeline.c $< -o $(BUILD)/pipeline
-	@$(BUILD)/pipeline
+run: $(out)/lib/libxco.a ## build and run an example
+	$(CC) $(CFLAGS) -Iinclude -Iplatform/$(PLATFORM) examples/pipeline.c $< -o $(out)/pipeline
+	@$(out)/pipeline
 
 test: all ## run the tests that need only Rust and a C compiler
 	@XCO_ORIGINAL= tests/run quick
 
 test-all: all ## run every test; needs XCO_ORIGINAL=path/to/xco.h and `make deps`
 	@XCO_ORIGINAL='$(abspath $(XCO_ORIGINAL))' tests/run $(SUITES)
+
+soak: all ## run threads, timers, cancellation and I/O together for SOAK_SECONDS (30)
+	@tests/soak/run
 
 bench: all ## measure xco beside its peers
 	@XCO_ORIGINAL='$(abspath $(XCO_ORIGINAL))' bench/run
@@ -44,16 +62,23 @@ lint: ## check formatting and run the linters
 	@.ci/lint
 
 header: ## regenerate include/ from the Rust source
-	$(CARGO) run --quiet --manifest-path tests/header/Cargo.toml --target-dir $(BUILD)/tools
+	$(CARGO) run --quiet --manifest-path tests/header/Cargo.toml --target-dir $(out)/tools
 
 install: all ## install under PREFIX, staged in DESTDIR
-	@src/packaging/install.sh $(LIBRARIES)
+	@src/packaging/install.sh put '$(DESTDIR)' '$(PREFIX)' '$(LIBDIR)' '$(INCLUDEDIR)'
+
+uninstall: ## remove what install put there
+	@src/packaging/install.sh remove '$(DESTDIR)' '$(PREFIX)' '$(LIBDIR)' '$(INCLUDEDIR)'
+
+dist: ## archive the last commit as build/xco-VERSION.tar.gz
+	@mkdir -p $(out)
+	git archive --prefix=xco-$(VERSION)/ --output=$(out)/xco-$(VERSION).tar.gz HEAD
 
 deps: ## install what test-all, lint and bench need (Debian, as root)
 	@.ci/deps
 
 clean: ## remove what was built
-	rm -rf $(BUILD) target
+	rm -rf $(out) target
 
 help: ## list these targets
 	@sed -n 's/^\([a-z-]*\):.*## \(.*\)/\1:\2/p' Makefile | awk -F: '{ printf "%-10s %s\n", $$1, $$2 }'

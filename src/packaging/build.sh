@@ -3,40 +3,94 @@
 #
 # Cargo's archive holds all of Rust's runtime, with hundreds of global symbols. It is linked down
 # to one object that keeps what the xco_ names need, and in which only they are visible.
+# shellcheck disable=SC2086 # CC, the flags and libs are lists of words.
 set -eu
+# shellcheck source=src/packaging/library.sh
+. "$(dirname "$0")/library.sh"
 
 name=$1
-case $name in
-xco) features='' libs='' ;;
-xco-mt) features=XCO_MT libs='' ;;
-xco-sched) features=sched libs=$SCHED_LIBS ;;
-*) echo "$0: unknown library $name" >&2 && exit 1 ;;
-esac
-
+describe "$name"
 work=$BUILD/obj/$name
 lib=$BUILD/lib
-mkdir -p "$work" "$lib"
+archive=$work/cargo.a
+object=$work/xco.o
 
-${CARGO:-cargo} rustc --locked --release --lib --crate-type staticlib --features "$features" \
-    --target-dir "$BUILD/cargo"
-archive=$BUILD/cargo/release/libxco.a
+# Rust's name for what the C compiler builds for.
+rust_target() {
+    processor=$(echo "${MACHINE%%-*}" | sed 's/^arm64$/aarch64/; s/^riscv64$/riscv64gc/')
+    case $system-$MACHINE in
+    linux-*-musl*) echo "$processor-unknown-linux-musl" ;;
+    linux-*) echo "$processor-unknown-linux-gnu" ;;
+    macos-*) echo "$processor-apple-darwin" ;;
+    none-*) die "set RUST_TARGET to match your processor, for example thumbv7em-none-eabihf" ;;
+    esac
+}
 
-readelf -sW "$archive" |
-    awk '$5 == "GLOBAL" && $6 == "DEFAULT" && $7 != "UND" && $8 ~ /^xco_/ { print $8 }' |
-    sort -u >"$work/exports"
-sed 's/^/--undefined=/' "$work/exports" >"$work/roots"
+compile() {
+    command -v "$CARGO" >/dev/null ||
+        die "building lib$name needs Rust, and '$CARGO' is not found; run make before sudo"
+    target=${RUST_TARGET:-$(rust_target)}
+    directory=${CARGO_TARGET_DIR:-$BUILD/cargo}
+    set -- --locked --release --lib --crate-type staticlib --features "$features" \
+        --target-dir "$directory"
+    # A distribution may put its own name in the host's triple.
+    host=$("$CARGO" -vV | sed -n 's/-[a-z]*-linux-/-unknown-linux-/; s/^host: //p')
+    if [ "$target" != "$host" ]; then
+        set -- "$@" --target "$target"
+        directory=$directory/$target
+    fi
+    "$CARGO" rustc "$@"
+    cp "$directory/release/libxco.a" "$archive"
+}
 
-$CC -r -nostdlib -Wl,--gc-sections,--force-group-allocation,@"$work/roots" "$archive" \
-    -o "$work/xco.o"
-objcopy --keep-global-symbols="$work/exports" --remove-section=.llvmbc --remove-section=.llvmcmd \
-    "$work/xco.o"
+# binutil NAME: the one that belongs to the C compiler.
+binutil() {
+    $CC $CFLAGS -print-prog-name="$1"
+}
 
-shared=lib$name.so
-# shellcheck disable=SC2086 # these are lists of words
-$CC -shared ${LDFLAGS:-} -Wl,-soname,"$shared.${VERSION%%.*}",-z,defs,-z,now,--as-needed \
-    "$work/xco.o" $libs -o "$lib/$shared.$VERSION"
-ln -sf "$shared.$VERSION" "$lib/$shared.${VERSION%%.*}"
-ln -sf "$shared.${VERSION%%.*}" "$lib/$shared"
+reduce_elf() {
+    ${READELF:-$(binutil readelf)} -sW "$archive" |
+        awk '$5 == "GLOBAL" && $6 == "DEFAULT" && $7 != "UND" && $8 ~ /^xco_/ { print $8 }' |
+        sort -u >"$work/exports"
+    [ -s "$work/exports" ] || die "found no xco_ symbol in $archive"
+    sed 's/^/--undefined=/' "$work/exports" >"$work/roots"
+    $CC -r -nostdlib -Wl,--gc-sections,--force-group-allocation,@"$work/roots" "$archive" \
+        -o "$object"
+    ${OBJCOPY:-$(binutil objcopy)} --keep-global-symbols="$work/exports" \
+        --remove-section=.llvmbc --remove-section=.llvmcmd "$object"
+}
 
+# After link-time optimisation the crate is one member of the archive, so any name pulls in all.
+reduce_macho() {
+    $CC $CFLAGS -r -nostdlib -Wl,-u,_xco_step,-exported_symbol,'_xco_*' "$archive" -o "$object"
+}
+
+link_elf() {
+    flags=-soname,$soname,-z,defs,-z,now,--as-needed
+    # Its signal handlers and threads must outlive a dlclose.
+    [ "$name" != xco-sched ] || flags=$flags,-z,nodelete
+    $CC $CFLAGS -shared -Wl,"$flags" ${LDFLAGS:-} "$object" $libs -o "$lib/$shared"
+}
+
+link_macho() {
+    $CC $CFLAGS -dynamiclib -install_name "@rpath/$soname" -compatibility_version "${VERSION%.*}" \
+        -current_version "$VERSION" -Wl,-dead_strip,-headerpad_max_install_names ${LDFLAGS:-} \
+        "$object" $libs -o "$lib/$shared"
+}
+
+format=elf
+[ "$system" != macos ] || format=macho
+
+mkdir -p "$work" "$lib" "$BUILD/include"
 rm -f "$lib/lib$name.a"
-ar rcs "$lib/lib$name.a" "$work/xco.o"
+compile
+# For a build system that does not know which port was chosen.
+cp -p "platform/$PLATFORM/xco_platform.h" "$BUILD/include"
+"reduce_$format"
+if [ -n "$shared" ]; then
+    "link_$format"
+    ln -sf "$shared" "$lib/$soname"
+    ln -sf "$soname" "$lib/$linkname"
+fi
+# Last, because make takes it as the sign that all went well.
+${AR:-$(binutil ar)} rcs "$lib/lib$name.a" "$object"

@@ -1,35 +1,93 @@
 #!/bin/sh
-# Installs the headers, and each library that is named with its pkg-config file.
+# Usage: install.sh put|remove DESTDIR PREFIX LIBDIR INCLUDEDIR
+#
+# Both actions walk the one list at the end, so that they cannot disagree.
 set -eu
+# shellcheck source=src/packaging/library.sh
+. "$(dirname "$0")/library.sh"
 
-include=$DESTDIR$INCLUDEDIR
-lib=$DESTDIR$LIBDIR
-mkdir -p "$include/xco" "$lib/pkgconfig"
-
-# Our own folder, so that a program's copy of xco.h and the system's never shadow each other.
-install -m 644 include/*.h "platform/$PLATFORM/xco_platform.h" "$include/xco"
-
-for name; do
-    case $name in
-    xco) flags='' libs='' about='Coroutines, events, timers and tasks' ;;
-    xco-mt) flags=-DXCO_MT libs='' about='xco with per-thread inboxes' ;;
-    xco-sched) flags=-DXCO_MT libs=$SCHED_LIBS about='xco with a fiber scheduler and I/O' ;;
+action=$1 stage=$2 prefix=$3 libdir=$4 includedir=$5
+for directory in "$prefix" "$libdir" "$includedir"; do
+    case $directory in
+    /* | '') ;;
+    *) die "PREFIX, LIBDIR and INCLUDEDIR must be absolute, which '$directory' is not" ;;
     esac
-    shared=lib$name.so
-    install -m 644 "$BUILD/lib/lib$name.a" "$lib"
-    install -m 755 "$BUILD/lib/$shared.$VERSION" "$lib"
-    ln -sf "$shared.$VERSION" "$lib/$shared.${VERSION%%.*}"
-    ln -sf "$shared.${VERSION%%.*}" "$lib/$shared"
-    cat >"$lib/pkgconfig/$name.pc" <<END
-prefix=$PREFIX
-libdir=$LIBDIR
-includedir=$INCLUDEDIR
+done
+umask 022
+
+# entry PATH COMMAND...: to put PATH there, calls COMMAND with it as the last argument. The old
+# file is unlinked, not overwritten, since a running program may have it mapped.
+entry() {
+    path=$stage$1
+    shift
+    rm -f "$path"
+    if [ "$action" = put ]; then
+        mkdir -p "$(dirname "$path")"
+        "$@" "$path"
+    fi
+}
+
+write_shared() {
+    install -m 755 "$BUILD/lib/$shared" "$1"
+    if [ "$system" = macos ]; then
+        "${INSTALL_NAME_TOOL:-install_name_tool}" -id "$libdir/$soname" "$1"
+    fi
+}
+
+# pc_path PATH: relative to the prefix where it can be, so that the tree can be moved.
+# shellcheck disable=SC2016 # pkg-config expands it.
+pc_path() {
+    case $1 in
+    "$prefix"/*) printf '${prefix}%s\n' "${1#"$prefix"}" ;;
+    *) printf '%s\n' "$1" ;;
+    esac | sed 's/ /\\ /g'
+}
+
+write_pc() {
+    cat >"$1" <<END
+prefix=$(pc_path "$prefix")
+libdir=$(pc_path "$libdir")
+includedir=$(pc_path "$includedir")
 
 Name: $name
 Description: $about
 Version: $VERSION
-Cflags: -I\${includedir}/xco $flags
+Cflags: -I\${includedir}/xco $defines
 Libs: -L\${libdir} -l$name
 Libs.private: $libs
 END
+}
+
+# write_cmake TEMPLATE FILE: the template, after the values that it needs.
+write_cmake() {
+    {
+        printf 'set(_xco_%s "%s")\n' version "$VERSION" libdir "$libdir" includedir "$includedir"
+        cat "src/packaging/$1"
+    } >"$2"
+}
+
+# In a folder of their own, so that a program's copy of xco.h and ours never shadow each other.
+for header in include/*.h "platform/$PLATFORM/xco_platform.h"; do
+    entry "$includedir/xco/${header##*/}" install -m 644 "$header"
 done
+
+for name in $LIBRARIES; do
+    describe "$name"
+    entry "$libdir/lib$name.a" install -m 644 "$BUILD/lib/lib$name.a"
+    entry "$libdir/pkgconfig/$name.pc" write_pc
+    if [ -n "$shared" ]; then
+        entry "$libdir/$shared" write_shared
+        entry "$libdir/$soname" ln -s "$shared"
+        entry "$libdir/$linkname" ln -s "$soname"
+    fi
+done
+
+entry "$libdir/cmake/xco/xco-config.cmake" write_cmake config.cmake
+entry "$libdir/cmake/xco/xco-config-version.cmake" write_cmake config-version.cmake
+entry "$libdir/cmake/xco/xco-import.cmake" install -m 644 src/packaging/import.cmake
+
+if [ "$action" = remove ]; then
+    for directory in "$includedir/xco" "$libdir/cmake/xco" "$prefix/share/xco"; do
+        rmdir "$stage$directory" 2>/dev/null || true
+    done
+fi

@@ -1,0 +1,35 @@
+# The targets xco::xco, xco::mt and xco::sched, for the installed package and the source tree alike.
+
+# Sets `name` and `file` to the library behind xco::<component>. It is shared if BUILD_SHARED_LIBS
+# is on, and static otherwise.
+function(_xco_library component name file)
+    set(library xco-${component})
+    if(component STREQUAL "xco")
+        set(library xco)
+    endif()
+    set(suffix .a)
+    if(BUILD_SHARED_LIBS)
+        set(suffix ${CMAKE_SHARED_LIBRARY_SUFFIX})
+    endif()
+    set(${name} ${library} PARENT_SCOPE)
+    set(${file} lib${library}${suffix} PARENT_SCOPE)
+endfunction()
+
+# Further arguments go to add_library.
+function(_xco_import component location includes)
+    set(target xco::${component})
+    if(BUILD_SHARED_LIBS)
+        add_library(${target} SHARED IMPORTED ${ARGN})
+    else()
+        add_library(${target} STATIC IMPORTED ${ARGN})
+    endif()
+    set_target_properties(${target} PROPERTIES
+        IMPORTED_LOCATION "${location}"
+        INTERFACE_INCLUDE_DIRECTORIES "${includes}")
+    if(NOT component STREQUAL "xco")
+        set_target_properties(${target} PROPERTIES INTERFACE_COMPILE_DEFINITIONS XCO_MT)
+    endif()
+    if(component STREQUAL "sched" AND NOT BUILD_SHARED_LIBS)
+        set_target_properties(${target} PROPERTIES INTERFACE_LINK_LIBRARIES "pthread;dl;m")
+    endif()
+endfunction()

@@ -1,0 +1,42 @@
+# shellcheck shell=sh disable=SC2034 # build.sh and install.sh use these variables.
+# What the libraries are, and what their files are called on $MACHINE.
+
+die() {
+    echo "error: $*" >&2
+    exit 1
+}
+
+case $MACHINE in
+*-linux-gnu* | *-linux-musl* | *-linux) system=linux ;;
+*-apple-darwin* | *-apple-macos*) system=macos ;;
+*-none-*) system=none ;;
+'') die "cannot run the C compiler '$CC'" ;;
+*) die "xco does not support $MACHINE, only Linux, macOS and Cortex-M: see docs/platforms.md" ;;
+esac
+
+major=${VERSION%%.*}
+
+# describe NAME: sets the variables below. A shared library is the file $shared, which programs
+# load through the link $soname and linkers find through the link $linkname.
+describe() {
+    case $1 in
+    xco)
+        about='Coroutines, events, timers and tasks'
+        features='' defines='' libs=''
+        ;;
+    xco-mt)
+        about='xco with per-thread inboxes'
+        features=XCO_MT defines=-DXCO_MT libs=''
+        ;;
+    xco-sched)
+        about='xco with a fiber scheduler and I/O'
+        features=sched defines=-DXCO_MT libs=$SCHED_LIBS
+        ;;
+    *) die "unknown library '$1'; known libraries: xco, xco-mt, xco-sched" ;;
+    esac
+    case $system in
+    linux) shared=lib$1.so.$VERSION soname=lib$1.so.$major linkname=lib$1.so ;;
+    macos) shared=lib$1.$VERSION.dylib soname=lib$1.$major.dylib linkname=lib$1.dylib ;;
+    none) shared='' ;;
+    esac
+}
