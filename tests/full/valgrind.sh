@@ -1,0 +1,33 @@
+#!/bin/sh
+# Valgrind's memcheck on the libraries as they were built.
+# shellcheck source=tests/lib.sh
+. "$(dirname "$0")/../lib.sh"
+. tests/tools.sh
+need valgrind
+
+RUNNER='valgrind --quiet --error-exitcode=99 --leak-check=full --fair-sched=yes'
+here=$ROOT/c_tests/tools
+
+planted() {
+    check "$1: an overflow of a block is reported" reports "$2" planted_block_overflow \
+        "0 bytes after a block of size 16" "write_at overflow_a_block" overflow_a_block
+    check "$1: a use after free is reported" reports "$2" planted_use_after_free \
+        "Invalid write" "write_at use_a_freed_block" "release_block use_a_freed_block"
+    check "$1: a branch on an unset local is reported" reports "$2" planted_unset_local \
+        "uninitialised value" "branch_on read_an_unset_local"
+    check "$1: a leak is reported" reports "$2" planted_leak \
+        "1,234 bytes in 1 blocks are definitely lost" "allocate_into lose_a_block"
+}
+
+with_kind() {
+    for name in xco xco-mt; do
+        program=$OUT/$name/$1
+        link "$program" "lib$name.$1" "$OUT/$name"/*.o
+        check "lib$name.$1: correct programs are silent" silent "$program"
+    done
+    planted "lib$name.$1" "$program"
+}
+
+objects "$OUT/xco" "$here/stacks.c" "$here/leaks.c" "$here/threads.c"
+objects "$OUT/xco-mt" -DXCO_MT "$here/stacks.c" "$here/leaks.c" "$here/threads.c"
+together with_kind a so
