@@ -7,7 +7,6 @@ include!("../../platform/valgrind.rs");
 const RUNNING_ON_VALGRIND: usize = 0x1001;
 const STACK_REGISTER: usize = 0x1501;
 const STACK_DEREGISTER: usize = 0x1502;
-const MAKE_MEM_UNDEFINED: usize = 0x4d43_0001;
 const MAKE_MEM_DEFINED: usize = 0x4d43_0002;
 
 #[inline(never)]
@@ -29,11 +28,8 @@ pub(super) fn deregister_stack(id: usize) {
     request(STACK_DEREGISTER, id, 0);
 }
 
-/// Makes `memory` writable again, which the part of a stack below its pointer is not.
-pub(super) fn make_undefined(memory: Region) {
-    request(MAKE_MEM_UNDEFINED, memory.start, memory.length);
-}
-
+/// Makes `memory` accessible, which the part of a stack below its pointer is not. A frame that is
+/// pushed there later still starts out undefined.
 pub(super) fn make_defined(memory: Region) {
     request(MAKE_MEM_DEFINED, memory.start, memory.length);
 }

@@ -35,9 +35,8 @@ impl Ptr<Watch> {
     /// Announces `stack`, which holds this record. Its bytes may be anything.
     #[inline]
     pub(crate) fn begin(self, stack: Region) {
-        valgrind::make_defined(Region { start: self.as_raw().addr(), length: size_of::<Watch>() });
-        self.end();
         wipe(stack);
+        self.give_back();
         sanitizers::add_root(stack);
         self.flow.set(Flow { stack, fake_stack: 0, fiber: 0 });
         self.valgrind_id.set(valgrind::register_stack(stack));
@@ -72,9 +71,16 @@ impl Ptr<Watch> {
         result
     }
 
-    /// Gives back what the record holds, if anything, and leaves the stack as ordinary memory.
-    #[inline(never)]
+    /// Leaves the stack as ordinary memory.
+    #[inline]
     pub(crate) fn end(self) {
+        self.give_back();
+        wipe(self.flow.get().stack);
+    }
+
+    /// Gives back what the record holds, if anything.
+    #[inline(never)]
+    fn give_back(self) {
         if self.seal.get() != self.checksum() {
             return;
         }
@@ -84,7 +90,6 @@ impl Ptr<Watch> {
         sanitizers::remove_root(flow.fake_frames());
         flow.destroy();
         valgrind::deregister_stack(self.valgrind_id.get());
-        wipe(flow.stack);
     }
 }
 
@@ -92,5 +97,5 @@ impl Ptr<Watch> {
 #[inline(never)]
 fn wipe(stack: Region) {
     sanitizers::unpoison(stack);
-    valgrind::make_undefined(stack);
+    valgrind::make_defined(stack);
 }

@@ -49,8 +49,18 @@ on_library() {
     done
 }
 
+# The core's own tests, where a report fails its case.
+core_tests() {
+    link "$OUT/core-$1" libxco-mt.a -fsanitize="$1" -DXCO_MT c_tests/core/*.c c_tests/test.c
+    check "$CC $1: the core's tests are silent" silent "$OUT/core-$1" -million -small_stack
+}
+
 with_compiler() {
     CC=$1
+    case $CC in
+    gcc) core_tests address ;;
+    clang) core_tests thread ;;
+    esac
     for each in address thread leak; do
         # By itself LSan follows frame pointers on a thread's own stack only, and it ignores a
         # block whose allocation it could not trace.

@@ -1,0 +1,100 @@
+#!/bin/sh
+# gdb's own backtraces, and the commands of xco-gdb.py on a process and on a core file.
+# shellcheck source=tests/lib.sh
+. "$(dirname "$0")/../lib.sh"
+. tests/tools.sh
+need gdb strip
+
+here=$ROOT/c_tests/tools
+
+debug() {
+    gdb -batch -nx -iex 'set debuginfod enabled off' -x src/packaging/xco-gdb.py "$@" 2>&1
+}
+
+# answer COMMAND: what the session in $transcript printed for the command.
+answer() {
+    awk -v command="+$1" '/^\+[a-z]/ { wanted = $0 == command } wanted && !/^\+/' \
+        "$transcript"
+}
+
+# says COMMAND PATTERN
+says() {
+    answer "$1"
+    answer "$1" | grep -Eq -e "$2"
+}
+
+# shows COMMAND STACK: the frames of the program are these, and gdb understood all the others.
+shows() {
+    answer "$1"
+    [ "$(answer "$1" | stacks)" = "$2" ]
+    ! answer "$1" | grep -E 'Backtrace stopped|Python|0x0+ in'
+}
+
+# look CASE COMMANDS: runs the commands on $program where it stops, and again on a core file.
+look() {
+    printf 'set trace-commands on\n%s\n' "$2" >"$OUT/commands"
+    set -- -ex 'break stop_here' -ex "run --no-fork $1" -ex "gcore $OUT/core"
+    debug "$@" -x "$OUT/commands" -ex continue "$program" >"$OUT/process" || true
+    debug -x "$OUT/commands" "$program" "$OUT/core" >"$OUT/core file" || true
+    rm -f "$OUT/core"
+}
+
+coroutines() {
+    look coroutines 'bt
+xco bt suspended
+xco bt -full &suspended
+xco bt awaiting
+xco bt unstarted
+xco bt finished
+xco bt running
+up
+xco bt (void *)&suspended
+frame
+backtrace'
+    for target in process "core file"; do
+        transcript=$OUT/$target
+        label="$1, $target"
+        check "$label: bt ends at the coroutine's entry" shows bt "stop_here running_body"
+        check "$label: a suspended coroutine" \
+            shows "xco bt suspended" "suspend_holding suspended_body"
+        check "$label: its locals" says "xco bt -full &suspended" "sum = 4242"
+        check "$label: a cotask in xco_await" shows "xco bt awaiting" awaiting_body
+        check "$label: a new coroutine" says "xco bt unstarted" "not started"
+        check "$label: a dead coroutine" says "xco bt finished" "has finished"
+        check "$label: a running coroutine shows its resumer" \
+            says "xco bt running" "test_case_coroutines_go_on"
+        check "$label: the selected frame stays" says frame "^#1 .*running_body"
+        check "$label: the thread's own stack stays" shows backtrace "stop_here running_body"
+    done
+    transcript=$OUT/process
+    check "$1: the program goes on afterwards" says continue "exited normally"
+}
+
+steps_are_whole() {
+    debug -ex 'break switch_in_every_way' -ex "run --no-fork coroutines_switch" \
+        -x "$here/step.py" "$1" >"$OUT/steps"
+    grep "every backtrace was whole" "$OUT/steps" || { tail "$OUT/steps" && return 1; }
+}
+
+program=$OUT/parked
+link "$program" libxco.a "$here/parked.c" c_tests/test.c
+coroutines libxco.a
+check_fails "xco bt refuses what is no coroutine" "never is not a coroutine" \
+    debug -ex 'break stop_here' -ex 'run --no-fork' -ex 'xco bt never' "$program"
+
+# As a distribution ships it.
+mkdir -p "$OUT/stripped"
+cp -P "$LIBDIR"/libxco*.so* "$OUT/stripped"
+strip "$OUT/stripped"/*.so
+(
+    LIBDIR=$OUT/stripped
+    link "$program" libxco-mt.so -DXCO_MT "$here/parked.c" c_tests/test.c
+)
+coroutines "stripped libxco-mt.so"
+
+if [ "$PLATFORM" = x86_64 ]; then
+    link "$OUT/unwind" libxco-mt.a -DXCO_MT -Wl,-z,now "$here/unwind.c" c_tests/test.c
+    check "a backtrace is whole from every instruction" steps_are_whole "$OUT/unwind"
+else
+    skip "a backtrace is whole from every instruction" "its program is written for x86-64"
+fi
