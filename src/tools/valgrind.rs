@@ -7,6 +7,7 @@ include!("../../platform/valgrind.rs");
 const RUNNING_ON_VALGRIND: usize = 0x1001;
 const STACK_REGISTER: usize = 0x1501;
 const STACK_DEREGISTER: usize = 0x1502;
+const MAKE_MEM_UNDEFINED: usize = 0x4d43_0001;
 const MAKE_MEM_DEFINED: usize = 0x4d43_0002;
 
 #[inline(never)]
@@ -28,8 +29,12 @@ pub(super) fn deregister_stack(id: usize) {
     request(STACK_DEREGISTER, id, 0);
 }
 
-/// Makes `memory` accessible, which the part of a stack below its pointer is not. A frame that is
-/// pushed there later still starts out undefined.
+/// Makes `memory` writable, which the part of a stack below its pointer is not. The leak check
+/// skips it, so pointers in dead frames hide nothing.
+pub(super) fn make_undefined(memory: Region) {
+    request(MAKE_MEM_UNDEFINED, memory.start, memory.length);
+}
+
 pub(super) fn make_defined(memory: Region) {
     request(MAKE_MEM_DEFINED, memory.start, memory.length);
 }

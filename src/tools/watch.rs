@@ -36,6 +36,7 @@ impl Ptr<Watch> {
     #[inline]
     pub(crate) fn begin(self, stack: Region) {
         wipe(stack);
+        valgrind::make_defined(Region { start: self.as_raw().addr(), length: size_of::<Watch>() });
         self.give_back();
         sanitizers::add_root(stack);
         self.flow.set(Flow { stack, fake_stack: 0, fiber: 0 });
@@ -97,5 +98,5 @@ impl Ptr<Watch> {
 #[inline(never)]
 fn wipe(stack: Region) {
     sanitizers::unpoison(stack);
-    valgrind::make_defined(stack);
+    valgrind::make_undefined(stack);
 }

@@ -32,6 +32,7 @@ objects "$OUT/xco" "$here/stacks.c" "$here/leaks.c" "$here/threads.c"
 objects "$OUT/xco-mt" -DXCO_MT "$here/stacks.c" "$here/leaks.c" "$here/threads.c"
 together with_kind a so
 
+# One case reads a used stack, whose bytes are undefined.
 link "$OUT/core" libxco-mt.a -DXCO_MT c_tests/core/*.c c_tests/test.c
 check "the core's tests of coroutines are silent" \
-    silent "$OUT/core" coroutine await cotask stack suspend -million
+    silent "$OUT/core" coroutine await cotask stack suspend -million -any_base_and_length
