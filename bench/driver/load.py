@@ -3,6 +3,7 @@
 import functools
 import re
 import resource
+import shutil
 import signal
 import socket
 from collections.abc import Iterator
@@ -15,7 +16,6 @@ from .process import (
     OTHER_CPU,
     TIME_LIMIT_SECONDS,
     Process,
-    command_line,
     failure,
     read_measure,
     started,
@@ -33,6 +33,20 @@ MILLISECONDS_IN = {"us": 0.001, "ms": 1.0, "s": 1000.0}
 def can_count_calls() -> bool:
     """Tracepoints need perf, and usually root."""
     return succeeds([*COUNT_CALLS, "true"])
+
+
+def usable_servers(servers: list[Program]) -> tuple[list[Program], list[str]]:
+    """The servers that can be measured on this machine, and what it lacks."""
+    if shutil.which("wrk") is None:
+        return [], ["wrk (try make deps)"]
+    missing = [] if can_count_calls() else ["perf, or the right to use its tracepoints"]
+    usable = []
+    for server in servers:
+        if not server.ours or succeeds(server.command("probe", 1, 1)):
+            usable.append(server)
+        else:
+            missing.append(f"the kernel's support for {server.label}")
+    return usable, missing
 
 
 def _allow_descriptors(count: int) -> None:
@@ -93,8 +107,9 @@ def _calls(perf_output: str) -> int:
 def load_server(row: Row, program: Program, *, count_calls: bool = False) -> dict[str, float]:
     """Counting slows every call down, so a run gives either the count or the times."""
     _allow_descriptors(row.size + 100)
+    command = program.command(row.workload, row.size, row.iterations)
     with ExitStack() as running:
-        server = running.enter_context(started(command_line(row, program), [MEASURED_CPU]))
+        server = running.enter_context(started(command, [MEASURED_CPU]))
         port = int(read_measure(server, "port"))
         perf = running.enter_context(_attached_perf(server)) if count_calls else None
 

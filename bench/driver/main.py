@@ -10,7 +10,7 @@ from fnmatch import fnmatch
 from .build import OUT, ROOT, BenchError, build_all
 from .chart import chart
 from .core_rows import core_rows
-from .load import can_count_calls
+from .load import usable_servers
 from .measure import measure
 from .model import Figures, Kind, Row, compare
 from .programs import ORIGINAL_HEADER
@@ -56,17 +56,15 @@ def _shortened(row: Row) -> Row:
 def _prepare(rows: list[Row]) -> tuple[list[Row], list[str]]:
     """Builds the programs. Returns the rows with only those that can run, and what is missing."""
     unbuilt = build_all(program.binary for row in rows for program in row.programs)
-    missing = sorted({binary.needs for binary in unbuilt})
-    has_wrk = shutil.which("wrk") is not None
-    if any(row.kind is Kind.SERVER for row in rows):
-        missing += [] if has_wrk else ["wrk"]
-        missing += [] if can_count_calls() else ["perf, or the right to use its tracepoints"]
-    runnable = [
-        replace(row, programs=tuple(each for each in row.programs if each.binary not in unbuilt))
-        for row in rows
-        if has_wrk or row.kind is not Kind.SERVER
-    ]
-    return runnable, missing
+    missing = sorted(f"{binary.needs} (try make deps)" for binary in unbuilt)
+    runnable = []
+    for row in rows:
+        programs = [each for each in row.programs if each.binary not in unbuilt]
+        if row.kind is Kind.SERVER:
+            programs, lacking = usable_servers(programs)
+            missing += lacking
+        runnable.append(replace(row, programs=tuple(programs)))
+    return runnable, list(dict.fromkeys(missing))
 
 
 def _smoke(rows: list[Row]) -> int:
@@ -74,8 +72,8 @@ def _smoke(rows: list[Row]) -> int:
     in_ci = os.environ.get("CI") == "true"
     failed = in_ci and bool(missing)
     for what in missing:
-        print(f"{'not ok' if in_ci else 'skip'} - bench: missing {what} (try make deps)")
-    for row in runnable:
+        print(f"{'not ok' if in_ci else 'skip'} - bench: missing {what}")
+    for row in (row for row in runnable if row.programs):
         try:
             measure(_shortened(row))
             print(f"ok - bench {row.name}: every program gets the right result", flush=True)
@@ -98,7 +96,7 @@ def _benchmark(rows: list[Row], *, update_docs: bool) -> int:
     if not ORIGINAL_HEADER:
         print("XCO_ORIGINAL is not set, so the original header is left out", file=sys.stderr)
     for what in missing:
-        print(f"missing: {what} (try make deps)", file=sys.stderr)
+        print(f"missing: {what}", file=sys.stderr)
     figures: Figures = {}
     for number, row in enumerate(runnable, 1):
         print(f"[{number}/{len(runnable)}] {row.name}", file=sys.stderr)

@@ -1,17 +1,18 @@
 """Runs the programs of a row in turn, round after round."""
 
+import random
 from collections import defaultdict
 from pathlib import Path
 
 from .build import build_all, execute
 from .load import can_count_calls, load_server
 from .model import Figure, Figures, Kind, Row
-from .process import MEASURED_CPU, OTHER_CPU, command_line, failure, read_measure, started
+from .process import MEASURED_CPU, OTHER_CPU, failure, read_measure, started
 from .programs import Program, weight
 
 
 def _run_program(row: Row, program: Program, cpus: list[int]) -> dict[str, float]:
-    with started(command_line(row, program), cpus) as process:
+    with started(program.command(row.workload, row.size, row.iterations), cpus) as process:
         measures = {each.name: read_measure(process, each.name) for each in row.measures}
         if process.wait() != 0:
             raise failure(process, "failed")
@@ -43,16 +44,14 @@ def _sample(row: Row, program: Program) -> dict[str, float]:
 
 
 def measure(row: Row) -> Figures:
-    programs = row.programs
     runs = []
     for round_number in range(row.rounds):
-        # Rotated, so that no program always runs first.
-        first = round_number % len(programs)
-        for program in programs[first:] + programs[:first]:
+        # Shuffled, so that no program always inherits the processor's state from the same other.
+        for program in random.sample(row.programs, len(row.programs)):
             if round_number == 0 or program not in row.once:
                 runs.append((program, _sample(row, program)))
     if row.kind is Kind.SERVER and can_count_calls():
-        runs += [(each, load_server(row, each, count_calls=True)) for each in programs]
+        runs += [(each, load_server(row, each, count_calls=True)) for each in row.programs]
 
     samples = defaultdict(list)
     for program, measures in runs:

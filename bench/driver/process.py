@@ -8,8 +8,6 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 from .build import BenchError
-from .model import Row
-from .programs import Program
 
 TIME_LIMIT_SECONDS = 60
 CPUS = sorted(os.sched_getaffinity(0))
@@ -32,13 +30,6 @@ def started(command: Sequence[str], cpus: Sequence[int]) -> Iterator[Process]:
         finally:
             limit.cancel()
             process.kill()
-
-
-def command_line(row: Row, program: Program) -> list[str]:
-    iterations = max(row.iterations // program.slowness, 1)
-    environment = [f"{name}={value}" for name, value in program.environment]
-    arguments = [row.workload, str(row.size), str(iterations)]
-    return ["env", *environment, str(program.binary.path), *arguments]
 
 
 def failure(process: Process, problem: str) -> BenchError:

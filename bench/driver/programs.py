@@ -27,6 +27,11 @@ class Program:
     slowness: int = 1
     """Divides the iterations, for a program that would take far longer than the rest."""
 
+    def command(self, workload: str, size: int, iterations: int) -> list[str]:
+        environment = [f"{name}={value}" for name, value in self.environment]
+        arguments = [workload, str(size), str(max(iterations // self.slowness, 1))]
+        return ["env", *environment, str(self.binary.path), *arguments]
+
 
 def _compiled(name: str, source: str, before: Sequence[str], after: Sequence[str]) -> Binary:
     """One source file and the common code, with arguments before and after them."""
