@@ -66,7 +66,7 @@ impl<N: Node> Inbox<'_, N> {
         self.first().is_some()
     }
 
-    pub(crate) fn pop(&self) -> Option<*mut N> {
+    fn pop(&self) -> Option<*mut N> {
         let first = self.first()?;
         self.head.set(first);
         if self.after(first).is_none() {
@@ -79,8 +79,19 @@ impl<N: Node> Inbox<'_, N> {
 
     /// Makes the next post wake the consumer. True if there was a post since the last call, which
     /// a look after this one will see.
-    pub(crate) fn rearm(&self) -> bool {
+    fn rearm(&self) -> bool {
         self.pending.load(Relaxed) && self.pending.swap(false, AcqRel)
+    }
+
+    /// The next node of a drain. After `None`, the next post wakes the consumer.
+    #[inline]
+    pub(crate) fn receive(&self) -> Option<*mut N> {
+        loop {
+            let node = self.pop();
+            if node.is_some() || !self.rearm() {
+                return node;
+            }
+        }
     }
 
     /// True if the consumer may sleep until it is woken.

@@ -100,14 +100,8 @@ impl Ptr<Thread> {
 
     /// Fires what has arrived, but no more than `limit` waiters.
     pub(crate) fn drain(self, limit: usize) {
-        let mut left = limit;
-        while left > 0 {
-            let Some(node) = self.inbox().pop() else {
-                if self.inbox().rearm() {
-                    continue;
-                }
-                return;
-            };
+        for _ in 0..limit {
+            let Some(node) = self.inbox().receive() else { return };
             tools::acquire(node);
             // SAFETY: the inbox holds live waiters.
             let waiter = unsafe { Ptr::from_raw(node) };
@@ -117,7 +111,6 @@ impl Ptr<Thread> {
                 Some(home) if home != self => home.post(waiter),
                 _ => waiter.fire_here(waiter.value.get()),
             }
-            left -= 1;
         }
     }
 }
