@@ -1,0 +1,8 @@
+#!/bin/sh
+# The crate's own unit tests.
+# shellcheck source=tests/lib.sh
+. "$(dirname "$0")/../lib.sh"
+. tests/rust.sh
+
+cargo_cases xco
+cargo_cases xco-mt --features XCO_MT
