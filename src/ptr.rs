@@ -53,12 +53,6 @@ impl<T> Ptr<T> {
     }
 }
 
-impl<T> Ptr<Cell<T>> {
-    pub(crate) const fn contents(self) -> Ptr<T> {
-        Ptr(self.0.cast())
-    }
-}
-
 impl<T> Deref for Ptr<T> {
     type Target = T;
 

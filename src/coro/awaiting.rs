@@ -1,7 +1,7 @@
 //! Waiting in a coroutine
 //!
 //! These calls suspend the current coroutine until `runtime` resumes it. Outside a coroutine they
-//! stop the program.
+//! stop the program, unless there is nothing to wait for.
 
 use core::mem::MaybeUninit;
 
@@ -21,13 +21,10 @@ impl Ptr<Coro> {
 
     #[inline]
     fn wait(self, runtime: Ptr<Runtime>, event: Ptr<Event>) -> usize {
-        // The payload goes to the waker, not to a local, whose address would rule out a tail call.
-        let waiter = self.waiter(runtime);
-        let payload = field!(self.private.waker, resume_value);
-        if event.poll(Some(payload.contents()), Some(waiter)) {
-            return payload.get();
+        match event.take(Some(self.waiter(runtime))) {
+            Some(value) => value,
+            None => self.suspend(0),
         }
-        self.suspend(0)
     }
 }
 
@@ -42,8 +39,10 @@ pub unsafe extern "C" fn xco_yield(runtime: Ptr<Runtime>) {
 /// Waits for `event` and returns its payload. Does not suspend if the event is ready.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn xco_await(runtime: Ptr<Runtime>, event: Ptr<Event>) -> usize {
-    let Some(coro) = Coro::current() else { misuse!("xco_await", "not inside a coroutine") };
-    coro.wait(runtime, event)
+    match Coro::current() {
+        Some(coro) => coro.wait(runtime, event),
+        None => event.take(None).unwrap_or_else(|| misuse!("xco_await", "not inside a coroutine")),
+    }
 }
 
 /// Waits for `event`, stores its payload in `out`, which may be NULL, and returns true. If `cancel`
@@ -55,9 +54,6 @@ pub unsafe extern "C" fn xco_await_or_cancel(
     cancel: Ptr<Cancel>,
     out: Option<Ptr<usize>>,
 ) -> bool {
-    let Some(coro) = Coro::current() else {
-        misuse!("xco_await_or_cancel", "not inside a coroutine")
-    };
     let mut select = MaybeUninit::<SelectEvent>::uninit();
     let mut inputs = MaybeUninit::<[SelectInput; 2]>::uninit();
     // SAFETY: both outlive the select, which is disarmed before this function returns.
@@ -66,8 +62,15 @@ pub unsafe extern "C" fn xco_await_or_cancel(
         xco_wait_or_cancel(select, inputs.as_mut_ptr().cast(), event, cancel);
         (select, Ptr::from_raw(select.inputs))
     };
-    let fired = coro.wait(runtime, field!(select, done.base)) == XCO_WAIT_OK as usize;
-    select.deinit();
+    if !select.done.set.get() {
+        let Some(coro) = Coro::current() else {
+            misuse!("xco_await_or_cancel", "not inside a coroutine")
+        };
+        select.done.waiters.park(Some(coro.waiter(runtime)));
+        coro.suspend(0);
+        select.deinit();
+    }
+    let fired = select.done.set.get() && select.done.value.get() == XCO_WAIT_OK as usize;
     if fired {
         store(out, first.value.get());
     }

@@ -89,6 +89,8 @@ impl Ptr<Op> {
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn xco_op_submit(runtime: Ptr<Runtime>, op: Ptr<Op>) {
     field!(op, done).write(Latch::new());
+    field!(op, next).write(Cell::new(None));
+    field!(op, prev).write(Cell::new(None));
     field!(op, rt).write(Cell::new(Some(runtime)));
     field!(op, epoch).write(runtime.op_epoch.clone());
     field!(op, cancel_requested).write(Cell::new(false));
