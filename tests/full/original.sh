@@ -7,6 +7,11 @@
 need_original
 need clang python3
 
+# What ours has beyond the original.
+without_additions() {
+    grep -vw -e xco_version -e XCO_VERSION
+}
+
 declarations() {
     tests/abi/declarations.py "$2" -I"platform/$PLATFORM" "$(mode_of "$1")"
 }
@@ -23,7 +28,7 @@ manifest_is_recorded() {
 declares_the_same() {
     declarations "$1" "$XCO_ORIGINAL" | sort >"$OUT/theirs"
     grep -q '^function xco_step ' "$OUT/theirs"
-    declarations "$1" "$2" | sort | diff "$OUT/theirs" -
+    declarations "$1" "$2" | without_additions | sort | diff "$OUT/theirs" -
 }
 
 macros() {
@@ -34,7 +39,7 @@ macros() {
 leaves_the_same_macros() {
     macros "$1" "$XCO_ORIGINAL" >"$OUT/theirs"
     grep -q '^#define XCO_H' "$OUT/theirs"
-    macros "$1" include/xco.h | diff "$OUT/theirs" -
+    macros "$1" include/xco.h | without_additions | diff "$OUT/theirs" -
 }
 
 for library in $core_libraries; do
