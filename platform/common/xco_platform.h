@@ -34,7 +34,8 @@ extern "C"
 #endif
 void XCO__GUARD(void);
 
-#if defined(__ELF__) && defined(__has_attribute)
+/* On bare metal gcc knows this attribute, but warns that it ignores it. */
+#if defined(__linux__) && defined(__has_attribute)
 #if __has_attribute(retain)
 __attribute__((retain))
 #endif

@@ -54,15 +54,22 @@ reduce_elf() {
         sort -u >"$work/exports"
     [ -s "$work/exports" ] || die "found no xco_ symbol in $archive"
     sed 's/^/--undefined=/' "$work/exports" >"$work/roots"
-    $CC -r -nostdlib -Wl,--gc-sections,--force-group-allocation,@"$work/roots" "$archive" \
-        -o "$object"
-    ${OBJCOPY:-$(binutil objcopy)} --keep-global-symbols="$work/exports" \
-        --remove-section=.llvmbc --remove-section=.llvmcmd "$object"
+    flags=--force-group-allocation
+    # GNU ld for RISC-V corrupts .eh_frame when it collects sections in a partial link.
+    [ "$PLATFORM" = riscv64 ] || flags=$flags,--gc-sections
+    $CC -r -nostdlib -Wl,"$flags",@"$work/roots" "$archive" -o "$object"
+
+    set -- --remove-section=.llvmbc --remove-section=.llvmcmd
+    # On bare metal no other object has this note, and the linker warns about a mixture.
+    [ "$system" != none ] || set -- "$@" --remove-section=.note.GNU-stack
+    ${OBJCOPY:-$(binutil objcopy)} --keep-global-symbols="$work/exports" "$@" "$object"
 }
 
 # After link-time optimisation the crate is one member of the archive, so any name pulls in all.
+# The first link makes the hidden xco_ names local, which the second would refuse to export.
 reduce_macho() {
-    $CC $CFLAGS -r -nostdlib -Wl,-u,_xco_step,-exported_symbol,'_xco_*' "$archive" -o "$object"
+    $CC $CFLAGS -r -nostdlib -Wl,-u,_xco_step "$archive" -o "$work/whole.o"
+    $CC $CFLAGS -r -nostdlib -Wl,-exported_symbol,'_xco_*' "$work/whole.o" -o "$object"
 }
 
 link_elf() {

@@ -85,6 +85,7 @@ done
 entry "$libdir/cmake/xco/xco-config.cmake" write_cmake config.cmake
 entry "$libdir/cmake/xco/xco-config-version.cmake" write_cmake config-version.cmake
 entry "$libdir/cmake/xco/xco-import.cmake" install -m 644 src/packaging/import.cmake
+entry "$prefix/share/xco/xco-gdb.py" install -m 644 src/packaging/xco-gdb.py
 
 if [ "$action" = remove ]; then
     for directory in "$includedir/xco" "$libdir/cmake/xco" "$prefix/share/xco"; do
