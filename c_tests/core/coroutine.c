@@ -138,8 +138,8 @@ TEST(small_stack_of_the_stated_minimum_is_enough_for_the_library) {
     CHECK_STEP(xco_step(&coroutine.base, 0), XCO_STEP_DEAD, 3);
 }
 
-/* musl-gcc comes with glibc's unwinder, which it cannot link. */
-#if defined(__GLIBC__) || !defined(__linux__)
+/* musl-gcc comes with glibc's unwinder, which it cannot link, and bare metal has none. */
+#if defined(__GLIBC__) || defined(__APPLE__)
 
 static _Unwind_Reason_Code count_frame(struct _Unwind_Context *context, void *count) {
     (void)context;
@@ -204,6 +204,8 @@ TEST(live_integers_and_doubles_survive_switches) {
     CHECK_EQ(churner->base.status, XCO_STEP_DEAD);
 }
 
+#ifdef FE_UPWARD
+
 static uintptr_t round_upward(uintptr_t unused) {
     (void)unused;
     CHECK_EQ(fegetround(), FE_TOWARDZERO);
@@ -220,3 +222,5 @@ TEST(rounding_mode_belongs_to_the_thread) {
     CHECK_EQ(fesetround(FE_DOWNWARD), 0);
     CHECK_STEP(xco_step(&coroutine->base, 0), XCO_STEP_DEAD, FE_DOWNWARD);
 }
+
+#endif

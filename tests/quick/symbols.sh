@@ -23,11 +23,13 @@ exports_manifest() {
     comm -12 "$OUT/wanted" "$OUT/found" | diff "$OUT/wanted" -
 }
 
-# Weak references come from the C compiler's start-up files, and the GOT from the linker.
+# Weak references come from the C compiler's start-up files, and the GOT from the linker. AArch64's
+# atomics ask getauxval, once, which instructions the processor has.
 imports_only_write_and_abort() {
     printf '%s\n' abort write >"$OUT/allowed"
     global_symbols "$1" |
         awk '$4 == "UND" && $3 != "WEAK" && $1 != "_GLOBAL_OFFSET_TABLE_" { print $1 }' |
+        if [ "$PLATFORM" = aarch64 ]; then grep -vx getauxval; else cat; fi |
         sort -u | diff "$OUT/allowed" -
 }
 

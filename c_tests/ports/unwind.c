@@ -1,0 +1,68 @@
+/* A profiler or a crash handler may take a backtrace at any instruction of the switch. */
+
+#define _DEFAULT_SOURCE
+
+#include <signal.h>
+#include <sys/time.h>
+#include <unwind.h>
+
+#include "test.h"
+#include "xco.h"
+
+/* The switch is about half of the loop below, and has at most 60 instructions each way. */
+enum { SAMPLES = 3000, MAX_DEPTH = 32 };
+
+static xco_coro_t coro;
+static _Alignas(XCO_STACK_ALIGN) char stack[256 * 1024];
+static volatile sig_atomic_t samples;
+
+/* The return addresses of the two loops. Every backtrace leads to one of them. */
+static void *volatile outside;
+static void *volatile inside;
+
+typedef struct {
+    int depth;
+    bool arrived;
+} walk_t;
+
+static _Unwind_Reason_Code visit(struct _Unwind_Context *context, void *argument) {
+    walk_t *walk = argument;
+    void *address = (void *)_Unwind_GetIP(context);
+    walk->arrived = address == outside || address == inside;
+    return walk->arrived || ++walk->depth == MAX_DEPTH ? _URC_END_OF_STACK : _URC_NO_REASON;
+}
+
+static void sample(int number) {
+    (void)number;
+    walk_t walk = {0};
+    _Unwind_Backtrace(visit, &walk);
+    CHECK(walk.arrived);
+    samples++;
+}
+
+__attribute__((noinline)) static uintptr_t suspend_forever(uintptr_t value) {
+    inside = __builtin_return_address(0);
+    while (inside) {
+        xco_suspend(value);
+    }
+    return 0;
+}
+
+__attribute__((noinline)) static void step_until_sampled(void) {
+    outside = __builtin_return_address(0);
+    for (int taken = 0; taken < SAMPLES; taken++) {
+        struct itimerval once = {.it_value.tv_usec = 200};
+        CHECK_EQ(setitimer(ITIMER_REAL, &once, NULL), 0);
+        while (samples == taken) {
+            xco_step(&coro.base, 0);
+        }
+    }
+}
+
+TEST(backtrace_is_right_wherever_a_signal_lands) {
+    struct sigaction action = {.sa_handler = sample};
+    CHECK_EQ(sigaction(SIGALRM, &action, NULL), 0);
+    xco_spawn(&coro, suspend_forever, stack, sizeof stack, 0);
+    step_until_sampled();
+    CHECK(outside);
+}

@@ -1,0 +1,27 @@
+#!/bin/sh
+# x86-64 with musl, fully static.
+# shellcheck source=tests/lib.sh
+. "$(dirname "$0")/../lib.sh"
+# shellcheck source=tests/ports/lib.sh
+. tests/ports/lib.sh
+. tests/core.sh
+need musl-gcc
+use_rust_source core
+
+build CC=musl-gcc RUST_TARGET=x86_64-unknown-linux-musl LIBRARIES='xco xco-mt'
+CC='musl-gcc -static'
+
+loads_nothing() {
+    readelf -lW "$1" >"$1.segments"
+    ! grep -E 'INTERP|DYNAMIC' "$1.segments"
+}
+
+static_core() {
+    library=$1
+    shift
+    core_compile "$library" -I"$ROOT/include" "$@"
+    core_run "$library" "$library" static
+    check "$library: the program loads nothing" loads_nothing "$OUT/$library/static"
+}
+
+in_parallel static_core
