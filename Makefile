@@ -21,7 +21,7 @@ endif
 CFLAGS    ?= -O2 -g
 MACHINE   := $(or $(RUST_TARGET),$(shell $(CC) $(CFLAGS) -dumpmachine))
 PLATFORM  ?= $(shell echo $(MACHINE) | sed 's/-.*//; s/^arm64/aarch64/; s/^thumb.*/arm/; s/gc$$//')
-LIBRARIES ?= xco $(if $(findstring -none-,$(MACHINE)),,xco-mt)
+LIBRARIES ?= xco $(if $(findstring -none-,$(MACHINE)),,xco-mt $(if $(wildcard src/sched),xco-sched))
 
 override BUILD := $(abspath $(BUILD))
 VERSION    := $(shell sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)

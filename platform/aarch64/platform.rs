@@ -16,6 +16,8 @@ macro_rules! thread_local_address {
     };
 }
 
+/// The loader's function preserves every register that is not named here. Claiming a C call would
+/// make each caller save d8 to d15.
 #[cfg(all(feature = "XCO_MT", target_vendor = "apple"))]
 macro_rules! thread_local_address {
     ($name:ident, $address:ident) => {
@@ -26,7 +28,7 @@ macro_rules! thread_local_address {
             "blr x8",
             name = sym $name,
             out("x0") $address,
-            clobber_abi("C"),
+            out("x8") _, out("x9") _, out("x16") _, out("x17") _, out("lr") _,
         )
     };
 }
