@@ -30,6 +30,7 @@ use_rust_source() {
 build() {
     LIBDIR=$OUT/build/lib
     check "make $*" plain make BUILD="$OUT/build" "$@"
+    # shellcheck disable=SC2154 # check sets it.
     [ "$captured_status" -eq 0 ] || exit 1
 }
 
@@ -121,4 +122,28 @@ check_switch() {
     check_fails "an unwind rule that is wrong at one instruction is found" "not ok - backtrace" \
         unwind_with '/cfi_def_cfa_offset 0/d; /cfi_register %rip/s/.*/.cfi_undefined %rip/'
     unset QEMU_SINGLESTEP QEMU_ONE_INSN_PER_TB
+}
+
+# cmake_consumer DIRECTORY OPTION...: builds tests/ports/consumer there.
+cmake_consumer() {
+    directory=$1
+    shift
+    rm -rf "$directory"
+    plain cmake -S tests/ports/consumer -B "$directory" "$@"
+    plain cmake --build "$directory"
+}
+
+# consumer_runs DIRECTORY static|shared LIBRARY...: each program there runs, and is linked so.
+consumer_runs() {
+    directory=$1
+    linkage=$2
+    shift 2
+    for library; do
+        "$directory/use-$library"
+        found=static
+        if readelf -d "$directory/use-$library" | grep -F "[lib$library.so.1]"; then
+            found=shared
+        fi
+        [ "$found" = "$linkage" ]
+    done
 }

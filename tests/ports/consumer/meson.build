@@ -1,0 +1,6 @@
+# A user's project. --prefer-static chooses the archives.
+project('consumer', 'c')
+
+executable('use-xco', '../../abi/consumer.c', dependencies: dependency('xco', version: '>=1.0'))
+executable('use-xco-mt', '../../abi/consumer.c', dependencies: dependency('xco-mt'))
+executable('use-xco-sched', '../../abi/consumer_sched.c', dependencies: dependency('xco-sched'))
