@@ -2,7 +2,7 @@
 # Builds the programs in c_tests/tools and reads the tools' reports. Source it after lib.sh.
 
 # Reports are compared frame by frame, so no call may turn into a jump.
-CFLAGS='-O1 -g -gdwarf-4 -fno-omit-frame-pointer -fno-optimize-sibling-calls'
+export CFLAGS='-O1 -g -gdwarf-4 -fno-omit-frame-pointer -fno-optimize-sibling-calls'
 
 # objects FOLDER ARGUMENT...: compiles sources, given by absolute path, and the harness.
 objects() (
@@ -19,7 +19,8 @@ link() (
     library=$LIBDIR/$2
     shift 2
     # shellcheck disable=SC2086 # SCHED_LIBS is a list of words.
-    compile -pthread -I"$ROOT/include" -o "$program" "$@" "$library" -Wl,-rpath,"$LIBDIR" $SCHED_LIBS
+    compile -pthread -I"$ROOT/include" -o "$program" "$@" "$library" \
+        -Wl,-rpath,"$LIBDIR" $SCHED_LIBS
 )
 
 # silent PROGRAM FILTER...: every correct case passes, and nothing at all is written to stderr.

@@ -78,6 +78,18 @@ TEST(a_finished_coroutines_stack_is_ordinary_memory) {
     free(stack);
 }
 
+static uintptr_t nothing(uintptr_t value) {
+    return value;
+}
+
+TEST(an_empty_coroutine_retires_an_abandoned_ones_stack) {
+    static char stack[STACK_SIZE];
+    xco_coro_t coro;
+    xco_spawn(&coro, descend_with_alloca, stack, sizeof stack, 30);
+    xco_spawn(&coro, nothing, stack, sizeof stack, 0);
+    use(memset(stack, 0, sizeof stack));
+}
+
 static long mapped_pages(void) {
     long pages = 0;
     FILE *file = fopen("/proc/self/statm", "r");
