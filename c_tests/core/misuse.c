@@ -54,13 +54,13 @@ static uintptr_t have_self_stepped_from_inside(uintptr_t unused) {
     return xco_step(&coroutine_new(step_argument)->base, (uintptr_t)xco_self()).value;
 }
 
-TEST_STOPS(stepping_a_dead_coroutine, "xco_step", "") {
+TEST_STOPS(stepping_a_dead_coroutine, "xco_step", "dead") {
     xco_coro_t *coroutine = coroutine_new(identity);
     xco_step(&coroutine->base, 0);
     xco_step(&coroutine->base, 0);
 }
 
-TEST_STOPS(waking_a_dead_coroutine, "xco_step", "") {
+TEST_STOPS(waking_a_dead_coroutine, "xco_step", "dead") {
     xco_runtime_t *rt = runtime_new();
     xco_coro_t *coroutine = coroutine_new(identity);
     xco_step(&coroutine->base, 0);
@@ -96,7 +96,7 @@ TEST_STOPS(awaiting_or_cancel_outside_a_coroutine, WAIT_CALL("xco_await_or_cance
     xco_await_or_cancel(runtime_new(), &latch_new()->base, latch_new(), NULL);
 }
 
-TEST_STOPS(null_stack, "xco_init", "stack") {
+TEST_STOPS(null_stack, "xco_init", "stack is NULL") {
     xco_init(NEW(xco_coro_t), identity, NULL, STACK_SIZE);
 }
 
@@ -104,12 +104,50 @@ TEST_STOPS(stack_under_the_minimum, "xco_init", "XCO_STACK_MIN") {
     xco_init(NEW(xco_coro_t), identity, pages_new(STACK_SIZE), XCO_STACK_MIN - 1);
 }
 
-TEST_STOPS(null_cotask_stack, "xco_cotask_init", "stack") {
+TEST_STOPS(null_cotask_stack, "xco_cotask_init", "stack is NULL") {
     xco_cotask_init(NEW(xco_cotask_t), task_identity, NULL, STACK_SIZE);
 }
 
 TEST_STOPS(cotask_stack_under_the_minimum, "xco_cotask_init", "XCO_STACK_MIN") {
     xco_cotask_init(NEW(xco_cotask_t), task_identity, pages_new(STACK_SIZE), XCO_STACK_MIN - 1);
+}
+
+TEST_STOPS(stack_that_wraps_around, "xco_init", "wraps") {
+    xco_init(NEW(xco_coro_t), identity, pages_new(STACK_SIZE), SIZE_MAX);
+}
+
+TEST_STOPS(cotask_stack_that_wraps_around, "xco_cotask_init", "wraps") {
+    xco_cotask_init(NEW(xco_cotask_t), task_identity, pages_new(STACK_SIZE), SIZE_MAX);
+}
+
+TEST_STOPS(null_function, "xco_init", "function") {
+    xco_init(NEW(xco_coro_t), NULL, pages_new(STACK_SIZE), STACK_SIZE);
+}
+
+TEST_STOPS(null_cotask_function, "xco_cotask_init", "function") {
+    xco_cotask_init(NEW(xco_cotask_t), NULL, pages_new(STACK_SIZE), STACK_SIZE);
+}
+
+TEST_STOPS(signalling_a_waiter_without_a_callback, "xco_waiter_fire", "callback") {
+    xco_latch_t *latch = latch_new();
+    xco_waiter_t waiter;
+    xco_waiter_init(&waiter, NULL);
+    xco_event_poll(&latch->base, NULL, &waiter);
+    xco_latch_set(latch, 0);
+}
+
+TEST_STOPS(firing_a_waker_without_a_runtime, "xco_waiter_fire", "runtime") {
+    xco_waker_t waker;
+    xco_waker_init(&waker, NULL, &coroutine_new(identity)->base);
+    xco_waiter_fire(&waker.base, 0);
+}
+
+TEST_STOPS(running_a_waker_without_a_machine, "xco_rt_run", "machine") {
+    xco_runtime_t *rt = runtime_new();
+    xco_waker_t waker;
+    xco_waker_init(&waker, rt, NULL);
+    xco_waiter_fire(&waker.base, 0);
+    xco_rt_run(rt, 0);
 }
 
 TEST_STOPS(ticker_period_of_0, "xco_ticker_init", "period") {
