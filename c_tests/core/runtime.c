@@ -112,6 +112,7 @@ TEST(rt_run_fires_a_timer_made_due_by_the_last_step) {
         wake(machine);
         xco_rt_run(rt, times[i]);
         CHECK_EQ(xco_timers_now(rt->timers), times[i]);
+        CHECK_EQ(xco_timers_peek(rt->timers), UINT64_MAX);
     }
     CHECK_STR(trace(), "aTaTaT");
 }

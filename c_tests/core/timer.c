@@ -7,6 +7,18 @@ static xco_timer_t *named_timer(xco_timers_t *timers, uint64_t deadline, char na
     return timer;
 }
 
+TEST(cancelled_timer_gets_its_latch_back_as_the_user_left_it) {
+    xco_timers_t *timers = heap_new();
+    timer_new(timers, 1);
+    xco_timer_t *unset = timer_new(timers, 2);
+    xco_timer_t *set_early = timer_new(timers, 3);
+    xco_latch_set(&set_early->done, 42);
+    xco_timer_deinit(unset);
+    xco_timer_deinit(set_early);
+    CHECK_EQ(unset->done.value, 0);
+    CHECK_EQ(ready_value(xco_timer_event(set_early)), 42);
+}
+
 TEST(timer_fires_once_at_its_deadline) {
     xco_timers_t *timers = heap_new();
     CHECK_EQ(xco_timers_now(timers), 0);

@@ -367,3 +367,16 @@ static void nested_rounds_match_a_model(void) {
     }
 }
 TEST_ON_REPEATED_ROUNDS(nested_rounds_match_a_model)
+
+TEST(unpark_from_the_wrong_event_spares_the_ends_of_a_list) {
+    xco_latch_t *right = latch_new();
+    xco_latch_t *wrong = latch_new();
+    probe_t *first = park(&right->base, 'a');
+    probe_t *last = park(&right->base, 'b');
+    park(&wrong->base, 'c');
+    xco_event_unpark(&wrong->base, &first->waiter);
+    xco_event_unpark(&wrong->base, &last->waiter);
+    xco_latch_set(right, 0);
+    xco_latch_set(wrong, 0);
+    CHECK_STR(trace(), "abc");
+}
