@@ -698,7 +698,7 @@ void xco_wait_or_cancel(xco_select_event_t *select,
 /* ---- Waiting in a coroutine ------------------------------------------------------------------ */
 
 /* These calls suspend the current coroutine until `runtime` resumes it. Outside a coroutine they
- * stop the program. */
+ * stop the program, unless there is nothing to wait for. */
 
 /* Lets the other ready machines take a step first. */
 void xco_yield(xco_runtime_t *runtime);

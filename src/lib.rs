@@ -38,3 +38,6 @@ mod runtime;
 mod task;
 
 mod coro;
+
+#[cfg(feature = "sched")]
+mod sched;

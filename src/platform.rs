@@ -17,6 +17,8 @@ pub(crate) struct Context(*mut u8);
 
 #[cfg(feature = "sched")]
 impl Context {
+    pub(crate) const NONE: Self = Self(core::ptr::null_mut());
+
     pub(crate) fn stack_pointer(self) -> *const u8 {
         self.0
     }

@@ -7,6 +7,10 @@ use core::ptr::NonNull;
 /// C's `size_t`. A bare `usize` stands for `uintptr_t`.
 pub type Size = usize;
 
+/// C's `ssize_t`.
+#[cfg(feature = "sched")]
+pub type SignedSize = isize;
+
 /// A non-null pointer to an object that its owner keeps alive and in place.
 ///
 /// # Invariants

@@ -65,6 +65,20 @@ impl Stack {
 }
 
 impl Coro {
+    /// A coroutine that cannot be resumed until it has been given a stack by `init`.
+    #[cfg(feature = "sched")]
+    pub(crate) fn without_stack(step: StepFn) -> Self {
+        let private = Private {
+            other: Cell::new(Context::NONE),
+            parent: Cell::new(None),
+            // SAFETY: only a coroutine that runs uses it.
+            waker: unsafe { Ptr::from_raw(core::ptr::dangling_mut()) },
+            watch: None,
+            _reserved: [0; _],
+        };
+        Self { base: Mach::new(step), private }
+    }
+
     #[inline]
     pub(crate) fn current() -> Option<Ptr<Coro>> {
         current().get()

@@ -209,6 +209,12 @@ impl Ptr<Queue> {
         waiter.fire(1);
         XCO_RECV_GOT
     }
+
+    pub(crate) fn close(self) {
+        self.closed.set(true);
+        let round = self.senders().take().then(self.receivers().take());
+        round.fire(0);
+    }
 }
 
 /// Makes `queue` an empty, open queue.
@@ -272,9 +278,7 @@ pub unsafe extern "C" fn xco_queue_recv(queue: Ptr<Queue>, out: Option<Ptr<usize
 /// can still be received. Closing it again does nothing.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn xco_queue_close(queue: Ptr<Queue>) {
-    queue.closed.set(true);
-    let round = queue.senders().take().then(queue.receivers().take());
-    round.fire(0);
+    queue.close();
 }
 
 /// Whether the queue has been closed. It may still hold values.

@@ -7,3 +7,8 @@ mod waker;
 pub(crate) use op::Op;
 pub(crate) use ready::Runtime;
 pub(crate) use waker::Waker;
+#[cfg(feature = "sched")]
+pub(crate) use {
+    op::{CANCEL_HOOK, OpStatus},
+    ready::{Fifo, Order},
+};

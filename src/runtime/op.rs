@@ -12,7 +12,7 @@ use core::cell::Cell;
 use super::Runtime;
 use crate::event::Latch;
 use crate::ptr::{Link, Ptr, store};
-use crate::wait::{Chain, Chained};
+use crate::wait::{Chain, chained};
 
 /// The payload of an op's `done`.
 #[repr(C)]
@@ -42,29 +42,39 @@ pub struct Op {
     pub cancel_requested: Cell<bool>,
 }
 
-impl Chained for Op {
-    fn next(&self) -> &Link<Self> {
-        &self.next
-    }
+chained!(Op);
 
-    fn prev(&self) -> &Link<Self> {
-        &self.prev
-    }
-}
+/// Tells a host that is linked in of each `cancel_requested`, so that it need not search for them.
+#[cfg(feature = "sched")]
+pub(crate) static CANCEL_HOOK: std::sync::OnceLock<fn(Ptr<Op>)> = std::sync::OnceLock::new();
 
 impl Runtime {
-    fn ops(&self) -> Chain<'_, Op> {
+    pub(crate) fn ops(&self) -> Chain<'_, Op> {
         Chain { head: &self.op_head, tail: &self.op_tail }
     }
 
     /// The first and the last of the pending ops, which are now in flight.
-    pub(crate) fn take_ops(&self) -> (Option<Ptr<Op>>, Option<Ptr<Op>>) {
+    fn take_ops(&self) -> (Option<Ptr<Op>>, Option<Ptr<Op>>) {
         self.op_epoch.set(self.op_epoch.get().wrapping_add(1));
         (self.op_head.take(), self.op_tail.take())
     }
 }
 
 impl Op {
+    /// An op that belongs to no runtime.
+    #[cfg(feature = "sched")]
+    pub(crate) fn new(kind: u32) -> Self {
+        Self {
+            done: Latch::new(),
+            next: Cell::new(None),
+            prev: Cell::new(None),
+            rt: Cell::new(None),
+            epoch: Cell::new(0),
+            kind: Cell::new(kind),
+            cancel_requested: Cell::new(false),
+        }
+    }
+
     /// The runtime on whose list the op is, if it is on one.
     fn pending_on(&self) -> Option<Ptr<Runtime>> {
         let unresolved = !self.done.set.get();
@@ -111,6 +121,10 @@ pub unsafe extern "C" fn xco_op_cancel(op: Ptr<Op>) {
         op.complete(OpStatus::XCO_OP_CANCELLED);
     } else if !op.done.set.get() {
         op.cancel_requested.set(true);
+        #[cfg(feature = "sched")]
+        if let Some(hook) = CANCEL_HOOK.get() {
+            hook(op);
+        }
     }
 }
 

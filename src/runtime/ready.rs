@@ -103,6 +103,14 @@ impl Runtime {
 }
 
 impl Ptr<Runtime> {
+    #[cfg(feature = "XCO_MT")]
+    pub(crate) fn attach(self, thread: Option<Ptr<Thread>>) {
+        self.thread.set(thread);
+        if let Some(thread) = thread {
+            thread.rt.set(Some(self));
+        }
+    }
+
     /// Drains the inbox, advances the timers, then steps the wakers that `order` chooses.
     #[inline]
     pub(crate) fn pass<O: Order>(self, now: u64, order: &O) {
@@ -166,10 +174,7 @@ pub unsafe extern "C" fn xco_rt_attach_timers(runtime: Ptr<Runtime>, timers: Opt
 #[cfg(feature = "XCO_MT")]
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn xco_rt_attach_thread(runtime: Ptr<Runtime>, thread: Option<Ptr<Thread>>) {
-    runtime.thread.set(thread);
-    if let Some(thread) = thread {
-        thread.rt.set(Some(runtime));
-    }
+    runtime.attach(thread);
 }
 
 /// Puts a waker at the tail of the ready queue. Its machine will get its `resume_value`.

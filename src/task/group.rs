@@ -8,7 +8,7 @@ use core::cell::Cell;
 use super::Task;
 use crate::event::{Cancel, Countdown};
 use crate::ptr::{Link, Ptr};
-use crate::wait::{Chain, Chained, Event, Waiter};
+use crate::wait::{Chain, Event, Waiter, chained};
 
 #[repr(C)]
 pub struct TaskGroup {
@@ -30,15 +30,7 @@ pub struct GroupAttach {
     pub prev: Link<GroupAttach>,
 }
 
-impl Chained for GroupAttach {
-    fn next(&self) -> &Link<Self> {
-        &self.next
-    }
-
-    fn prev(&self) -> &Link<Self> {
-        &self.prev
-    }
-}
+chained!(GroupAttach);
 
 impl GroupAttach {
     fn new(group: Ptr<TaskGroup>, task: Ptr<Task>) -> Self {

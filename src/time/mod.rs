@@ -5,4 +5,6 @@ mod ticker;
 mod timeout;
 mod timer;
 
+#[cfg(feature = "sched")]
+pub(crate) use heap::PairingHeap;
 pub(crate) use timer::{Timer, Timers, TimersVtable};

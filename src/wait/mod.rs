@@ -9,7 +9,9 @@ mod list;
 mod thread;
 mod waiter;
 
-pub(crate) use chain::{Chain, Chained};
+#[cfg(feature = "sched")]
+pub(crate) use chain::List;
+pub(crate) use chain::{Chain, Chained, chained};
 pub(crate) use event::{Event, EventVtable};
 pub(crate) use list::{Line, Tail, WaitList};
 #[cfg(feature = "XCO_MT")]

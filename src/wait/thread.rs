@@ -52,10 +52,15 @@ impl Node for Waiter {
     }
 }
 
-impl Ptr<Thread> {
-    pub(crate) fn init(self, wakeup: Option<unsafe extern "C" fn(Self)>, user_data: *mut c_void) {
-        let stub = field!(self, inbox_stub).as_raw();
-        self.write(Thread {
+impl Thread {
+    /// An empty inbox that is to be stored at `place`.
+    pub(crate) fn new(
+        place: Ptr<Self>,
+        wakeup: Option<unsafe extern "C" fn(Ptr<Self>)>,
+        user_data: *mut c_void,
+    ) -> Self {
+        let stub = field!(place, inbox_stub).as_raw();
+        Self {
             inbox_stub: Waiter::new(None),
             inbox_tail: AtomicPtr::new(stub),
             inbox_head: Cell::new(stub),
@@ -63,9 +68,11 @@ impl Ptr<Thread> {
             wakeup,
             wakeup_ud: Cell::new(user_data),
             rt: Cell::new(None),
-        });
+        }
     }
+}
 
+impl Ptr<Thread> {
     pub(crate) fn inbox(&self) -> Inbox<'_, Waiter> {
         Inbox {
             stub: field!(self, inbox_stub).as_raw(),
@@ -98,15 +105,21 @@ impl Ptr<Thread> {
         }
     }
 
+    /// Takes the oldest waiter that has arrived.
+    pub(crate) fn receive(self) -> Option<Ptr<Waiter>> {
+        let node = self.inbox().receive()?;
+        tools::acquire(node);
+        // SAFETY: the inbox holds live waiters.
+        let waiter = unsafe { Ptr::from_raw(node) };
+        // `prev` is clear already, and the event's thread may be reading it to unpark.
+        waiter.next.set(None);
+        Some(waiter)
+    }
+
     /// Fires what has arrived, but no more than `limit` waiters.
     pub(crate) fn drain(self, limit: usize) {
         for _ in 0..limit {
-            let Some(node) = self.inbox().receive() else { return };
-            tools::acquire(node);
-            // SAFETY: the inbox holds live waiters.
-            let waiter = unsafe { Ptr::from_raw(node) };
-            // `prev` is clear already, and the event's thread may be reading it to unpark.
-            waiter.next.set(None);
+            let Some(waiter) = self.receive() else { return };
             match waiter.home.get() {
                 Some(home) if home != self => home.post(waiter),
                 _ => waiter.fire_here(waiter.value.get()),
@@ -123,7 +136,7 @@ pub unsafe extern "C" fn xco_thread_init(
     wakeup: Option<unsafe extern "C" fn(thread: Ptr<Thread>)>,
     user_data: *mut c_void,
 ) {
-    thread.init(wakeup, user_data);
+    thread.write(Thread::new(thread, wakeup, user_data));
 }
 
 /// Sends `waiter` to `thread`, where it fires once with its `value`. Posts from one thread fire in

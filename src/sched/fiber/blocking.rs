@@ -1,0 +1,169 @@
+//! Blocking calls
+//!
+//! These block the calling fiber and let the others run. Each returns `-ETIMEDOUT` at its deadline,
+//! `-ECANCELED` if the fiber is cancelled before or during the call, and `-EPERM` outside a fiber's
+//! own coroutine. None may be made from a waiter's callback.
+//!
+//! A call either took effect and says so, or took no effect. Whatever is handed to a blocked fiber
+//! before it runs again wins over its deadline and over cancellation.
+
+use core::ffi::c_int;
+
+use super::{Fiber, Wait};
+use crate::event::Queue;
+use crate::event::QueueSendStatus::*;
+use crate::event::RecvStatus::*;
+use crate::ptr::{Ptr, store};
+use crate::sched::XCO_FOREVER;
+use crate::sched::os::{Errno, ToC};
+use crate::wait::Event;
+
+/// Runs `call` for the calling fiber, if it may block.
+#[inline(always)]
+fn in_fiber(call: impl FnOnce(Ptr<Fiber>) -> c_int) -> c_int {
+    match Fiber::calling() {
+        Ok(fiber) => call(fiber),
+        Err(error) => error.to_c(),
+    }
+}
+
+/// Lets all that is ready run first, even if the fiber is cancelled. Then returns 0 or
+/// `-ECANCELED`.
+#[unsafe(no_mangle)]
+pub extern "C" fn xco_fiber_yield() -> c_int {
+    match Fiber::current() {
+        Some(fiber) => fiber.yield_now(),
+        None => Errno::PERM.to_c(),
+    }
+}
+
+/// Blocks until `xco_fiber_wake`, and returns 0.
+#[unsafe(no_mangle)]
+pub extern "C" fn xco_fiber_park(deadline: u64) -> c_int {
+    in_fiber(|fiber| {
+        if fiber.sched.is_past(deadline) {
+            return Errno::TIMEDOUT.to_c();
+        }
+        fiber.block(Wait::Park, deadline)
+    })
+}
+
+/// Ends the fiber's park with 0, or its sleep or `xco_fiber_wait_fd` with `-EINTR`, and returns
+/// true. In any other state it returns false and is not remembered. It does not switch.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn xco_fiber_wake(fiber: Ptr<Fiber>) -> bool {
+    let is_wakeable = || fiber.errand().is_some_and(|errand| errand.is_wakeable());
+    match fiber.wait.get() {
+        Wait::Park if fiber.is_blocked() || fiber.outcome.get() != 0 => fiber.make_ready(Ok(())),
+        Wait::Sleep if fiber.is_blocked() => fiber.make_ready(Err(Errno::INTR)),
+        Wait::Errand(_) if fiber.is_blocked() && is_wakeable() => {
+            fiber.detach();
+            fiber.make_ready(Err(Errno::INTR));
+            fiber.recall_errand();
+        }
+        _ => return false,
+    }
+    true
+}
+
+/// Blocks for `duration` nanoseconds, and returns 0. For 0 it yields.
+#[unsafe(no_mangle)]
+pub extern "C" fn xco_fiber_sleep(duration: u64) -> c_int {
+    if duration == 0 {
+        return xco_fiber_yield();
+    }
+    in_fiber(|fiber| fiber.block(Wait::Sleep, fiber.sched.now().saturating_add(duration)))
+}
+
+/// Blocks until `deadline`, and returns 0.
+#[unsafe(no_mangle)]
+pub extern "C" fn xco_fiber_sleep_until(deadline: u64) -> c_int {
+    in_fiber(|fiber| {
+        if fiber.sched.is_past(deadline) {
+            return 0;
+        }
+        fiber.block(Wait::Sleep, deadline)
+    })
+}
+
+/// Waits for any event, and stores its payload in `out`, which may be NULL. On a semaphore or a
+/// mutex, 0 means that it is acquired.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn xco_fiber_wait(
+    event: Ptr<Event>,
+    out: Option<Ptr<usize>>,
+    deadline: u64,
+) -> c_int {
+    in_fiber(|fiber| {
+        let may_block = !fiber.sched.is_past(deadline);
+        if event.poll(out, may_block.then(|| fiber.waiter())) {
+            return 0;
+        }
+        if !may_block {
+            return Errno::TIMEDOUT.to_c();
+        }
+        if fiber.is_ready.get() {
+            // An event of the program's own fired the waiter before its poll returned.
+            fiber.out.set(out);
+            return fiber.block(Wait::Event(event), XCO_FOREVER);
+        }
+        fiber.block_attached(Wait::Event(event), out, deadline)
+    })
+}
+
+/// Sends `value`. Returns `-EPIPE` if the queue is closed before it has taken the value.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn xco_fiber_send(queue: Ptr<Queue>, value: usize, deadline: u64) -> c_int {
+    in_fiber(|fiber| match queue.send(value, Some(field!(fiber, waiter))) {
+        XCO_QSEND_ACCEPTED => 0,
+        XCO_QSEND_CLOSED => Errno::PIPE.to_c(),
+        XCO_QSEND_BLOCKED if fiber.sched.is_past(deadline) => {
+            queue.senders().unpark(fiber.waiter());
+            Errno::TIMEDOUT.to_c()
+        }
+        XCO_QSEND_BLOCKED => fiber.block_attached(Wait::Send(queue), None, deadline),
+    })
+}
+
+/// Receives a value into `out`, which may be NULL. Returns `-EPIPE` once the queue is closed and
+/// drained.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn xco_fiber_recv(
+    queue: Ptr<Queue>,
+    out: Option<Ptr<usize>>,
+    deadline: u64,
+) -> c_int {
+    in_fiber(|fiber| match queue.receive(out) {
+        XCO_RECV_GOT => 0,
+        XCO_RECV_CLOSED => Errno::PIPE.to_c(),
+        XCO_RECV_EMPTY if fiber.sched.is_past(deadline) => Errno::TIMEDOUT.to_c(),
+        XCO_RECV_EMPTY => {
+            queue.receivers().park(Some(fiber.waiter()));
+            fiber.block_attached(Wait::Receive(queue), out, deadline)
+        }
+    })
+}
+
+/// Waits for the fiber to end, and stores what its function returned in `result`, which may be
+/// NULL. A fiber can be joined by many, many times, and once it has ended, from outside a fiber
+/// too. Returns `-ESRCH` if it was cancelled before it could start, and `-EDEADLK` for the caller
+/// itself. The handle stays valid.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn xco_fiber_join(
+    fiber: Ptr<Fiber>,
+    result: Option<Ptr<usize>>,
+    deadline: u64,
+) -> c_int {
+    match Fiber::calling() {
+        Err(error) if error == Errno::CANCELED => error.to_c(),
+        _ if fiber.ended.set.get() => fiber.joined().map(|value| store(result, value)).to_c(),
+        Err(error) => error.to_c(),
+        Ok(caller) if caller == fiber => Errno(libc::EDEADLK).to_c(),
+        Ok(caller) if caller.sched.is_past(deadline) => Errno::TIMEDOUT.to_c(),
+        Ok(caller) => {
+            fiber.retain();
+            fiber.ended.waiters.park(Some(caller.waiter()));
+            caller.block_attached(Wait::Join(fiber), result, deadline)
+        }
+    }
+}

@@ -1,0 +1,37 @@
+//! A fiber's name, kept without allocating.
+
+use core::ffi::c_char;
+use core::fmt::{self, Write};
+
+/// Up to 31 bytes, padded with NULs.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Name([u8; 32]);
+
+impl Name {
+    /// # Safety
+    /// `text` is null or a C string.
+    pub(crate) unsafe fn new(text: *const c_char) -> Self {
+        let mut name = Self::default();
+        if !text.is_null() {
+            // SAFETY: the caller's contract, and the length leaves room for a NUL.
+            unsafe {
+                let length = libc::strnlen(text, name.0.len() - 1);
+                text.copy_to_nonoverlapping(name.0.as_mut_ptr().cast(), length);
+            }
+        }
+        name
+    }
+}
+
+/// Shows `?` for whatever would garble a report.
+impl fmt::Display for Name {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        let text = self.0.split(|&byte| byte == 0).next().unwrap_or_default();
+        for chunk in text.utf8_chunks() {
+            for letter in chunk.valid().chars().chain(chunk.invalid().first().map(|_| '?')) {
+                out.write_char(if letter.is_control() { '?' } else { letter })?;
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,31 @@
+//! The fiber scheduler: a host for the core that owns stacks, the clock and blocking.
+//!
+//! | Part | Job |
+//! |---|---|
+//! | `os` | Errors, memory, locks and `fork` |
+//! | `stack` | Guarded stacks, and their pool |
+//! | `scheduler`, `run`, `order`, `clock`, `teardown` | The scheduler and its loop |
+//! | `fiber` | Fibers, and the one mechanism under every blocking call |
+//! | `remote`, `pool`, `channel` | Other threads |
+//! | `host`, `io` | Ops, descriptors and the kernel |
+//! | `report` | The dump and the overflow report |
+
+mod channel;
+mod clock;
+mod fiber;
+mod host;
+mod io;
+mod options;
+mod order;
+mod os;
+mod pool;
+mod remote;
+mod report;
+mod run;
+mod scheduler;
+mod stack;
+mod teardown;
+
+use clock::XCO_FOREVER;
+use fiber::Fiber;
+use scheduler::Sched;

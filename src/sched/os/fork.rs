@@ -1,0 +1,65 @@
+//! Noticing that this process is a forked copy, and the one lock that is safe to take in one.
+
+use core::cell::Cell;
+use core::sync::atomic::AtomicUsize;
+use core::sync::atomic::Ordering::Relaxed;
+use std::sync::OnceLock;
+
+use super::{Errno, Lock, Result};
+
+/// Guards all process-wide state that is not atomic. Its own value says whether `watch` has run.
+pub(crate) static PROCESS: Lock<Cell<bool>> = Lock::new(Cell::new(false));
+
+/// Called in each new child.
+pub(crate) static IN_CHILD: OnceLock<fn()> = OnceLock::new();
+
+static GENERATION: AtomicUsize = AtomicUsize::new(0);
+
+/// Identifies the process without a system call. It changes in a child, once `watch` has run.
+pub(crate) fn generation() -> usize {
+    GENERATION.load(Relaxed)
+}
+
+pub(crate) fn watch() -> Result<()> {
+    extern "C" fn before() {
+        core::mem::forget(PROCESS.lock());
+    }
+    extern "C" fn in_parent() {
+        // SAFETY: `before` locked it.
+        unsafe { PROCESS.unlock() }
+    }
+    extern "C" fn in_child() {
+        GENERATION.fetch_add(1, Relaxed);
+        in_parent();
+        if let Some(hook) = IN_CHILD.get() {
+            hook();
+        }
+    }
+
+    let watching = PROCESS.lock();
+    if !watching.get() {
+        // SAFETY: the handlers are never unloaded before libc forgets them.
+        let code = unsafe { libc::pthread_atfork(Some(before), Some(in_parent), Some(in_child)) };
+        Errno::unless_zero(code)?;
+        watching.set(true);
+    }
+    Ok(())
+}
+
+/// Process-wide `Cell`s, to be used only while `PROCESS` is locked.
+pub(crate) struct Shared<T>(T);
+
+// SAFETY: `with` is the only way in, and it locks.
+unsafe impl<T> Sync for Shared<T> {}
+
+impl<T> Shared<T> {
+    pub(crate) const fn new(value: T) -> Self {
+        Self(value)
+    }
+
+    /// `body` must not call back into C, nor into `with`.
+    pub(crate) fn with<R>(&self, body: impl FnOnce(&T) -> R) -> R {
+        let _locked = PROCESS.lock();
+        body(&self.0)
+    }
+}

@@ -1,0 +1,59 @@
+//! Formatted output to a descriptor, with no allocation and no lock.
+
+use core::ffi::c_int;
+use core::fmt;
+
+use crate::sched::io::without_sigpipe;
+use crate::sched::os::{Errno, Result, check};
+
+pub(super) struct Output {
+    fd: c_int,
+    buffer: [u8; 512],
+    length: usize,
+    /// The first error, after which nothing more is written.
+    status: Result<()>,
+}
+
+impl Output {
+    pub(super) fn new(fd: c_int) -> Self {
+        Self { fd, buffer: [0; _], length: 0, status: Ok(()) }
+    }
+
+    /// What `write!` calls. Errors are kept for `flush`.
+    pub(super) fn write_fmt(&mut self, text: fmt::Arguments) {
+        let _ = fmt::write(self, text);
+    }
+
+    pub(super) fn flush(&mut self) -> Result<()> {
+        let mut rest = &self.buffer[..core::mem::take(&mut self.length)];
+        while !rest.is_empty() && self.status.is_ok() {
+            // SAFETY: the bytes are readable.
+            let write = || check(unsafe { libc::write(self.fd, rest.as_ptr().cast(), rest.len()) });
+            match without_sigpipe(self.fd, write) {
+                Ok(count) => rest = &rest[count as usize..],
+                Err(Errno::INTR) => {}
+                Err(Errno::AGAIN) => {
+                    let mut wanted =
+                        libc::pollfd { fd: self.fd, events: libc::POLLOUT, revents: 0 };
+                    // SAFETY: there is one entry.
+                    unsafe { libc::poll(&mut wanted, 1, -1) };
+                }
+                Err(error) => self.status = Err(error),
+            }
+        }
+        self.status
+    }
+}
+
+impl fmt::Write for Output {
+    fn write_str(&mut self, text: &str) -> fmt::Result {
+        for &byte in text.as_bytes() {
+            if self.length == self.buffer.len() {
+                self.flush().map_err(|_| fmt::Error)?;
+            }
+            self.buffer[self.length] = byte;
+            self.length += 1;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,180 @@
+//! Turning code addresses into functions and lines.
+//!
+//! Reading debug information takes more stack than a fiber may have, and the crate that does it
+//! aborts when memory runs out. So it runs in a coroutine of its own, which the allocator abandons
+//! at the first failure. From then on, reports show plain addresses.
+
+use core::cell::Cell;
+use core::ffi::c_void;
+use core::fmt;
+use core::mem::MaybeUninit;
+use core::ptr::null_mut;
+use core::sync::atomic::AtomicPtr;
+use core::sync::atomic::Ordering::Relaxed;
+use std::alloc::{GlobalAlloc, Layout, System};
+
+use backtrace::Symbol;
+
+use super::output::Output;
+use crate::coro::{Coro, Stack};
+use crate::ptr::Ptr;
+use crate::sched::os::{Lock, Mapping};
+
+/// Serialises look-ups. The value says whether one was abandoned, with its cache half updated.
+static BROKEN: Lock<Cell<bool>> = Lock::new(Cell::new(false));
+static READER: AtomicPtr<Coro> = AtomicPtr::new(null_mut());
+
+struct Allocator;
+
+#[global_allocator]
+static ALLOCATOR: Allocator = Allocator;
+
+#[inline]
+fn unless_reader_starves(memory: *mut u8) -> *mut u8 {
+    if memory.is_null()
+        && let Some(reader) = Coro::current().filter(|coro| coro.as_raw() == READER.load(Relaxed))
+    {
+        reader.finish(false.into());
+    }
+    memory
+}
+
+// SAFETY: every call is the system allocator's.
+unsafe impl GlobalAlloc for Allocator {
+    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+        // SAFETY: the caller's contract.
+        unless_reader_starves(unsafe { System.alloc(layout) })
+    }
+
+    unsafe fn realloc(&self, memory: *mut u8, layout: Layout, size: usize) -> *mut u8 {
+        // SAFETY: the caller's contract.
+        unless_reader_starves(unsafe { System.realloc(memory, layout, size) })
+    }
+
+    unsafe fn dealloc(&self, memory: *mut u8, layout: Layout) {
+        // SAFETY: the caller's contract.
+        unsafe { System.dealloc(memory, layout) }
+    }
+}
+
+pub(super) struct Symbols {
+    stack: Option<Mapping>,
+}
+
+impl Symbols {
+    pub(super) fn new() -> Self {
+        Self { stack: Mapping::new(2 << 20).ok() }
+    }
+
+    /// Runs `body` in the reader's coroutine. False if it did not get to its end.
+    fn read(&self, mut body: &mut dyn FnMut()) -> bool {
+        unsafe extern "C" fn run(body: *mut c_void, _: usize) -> ! {
+            // SAFETY: this is the address of `body`, and this is the reader.
+            unsafe {
+                (*body.cast::<&mut dyn FnMut()>())();
+                Ptr::from_raw(READER.load(Relaxed)).finish(true.into())
+            }
+        }
+
+        let broken = BROKEN.lock();
+        let stack =
+            self.stack.as_ref().and_then(|stack| Stack::new(stack.start.cast(), stack.length));
+        let Some(stack) = stack.filter(|_| !broken.get()) else { return false };
+        let mut reader = MaybeUninit::<Coro>::uninit();
+        READER.store(reader.as_mut_ptr(), Relaxed);
+        // SAFETY: the coroutine ends before `reader` and `body` do, and has the stack to itself.
+        let finished = unsafe {
+            let reader = Ptr::from_raw(reader.as_mut_ptr());
+            reader.init(stack, run, (&raw mut body).cast());
+            reader.resume(0).value != 0
+        };
+        READER.store(null_mut(), Relaxed);
+        broken.set(!finished);
+        finished
+    }
+
+    /// Writes a line, starting with `label`, for each function that is active at the call which
+    /// returns to `address`: several if they were inlined, and none for the library's internals.
+    pub(super) fn describe(&self, out: &mut Output, label: &str, address: usize) {
+        let mut known = false;
+        self.read(&mut || {
+            let resolve = |visit: &mut dyn FnMut(&Symbol)| {
+                // SAFETY: `read` holds the lock that stands in for the crate's own.
+                unsafe { backtrace::resolve_unsynchronized(address as *mut c_void, visit) }
+            };
+            // The last symbol is the function that the others were inlined into.
+            let (mut count, mut owner) = (0, Owner::Program);
+            resolve(&mut |symbol| {
+                count += 1;
+                known |= symbol.name().is_some();
+                owner = Owner::of(symbol);
+            });
+            resolve(&mut |symbol| {
+                count -= 1;
+                match (owner, symbol.name()) {
+                    (Owner::Program, Some(name)) => {
+                        writeln!(out, "{label} {name:#}{}", Place(symbol))
+                    }
+                    (Owner::Interface, Some(name)) if count == 0 => writeln!(out, "{label} {name}"),
+                    _ => {}
+                }
+            });
+        });
+        if !known {
+            writeln!(out, "{label} {}", Offset(address));
+        }
+    }
+}
+
+#[derive(Clone, Copy)]
+enum Owner {
+    Program,
+    Interface,
+    Internals,
+}
+
+impl Owner {
+    fn of(symbol: &Symbol) -> Self {
+        let name = symbol.name().map_or(&[][..], |name| name.as_bytes());
+        let starts =
+            |prefixes: &[&str]| prefixes.iter().any(|text| name.starts_with(text.as_bytes()));
+        if starts(&["_ZN3xco", "xco_platform_"]) {
+            Self::Internals
+        } else if starts(&["xco_fiber_", "xco_sched_", "xco_io_", "xco_await"]) {
+            Self::Interface
+        } else {
+            Self::Program
+        }
+    }
+}
+
+/// ` (file:line)`, if there is debug information.
+struct Place<'a>(&'a Symbol);
+
+impl fmt::Display for Place<'_> {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        match (self.0.filename(), self.0.lineno()) {
+            (Some(file), Some(line)) => write!(out, " ({}:{line})", file.display()),
+            _ => Ok(()),
+        }
+    }
+}
+
+/// A return address, as `addr2line` wants the call before it.
+struct Offset(usize);
+
+impl fmt::Display for Offset {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        let call = self.0.wrapping_sub(1);
+        write!(out, "{call:#x}")?;
+        // SAFETY: all zeros is a valid `Dl_info`, and `dladdr` gives a C string or null.
+        let (file, base) = unsafe {
+            let mut info: libc::Dl_info = core::mem::zeroed();
+            if libc::dladdr(call as *const c_void, &mut info) == 0 || info.dli_fname.is_null() {
+                return Ok(());
+            }
+            (core::ffi::CStr::from_ptr(info.dli_fname), info.dli_fbase.addr())
+        };
+        write!(out, " ({}+{:#x})", file.to_str().unwrap_or("?"), call - base)
+    }
+}

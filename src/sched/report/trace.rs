@@ -1,0 +1,76 @@
+//! The calls that are open on a fiber's stack.
+
+use core::ops::Range;
+
+use super::output::Output;
+use super::symbols::Symbols;
+use crate::sched::Fiber;
+
+/// Innermost first. Direct recursion takes one entry.
+pub(super) struct Trace {
+    calls: [Call; 48],
+    length: usize,
+    is_cut: bool,
+    innermost_frame: Option<usize>,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Call {
+    return_address: usize,
+    repeats: usize,
+}
+
+impl Trace {
+    pub(super) fn new() -> Self {
+        Self { calls: [Call::default(); _], length: 0, is_cut: false, innermost_frame: None }
+    }
+
+    /// Records the caller's callers, from the first whose frame lies in `stack`.
+    pub(super) fn capture(&mut self, stack: Range<usize>) {
+        let visit = |frame: &backtrace::Frame| {
+            let address = Some(frame.sp().addr()).filter(|address| stack.contains(address));
+            self.innermost_frame = self.innermost_frame.or(address);
+            self.innermost_frame.is_none() || frame.ip().is_null() || self.push(frame.ip().addr())
+        };
+        // SAFETY: the system's unwinder needs no lock.
+        unsafe { backtrace::trace_unsynchronized(visit) }
+    }
+
+    pub(super) fn innermost_frame(&self) -> Option<usize> {
+        self.innermost_frame
+    }
+
+    fn push(&mut self, return_address: usize) -> bool {
+        let is_full = self.length == self.calls.len();
+        match self.calls[..self.length].last_mut() {
+            Some(last) if last.return_address == return_address => last.repeats += 1,
+            _ if is_full => self.is_cut = true,
+            _ => {
+                self.calls[self.length] = Call { return_address, repeats: 0 };
+                self.length += 1;
+            }
+        }
+        !self.is_cut
+    }
+
+    /// For a trace from a signal handler, whose first address is an instruction and not a return.
+    pub(super) fn starts_at_fault(&mut self) {
+        self.calls[0].return_address += 1;
+    }
+
+    /// The fiber's function is shown too: if that ended in a tail call, it has left no frame.
+    pub(super) fn write(&self, out: &mut Output, symbols: &Symbols, fiber: &Fiber) {
+        for call in &self.calls[..self.length] {
+            symbols.describe(out, "    in", call.return_address);
+            if call.repeats > 0 {
+                writeln!(out, "    ... and {} more calls from that line", call.repeats);
+            }
+        }
+        if self.is_cut {
+            writeln!(out, "    ...");
+        }
+        if let Some(body) = fiber.cotask.r#fn {
+            symbols.describe(out, "    spawned as", body as usize + 1);
+        }
+    }
+}

@@ -1,0 +1,169 @@
+//! One mapping that holds several stacks, each above its guard:
+//!
+//! ```text
+//! low | guard | stack 0 | guard | stack 1 | ... | high
+//! ```
+
+use core::cell::Cell;
+use core::ffi::{CStr, c_int};
+use core::ops::Range;
+
+use crate::ptr::{Link, Ptr};
+use crate::sched::os::{Errno, Mapping, Result, allocate};
+use crate::wait::chained;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum GuardKind {
+    /// `MADV_GUARD_INSTALL`, not yet seen to work.
+    Untried,
+    /// Markers in the page table, which cost no mapping.
+    Marker,
+    /// `mprotect`, which splits the mapping at every guard.
+    Protection,
+}
+
+/// The kind that the platform and `XCO_STACK_GUARD` ask for.
+pub(crate) fn guard_kind(setting: Option<&CStr>) -> Result<GuardKind> {
+    match setting.map(CStr::to_bytes) {
+        None if cfg!(target_os = "linux") => Ok(GuardKind::Untried),
+        None | Some(b"mprotect") => Ok(GuardKind::Protection),
+        Some(_) => Err(Errno::INVAL),
+    }
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Shape {
+    guard: usize,
+    pub(super) stack: usize,
+}
+
+impl Shape {
+    pub(super) fn new(guard: usize, stack: usize) -> Result<Self> {
+        guard.checked_add(stack).map(|_| Self { guard, stack }).ok_or(Errno::NOMEM)
+    }
+
+    fn stride(self) -> usize {
+        self.guard + self.stack
+    }
+
+    /// Slabs grow with the number of stacks that there are, up to the width of the bit set.
+    pub(super) fn slots_per_slab(self, existing: usize) -> usize {
+        const LARGEST: usize = 32 << 20;
+        existing.clamp(4, u64::BITS as usize).min(LARGEST / self.stride()).max(1)
+    }
+}
+
+pub(crate) struct Slab {
+    memory: Mapping,
+    shape: Shape,
+    pub(super) slots: usize,
+    /// A bit for each stack that is idle and holds no memory.
+    cold: Cell<u64>,
+    next: Link<Slab>,
+    prev: Link<Slab>,
+}
+
+chained!(Slab);
+
+/// One stack of a slab.
+#[derive(Clone, Copy)]
+pub(crate) struct Slot {
+    pub(super) slab: Ptr<Slab>,
+    index: usize,
+}
+
+impl Slot {
+    pub(crate) fn base(self) -> *mut u8 {
+        self.slab.memory.start.wrapping_add(self.offset())
+    }
+
+    fn offset(self) -> usize {
+        self.index * self.slab.shape.stride() + self.slab.shape.guard
+    }
+
+    /// The addresses of the guard and the stack together.
+    pub(crate) fn extent(self) -> Range<usize> {
+        let base = self.base().addr();
+        base - self.slab.shape.guard..base + self.slab.shape.stack
+    }
+
+    pub(super) fn is_followed_by(&self, other: &Self) -> bool {
+        self.slab == other.slab && self.index + 1 == other.index
+    }
+}
+
+fn bits(count: usize) -> u64 {
+    u64::MAX >> (u64::BITS as usize - count)
+}
+
+fn install_guard(memory: &Mapping, at: usize, length: usize, kind: &Cell<GuardKind>) -> Result<()> {
+    const MADV_POPULATE_READ: c_int = 22;
+    const MADV_GUARD_INSTALL: c_int = 102;
+
+    if kind.get() == GuardKind::Protection {
+        return memory.forbid(at, length);
+    }
+    // An emulator may accept advice that it does not know, so see once that the guard is there.
+    let works = || memory.advise(at, length, MADV_POPULATE_READ) == Err(Errno(libc::EFAULT));
+    match memory.advise(at, length, MADV_GUARD_INSTALL) {
+        Err(error) if error == Errno::NOMEM => Err(error),
+        Ok(()) if kind.get() == GuardKind::Marker || works() => {
+            kind.set(GuardKind::Marker);
+            Ok(())
+        }
+        _ => {
+            kind.set(GuardKind::Protection);
+            memory.forbid(at, length)
+        }
+    }
+}
+
+impl Slab {
+    pub(super) fn new(shape: Shape, slots: usize, kind: &Cell<GuardKind>) -> Result<Ptr<Self>> {
+        let memory = Mapping::new(slots * shape.stride())?;
+        for index in 0..slots {
+            install_guard(&memory, index * shape.stride(), shape.guard, kind)
+                .map_err(|_| Errno::NOMEM)?;
+        }
+        let slab = allocate::<Self>()?;
+        let cold = Cell::new(bits(slots));
+        slab.write(Self {
+            memory,
+            shape,
+            slots,
+            cold,
+            next: Cell::new(None),
+            prev: Cell::new(None),
+        });
+        Ok(slab)
+    }
+
+    pub(super) fn has_cold(&self) -> bool {
+        self.cold.get() != 0
+    }
+
+    pub(super) fn is_all_cold(&self) -> bool {
+        self.cold.get() == bits(self.slots)
+    }
+
+    pub(super) fn contains(&self, address: usize) -> bool {
+        self.memory.contains(address)
+    }
+
+    /// Makes a run of neighbouring stacks cold. The guards between them stay.
+    pub(super) fn give_back(&self, run: &[Slot]) {
+        let length = run.len() * self.shape.stride() - self.shape.guard;
+        // If this fails, as it does for locked memory, the pages just stay.
+        let _ = self.memory.advise(run[0].offset(), length, libc::MADV_DONTNEED);
+        self.cold.set(self.cold.get() | bits(run.len()) << run[0].index);
+    }
+}
+
+impl Ptr<Slab> {
+    /// The slab has a cold stack.
+    pub(super) fn take(self) -> Slot {
+        let index = self.cold.get().trailing_zeros();
+        self.cold.set(self.cold.get() & !(1 << index));
+        Slot { slab: self, index: index as usize }
+    }
+}
