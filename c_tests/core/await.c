@@ -47,6 +47,21 @@ TEST(await_of_a_latch_resumes_through_the_runtime) {
     CHECK_EQ(result, 5);
 }
 
+static void yield_inside(probe_t *self) {
+    (void)self;
+    xco_yield(rt);
+}
+
+TEST(await_keeps_its_value_when_taking_it_runs_a_callback_that_yields) {
+    xco_queue_t *chan = queue_new(0, XCO_QUEUE_BLOCK);
+    xco_queue_send_op_t op;
+    xco_queue_send_op_init(&op, chan, 5);
+    park_then(&op.done.base, 'y', yield_inside, NULL);
+    start_waiting(await_body, &chan->recv);
+    xco_rt_run(rt, 0);
+    CHECK_EQ(result, 5);
+}
+
 /* Wakes the waiter with 5, and buffers 6 before it can run. Returns how many values are left. */
 static size_t wait_while_5_and_6_are_sent(xco_fn body) {
     xco_queue_t *queue = queue_new(1, XCO_QUEUE_BLOCK);
@@ -123,6 +138,18 @@ TEST(await_does_not_touch_the_event_after_it_fired) {
     FREE(latch);
     xco_rt_run(rt, 0);
     CHECK_EQ(result, 5);
+}
+
+TEST(await_or_cancel_does_not_take_a_stray_step_for_the_event) {
+    xco_latch_t *latch = latch_new();
+    rt = runtime_new();
+    awaited = &latch->base;
+    cancel = latch_new();
+    xco_coro_t *coroutine = coroutine_new(await_or_cancel_body);
+    xco_step(&coroutine->base, 0);
+    xco_step(&coroutine->base, XCO_WAIT_OK);
+    CHECK_STR(trace(), "c");
+    CHECK_EQ(latch->waiters, NULL);
 }
 
 #endif

@@ -92,6 +92,26 @@ TEST(cotasks_wind_down_when_their_group_is_cancelled) {
     CHECK_STR(trace(), "cccJ");
 }
 
+static uintptr_t await_own_cancel(xco_task_t *task, uintptr_t rt) {
+    xco_cancel_t *cancel = xco_task_cancel(task);
+    return xco_await_or_cancel((xco_runtime_t *)rt, xco_cancel_event(cancel), cancel, NULL);
+}
+
+static void wait_and_finish_on(void *stack, size_t length) {
+    xco_runtime_t *rt = runtime_new();
+    cotask = NEW(xco_cotask_t);
+    xco_cotask_spawn(cotask, await_own_cancel, stack, length, (uintptr_t)rt);
+    xco_cancel_set(xco_task_cancel(&cotask->task));
+    xco_rt_run(rt, 0);
+    CHECK_EQ(ready_value(xco_task_done_event(&cotask->task)), true);
+}
+
+TEST(small_stack_of_the_stated_minimum_is_enough_to_wait) {
+    /* The first calls through the dynamic linker need far more, so they are made beforehand. */
+    wait_and_finish_on(pages_new(STACK_SIZE), STACK_SIZE);
+    wait_and_finish_on(pages_new(XCO_STACK_MIN), XCO_STACK_MIN);
+}
+
 #if XCO_SIZE > 64
 TEST(library_stays_inside_its_own_xco_size) {
     start_adding(2);

@@ -162,6 +162,15 @@ TEST(ndebug_program_survives_a_countdown_used_after_it_fired) {
     CHECK(xco_countdown_fired(&countdown));
 }
 
+TEST(ndebug_program_may_await_a_ready_event_outside_a_coroutine) {
+    xco_latch_t *latch = latch_new();
+    xco_latch_set(latch, 5);
+    CHECK_EQ(xco_await(runtime_new(), &latch->base), 5);
+    uintptr_t value = 0;
+    CHECK(xco_await_or_cancel(runtime_new(), &latch->base, latch_new(), &value));
+    CHECK_EQ(value, 5);
+}
+
 TEST(ndebug_program_survives_time_going_back) {
     xco_timers_t *timers = heap_new();
     xco_timer_t *timer = timer_new(timers, 20);
