@@ -338,7 +338,8 @@ int xco_io_shutdown(int fd, int how);
 /* These work on sockets, pipes, terminals and files. Bytes that have moved are always reported,
  * even past the deadline, and a call returns only once the kernel has let go of its buffer. No
  * write raises SIGPIPE. Calls that wait on one socket or pipe in the same direction are served
- * in order. A fiber whose calls never have to wait yields now and then. */
+ * in order. A fiber whose calls never have to wait yields now and then, unless the deadline is
+ * 0. */
 
 enum {
     /* A read would not block. */

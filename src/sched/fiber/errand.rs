@@ -32,13 +32,14 @@ pub(crate) trait Errand: fmt::Display {
 const LONGEST_STREAK: u8 = 32;
 
 impl Fiber {
-    /// `calling`, for a call that an outside party could keep satisfied for ever.
+    /// `calling`, for a call that an outside party could keep satisfied for ever. A deadline of 0
+    /// asks for no switch at all.
     #[inline]
     pub(crate) fn calling_fairly(deadline: u64) -> Result<Ptr<Self>> {
         let fiber = Self::calling()?;
         if fiber.streak.get() < LONGEST_STREAK {
             fiber.streak.set(fiber.streak.get() + 1);
-        } else if !fiber.sched.is_past(deadline) {
+        } else if deadline != 0 {
             fiber.streak.set(1);
             Errno::decode(fiber.yield_now() as isize)?;
         }

@@ -49,9 +49,11 @@ impl Backend {
         let ring = || Err(Errno(libc::ENOSYS));
 
         let forced = flags & (XCO_SCHED_READINESS | XCO_SCHED_IO_URING);
-        match (forced, setting(c"XCO_IO_BACKEND").map(|name| name.to_bytes())) {
-            (XCO_SCHED_READINESS, _) | (0, Some(b"epoll" | b"kqueue")) => readiness(),
-            (XCO_SCHED_IO_URING, _) | (0, Some(b"io_uring")) => ring(),
+        match (forced, setting(c"XCO_IO_BACKEND")) {
+            (XCO_SCHED_READINESS, _) => readiness(),
+            (XCO_SCHED_IO_URING, _) => ring(),
+            (0, Some(name)) if name == super::poller::NAME => readiness(),
+            (0, Some(name)) if name == c"io_uring" => ring(),
             (0, None) => readiness(),
             _ => Err(Errno::INVAL),
         }
@@ -167,7 +169,6 @@ impl Engine {
         }
         let is_back = match request.state.get() {
             State::Pooled => request.job.sched().pool.withdraw(field!(request, job)),
-            State::Queued => true,
             _ => backend!(self, recall(request)),
         };
         if is_back {

@@ -16,34 +16,21 @@ pub(super) const NAME: &CStr = c"epoll";
 const BATCH: usize = 256;
 const READ_ODDITIES: u32 = (libc::EPOLLRDHUP | libc::EPOLLPRI) as u32;
 
-/// An eventfd that is written and never read: each write is a new edge.
-pub(super) struct Doorbell(pub(super) Owned);
-
-impl Doorbell {
-    pub(super) fn new() -> Result<Self> {
-        // SAFETY: no preconditions.
-        let fd = check(unsafe { libc::eventfd(0, libc::EFD_CLOEXEC | libc::EFD_NONBLOCK) })?;
-        Ok(Self(Owned(fd)))
-    }
-
-    pub(super) fn ring(&self) {
-        // SAFETY: the bytes are readable.
-        unsafe { libc::write(self.0.0, 1u64.to_ne_bytes().as_ptr().cast(), 8) };
-    }
-}
-
 pub(super) struct Poller {
     epoll: Owned,
-    doorbell: Doorbell,
+    /// An eventfd that is written and never read: each write is a new edge.
+    doorbell: Owned,
 }
 
 impl Poller {
     pub(super) fn new() -> Result<Self> {
         // SAFETY: no preconditions.
         let epoll = Owned(check(unsafe { libc::epoll_create1(libc::EPOLL_CLOEXEC) })?);
-        let poller = Self { epoll, doorbell: Doorbell::new()? };
+        // SAFETY: no preconditions.
+        let doorbell = check(unsafe { libc::eventfd(0, libc::EFD_CLOEXEC | libc::EFD_NONBLOCK) })?;
+        let poller = Self { epoll, doorbell: Owned(doorbell) };
         // No descriptor has the number in this token.
-        poller.arm(poller.doorbell.0.0, XCO_READABLE, u64::MAX, true)?;
+        poller.arm(poller.doorbell.0, XCO_READABLE, u64::MAX, true)?;
         Ok(poller)
     }
 
@@ -92,6 +79,12 @@ impl Poller {
     }
 
     pub(super) fn ring_doorbell(&self) {
-        self.doorbell.ring();
+        // SAFETY: the bytes are readable.
+        unsafe { libc::write(self.doorbell.0, 1u64.to_ne_bytes().as_ptr().cast(), 8) };
+    }
+
+    /// It is readable while there is something to report.
+    pub(super) fn fd(&self) -> c_int {
+        self.epoll.0
     }
 }

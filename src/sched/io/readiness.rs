@@ -26,7 +26,7 @@ pub(super) struct Report {
     pub(super) is_irregular: bool,
 }
 
-pub(super) struct Readiness(Poller);
+pub(super) struct Readiness(pub(super) Poller);
 
 /// Whether a short result would show that the socket is empty. That spares a request-and-reply
 /// protocol the read that would only fail.

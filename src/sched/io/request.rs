@@ -21,9 +21,6 @@ pub(super) enum State {
     /// The ring is doing it.
     #[cfg(target_os = "linux")]
     Submitted,
-    /// The ring is watching its descriptor.
-    #[cfg(target_os = "linux")]
-    Polling,
     Pooled,
     /// It has its result.
     Finished,

@@ -1,21 +1,22 @@
 //! The io_uring back end.
 //!
 //! The ring itself reads, writes and accepts on sockets, and all that one pass starts is submitted
-//! with the next wait, in one system call. Anything else is attempted first, and if it would
-//! block, the ring watches its descriptor.
+//! with the next wait, in one system call. Anything else goes to the readiness back end, whose
+//! poller the ring watches. The ring's own polls would not do: they report a peer's half close even
+//! to a writer, who would spin.
 
 use core::cell::{Cell, RefCell};
 use core::ffi::{CStr, c_int};
 use core::ptr::with_exposed_provenance_mut;
 
 use io_uring::types::{Fd, SubmitArgs, Timespec};
-use io_uring::{EnterFlags, IoUring, cqueue, opcode, squeue};
+use io_uring::{EnterFlags, IoUring, opcode, squeue};
 
 use super::address::IoAddress;
-use super::attempt::{Attempt, from_poll, to_poll};
+use super::attempt::Attempt;
 use super::engine::Engine;
 use super::op::*;
-use super::poller::Doorbell;
+use super::readiness::Readiness;
 use super::request::{Request, State};
 use super::table::Entry;
 use crate::ptr::Ptr;
@@ -24,13 +25,12 @@ use crate::tools;
 
 /// The `user_data` of entries that are not requests.
 const IGNORED: u64 = 0;
-const DOORBELL: u64 = 1;
+const POLLER: u64 = 1;
 
 pub(super) struct Ring {
     ring: RefCell<IoUring>,
-    doorbell: Doorbell,
-    /// The kernel drops the watch on the doorbell when the thread that asked for it ends.
-    is_listening: Cell<bool>,
+    readiness: Readiness,
+    is_watching_poller: Cell<bool>,
 }
 
 fn user_data(request: Ptr<Request>) -> u64 {
@@ -39,7 +39,7 @@ fn user_data(request: Ptr<Request>) -> u64 {
 
 /// The entry that does the request, if the ring is to do it.
 #[inline]
-fn direct_entry(request: Ptr<Request>) -> Option<squeue::Entry> {
+fn submission(request: Ptr<Request>) -> Option<squeue::Entry> {
     let op = request.op();
     let (fd, length) = (Fd(op.fd), op.length.min(c_int::MAX as usize) as u32);
     match op.kind() {
@@ -66,7 +66,10 @@ impl Ring {
             .setup_submit_all()
             .setup_cqsize(4096)
             .build(256)?;
-        Ok(Self { ring: ring.into(), doorbell: Doorbell::new()?, is_listening: Cell::new(false) })
+        let readiness = Readiness::new()?;
+        let this = Self { ring: ring.into(), readiness, is_watching_poller: Cell::new(false) };
+        // A policy may allow making a ring and still forbid using it.
+        this.enter(Some(0)).map(|()| this)
     }
 
     pub(super) fn name(&self) -> &'static CStr {
@@ -82,59 +85,42 @@ impl Ring {
     }
 
     #[inline]
-    pub(super) fn begin(&self, _: &Entry, request: Ptr<Request>) -> Attempt {
-        match direct_entry(request) {
-            Some(entry) => {
-                request.state.set(State::Submitted);
-                self.push(&entry.user_data(user_data(request)));
-                None
-            }
-            None if request.op().kind() == XCO_IO_WAIT => self.watch(request),
-            None => request.attempt().or_else(|| self.watch(request)),
-        }
-    }
-
-    fn watch(&self, request: Ptr<Request>) -> Attempt {
-        request.state.set(State::Polling);
-        let entry = opcode::PollAdd::new(Fd(request.fd()), to_poll(request.events()) as u32);
-        self.push(&entry.build().user_data(user_data(request)));
+    pub(super) fn begin(&self, entry: &Entry, request: Ptr<Request>) -> Attempt {
+        let Some(submission) = submission(request) else {
+            return self.readiness.begin(entry, request);
+        };
+        request.state.set(State::Submitted);
+        self.push(&submission.user_data(user_data(request)));
         None
     }
 
     pub(super) fn recall(&self, request: Ptr<Request>) -> bool {
-        self.push(&opcode::AsyncCancel::new(user_data(request)).build().user_data(IGNORED));
-        false
+        let is_submitted = request.state.get() == State::Submitted;
+        if is_submitted {
+            self.push(&opcode::AsyncCancel::new(user_data(request)).build().user_data(IGNORED));
+        }
+        !is_submitted
     }
 
     /// What a completion means for its request.
     #[inline]
-    fn completed(&self, request: Ptr<Request>, result: Result<usize>) -> Attempt {
-        let (op, was_watching) = (request.op(), request.state.get() == State::Polling);
-        match result {
-            // The kernel also cancels what a thread leaves behind when it ends.
-            Err(Errno::CANCELED | Errno::AGAIN | Errno::INTR) => {}
-            Err(Errno(libc::ECONNABORTED)) if op.kind() == XCO_IO_ACCEPT => {}
-            Err(error) => return Some(Err(request.abort_reason().unwrap_or(error))),
-            Ok(bits) if op.kind() == XCO_IO_WAIT => {
-                // The ring always reports a peer's shutdown, which would end each new watch too.
-                let ready = from_poll(bits as i16) & op.events;
-                return Some(Ok(if ready == 0 { op.events } else { ready } as usize));
+    fn completed(&self, engine: &Engine, request: Ptr<Request>, result: Result<usize>) -> Attempt {
+        let op = request.op();
+        match (result, request.abort_reason()) {
+            (Ok(count), _) if op.kind() == XCO_IO_READ => {
+                tools::written_by_kernel(op.buffer.cast(), count);
             }
-            Ok(_) if was_watching => {}
-            Ok(count) => {
-                if op.kind() == XCO_IO_READ {
-                    tools::written_by_kernel(op.buffer.cast(), count);
-                } else if op.kind() == XCO_IO_ACCEPT && !op.address.is_null() {
-                    tools::written_by_kernel(op.address.cast(), size_of::<IoAddress>());
-                }
-                return Some(Ok(count));
+            (Ok(_), _) if op.kind() == XCO_IO_ACCEPT && !op.address.is_null() => {
+                tools::written_by_kernel(op.address.cast(), size_of::<IoAddress>());
             }
+            (Err(_), Some(reason)) => return Some(Err(reason)),
+            // The ring gave up. It also cancels what a thread leaves behind when it ends.
+            (Err(Errno::CANCELED | Errno::AGAIN | Errno::INTR | Errno(libc::ECONNABORTED)), _) => {
+                return self.readiness.begin(&*engine.table.get(op.fd)?, request);
+            }
+            _ => {}
         }
-        request
-            .abort_reason()
-            .map(Err)
-            .or_else(|| request.attempt())
-            .or_else(|| self.watch(request))
+        Some(result)
     }
 
     /// Submits what has been pushed, and waits for one completion unless the timeout is zero.
@@ -155,22 +141,25 @@ impl Ring {
     }
 
     pub(super) fn wait(&self, engine: &Engine, timeout: Option<u64>) -> Result<()> {
-        if timeout != Some(0) && !self.is_listening.replace(true) {
-            let watch = opcode::PollAdd::new(Fd(self.doorbell.0.0), libc::POLLIN as u32);
-            self.push(&watch.multi(true).build().user_data(DOORBELL));
+        if !self.is_watching_poller.replace(true) {
+            let watch = opcode::PollAdd::new(Fd(self.readiness.0.fd()), libc::POLLIN as u32);
+            self.push(&watch.build().user_data(POLLER));
         }
         self.enter(timeout)?;
         let next = || self.ring.borrow_mut().completion().next();
         while let Some(completion) = next() {
             match completion.user_data() {
                 IGNORED => {}
-                DOORBELL => self.is_listening.set(cqueue::more(completion.flags())),
+                POLLER => {
+                    self.is_watching_poller.set(false);
+                    self.readiness.wait(engine, Some(0))?;
+                }
                 address => {
                     // SAFETY: it is the address of a request, which has waited for this.
                     let request =
                         unsafe { Ptr::from_raw(with_exposed_provenance_mut(address as _)) };
                     let result = Errno::decode(completion.result() as isize);
-                    if let Some(result) = self.completed(request, result) {
+                    if let Some(result) = self.completed(engine, request, result) {
                         engine.finish(request, result);
                     }
                 }
@@ -197,6 +186,6 @@ impl Ring {
     }
 
     pub(super) fn ring_doorbell(&self) {
-        self.doorbell.ring();
+        self.readiness.ring_doorbell();
     }
 }
