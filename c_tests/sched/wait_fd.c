@@ -67,7 +67,7 @@ TEST(many_fibers_wait_on_one_fd_in_both_directions) {
 }
 
 FIBER(wait_briefly) {
-    note_result(xco_fiber_wait_fd((int)arg, XCO_READABLE, 1));
+    note_result(xco_fiber_wait_fd((int)arg, XCO_READABLE, 3));
 }
 
 TEST(a_waiter_that_leaves_an_fd_does_not_disarm_the_others) {
@@ -79,9 +79,9 @@ TEST(a_waiter_that_leaves_an_fd_does_not_disarm_the_others) {
     spawn(wait_briefly, (uintptr_t)wire.in);
     one_pass();
     xco_fiber_cancel(cancelled);
+    settle();
     CHECK(xco_fiber_wake(woken));
-    settle();
-    settle();
+    CHECK_EQ(xco_sched_run_until(sched, MS), -ETIMEDOUT);
     put_byte(wire.out);
     finish();
     CHECK_STR(notes(), "ECANCELED EINTR ETIMEDOUT 1");

@@ -11,7 +11,7 @@ compile_objects() {
     done
 }
 
-# link NAME OBJECT...: makes NAME-static and NAME-shared.
+# link_both NAME OBJECT...: makes NAME-static and NAME-shared.
 link_both() {
     program=$OUT/$1
     shift
@@ -33,7 +33,7 @@ run_with_mprotect() (
     run_cases "shared, mprotect guards" "$OUT/$1-shared" stack
 )
 
-unset XCO_STACK_GUARD
+unset XCO_STACK_GUARD XCO_IO_BACKEND
 rm -rf "$OUT/obj"
 mkdir "$OUT/obj"
 
@@ -44,6 +44,17 @@ compile_objects c_tests/test.c c_tests/sched/*.c
 link_both sched "$OUT"/obj/*.o
 run_both sched
 run_with_mprotect sched
+
+if [ "$(uname -s)" = Linux ]; then
+    (
+        export XCO_IO_BACKEND=io_uring
+        if run "$OUT/sched-static" run_with_nothing_to_do >/dev/null 2>&1; then
+            run_cases "static, io_uring" "$OUT/sched-static" -stack
+        else
+            skip io_uring "no scheduler could be made with it"
+        fi
+    )
+fi
 
 # Programs of their own, because they measure or replace the allocator of the whole process.
 if getconf GNU_LIBC_VERSION >/dev/null 2>&1; then
