@@ -7,7 +7,7 @@
 /* A million of these have to fit in memory, so the stack is small and has no guard page. */
 typedef struct {
     uint64_t canary;
-    _Alignas(XCO_STACK_ALIGN) char stack[736];
+    _Alignas(XCO_STACK_ALIGN) char stack[XCO_STACK_MIN + 256];
     xco_coro_t coro;
 } worker_t;
 

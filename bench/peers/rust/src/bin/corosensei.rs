@@ -72,9 +72,5 @@ fn create(_size: u64, iterations: u64) {
 }
 
 fn main() -> ExitCode {
-    xco_bench_peers::run(&[
-        ("switch", switch),
-        ("switch-deep", switch_deep),
-        ("create", create),
-    ])
+    xco_bench_peers::run(&[("switch", switch), ("switch-deep", switch_deep), ("create", create)])
 }

@@ -33,11 +33,7 @@ impl Alarms {
         let fired = Arc::new(Counter(AtomicU64::new(0)));
         let waker = Waker::from(Arc::clone(&fired));
         let epoch = Instant::now();
-        Self {
-            epoch,
-            fired,
-            waker,
-        }
+        Self { epoch, fired, waker }
     }
 
     fn at(&self, milliseconds: u64) -> Instant {
