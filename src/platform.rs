@@ -57,6 +57,17 @@ unsafe extern "C" {
         target: Context,
     ) -> usize;
 
+    /// `suspend`, for a caller that returns an `int`: a conversion would rule out a tail call.
+    #[cfg(feature = "sched")]
+    #[allow(clashing_extern_declarations)]
+    #[link_name = "xco_platform_suspend"]
+    pub(crate) fn suspend_for_int(
+        save: *mut Context,
+        value: usize,
+        status: usize,
+        target: Context,
+    ) -> core::ffi::c_int;
+
     /// Calls `visit(argument)` on this stack, but to an unwinder its caller is `context`.
     #[cfg(feature = "sched")]
     #[link_name = "xco_platform_inspect"]

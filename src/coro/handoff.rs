@@ -1,6 +1,6 @@
 //! What a scheduler needs of a coroutine beyond stepping it.
 
-use core::ffi::c_void;
+use core::ffi::{c_int, c_void};
 
 use super::Coro;
 use super::switch::current;
@@ -18,16 +18,24 @@ impl Coro {
 
 impl Ptr<Coro> {
     /// Suspends this, the current coroutine, and continues `next` with `value` in one switch.
-    /// `next` inherits the resumer. It must be suspended: neither new nor this coroutine.
+    /// `next` inherits the resumer. It is new or suspended.
     #[inline]
-    pub(crate) fn hand_off(self, next: Ptr<Coro>, value: usize) -> usize {
+    pub(crate) fn hand_off(self, next: Ptr<Coro>, value: c_int) -> c_int {
         self.base.status.set(XCO_STEP_SUSPENDED);
         next.base.status.set(XCO_STEP_RUNNING);
         next.private.parent.set(self.private.parent.get());
         current().set(Some(next));
         let target = next.private.other.replace(self.private.other.get());
         // SAFETY: a suspended coroutine has its own context in `other`.
-        unsafe { platform::suspend(self.private.other.as_ptr(), value, 0, target) }
+        unsafe { platform::suspend_for_int(self.private.other.as_ptr(), value as usize, 0, target) }
+    }
+
+    /// `suspend`, for a coroutine that may be continued by `hand_off`.
+    #[inline]
+    pub(crate) fn hand_back(self) -> c_int {
+        let other = self.prepare_to_leave(XCO_STEP_SUSPENDED);
+        // SAFETY: a running coroutine has its resumer's context in `other`.
+        unsafe { platform::suspend_for_int(other, 0, XCO_STEP_SUSPENDED as usize, *other) }
     }
 
     /// Calls `visit` in such a way that a backtrace taken there walks this coroutine's stack. Does

@@ -193,10 +193,15 @@ impl Ptr<Coro> {
     }
 
     #[inline]
-    fn leave(self, value: usize, status: MachStatus) -> usize {
+    pub(super) fn prepare_to_leave(self, status: MachStatus) -> *mut Context {
         self.base.status.set(status);
         current().set(self.private.parent.get());
-        let other = self.private.other.as_ptr();
+        self.private.other.as_ptr()
+    }
+
+    #[inline]
+    fn leave(self, value: usize, status: MachStatus) -> usize {
+        let other = self.prepare_to_leave(status);
         // SAFETY: a running coroutine has its resumer's context in `other`.
         unsafe { platform::suspend(other, value, status as usize, *other) }
     }

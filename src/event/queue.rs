@@ -161,8 +161,22 @@ impl Queue {
     }
 }
 
-impl Ptr<Queue> {
+/// The commonest cases of `send` and `receive`, which wake nobody and so need no frame.
+#[cfg(feature = "sched")]
+impl Queue {
     #[inline]
+    pub(crate) fn put_quietly(&self, value: usize) -> bool {
+        self.recv_head.is_empty() && !self.closed.get() && self.push(value)
+    }
+
+    #[inline]
+    pub(crate) fn take_quietly(&self) -> Option<usize> {
+        self.send_head.is_empty().then(|| self.pop())?
+    }
+}
+
+impl Ptr<Queue> {
+    #[cfg_attr(feature = "sched", inline(always))]
     pub(crate) fn send(
         self,
         value: usize,
@@ -191,7 +205,7 @@ impl Ptr<Queue> {
         XCO_QSEND_ACCEPTED
     }
 
-    #[inline]
+    #[cfg_attr(feature = "sched", inline(always))]
     pub(crate) fn receive(self, out: Option<Ptr<usize>>) -> RecvStatus {
         let buffered = self.pop();
         let Some(waiter) = self.senders().pop() else {

@@ -49,6 +49,15 @@ impl Fifo {
     pub(crate) fn is_done(&self) -> bool {
         self.last.get().is_none()
     }
+
+    /// Takes `first`, which is the head of the ready queue.
+    #[inline(always)]
+    pub(crate) fn take(&self, runtime: &Runtime, first: Ptr<Waiter>) -> Ptr<Waker> {
+        if self.last.get() == Some(first) {
+            self.last.set(None);
+        }
+        runtime.take(first)
+    }
 }
 
 impl Order for Fifo {
@@ -57,14 +66,8 @@ impl Order for Fifo {
     }
 
     fn next(&self, runtime: &Runtime) -> Option<Ptr<Waker>> {
-        if self.is_done() {
-            return None;
-        }
-        let waker = runtime.dequeue()?;
-        if self.last.get() == Some(field!(waker, base)) {
-            self.last.set(None);
-        }
-        Some(waker)
+        let first = runtime.head.get().filter(|_| !self.is_done())?;
+        Some(self.take(runtime, first))
     }
 }
 
@@ -90,15 +93,17 @@ impl Runtime {
         }
     }
 
-    pub(crate) fn dequeue(&self) -> Option<Ptr<Waker>> {
-        let first = self.head.get()?;
-        self.head.set(first.next.get());
-        if self.head.get().is_none() {
+    /// Takes `first`, which is the head of the ready queue.
+    #[inline(always)]
+    pub(crate) fn take(&self, first: Ptr<Waiter>) -> Ptr<Waker> {
+        let second = first.next.get();
+        self.head.set(second);
+        if second.is_none() {
             self.tail.set(None);
         }
         first.clear_links();
         // SAFETY: only wakers are enqueued.
-        Some(unsafe { container_of!(first, Waker, base) })
+        unsafe { container_of!(first, Waker, base) }
     }
 }
 
@@ -127,16 +132,18 @@ impl Ptr<Runtime> {
         }
     }
 
-    /// Whether another pass would find something to do.
-    pub(crate) fn has_work(self) -> bool {
-        if self.head.get().is_some() {
-            return true;
-        }
+    /// Whether anything is ready or in the inbox.
+    pub(crate) fn has_waiters(self) -> bool {
         #[cfg(feature = "XCO_MT")]
-        if self.thread.get().is_some_and(|thread| thread.inbox().has_arrivals()) {
-            return true;
+        if self.head.get().is_none() {
+            return self.thread.get().is_some_and(|thread| thread.inbox().has_arrivals());
         }
-        self.timers.get().is_some_and(|timers| timers.is_due())
+        self.head.get().is_some()
+    }
+
+    /// Whether another pass would find something to do.
+    fn has_work(self) -> bool {
+        self.has_waiters() || self.timers.get().is_some_and(|timers| timers.is_due())
     }
 
     fn run(self, now: u64) {

@@ -66,7 +66,7 @@ unsafe fn arrived(message: Ptr<Message>) {
     // SAFETY: this handler is only ever given to a visit.
     let visit = unsafe { container_of!(message, Visit, message) };
     // The fiber may free the channel as soon as it runs, so see the other thread out of it first.
-    drop(visit.channel.lock.lock());
+    drop(visit.channel.lock.lock_politely());
     visit.done().set(0);
 }
 
@@ -86,7 +86,7 @@ impl Errand for Ptr<Visit> {
 
     fn recall(&self) {
         let channel = self.channel;
-        let _locked = channel.lock.lock();
+        let _locked = channel.lock.lock_politely();
         if self.result.get().is_none() {
             channel.line(self.transfer).unpark(field!(self, waiter.sw.base));
             self.done().set(0);
@@ -131,7 +131,7 @@ impl Ptr<SchedChannel> {
             Err(Errno::PERM) if deadline == 0 => None,
             fiber => Some(fiber?),
         };
-        let locked = self.lock.lock();
+        let locked = self.lock.lock_politely();
         if let Some(result) = self.attempt(transfer) {
             return result;
         }
@@ -202,7 +202,7 @@ pub unsafe extern "C" fn xco_sched_channel_recv(
 /// Closes the channel, from any thread. Buffered values can still be received.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn xco_sched_channel_close(channel: Ptr<SchedChannel>) {
-    let _locked = channel.lock.lock();
+    let _locked = channel.lock.lock_politely();
     field!(channel, queue).close();
 }
 

@@ -12,6 +12,8 @@ pub const XCO_FOREVER: u64 = u64::MAX;
 
 pub(super) const MILLISECOND: u64 = 1_000_000;
 
+/// Not inlined: its buffer would keep a caller from making a tail call.
+#[inline(never)]
 pub(super) fn monotonic() -> u64 {
     let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
     // SAFETY: `time` is writable, and every system has this clock.
@@ -32,13 +34,13 @@ impl Sched {
     }
 
     pub(super) fn now(&self) -> u64 {
-        if self.is_virtual() { self.timers.base.now.get() } else { monotonic() }
+        if self.is_virtual() { self.timers.source.now.get() } else { monotonic() }
     }
 
     #[inline]
     pub(super) fn is_past(&self, deadline: u64) -> bool {
         deadline != XCO_FOREVER
-            && (deadline <= self.timers.base.now.get() || deadline <= self.now())
+            && (deadline <= self.timers.source.now.get() || deadline <= self.now())
     }
 }
 

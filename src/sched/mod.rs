@@ -4,7 +4,8 @@
 //! |---|---|
 //! | `os` | Errors, memory, locks and `fork` |
 //! | `stack` | Guarded stacks, and their pool |
-//! | `scheduler`, `run`, `order`, `clock`, `teardown` | The scheduler and its loop |
+//! | `scheduler`, `run`, `order`, `teardown` | The scheduler and its loop |
+//! | `clock`, `wheel` | Time and timers |
 //! | `fiber` | Fibers, and the one mechanism under every blocking call |
 //! | `remote`, `pool`, `channel` | Other threads |
 //! | `host`, `io` | Ops, descriptors and the kernel |
@@ -25,6 +26,7 @@ mod run;
 mod scheduler;
 mod stack;
 mod teardown;
+mod wheel;
 
 use clock::XCO_FOREVER;
 use fiber::Fiber;

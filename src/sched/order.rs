@@ -75,8 +75,10 @@ impl Shuffle {
     /// Returns the number of candidates. Wakers for which there is no memory wait in the queue.
     fn gather(&self, runtime: &Runtime) -> usize {
         let mut candidates = self.candidates.borrow_mut();
-        while runtime.head.get().is_some() && candidates.try_reserve(1).is_ok() {
-            candidates.extend(runtime.dequeue());
+        while let Some(first) = runtime.head.get()
+            && candidates.try_reserve(1).is_ok()
+        {
+            candidates.push(runtime.take(first));
         }
         candidates.len()
     }

@@ -48,7 +48,7 @@ impl Loop {
 
             // A thread posts before it releases, so look at the holds before the inbox.
             let held = sched.remote.is_held();
-            let busy = runtime.has_work() || sched.runtime.op_head.get().is_some();
+            let busy = sched.has_work();
             if !busy && !held && !sched.expects_something() {
                 return sched.end();
             }
@@ -79,7 +79,7 @@ impl Loop {
         // What has arrived wins over a deadline, so poll before any timer fires.
         let overdue = sched.is_virtual() || self.now - self.polled_at >= POLL_INTERVAL;
         if sched.io.is_busy()
-            && (overdue || sched.io.has_unsubmitted() || sched.next_deadline() <= self.now)
+            && (overdue || sched.io.has_unsubmitted() || sched.timers.bound.get() <= self.now)
         {
             self.polled_at = self.now;
             sched.poll()?;
@@ -90,7 +90,7 @@ impl Loop {
     /// Waits until there may be something to do.
     fn idle(&mut self, held: bool) -> Result<()> {
         let sched = self.sched;
-        let until = sched.next_deadline().min(self.deadline);
+        let until = sched.timers.bound.get().min(self.deadline);
         let has_end = until != XCO_FOREVER || sched.has_timers();
         if !sched.is_virtual() {
             sched.stacks.tidy();
@@ -98,8 +98,8 @@ impl Loop {
             sched.sleep(timeout, held)?;
         } else if held || sched.pool.is_busy() || !has_end {
             sched.sleep(None, held)?;
-        } else if !sched.poll()? && !field!(sched, runtime).has_work() {
-            sched.timers.base.now.set(until);
+        } else if !sched.poll()? && !sched.has_work() {
+            sched.timers.source.now.set(until);
         }
         self.read_clock();
         self.polled_at = self.now;
@@ -109,11 +109,7 @@ impl Loop {
 
 impl Sched {
     fn has_timers(&self) -> bool {
-        self.timers.root.get().is_some()
-    }
-
-    pub(super) fn next_deadline(&self) -> u64 {
-        self.timers.root.get().map_or(XCO_FOREVER, |timer| timer.deadline)
+        !self.timers.is_empty()
     }
 
     /// Whether time, the kernel or another thread may yet make something ready.
@@ -126,6 +122,12 @@ impl Sched {
 }
 
 impl Ptr<Sched> {
+    fn has_work(self) -> bool {
+        field!(self, runtime).has_waiters()
+            || self.runtime.op_head.get().is_some()
+            || (self.has_timers() && self.timers.bound.get() <= self.timers.source.now.get())
+    }
+
     /// Completes the I/O that is ready now. True if there was any.
     fn poll(self) -> Result<bool> {
         if self.io.is_busy() {

@@ -16,19 +16,19 @@ use super::io::Engine;
 use super::options::{Clock, SchedOptions, XCO_SCHED_QUIET, setting};
 use super::order::Picker;
 use super::os::fork::{self, Shared};
-use super::os::{Errno, Result, ToC, allocate};
+use super::os::{Errno, Result, ToC, allocate, free};
 use super::pool::Pool;
 use super::remote::{self, Remote};
 use super::report::overflow;
 use super::stack::{Class, Stacks, guard_kind};
+use super::wheel::Wheel;
 use crate::ptr::{Link, Ptr, store};
 use crate::runtime::Runtime;
-use crate::time::PairingHeap;
 use crate::wait::{List, Thread, chained};
 
 pub struct Sched {
     pub(super) runtime: Runtime,
-    pub(super) timers: PairingHeap,
+    pub(super) timers: Ptr<Wheel>,
     pub(super) picker: Picker,
     pub(super) fibers: Fibers,
     pub(super) clock: Clock,
@@ -76,10 +76,13 @@ impl Sched {
         picker.make_room(0)?;
         let io = Engine::new(options.flags)?;
 
-        let sched = allocate::<Self>()?;
+        let timers = allocate::<Wheel>()?;
+        timers.init(0);
+        // SAFETY: nothing refers to the wheel yet.
+        let sched = allocate::<Self>().inspect_err(|_| unsafe { free(timers) })?;
         sched.write(Self {
             runtime: Runtime::new(),
-            timers: PairingHeap::new(),
+            timers,
             fibers: Fibers::new(picker.is_fifo()),
             picker,
             clock: options.clock,
@@ -98,8 +101,8 @@ impl Sched {
             next: Cell::new(None),
             prev: Cell::new(None),
         });
-        sched.timers.base.now.set(sched.now());
-        sched.runtime.timers.set(Some(field!(sched, timers.base)));
+        sched.timers.source.now.set(sched.now());
+        sched.runtime.timers.set(Some(field!(timers, source)));
         field!(sched, runtime).attach(Some(field!(sched, thread)));
         SCHEDULERS.with(|all| all.push(sched));
         Ok(sched)
@@ -127,6 +130,13 @@ impl Sched {
         let ours =
             |sched: &Self| sched.owner.load(Relaxed) == this_thread() && !sched.is_inherited();
         SCHEDULERS.with(|all| all.iter().find(|sched| ours(sched) && test(sched)))
+    }
+}
+
+impl Drop for Sched {
+    fn drop(&mut self) {
+        // SAFETY: the wheel is ours.
+        unsafe { free(self.timers) }
     }
 }
 

@@ -118,7 +118,7 @@ impl PairingHeap {
         }
     }
 
-    fn insert(&self, timer: Ptr<Timer>) {
+    pub(crate) fn insert(&self, timer: Ptr<Timer>) {
         let root = self.root.get();
         let ticket = root.map_or(0, |root| NEXT.get(root));
         timer.in_heap.set(true);
@@ -127,7 +127,7 @@ impl PairingHeap {
         self.set_root(Some(root.map_or(timer, |root| meld(root, timer))), ticket + 1);
     }
 
-    fn remove(&self, timer: Ptr<Timer>) {
+    pub(crate) fn remove(&self, timer: Ptr<Timer>) {
         let heir = meld_siblings(timer.child.take());
         match timer.prev.take() {
             None => self.set_root(heir, NEXT.get(timer)),

@@ -93,6 +93,12 @@ impl<T: Chained> List<T> {
         self.first().inspect(|&node| self.remove(node))
     }
 
+    /// Empties the list. Each node may join another as it is yielded.
+    pub(crate) fn take(&self) -> impl Iterator<Item = Ptr<T>> + use<T> {
+        self.tail.set(None);
+        core::iter::successors(self.head.take(), |node| node.next().get())
+    }
+
     /// The node that was just yielded may be removed, but no other.
     pub(crate) fn iter(&self) -> impl Iterator<Item = Ptr<T>> + use<T> {
         core::iter::successors(self.first(), |node| node.next().get())

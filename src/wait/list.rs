@@ -26,6 +26,10 @@ impl WaitList {
         Self(Cell::new(None))
     }
 
+    pub(crate) fn is_empty(&self) -> bool {
+        self.0.get().is_none()
+    }
+
     fn last(&self) -> Option<Ptr<Waiter>> {
         self.0.get()?.prev.get()
     }
@@ -91,28 +95,29 @@ impl Tail {
 pub(crate) struct Line<'a>(pub(crate) &'a WaitList, pub(crate) &'a Tail);
 
 impl Line<'_> {
-    fn edit<R>(self, change: impl FnOnce(&WaitList) -> R) -> R {
-        let Self(list, Tail(tail)) = self;
-        let result = change(list);
-        tail.set(list.last());
-        result
-    }
-
     pub(crate) fn park(self, waiter: Option<Ptr<Waiter>>) {
-        self.edit(|list| list.park(waiter));
+        if waiter.is_some() {
+            self.0.park(waiter);
+            self.1.0.set(waiter);
+        }
     }
 
     pub(crate) fn pop(self) -> Option<Ptr<Waiter>> {
-        self.0.0.get()?;
-        self.edit(WaitList::pop)
+        let first = self.0.pop()?;
+        if self.0.is_empty() {
+            self.1.0.set(None);
+        }
+        Some(first)
     }
 
     pub(crate) fn unpark(self, waiter: Ptr<Waiter>) {
-        self.edit(|list| list.unpark(waiter));
+        self.0.unpark(waiter);
+        self.1.0.set(self.0.last());
     }
 
     pub(crate) fn take(self) -> Round {
-        self.edit(WaitList::take)
+        self.1.0.set(None);
+        self.0.take()
     }
 }
 

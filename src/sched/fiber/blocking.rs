@@ -114,15 +114,19 @@ pub unsafe extern "C" fn xco_fiber_wait(
 /// Sends `value`. Returns `-EPIPE` if the queue is closed before it has taken the value.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn xco_fiber_send(queue: Ptr<Queue>, value: usize, deadline: u64) -> c_int {
-    in_fiber(|fiber| match queue.send(value, Some(field!(fiber, waiter))) {
-        XCO_QSEND_ACCEPTED => 0,
-        XCO_QSEND_CLOSED => Errno::PIPE.to_c(),
-        XCO_QSEND_BLOCKED if fiber.sched.is_past(deadline) => {
-            queue.senders().unpark(fiber.waiter());
-            Errno::TIMEDOUT.to_c()
+    #[inline(never)]
+    extern "C" fn send(queue: Ptr<Queue>, value: usize, deadline: u64, fiber: Ptr<Fiber>) -> c_int {
+        match queue.send(value, Some(field!(fiber, waiter))) {
+            XCO_QSEND_ACCEPTED => 0,
+            XCO_QSEND_CLOSED => Errno::PIPE.to_c(),
+            XCO_QSEND_BLOCKED if fiber.sched.is_past(deadline) => {
+                queue.senders().unpark(fiber.waiter());
+                Errno::TIMEDOUT.to_c()
+            }
+            XCO_QSEND_BLOCKED => fiber.block_attached(Wait::Send(queue), None, deadline),
         }
-        XCO_QSEND_BLOCKED => fiber.block_attached(Wait::Send(queue), None, deadline),
-    })
+    }
+    in_fiber(|fiber| if queue.put_quietly(value) { 0 } else { send(queue, value, deadline, fiber) })
 }
 
 /// Receives a value into `out`, which may be NULL. Returns `-EPIPE` once the queue is closed and
@@ -133,14 +137,29 @@ pub unsafe extern "C" fn xco_fiber_recv(
     out: Option<Ptr<usize>>,
     deadline: u64,
 ) -> c_int {
-    in_fiber(|fiber| match queue.receive(out) {
-        XCO_RECV_GOT => 0,
-        XCO_RECV_CLOSED => Errno::PIPE.to_c(),
-        XCO_RECV_EMPTY if fiber.sched.is_past(deadline) => Errno::TIMEDOUT.to_c(),
-        XCO_RECV_EMPTY => {
-            queue.receivers().park(Some(fiber.waiter()));
-            fiber.block_attached(Wait::Receive(queue), out, deadline)
+    #[inline(never)]
+    extern "C" fn receive(
+        queue: Ptr<Queue>,
+        out: Option<Ptr<usize>>,
+        deadline: u64,
+        fiber: Ptr<Fiber>,
+    ) -> c_int {
+        match queue.receive(out) {
+            XCO_RECV_GOT => 0,
+            XCO_RECV_CLOSED => Errno::PIPE.to_c(),
+            XCO_RECV_EMPTY if fiber.sched.is_past(deadline) => Errno::TIMEDOUT.to_c(),
+            XCO_RECV_EMPTY => {
+                queue.receivers().park(Some(fiber.waiter()));
+                fiber.block_attached(Wait::Receive(queue), out, deadline)
+            }
         }
+    }
+    in_fiber(|fiber| match queue.take_quietly() {
+        Some(value) => {
+            store(out, value);
+            0
+        }
+        None => receive(queue, out, deadline, fiber),
     })
 }
 
@@ -161,7 +180,6 @@ pub unsafe extern "C" fn xco_fiber_join(
         Ok(caller) if caller == fiber => Errno(libc::EDEADLK).to_c(),
         Ok(caller) if caller.sched.is_past(deadline) => Errno::TIMEDOUT.to_c(),
         Ok(caller) => {
-            fiber.retain();
             fiber.ended.waiters.park(Some(caller.waiter()));
             caller.block_attached(Wait::Join(fiber), result, deadline)
         }

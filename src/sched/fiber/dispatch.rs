@@ -9,7 +9,7 @@ use core::ffi::{c_int, c_void};
 use core::ptr::{fn_addr_eq, with_exposed_provenance_mut};
 use core::sync::atomic::Ordering::Relaxed;
 
-use super::{Fiber, Wait};
+use super::{Chore, Fiber, Wait};
 use crate::coro::{Coro, Stack, step_fn};
 use crate::mach::{Mach, MachStatus, StepFn, StepResult};
 use crate::platform::Outcome;
@@ -41,12 +41,11 @@ pub(super) unsafe extern "C" fn dispatch(mach: Ptr<Mach>, fiber: usize) -> StepR
         (container_of!(mach, Sched, fibers.dispatcher), fiber)
     };
     loop {
-        if fiber.is_stillborn() {
-            fiber.discard();
-        } else {
-            let outcome = fiber.settle();
+        if fiber.do_chore() {
             sched.fibers.may_hand_off.set(sched.fibers.hands_off);
-            field!(fiber, cotask.co).resume(outcome as usize);
+            field!(fiber, cotask.co).resume(fiber.settle() as usize);
+        } else {
+            fiber.discard();
         }
         sched.reap();
         match sched.picker.is_fifo().then(|| sched.next_fiber()).flatten() {
@@ -66,7 +65,7 @@ unsafe extern "C" fn run(fiber: *mut c_void, _: usize) -> ! {
 
 impl Ptr<Sched> {
     /// The fiber that the runtime would step next, if it would do nothing else first.
-    #[inline]
+    #[inline(always)]
     fn next_fiber(self) -> Option<Ptr<Fiber>> {
         let fiber = self.fiber_of(self.runtime.head.get()?)?;
         if self.picker.fifo.is_done() {
@@ -84,14 +83,14 @@ impl Ptr<Sched> {
         self.picker.credit.get() > 0
             && self.runtime.op_head.get().is_none()
             && !self.thread.wakeup_pending.load(Relaxed)
-            && self.next_deadline() > self.timers.base.now.get()
+            && self.timers.bound.get() > self.timers.source.now.get()
     }
 
     /// Takes the result of `next_fiber` off the ready queue.
-    #[inline]
+    #[inline(always)]
     fn take_turn(self, fiber: Ptr<Fiber>) -> Ptr<Fiber> {
         self.picker.spend_credit();
-        self.picker.fifo.next(&self.runtime);
+        self.picker.fifo.take(&self.runtime, field!(fiber, turn.base));
         if let Some(following) = self.runtime.head.get().and_then(|next| self.fiber_of(next)) {
             prefetch(field!(following, cotask.co).stack_pointer());
         }
@@ -117,38 +116,61 @@ impl Fiber {
         // SAFETY: only a fiber's coroutine has that step function.
         Some(unsafe { container_of!(coro, Fiber, cotask.co) })
     }
-
-    #[inline]
-    fn is_stillborn(&self) -> bool {
-        matches!(self.wait.get(), Wait::Start) && self.cotask.task.cancel.set.get()
-    }
 }
 
 impl Ptr<Fiber> {
-    /// Gives the fiber its stack.
-    pub(super) fn start(self) {
-        let slot = self.sched.stacks.take(&self.stacks);
+    /// False if the fiber is not to run at all, and is left as it was.
+    #[inline]
+    fn do_chore(self) -> bool {
+        match self.chore.get() {
+            Chore::None => {}
+            Chore::Detach => self.detach(),
+            Chore::Start => return !self.cotask.task.cancel.set.get() && self.start(),
+        }
+        true
+    }
+
+    /// Gives the fiber its stack. False if the kernel has no memory left to guard one.
+    fn start(self) -> bool {
+        let Some(slot) = self.sched.stacks.take(&self.stacks) else { return false };
         self.stack.set(Some(slot));
-        let stack = Stack::new(slot.base().cast(), self.stacks.size()).expect("a page is enough");
+        self.chore.set(Chore::None);
+        let stack = Stack::new(slot.base().cast(), slot.usable()).expect("a page is enough");
         let coro = field!(self, cotask.co);
         // SAFETY: the slot is the fiber's until it is reaped.
         unsafe { coro.init(stack, run, self.as_raw().cast()) };
         coro.base.step.set(STEP);
+        true
     }
 
     /// Leaves the running fiber until its next turn, and returns what `settle` does then.
+    ///
+    /// It and its two halves are `extern "C"`, like the switch, so that each ends in a tail call.
     #[inline(never)]
     pub(super) extern "C" fn switch_away(self) -> c_int {
-        let (sched, coro) = (self.sched, field!(self, cotask.co));
-        if sched.fibers.may_hand_off.get()
-            && let Some(next) = sched.next_fiber().filter(|next| !next.is_stillborn())
-        {
-            let outcome = sched.take_turn(next).settle();
-            if next == self {
-                return outcome;
-            }
-            return coro.hand_off(field!(next, cotask.co), outcome as usize) as c_int;
+        let sched = self.sched;
+        match sched.fibers.may_hand_off.get().then(|| sched.next_fiber()).flatten() {
+            Some(next) if next.chore.get() == Chore::None => self.switch_to(sched.take_turn(next)),
+            Some(next) => self.switch_after_chore(next),
+            None => field!(self, cotask.co).hand_back(),
         }
-        coro.suspend(0) as c_int
+    }
+
+    #[inline(never)]
+    extern "C" fn switch_after_chore(self, next: Ptr<Fiber>) -> c_int {
+        if next.do_chore() {
+            self.switch_to(self.sched.take_turn(next))
+        } else {
+            field!(self, cotask.co).hand_back()
+        }
+    }
+
+    #[inline(always)]
+    fn switch_to(self, next: Ptr<Fiber>) -> c_int {
+        let outcome = next.settle();
+        if next == self {
+            return outcome;
+        }
+        field!(self, cotask.co).hand_off(field!(next, cotask.co), outcome)
     }
 }

@@ -7,12 +7,12 @@
 //! Cancelling a fiber makes each of its blocking calls return `-ECANCELED`, now and from then on,
 //! so that it cleans up and returns. One that is cancelled before its first step never runs.
 
-use core::cell::Cell;
+use core::cell::{Cell, UnsafeCell};
 use core::ffi::{c_char, c_int};
-use core::ptr::null;
+use core::mem::MaybeUninit;
 
-use super::wait::{self, Wait};
-use super::{Fiber, Name, dispatch};
+use super::wait::{self, Chore, Wait};
+use super::{Fiber, Fibers, Name, dispatch};
 use crate::coro::{Coro, Cotask, CotaskFn};
 use crate::event::{Latch, QueueSendWaiter};
 use crate::ptr::{Ptr, store};
@@ -21,12 +21,40 @@ use crate::sched::Sched;
 use crate::sched::options::{FiberOptions, whole_pages};
 use crate::sched::os::{Errno, Result, ToC, allocate, free};
 use crate::task::Task;
-use crate::time::Timer;
 use crate::wait::Waiter;
+
+impl Fibers {
+    const MOST_SPARE: usize = 64;
+
+    fn allocate(&self) -> Result<Ptr<Fiber>> {
+        self.take_spare().map_or_else(allocate, Ok)
+    }
+
+    fn take_spare(&self) -> Option<Ptr<Fiber>> {
+        let fiber = self.spare.get()?;
+        self.spare.set(fiber.next.get());
+        self.spare_count.set(self.spare_count.get() - 1);
+        Some(fiber)
+    }
+
+    /// Under a tool, or a seed, it is freed at once, so that a stale handle can be caught.
+    ///
+    /// # Safety
+    /// Nothing refers to the fiber.
+    unsafe fn recycle(&self, fiber: Ptr<Fiber>) {
+        if self.hands_off && self.spare_count.get() < Self::MOST_SPARE {
+            self.spare_count.set(self.spare_count.get() + 1);
+            fiber.next.set(self.spare.replace(Some(fiber)));
+        } else {
+            // SAFETY: the caller's contract.
+            unsafe { free(fiber) }
+        }
+    }
+}
 
 impl Ptr<Sched> {
     /// The result is borrowed.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn spawn(
         self,
         body: CotaskFn,
@@ -42,7 +70,7 @@ impl Ptr<Sched> {
         let fibers = &self.fibers;
         self.picker.make_room(fibers.count.get() + 1)?;
         self.stacks.reserve(&stacks)?;
-        let fiber = allocate::<Fiber>().inspect_err(|_| stacks.unreserve())?;
+        let fiber = fibers.allocate().inspect_err(|_| stacks.unreserve())?;
 
         fibers.last_id.set(fibers.last_id.get() + 1);
         let task = Task::new(Some(field!(fiber, cotask.co.base)));
@@ -53,7 +81,7 @@ impl Ptr<Sched> {
             sched: self,
             wait: Cell::new(Wait::Start),
             is_ready: Cell::new(true),
-            is_attached: Cell::new(false),
+            chore: Cell::new(Chore::Start),
             is_timed: Cell::new(false),
             streak: Cell::new(0),
             shields: Cell::new(0),
@@ -61,8 +89,7 @@ impl Ptr<Sched> {
             outcome: Cell::new(0),
             out: Cell::new(None),
             waiter: QueueSendWaiter::new(Waker::calling(wait::delivered)),
-            timer: Timer::new(field!(self, timers.base), 0),
-            alarm: Waiter::new(Some(wait::timed_out)),
+            timer: UnsafeCell::new(MaybeUninit::uninit()),
             cancel_watch: Waiter::new(Some(wait::cancelled)),
             errand: Cell::new(None),
             ended: Latch::new(),
@@ -108,7 +135,9 @@ impl Ptr<Sched> {
     }
 
     pub(crate) fn free_fibers(self) {
-        while let Some(fiber) = self.fibers.live.pop().or_else(|| self.fibers.ended.pop()) {
+        let Fibers { live, ended, .. } = &self.fibers;
+        let next = || live.pop().or_else(|| ended.pop()).or_else(|| self.fibers.take_spare());
+        while let Some(fiber) = next() {
             field!(fiber, cotask.co).abandon();
             // SAFETY: the scheduler is going, and takes all handles with it.
             unsafe { free(fiber) };
@@ -129,15 +158,17 @@ impl Ptr<Fiber> {
         if !self.ended.set.get() {
             misuse!("xco_fiber_release", "the handle was borrowed, or released twice");
         }
-        self.sched.fibers.ended.remove(self);
+        let sched = self.sched;
+        sched.fibers.ended.remove(self);
         // SAFETY: that was the last reference.
-        unsafe { free(self) };
+        unsafe { sched.fibers.recycle(self) };
     }
 
     /// Ends a fiber that has not started.
     #[cold]
     pub(super) fn discard(self) {
         self.wait.set(Wait::Nothing);
+        self.chore.set(Chore::None);
         self.stacks.unreserve();
         self.cotask.co.base.status.set(crate::mach::MachStatus::XCO_STEP_DEAD);
         if let Some(discard) = self.discard {
@@ -159,6 +190,15 @@ impl Ptr<Fiber> {
     }
 }
 
+#[inline]
+fn hand_out(fiber: Result<Ptr<Fiber>>, out: Option<Ptr<Option<Ptr<Fiber>>>>) -> c_int {
+    if let (Ok(fiber), Some(_)) = (fiber, out) {
+        fiber.retain();
+    }
+    store(out, fiber.ok());
+    fiber.map(drop).to_c()
+}
+
 /// Queues a fiber that runs `body(task, arg)`, and returns without switching to it. Stores a handle
 /// in `out`, to be released; with a NULL `out` the fiber is detached. Fails with `-ENOMEM`.
 #[unsafe(no_mangle)]
@@ -168,8 +208,7 @@ pub unsafe extern "C" fn xco_sched_spawn(
     arg: usize,
     out: Option<Ptr<Option<Ptr<Fiber>>>>,
 ) -> c_int {
-    // SAFETY: the options may be null.
-    unsafe { xco_sched_spawn_with(sched, body, arg, null(), out) }
+    hand_out(sched.spawn(body, arg, &FiberOptions::default(), Name::default()), out)
 }
 
 /// `xco_sched_spawn` with options, which may be NULL. If it fails, `discard` is not called.
@@ -186,11 +225,7 @@ pub unsafe extern "C" fn xco_sched_spawn_with(
         FiberOptions::read(options)
             .and_then(|options| sched.spawn(body, arg, &options, Name::new(options.name)))
     };
-    if let (Ok(fiber), Some(_)) = (fiber, out) {
-        fiber.retain();
-    }
-    store(out, fiber.ok());
-    fiber.map(drop).to_c()
+    hand_out(fiber, out)
 }
 
 /// The fiber whose own coroutine is running, or NULL. The handle is borrowed.

@@ -7,12 +7,14 @@ mod handle;
 mod name;
 mod wait;
 
-use core::cell::Cell;
+use core::cell::{Cell, UnsafeCell};
 use core::ffi::c_int;
+use core::mem::MaybeUninit;
 
 pub(super) use self::errand::Errand;
 pub(super) use self::name::Name;
 pub(super) use self::wait::Wait;
+use self::wait::{Alarm, Chore};
 use super::Sched;
 use super::stack::{Class, Slot};
 use crate::coro::Cotask;
@@ -20,7 +22,6 @@ use crate::event::{Latch, QueueSendWaiter};
 use crate::mach::Mach;
 use crate::ptr::{Link, Ptr};
 use crate::runtime::Waker;
-use crate::time::Timer;
 use crate::wait::{List, Waiter, chained};
 
 /// The fields that a switch uses come first, so that they share few cache lines.
@@ -33,27 +34,26 @@ pub struct Fiber {
     pub(super) wait: Cell<Wait>,
     /// Whether `turn` is in the ready queue.
     pub(super) is_ready: Cell<bool>,
-    /// Whether `waiter` is still parked on what `wait` names.
-    is_attached: Cell<bool>,
+    /// What must be done before it can run.
+    chore: Cell<Chore>,
     /// Whether `timer` is armed.
     is_timed: Cell<bool>,
     /// How many calls in a row have not had to block.
     streak: Cell<u8>,
     /// How many shields are up.
     shields: Cell<u32>,
-    /// Its place in the ready queue. It steps the dispatcher, with this fiber as the value.
-    turn: Waker,
-
     /// Once ready: what the blocking call returns.
     outcome: Cell<c_int>,
     /// Where the blocking call wants its payload, which waits in `waiter.value` until then.
     out: Link<usize>,
+    /// Its place in the ready queue. It steps the dispatcher, with this fiber as the value.
+    turn: Waker,
+
     /// Its place on the event or queue that it waits for.
     waiter: QueueSendWaiter,
 
-    pub(super) timer: Timer,
-    /// Waits on `timer`.
-    alarm: Waiter,
+    /// Written when it is armed.
+    timer: UnsafeCell<MaybeUninit<Alarm>>,
     /// Waits on the task's cancel token, for life.
     cancel_watch: Waiter,
     /// While it is in `attend`.
@@ -90,6 +90,9 @@ pub(super) struct Fibers {
     pub(super) count: Cell<usize>,
     /// Those that have ended, and are kept by a handle.
     ended: List<Fiber>,
+    /// The memory of a few that are gone, linked by `next`, for the next spawns.
+    spare: Link<Fiber>,
+    spare_count: Cell<usize>,
     last_id: Cell<u64>,
     /// How many are in `attend`.
     pub(super) errands: Cell<usize>,
@@ -105,6 +108,8 @@ impl Fibers {
             live: List::new(),
             count: Cell::new(0),
             ended: List::new(),
+            spare: Cell::new(None),
+            spare_count: Cell::new(0),
             last_id: Cell::new(0),
             errands: Cell::new(0),
         }

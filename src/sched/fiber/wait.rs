@@ -3,16 +3,17 @@
 //! The call parks the fiber's waiter, if it has something to park on, and then `block`s. A payload,
 //! the deadline, a cancel or a wake makes the fiber ready. After a deadline or a cancel the waiter
 //! stays parked, so whatever is handed over before the fiber's turn still wins. At its turn,
-//! `settle` takes the waiter back and computes the call's result, on behalf of the fiber, so that
+//! whoever switches to it takes the waiter back and works out the call's result, so that
 //! the switch can return straight to C.
 
 use core::ffi::c_int;
 
 use super::Fiber;
 use crate::event::Queue;
-use crate::ptr::{Ptr, store};
+use crate::ptr::Ptr;
 use crate::sched::XCO_FOREVER;
 use crate::sched::os::{Errno, Result, ToC};
+use crate::time::Timer;
 use crate::wait::{Event, Waiter};
 
 #[derive(Clone, Copy)]
@@ -26,27 +27,43 @@ pub(crate) enum Wait {
     Event(Ptr<Event>),
     Send(Ptr<Queue>),
     Receive(Ptr<Queue>),
-    /// It holds a reference to the other fiber.
+    /// The other fiber stays for as long as the waiter is parked on it, since it has not ended.
     Join(Ptr<Fiber>),
     /// The errand's latch.
     Errand(Ptr<Event>),
 }
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Chore {
+    None,
+    /// Give it a stack.
+    Start,
+    /// Take its waiter off what `wait` names.
+    Detach,
+}
+
+pub(super) struct Alarm {
+    timer: Timer,
+    waiter: Waiter,
+}
+
 pub(super) unsafe extern "C" fn delivered(waiter: Ptr<Waiter>, value: usize) {
     // SAFETY: this callback is only ever given to a fiber's `waiter`.
     let fiber = unsafe { container_of!(waiter, Fiber, waiter.sw.base) };
-    fiber.is_attached.set(false);
+    fiber.chore.set(Chore::None);
     fiber.waiter.value.set(value);
-    fiber.make_ready(match fiber.wait.get() {
-        Wait::Send(queue) | Wait::Receive(queue) if queue.closed.get() => Err(Errno::PIPE),
-        Wait::Join(other) => other.joined().map(drop),
-        _ => Ok(()),
-    });
+    match fiber.wait.get() {
+        Wait::Send(queue) | Wait::Receive(queue) if queue.closed.get() => {
+            fiber.make_ready(Err(Errno::PIPE));
+        }
+        Wait::Join(other) => fiber.make_ready(other.joined().map(drop)),
+        _ => fiber.make_ready(Ok(())),
+    }
 }
 
-pub(super) unsafe extern "C" fn timed_out(alarm: Ptr<Waiter>, _: usize) {
-    // SAFETY: this callback is only ever given to a fiber's `alarm`.
-    let fiber = unsafe { container_of!(alarm, Fiber, alarm) };
+unsafe extern "C" fn timed_out(waiter: Ptr<Waiter>, _: usize) {
+    // SAFETY: this callback is only ever given to a fiber's alarm.
+    let fiber = unsafe { container_of!(container_of!(waiter, Alarm, waiter), Fiber, timer) };
     fiber.is_timed.set(false);
     fiber.make_ready(match fiber.wait.get() {
         Wait::Sleep => Ok(()),
@@ -57,7 +74,7 @@ pub(super) unsafe extern "C" fn timed_out(alarm: Ptr<Waiter>, _: usize) {
 pub(super) unsafe extern "C" fn cancelled(watch: Ptr<Waiter>, _: usize) {
     // SAFETY: this callback is only ever given to a fiber's `cancel_watch`.
     let fiber = unsafe { container_of!(watch, Fiber, cancel_watch) };
-    if fiber.is_blocked() && fiber.is_cancelled() {
+    if fiber.is_cancelled() && (fiber.is_blocked() || matches!(fiber.wait.get(), Wait::Yield)) {
         fiber.make_ready(Err(Errno::CANCELED));
     }
 }
@@ -83,10 +100,6 @@ impl Fiber {
     pub(super) fn joined(&self) -> Result<usize> {
         self.stack.get().map(|_| self.ended.value.get()).ok_or(Errno(libc::ESRCH))
     }
-
-    pub(crate) fn deadline(&self) -> Option<u64> {
-        self.is_timed.get().then_some(self.timer.deadline)
-    }
 }
 
 impl Ptr<Fiber> {
@@ -95,34 +108,54 @@ impl Ptr<Fiber> {
         field!(self, waiter.sw.base)
     }
 
+    /// It holds nothing unless the fiber is timed.
+    fn alarm(self) -> Ptr<Alarm> {
+        let alarm = field!(self, timer);
+        // SAFETY: the wrappers are transparent.
+        unsafe { alarm.cast() }
+    }
+
+    pub(crate) fn deadline(self) -> Option<u64> {
+        self.is_timed.get().then(|| self.alarm().timer.deadline)
+    }
+
     /// Blocks the running fiber, whose waiter is parked on what `wait` names.
-    #[inline]
+    #[inline(always)]
     pub(super) fn block_attached(
         self,
         wait: Wait,
         out: Option<Ptr<usize>>,
         deadline: u64,
     ) -> c_int {
-        self.is_attached.set(true);
+        self.chore.set(Chore::Detach);
         self.out.set(out);
         self.block(wait, deadline)
     }
 
     /// Blocks the running fiber. Call it last, so that no frame is open across the switch.
-    #[inline]
+    #[inline(always)]
     pub(super) fn block(self, wait: Wait, deadline: u64) -> c_int {
         self.wait.set(wait);
-        if deadline != XCO_FOREVER {
-            self.is_timed.set(true);
-            let (timers, alarm) = (field!(self.sched, timers.base), field!(self, alarm));
-            field!(self, timer).start(timers, deadline, Some(alarm));
-        }
+        if deadline == XCO_FOREVER { self.switch_away() } else { self.switch_away_until(deadline) }
+    }
+
+    #[inline(never)]
+    extern "C" fn switch_away_until(self, deadline: u64) -> c_int {
+        let waiter = field!(self.alarm(), waiter);
+        waiter.write(Waiter::new(Some(timed_out)));
+        field!(self.alarm(), timer).start(
+            field!(self.sched.timers, source),
+            deadline,
+            Some(waiter),
+        );
+        self.is_timed.set(true);
         self.switch_away()
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn yield_now(self) -> c_int {
         self.wait.set(Wait::Yield);
+        self.outcome.set(if self.is_cancelled() { Errno::CANCELED.to_c() } else { 0 });
         self.is_ready.set(true);
         self.sched.runtime.enqueue(field!(self, turn.base));
         self.switch_away()
@@ -143,17 +176,18 @@ impl Ptr<Fiber> {
         if !self.is_ready.replace(true) {
             self.sched.runtime.enqueue(field!(self, turn.base));
         }
-        if self.is_timed.replace(false) {
-            self.timer.done.waiters.pop();
-            field!(self, timer).stop();
+        if self.is_timed.get() {
+            self.is_timed.set(false);
+            field!(self.alarm(), timer).stop();
         }
     }
 
     /// Takes the waiter off whatever it is parked on.
     pub(crate) fn detach(self) {
-        if !self.is_attached.replace(false) {
+        if self.chore.get() != Chore::Detach {
             return;
         }
+        self.chore.set(Chore::None);
         match self.wait.get() {
             Wait::Event(event) | Wait::Errand(event) => event.unpark(self.waiter()),
             Wait::Send(queue) => queue.senders().unpark(self.waiter()),
@@ -163,28 +197,19 @@ impl Ptr<Fiber> {
         }
     }
 
-    /// Ends the wait of a fiber whose turn has come, and returns the result of its call.
-    #[inline]
+    /// Ends the wait of a fiber whose turn has come and whose chore is done. Returns the result of
+    /// its call.
+    #[inline(always)]
     pub(super) fn settle(self) -> c_int {
         self.is_ready.set(false);
-        match self.wait.get() {
-            Wait::Yield => {
-                self.wait.set(Wait::Nothing);
-                return if self.is_cancelled() { Errno::CANCELED.to_c() } else { 0 };
-            }
-            Wait::Start => self.start(),
-            Wait::Join(other) => {
-                self.detach();
-                other.release();
-            }
-            _ if self.is_attached.get() => self.detach(),
-            _ => {}
-        }
         self.wait.set(Wait::Nothing);
-        let out = self.out.take();
-        if self.outcome.get() == 0 {
-            store(out, self.waiter.value.get());
+        let outcome = self.outcome.get();
+        if let Some(out) = self.out.get() {
+            self.out.set(None);
+            if outcome == 0 {
+                out.write(self.waiter.value.get());
+            }
         }
-        self.outcome.get()
+        outcome
     }
 }

@@ -30,7 +30,7 @@ impl fmt::Display for Seconds {
     }
 }
 
-fn write_state(out: &mut Output, fiber: &Fiber, now: u64) {
+fn write_state(out: &mut Output, fiber: Ptr<Fiber>, now: u64) {
     match fiber.wait.get() {
         Wait::Nothing if fiber.cotask.co.base.status.get() == XCO_STEP_RUNNING => {
             write!(out, "running")
@@ -64,7 +64,7 @@ fn dump(sched: &Sched, fd: c_int, heading: &str) -> Result<()> {
     writeln!(out, "xco: {heading}{count} fiber{plural} at {}", Seconds(now));
     for fiber in sched.fibers.live.iter() {
         write!(out, "{}: ", Title(&fiber));
-        write_state(&mut out, &fiber, now);
+        write_state(&mut out, fiber, now);
         writeln!(out);
         let mut trace = Trace::new();
         if let Some(slot) = fiber.stack.get() {

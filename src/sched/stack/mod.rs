@@ -63,14 +63,14 @@ impl Class {
     }
 
     #[cold]
-    fn take_cold(&self) -> Slot {
+    fn take_cold(&self, guard_kind: &Cell<slab::GuardKind>) -> Option<Slot> {
         let slab = self.open.first().expect("a reserved stack is idle");
-        let slot = slab.take();
+        let slot = slab.take(guard_kind)?;
         if !slab.has_cold() {
             self.open.remove(slab);
             self.full.push(slab);
         }
-        slot
+        Some(slot)
     }
 
     /// Returns the memory of all warm stacks, with one call for each run of neighbours.
@@ -133,7 +133,7 @@ impl Stacks {
         Ok(class)
     }
 
-    /// Makes sure that one `take` will succeed.
+    /// Makes sure that there is a stack for one `take`.
     #[inline]
     pub(super) fn reserve(&self, class: &Class) -> Result<()> {
         if class.available.get() == 0 {
@@ -153,10 +153,14 @@ impl Stacks {
         })
     }
 
-    pub(super) fn take(&self, class: &Class) -> Slot {
-        let Some(slot) = class.warm.borrow_mut().pop() else { return class.take_cold() };
+    /// Takes a reserved stack. `None` if the kernel has no memory left to guard it.
+    #[inline]
+    pub(super) fn take(&self, class: &Class) -> Option<Slot> {
+        let Some(slot) = class.warm.borrow_mut().pop() else {
+            return class.take_cold(&self.guard_kind);
+        };
         self.warm_bytes.set(self.warm_bytes.get() - class.size());
-        slot
+        Some(slot)
     }
 
     /// Nothing may be running on the stack.

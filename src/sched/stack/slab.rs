@@ -59,6 +59,8 @@ pub(crate) struct Slab {
     pub(super) slots: usize,
     /// A bit for each stack that is idle and holds no memory.
     cold: Cell<u64>,
+    /// How many stacks, from the first on, have their guards.
+    guarded: Cell<usize>,
     next: Link<Slab>,
     prev: Link<Slab>,
 }
@@ -75,6 +77,13 @@ pub(crate) struct Slot {
 impl Slot {
     pub(crate) fn base(self) -> *mut u8 {
         self.slab.memory.start.wrapping_add(self.offset())
+    }
+
+    /// How much of the stack to use. If every top lay at the end of a page, all would compete for
+    /// the same few cache sets, so large stacks give up a little, each a different amount.
+    pub(crate) fn usable(self) -> usize {
+        let size = self.slab.shape.stack;
+        if size < 64 << 10 { size } else { size - self.index % 16 * 128 }
     }
 
     fn offset(self) -> usize {
@@ -106,7 +115,7 @@ fn install_guard(memory: &Mapping, at: usize, length: usize, kind: &Cell<GuardKi
     // An emulator may accept advice that it does not know, so see once that the guard is there.
     let works = || memory.advise(at, length, MADV_POPULATE_READ) == Err(Errno(libc::EFAULT));
     match memory.advise(at, length, MADV_GUARD_INSTALL) {
-        Err(error) if error == Errno::NOMEM => Err(error),
+        Err(Errno::NOMEM) => memory.forbid(at, length),
         Ok(()) if kind.get() == GuardKind::Marker || works() => {
             kind.set(GuardKind::Marker);
             Ok(())
@@ -121,21 +130,24 @@ fn install_guard(memory: &Mapping, at: usize, length: usize, kind: &Cell<GuardKi
 impl Slab {
     pub(super) fn new(shape: Shape, slots: usize, kind: &Cell<GuardKind>) -> Result<Ptr<Self>> {
         let memory = Mapping::new(slots * shape.stride())?;
-        for index in 0..slots {
-            install_guard(&memory, index * shape.stride(), shape.guard, kind)
-                .map_err(|_| Errno::NOMEM)?;
+        let (cold, guarded) = (Cell::new(bits(slots)), Cell::new(0));
+        let (next, prev) = (Cell::new(None), Cell::new(None));
+        let contents = Self { memory, shape, slots, cold, guarded, next, prev };
+        // Protection runs into the limit on mappings, which a spawn must report. A marker needs only
+        // the page table that the stack's first use would need too, so it can wait until then.
+        while contents.guarded.get() < slots && kind.get() != GuardKind::Marker {
+            contents.guard_next(kind).map_err(|_| Errno::NOMEM)?;
         }
         let slab = allocate::<Self>()?;
-        let cold = Cell::new(bits(slots));
-        slab.write(Self {
-            memory,
-            shape,
-            slots,
-            cold,
-            next: Cell::new(None),
-            prev: Cell::new(None),
-        });
+        slab.write(contents);
         Ok(slab)
+    }
+
+    fn guard_next(&self, kind: &Cell<GuardKind>) -> Result<()> {
+        let index = self.guarded.get();
+        install_guard(&self.memory, index * self.shape.stride(), self.shape.guard, kind)?;
+        self.guarded.set(index + 1);
+        Ok(())
     }
 
     pub(super) fn has_cold(&self) -> bool {
@@ -161,9 +173,12 @@ impl Slab {
 
 impl Ptr<Slab> {
     /// The slab has a cold stack.
-    pub(super) fn take(self) -> Slot {
+    pub(super) fn take(self, kind: &Cell<GuardKind>) -> Option<Slot> {
         let index = self.cold.get().trailing_zeros();
+        if index as usize == self.guarded.get() {
+            self.guard_next(kind).ok()?;
+        }
         self.cold.set(self.cold.get() & !(1 << index));
-        Slot { slab: self, index: index as usize }
+        Some(Slot { slab: self, index: index as usize })
     }
 }
