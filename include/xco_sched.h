@@ -234,18 +234,18 @@ int xco_fiber_sleep_until(uint64_t deadline);
  * mutex, 0 means that it is acquired. */
 int xco_fiber_wait(xco_event_t *event, uintptr_t *out, uint64_t deadline);
 
+/* Waits for the fiber to end, and stores what its function returned in `result`, which may be
+ * NULL. A fiber can be joined by many, many times, and once it has ended, from outside a fiber
+ * too. Returns -ESRCH if it was cancelled before it could start, and -EDEADLK for the caller
+ * itself. The handle stays valid. */
+int xco_fiber_join(xco_fiber_t *fiber, uintptr_t *result, uint64_t deadline);
+
 /* Sends `value`. Returns -EPIPE if the queue is closed before it has taken the value. */
 int xco_fiber_send(xco_queue_t *queue, uintptr_t value, uint64_t deadline);
 
 /* Receives a value into `out`, which may be NULL. Returns -EPIPE once the queue is closed and
  * drained. */
 int xco_fiber_recv(xco_queue_t *queue, uintptr_t *out, uint64_t deadline);
-
-/* Waits for the fiber to end, and stores what its function returned in `result`, which may be
- * NULL. A fiber can be joined by many, many times, and once it has ended, from outside a fiber
- * too. Returns -ESRCH if it was cancelled before it could start, and -EDEADLK for the caller
- * itself. The handle stays valid. */
-int xco_fiber_join(xco_fiber_t *fiber, uintptr_t *result, uint64_t deadline);
 
 /* ---- Descriptors ----------------------------------------------------------------------------- */
 

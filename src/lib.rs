@@ -11,6 +11,8 @@
 #[cfg(all(panic = "unwind", not(any(test, feature = "sched"))))]
 extern crate std;
 
+mod hint;
+
 #[macro_use]
 mod ptr;
 

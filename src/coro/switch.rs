@@ -6,6 +6,7 @@
 
 use core::cell::Cell;
 use core::ffi::c_void;
+use core::mem::MaybeUninit;
 
 use super::Coro;
 use crate::mach::MachStatus::{self, *};
@@ -27,7 +28,7 @@ pub struct Private {
     pub(super) waker: Ptr<Waker>,
     /// Set only under a sanitizer or Valgrind.
     pub(super) watch: Option<Ptr<Watch>>,
-    _reserved: [u8; XCO_SIZE - 4 * size_of::<usize>()],
+    _reserved: MaybeUninit<[u8; XCO_SIZE - 4 * size_of::<usize>()]>,
 }
 
 const XCO_SIZE: usize = 64;
@@ -74,7 +75,7 @@ impl Coro {
             // SAFETY: only a coroutine that runs uses it.
             waker: unsafe { Ptr::from_raw(core::ptr::dangling_mut()) },
             watch: None,
-            _reserved: [0; _],
+            _reserved: MaybeUninit::uninit(),
         };
         Self { base: Mach::new(step), private }
     }

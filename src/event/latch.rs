@@ -4,6 +4,7 @@
 //! it again, initialise it again.
 
 use core::cell::Cell;
+use core::mem::MaybeUninit;
 
 use crate::ptr::{Ptr, store};
 use crate::wait::{Event, EventVtable, WaitList, Waiter};
@@ -40,11 +41,12 @@ extern "C" fn unpark(latch: Ptr<Latch>, waiter: Ptr<Waiter>) {
 
 impl Latch {
     pub(crate) fn new() -> Self {
-        Self {
-            base: Event::new(&xco__latch_vt),
-            set: Cell::new(false),
-            value: Cell::new(0),
-            waiters: WaitList::new(),
+        // Zeroed as a whole: around the padding, the compiler would build it on the stack and copy.
+        let mut latch = MaybeUninit::<Self>::zeroed();
+        // SAFETY: zero is an unset latch with no waiters, once it has its vtable.
+        unsafe {
+            (&raw mut (*latch.as_mut_ptr()).base).write(Event::new(&xco__latch_vt));
+            latch.assume_init()
         }
     }
 }

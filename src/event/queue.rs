@@ -13,6 +13,7 @@ use core::cell::Cell;
 use self::QueuePolicy::*;
 use self::QueueSendStatus::*;
 use self::RecvStatus::*;
+use crate::hint::rarely;
 use crate::mach::Mach;
 use crate::ptr::{Ptr, Size, store};
 use crate::runtime::{Runtime, Waker};
@@ -139,11 +140,15 @@ impl Queue {
     /// The index `offset` places after the head, for an offset of at most `cap`.
     fn index(&self, offset: usize) -> usize {
         let index = self.head.get() + offset;
-        if index < self.cap { index } else { index - self.cap }
+        if index >= self.cap {
+            rarely();
+            return index - self.cap;
+        }
+        index
     }
 
     /// Appends to the buffer, if there is room.
-    fn push(&self, value: usize) -> bool {
+    pub(crate) fn push(&self, value: usize) -> bool {
         let len = self.len.get();
         if len >= self.cap {
             return false;
@@ -154,29 +159,15 @@ impl Queue {
         true
     }
 
-    fn pop(&self) -> Option<usize> {
+    pub(crate) fn pop(&self) -> Option<usize> {
         self.len.set(self.len.get().checked_sub(1)?);
         // SAFETY: the slot at the head of a buffer that is not empty has been written.
         Some(unsafe { self.buf.add(self.head.replace(self.index(1))).read() })
     }
 }
 
-/// The commonest cases of `send` and `receive`, which wake nobody and so need no frame.
-#[cfg(feature = "sched")]
-impl Queue {
-    #[inline]
-    pub(crate) fn put_quietly(&self, value: usize) -> bool {
-        self.recv_head.is_empty() && !self.closed.get() && self.push(value)
-    }
-
-    #[inline]
-    pub(crate) fn take_quietly(&self) -> Option<usize> {
-        self.send_head.is_empty().then(|| self.pop())?
-    }
-}
-
 impl Ptr<Queue> {
-    #[cfg_attr(feature = "sched", inline(always))]
+    #[inline]
     pub(crate) fn send(
         self,
         value: usize,
@@ -205,7 +196,7 @@ impl Ptr<Queue> {
         XCO_QSEND_ACCEPTED
     }
 
-    #[cfg_attr(feature = "sched", inline(always))]
+    #[inline]
     pub(crate) fn receive(self, out: Option<Ptr<usize>>) -> RecvStatus {
         let buffered = self.pop();
         let Some(waiter) = self.senders().pop() else {

@@ -38,12 +38,7 @@ impl Picker {
 
     /// Sees to it that picking among this many fibers, and a few machines, allocates nothing.
     pub(super) fn make_room(&self, fibers: usize) -> Result<()> {
-        if let Some(shuffle) = &self.shuffle {
-            let mut candidates = shuffle.candidates.borrow_mut();
-            let more = (fibers + 64).saturating_sub(candidates.len());
-            candidates.try_reserve(more)?;
-        }
-        Ok(())
+        self.shuffle.as_ref().map_or(Ok(()), |shuffle| shuffle.make_room(fibers + 64))
     }
 
     pub(super) fn spend_credit(&self) {
@@ -72,6 +67,13 @@ impl Order for Picker {
 }
 
 impl Shuffle {
+    #[cold]
+    fn make_room(&self, wakers: usize) -> Result<()> {
+        let mut candidates = self.candidates.borrow_mut();
+        let more = wakers.saturating_sub(candidates.len());
+        Ok(candidates.try_reserve(more)?)
+    }
+
     /// Returns the number of candidates. Wakers for which there is no memory wait in the queue.
     fn gather(&self, runtime: &Runtime) -> usize {
         let mut candidates = self.candidates.borrow_mut();

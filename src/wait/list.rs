@@ -27,7 +27,11 @@ impl WaitList {
     }
 
     pub(crate) fn is_empty(&self) -> bool {
-        self.0.get().is_none()
+        self.first().is_none()
+    }
+
+    pub(crate) fn first(&self) -> Option<Ptr<Waiter>> {
+        self.0.get()
     }
 
     fn last(&self) -> Option<Ptr<Waiter>> {

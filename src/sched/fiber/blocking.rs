@@ -10,9 +10,6 @@
 use core::ffi::c_int;
 
 use super::{Fiber, Wait};
-use crate::event::Queue;
-use crate::event::QueueSendStatus::*;
-use crate::event::RecvStatus::*;
 use crate::ptr::{Ptr, store};
 use crate::sched::XCO_FOREVER;
 use crate::sched::os::{Errno, ToC};
@@ -20,7 +17,7 @@ use crate::wait::Event;
 
 /// Runs `call` for the calling fiber, if it may block.
 #[inline(always)]
-fn in_fiber(call: impl FnOnce(Ptr<Fiber>) -> c_int) -> c_int {
+pub(super) fn in_fiber(call: impl FnOnce(Ptr<Fiber>) -> c_int) -> c_int {
     match Fiber::calling() {
         Ok(fiber) => call(fiber),
         Err(error) => error.to_c(),
@@ -108,58 +105,6 @@ pub unsafe extern "C" fn xco_fiber_wait(
             return fiber.block(Wait::Event(event), XCO_FOREVER);
         }
         fiber.block_attached(Wait::Event(event), out, deadline)
-    })
-}
-
-/// Sends `value`. Returns `-EPIPE` if the queue is closed before it has taken the value.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn xco_fiber_send(queue: Ptr<Queue>, value: usize, deadline: u64) -> c_int {
-    #[inline(never)]
-    extern "C" fn send(queue: Ptr<Queue>, value: usize, deadline: u64, fiber: Ptr<Fiber>) -> c_int {
-        match queue.send(value, Some(field!(fiber, waiter))) {
-            XCO_QSEND_ACCEPTED => 0,
-            XCO_QSEND_CLOSED => Errno::PIPE.to_c(),
-            XCO_QSEND_BLOCKED if fiber.sched.is_past(deadline) => {
-                queue.senders().unpark(fiber.waiter());
-                Errno::TIMEDOUT.to_c()
-            }
-            XCO_QSEND_BLOCKED => fiber.block_attached(Wait::Send(queue), None, deadline),
-        }
-    }
-    in_fiber(|fiber| if queue.put_quietly(value) { 0 } else { send(queue, value, deadline, fiber) })
-}
-
-/// Receives a value into `out`, which may be NULL. Returns `-EPIPE` once the queue is closed and
-/// drained.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn xco_fiber_recv(
-    queue: Ptr<Queue>,
-    out: Option<Ptr<usize>>,
-    deadline: u64,
-) -> c_int {
-    #[inline(never)]
-    extern "C" fn receive(
-        queue: Ptr<Queue>,
-        out: Option<Ptr<usize>>,
-        deadline: u64,
-        fiber: Ptr<Fiber>,
-    ) -> c_int {
-        match queue.receive(out) {
-            XCO_RECV_GOT => 0,
-            XCO_RECV_CLOSED => Errno::PIPE.to_c(),
-            XCO_RECV_EMPTY if fiber.sched.is_past(deadline) => Errno::TIMEDOUT.to_c(),
-            XCO_RECV_EMPTY => {
-                queue.receivers().park(Some(fiber.waiter()));
-                fiber.block_attached(Wait::Receive(queue), out, deadline)
-            }
-        }
-    }
-    in_fiber(|fiber| match queue.take_quietly() {
-        Some(value) => {
-            store(out, value);
-            0
-        }
-        None => receive(queue, out, deadline, fiber),
     })
 }
 

@@ -6,11 +6,12 @@
 //! or suspends through the core, and to the runtime when something other than a fiber is next.
 
 use core::ffi::{c_int, c_void};
-use core::ptr::{fn_addr_eq, with_exposed_provenance_mut};
+use core::ptr::{fn_addr_eq, null_mut, with_exposed_provenance_mut};
 use core::sync::atomic::Ordering::Relaxed;
 
 use super::{Chore, Fiber, Wait};
 use crate::coro::{Coro, Stack, step_fn};
+use crate::hint::{unlikely, usually};
 use crate::mach::{Mach, MachStatus, StepFn, StepResult};
 use crate::platform::Outcome;
 use crate::ptr::Ptr;
@@ -67,9 +68,9 @@ impl Ptr<Sched> {
     /// The fiber that the runtime would step next, if it would do nothing else first.
     #[inline(always)]
     fn next_fiber(self) -> Option<Ptr<Fiber>> {
-        let fiber = self.fiber_of(self.runtime.head.get()?)?;
+        let fiber = self.fiber_of(usually(self.runtime.head.get())?)?;
         if self.picker.fifo.is_done() {
-            if !self.is_undisturbed() {
+            if self.is_disturbed() {
                 return None;
             }
             self.picker.fifo.begin(&self.runtime);
@@ -77,13 +78,13 @@ impl Ptr<Sched> {
         Some(fiber)
     }
 
-    /// Whether the loop would go from one pass to the next without doing anything.
-    #[inline]
-    fn is_undisturbed(self) -> bool {
-        self.picker.credit.get() > 0
-            && self.runtime.op_head.get().is_none()
-            && !self.thread.wakeup_pending.load(Relaxed)
-            && self.timers.bound.get() > self.timers.source.now.get()
+    /// Whether the loop has anything to do between one pass and the next.
+    #[inline(always)]
+    fn is_disturbed(self) -> bool {
+        unlikely(self.picker.credit.get() <= 0)
+            || unlikely(self.runtime.op_head.get().is_some())
+            || unlikely(self.thread.wakeup_pending.load(Relaxed))
+            || unlikely(self.timers.bound.get() <= self.timers.source.now.get())
     }
 
     /// Takes the result of `next_fiber` off the ready queue.
@@ -104,7 +105,10 @@ impl Ptr<Sched> {
         // SAFETY: only wakers are enqueued, and one that steps the dispatcher is a fiber's turn.
         unsafe {
             let waker = container_of!(ready, Waker, base);
-            (waker.mach == Some(dispatcher)).then(|| container_of!(waker, Fiber, turn))
+            if unlikely(waker.mach.map_or(null_mut(), Ptr::as_raw) != dispatcher.as_raw()) {
+                return None;
+            }
+            Some(container_of!(waker, Fiber, turn))
         }
     }
 }
@@ -112,7 +116,10 @@ impl Ptr<Sched> {
 impl Fiber {
     #[inline]
     pub(crate) fn current() -> Option<Ptr<Fiber>> {
-        let coro = Coro::current().filter(|coro| fn_addr_eq(coro.base.step.get(), STEP))?;
+        let coro = usually(Coro::current())?;
+        if unlikely(!fn_addr_eq(coro.base.step.get(), STEP)) {
+            return None;
+        }
         // SAFETY: only a fiber's coroutine has that step function.
         Some(unsafe { container_of!(coro, Fiber, cotask.co) })
     }
@@ -149,11 +156,13 @@ impl Ptr<Fiber> {
     #[inline(never)]
     pub(super) extern "C" fn switch_away(self) -> c_int {
         let sched = self.sched;
-        match sched.fibers.may_hand_off.get().then(|| sched.next_fiber()).flatten() {
-            Some(next) if next.chore.get() == Chore::None => self.switch_to(sched.take_turn(next)),
-            Some(next) => self.switch_after_chore(next),
-            None => field!(self, cotask.co).hand_back(),
+        let next =
+            if unlikely(!sched.fibers.may_hand_off.get()) { None } else { sched.next_fiber() };
+        let Some(next) = next else { return field!(self, cotask.co).hand_back() };
+        if unlikely(next.chore.get() != Chore::None) {
+            return self.switch_after_chore(next);
         }
+        self.switch_to(sched.take_turn(next))
     }
 
     #[inline(never)]

@@ -88,7 +88,7 @@ impl Ptr<Sched> {
             turn,
             outcome: Cell::new(0),
             out: Cell::new(None),
-            waiter: QueueSendWaiter::new(Waker::calling(wait::delivered)),
+            waiter: QueueSendWaiter::new(Waker::calling(wait::DELIVERED)),
             timer: UnsafeCell::new(MaybeUninit::uninit()),
             cancel_watch: Waiter::new(Some(wait::cancelled)),
             errand: Cell::new(None),

@@ -5,6 +5,7 @@ mod dispatch;
 mod errand;
 mod handle;
 mod name;
+mod queue;
 mod wait;
 
 use core::cell::{Cell, UnsafeCell};

@@ -10,6 +10,7 @@ use core::ffi::c_int;
 
 use super::Fiber;
 use crate::event::Queue;
+use crate::hint::unlikely;
 use crate::ptr::Ptr;
 use crate::sched::XCO_FOREVER;
 use crate::sched::os::{Errno, Result, ToC};
@@ -47,18 +48,18 @@ pub(super) struct Alarm {
     waiter: Waiter,
 }
 
-pub(super) unsafe extern "C" fn delivered(waiter: Ptr<Waiter>, value: usize) {
+/// The callback of a fiber's waiter, by which one is known.
+pub(super) static DELIVERED: unsafe extern "C" fn(Ptr<Waiter>, usize) = delivered;
+
+unsafe extern "C" fn delivered(waiter: Ptr<Waiter>, value: usize) {
     // SAFETY: this callback is only ever given to a fiber's `waiter`.
     let fiber = unsafe { container_of!(waiter, Fiber, waiter.sw.base) };
-    fiber.chore.set(Chore::None);
-    fiber.waiter.value.set(value);
-    match fiber.wait.get() {
-        Wait::Send(queue) | Wait::Receive(queue) if queue.closed.get() => {
-            fiber.make_ready(Err(Errno::PIPE));
-        }
-        Wait::Join(other) => fiber.make_ready(other.joined().map(drop)),
-        _ => fiber.make_ready(Ok(())),
-    }
+    let outcome = match fiber.wait.get() {
+        Wait::Send(queue) | Wait::Receive(queue) if queue.closed.get() => Err(Errno::PIPE),
+        Wait::Join(other) => other.joined().map(drop),
+        _ => Ok(()),
+    };
+    fiber.deliver(value, outcome);
 }
 
 unsafe extern "C" fn timed_out(waiter: Ptr<Waiter>, _: usize) {
@@ -88,8 +89,15 @@ impl Fiber {
     }
 
     #[inline]
+    pub(super) fn of_waiter(waiter: Ptr<Waiter>) -> Option<Ptr<Self>> {
+        let is_ours = waiter.fire.map_or(0, |fire| fire as usize) == DELIVERED as usize;
+        // SAFETY: only a fiber's waiter has that callback.
+        is_ours.then(|| unsafe { container_of!(waiter, Fiber, waiter.sw.base) })
+    }
+
+    #[inline]
     fn is_cancelled(&self) -> bool {
-        self.cotask.task.cancel.set.get() && self.shields.get() == 0
+        unlikely(self.cotask.task.cancel.set.get()) && self.shields.get() == 0
     }
 
     pub(super) fn is_blocked(&self) -> bool {
@@ -169,14 +177,23 @@ impl Ptr<Fiber> {
         if cancelled { Err(Errno::CANCELED) } else { Ok(()) }
     }
 
+    /// The waiter has been taken off its event, and gets this payload.
+    #[inline(always)]
+    pub(super) fn deliver(self, value: usize, outcome: Result<()>) {
+        self.chore.set(Chore::None);
+        self.waiter.value.set(value);
+        self.make_ready(outcome);
+    }
+
     /// Queues the fiber, if it is not queued, and sets or replaces the result of its call.
     #[inline]
     pub(super) fn make_ready(self, outcome: Result<()>) {
+        let is_timed = self.is_timed.get();
         self.outcome.set(outcome.to_c());
-        if !self.is_ready.replace(true) {
+        if !unlikely(self.is_ready.replace(true)) {
             self.sched.runtime.enqueue(field!(self, turn.base));
         }
-        if self.is_timed.get() {
+        if is_timed {
             self.is_timed.set(false);
             field!(self.alarm(), timer).stop();
         }

@@ -166,6 +166,8 @@ impl Ptr<Request> {
             XCO_IO_PREAD => op.offset.try_into().ok()?,
             _ => return None,
         };
+        // A direct read waits for the device in spite of `RWF_NOWAIT`.
+        sys::fcntl(op.fd, libc::F_GETFL, 0).ok().filter(|flags| flags & libc::O_DIRECT == 0)?;
         let part = libc::iovec { iov_base: op.buffer, iov_len: op.length };
         // SAFETY: whoever made the op lent us the buffer.
         let count = unsafe { libc::preadv2(op.fd, &part, 1, offset, libc::RWF_NOWAIT) };

@@ -37,11 +37,13 @@ pub(super) enum Class {
 
 const CLASSES: [Class; 6] =
     [Class::Unknown, Class::Tcp, Class::Socket, Class::Stream, Class::Signals, Class::File];
-const CLASS_BITS: u32 = 3;
-const CLASS_MASK: u32 = (1 << CLASS_BITS) - 1;
+const CLASS_MASK: u32 = 7;
+const ONE_ADOPTION: u32 = 1 << 3;
+const ONE_INCARNATION: u32 = 1 << 8;
 
-/// For each number: its incarnation, above its class. The class is `Unknown` while it is
-/// not ours. Only the pages for numbers in use are ever touched; higher numbers are never ours.
+/// For each number, from the top down: its incarnation, how often that has been adopted, and its
+/// class, which is `Unknown` while it is not ours. Only the pages for numbers in use are ever
+/// touched. Higher numbers are never ours.
 static TAGS: [AtomicU32; 1 << 20] = [const { AtomicU32::new(0) }; _];
 
 #[derive(Clone, Copy)]
@@ -96,13 +98,20 @@ impl Class {
 /// Changes when the library closes or reuses the number.
 #[inline]
 pub(super) fn incarnation(fd: c_int) -> u32 {
-    TAGS.get(fd as usize).map_or(0, |tag| tag.load(Relaxed) >> CLASS_BITS)
+    TAGS.get(fd as usize).map_or(0, |tag| tag.load(Relaxed) / ONE_INCARNATION)
+}
+
+pub(super) fn is_same_incarnation(tag: u32, other: u32) -> bool {
+    tag / ONE_INCARNATION == other / ONE_INCARNATION
 }
 
 /// Records what a number means from now on.
 pub(super) fn register(fd: c_int, class: Class) -> c_int {
     if let Some(tag) = TAGS.get(fd as usize) {
-        tag.store((tag.load(Relaxed) | CLASS_MASK).wrapping_add(1) | class as u32, Relaxed);
+        tag.store(
+            (tag.load(Relaxed) | (ONE_INCARNATION - 1)).wrapping_add(1) | class as u32,
+            Relaxed,
+        );
     }
     fd
 }
@@ -119,10 +128,11 @@ pub(super) fn adopt(fd: c_int) -> Result<()> {
     if class != Class::File {
         sys::fcntl(fd, libc::F_SETFL, sys::fcntl(fd, libc::F_GETFL, 0)? | libc::O_NONBLOCK)?;
     }
-    match TAGS.get(fd as usize) {
-        // It is the same file, so a call that is under way on it carries on.
-        Some(tag) if !Descriptor::known(fd).is_ours() => _ = tag.fetch_or(class as u32, Relaxed),
-        _ => _ = register(fd, class),
+    // Calls that are under way carry on, but every scheduler registers it afresh.
+    if let Some(tag) = TAGS.get(fd as usize) {
+        let old = tag.load(Relaxed);
+        let adoptions = (old & !CLASS_MASK).wrapping_add(ONE_ADOPTION) % ONE_INCARNATION;
+        tag.store(old & !(ONE_INCARNATION - 1) | adoptions | class as u32, Relaxed);
     }
     Ok(())
 }

@@ -7,7 +7,7 @@ use core::cell::Cell;
 use core::ffi::{c_char, c_int};
 
 use super::attempt::Attempt;
-use super::descriptor::Descriptor;
+use super::descriptor::{Descriptor, is_same_incarnation};
 use super::op::{IoOp, XCO_IO_WAIT};
 use super::readiness::Readiness;
 use super::request::{Request, State};
@@ -138,7 +138,7 @@ impl Engine {
     #[inline]
     pub(super) fn refresh(&self, entry: &Entry, tag: u32) {
         if entry.tag.get() != tag {
-            if entry.tag.get() != 0 {
+            if entry.tag.get() != 0 && !is_same_incarnation(entry.tag.get(), tag) {
                 self.abort_entry(entry, Errno::BADF);
             }
             entry.retag(tag);

@@ -74,6 +74,7 @@ impl Class {
     }
 
     /// Returns the memory of all warm stacks, with one call for each run of neighbours.
+    #[cold]
     fn cool(&self) {
         let mut warm = self.warm.borrow_mut();
         warm.sort_unstable_by_key(|slot| slot.base());
@@ -171,6 +172,7 @@ impl Stacks {
         self.cool_beyond(WARM_WHILE_RUNNING);
     }
 
+    #[inline]
     fn cool_beyond(&self, limit: usize) {
         if self.warm_bytes.get() > limit {
             self.classes.borrow().iter().for_each(|class| class.cool());
