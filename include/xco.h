@@ -1132,6 +1132,30 @@ XCO__INLINE void xco_waker_init(xco_waker_t *waker, xco_runtime_t *rt, xco_mach_
 #endif
 }
 
+XCO__INLINE void xco_rt_enqueue(xco_runtime_t *rt, xco_waiter_t *waiter) {
+    xco_waiter_t *last = rt->tail;
+    waiter->next = NULL;
+    rt->tail = waiter;
+    if (last == NULL) {
+        rt->head = waiter;
+    } else {
+        last->next = waiter;
+    }
+}
+
+XCO__INLINE void xco_yield(xco_runtime_t *rt) {
+    xco_coro_t *coro = xco_self();
+    if (coro == NULL) {
+        void (*volatile report_misuse)(xco_runtime_t *) = xco_yield;
+        report_misuse(rt);
+        return;
+    }
+    xco_waker_t turn;
+    xco_waker_init(&turn, rt, &coro->base);
+    xco_rt_enqueue(rt, &turn.base);
+    xco_suspend(0);
+}
+
 XCO__INLINE void xco_latch_init(xco_latch_t *latch) {
     xco_latch_t unset = {{&xco__latch_vt}, false, 0, NULL};
     *latch = unset;

@@ -1,7 +1,7 @@
 //! xco: coroutines, events, timers and tasks behind a C ABI.
 //!
 //! The doc comments of `pub` items become `include/xco.h`, so they speak to the C caller.
-//! Each module uses only those listed before it.
+//! docs/architecture.md explains the layers, and the rules that the unsafe code relies on.
 
 #![cfg_attr(not(any(test, feature = "sched")), no_std)]
 // Enumerators and statics keep their C spelling.

@@ -19,8 +19,8 @@ impl Ptr<Coro> {
         field!(waker, base)
     }
 
-    #[inline]
-    fn wait(self, runtime: Ptr<Runtime>, event: Ptr<Event>) -> usize {
+    #[inline(never)]
+    extern "C" fn wait(self, runtime: Ptr<Runtime>, event: Ptr<Event>) -> usize {
         match event.take(Some(self.waiter(runtime))) {
             Some(value) => value,
             None => self.suspend(0),
@@ -41,7 +41,10 @@ pub unsafe extern "C" fn xco_yield(runtime: Ptr<Runtime>) {
 pub unsafe extern "C" fn xco_await(runtime: Ptr<Runtime>, event: Ptr<Event>) -> usize {
     match Coro::current() {
         Some(coro) => coro.wait(runtime, event),
-        None => event.take(None).unwrap_or_else(|| misuse!("xco_await", "not inside a coroutine")),
+        None => match event.take(None) {
+            Some(value) => value,
+            None => misuse!("xco_await", "not inside a coroutine"),
+        },
     }
 }
 
@@ -66,8 +69,7 @@ pub unsafe extern "C" fn xco_await_or_cancel(
         let Some(coro) = Coro::current() else {
             misuse!("xco_await_or_cancel", "not inside a coroutine")
         };
-        select.done.waiters.park(Some(coro.waiter(runtime)));
-        coro.suspend(0);
+        coro.wait(runtime, field!(select, done.base));
         select.deinit();
     }
     let fired = select.done.set.get() && select.done.value.get() == XCO_WAIT_OK as usize;

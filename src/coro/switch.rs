@@ -51,7 +51,7 @@ macro_rules! checked_stack {
         match Stack::new($base, $length) {
             Some(stack) => stack,
             None if $base.is_null() => misuse!($call, "the stack is NULL"),
-            None => misuse!($call, "the stack length is under XCO_STACK_MIN, or wraps around"),
+            None => misuse!($call, "the stack is under XCO_STACK_MIN or wraps"),
         }
     };
 }

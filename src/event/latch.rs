@@ -52,6 +52,7 @@ impl Latch {
 }
 
 impl Ptr<Latch> {
+    #[cfg_attr(not(feature = "sched"), inline(never))]
     pub(crate) fn set(self, value: usize) {
         if !self.set.replace(true) {
             self.value.set(value);

@@ -167,7 +167,6 @@ impl Queue {
 }
 
 impl Ptr<Queue> {
-    #[inline]
     pub(crate) fn send(
         self,
         value: usize,
@@ -179,24 +178,22 @@ impl Ptr<Queue> {
         let first = self.receivers().pop();
         if let Some(receiver) = first {
             receiver.fire(value);
-        } else if !self.push(value) {
-            if self.policy == XCO_QUEUE_BLOCK {
-                if let Some(sender) = sender {
-                    sender.value.set(value);
-                    sender.delivered.set(false);
-                    self.senders().park(Some(field!(sender, sw.base)));
-                }
-                return XCO_QSEND_BLOCKED;
+            return XCO_QSEND_ACCEPTED;
+        }
+        if self.policy == XCO_QUEUE_DROP_OLDEST && self.len.get() == self.cap {
+            self.pop();
+        }
+        if !self.push(value) && self.policy == XCO_QUEUE_BLOCK {
+            if let Some(sender) = sender {
+                sender.value.set(value);
+                sender.delivered.set(false);
+                self.senders().park(Some(field!(sender, sw.base)));
             }
-            if self.policy == XCO_QUEUE_DROP_OLDEST {
-                self.pop();
-                self.push(value);
-            }
+            return XCO_QSEND_BLOCKED;
         }
         XCO_QSEND_ACCEPTED
     }
 
-    #[inline]
     pub(crate) fn receive(self, out: Option<Ptr<usize>>) -> RecvStatus {
         let buffered = self.pop();
         let Some(waiter) = self.senders().pop() else {
@@ -217,7 +214,9 @@ impl Ptr<Queue> {
 
     pub(crate) fn close(self) {
         self.closed.set(true);
-        let round = self.senders().take().then(self.receivers().take());
+        // Senders and receivers never wait at the same time: they would have met.
+        let line = if self.send_head.is_empty() { self.receivers() } else { self.senders() };
+        let round = line.take();
         round.fire(0);
     }
 }

@@ -150,15 +150,12 @@ impl Ptr<Runtime> {
         let order = Fifo::default();
         loop {
             self.pass(now, &order);
+            // `peek` cannot show a timer that is due at the end of time. Only advancing can.
+            if let Some(timers) = self.timers.get().filter(|timers| timers.now.get() == u64::MAX) {
+                timers.advance(now);
+            }
             if !self.has_work() {
-                // `peek` cannot show a timer that is due at the end of time. Only advancing can.
-                match self.timers.get() {
-                    Some(timers) if timers.now.get() == u64::MAX => timers.advance(now),
-                    _ => return,
-                }
-                if !self.has_work() {
-                    return;
-                }
+                return;
             }
         }
     }

@@ -41,10 +41,15 @@ impl GroupAttach {
 
 unsafe extern "C" fn task_finished(bridge: Ptr<Waiter>, _result: usize) {
     // SAFETY: this callback is only ever given to a slot's bridge.
-    let slot = unsafe { container_of!(bridge, GroupAttach, bridge) };
-    let group = slot.group;
-    group.slots().remove(slot);
-    field!(group, pending).count_down();
+    unsafe { container_of!(bridge, GroupAttach, bridge) }.leave();
+}
+
+impl Ptr<GroupAttach> {
+    fn leave(self) {
+        let group = self.group;
+        group.slots().remove(self);
+        field!(group, pending).count_down();
+    }
 }
 
 impl TaskGroup {
@@ -97,9 +102,10 @@ pub unsafe extern "C" fn xco_task_group_attach(
     group.pending.done.set.set(false);
     group.pending.add(1);
     group.slots().push(slot);
-    let bridge = field!(slot, bridge);
-    if let Some(result) = field!(task, done.base).take(Some(bridge)) {
-        bridge.fire_here(result);
+    if task.done.set.get() {
+        slot.leave();
+    } else {
+        task.done.waiters.park(Some(field!(slot, bridge)));
     }
 }
 

@@ -71,14 +71,11 @@ pub unsafe extern "C" fn xco_ticker_init(
     if period == 0 {
         misuse!("xco_ticker_init", "the period is 0");
     }
-    ticker.write(Ticker {
-        timer: Timer::new(timers, first_deadline),
-        src: timers,
-        period,
-        base: Event::new(&xco__ticker_vt),
-        waiters: WaitList::new(),
-        bridge: Waiter::new(Some(tick)),
-    });
+    field!(ticker, src).write(timers);
+    field!(ticker, period).write(period);
+    field!(ticker, base).write(Event::new(&xco__ticker_vt));
+    field!(ticker, waiters).write(WaitList::new());
+    field!(ticker, bridge).write(Waiter::new(Some(tick)));
     field!(ticker, timer).start(timers, first_deadline, Some(field!(ticker, bridge)));
 }
 

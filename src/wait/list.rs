@@ -39,6 +39,7 @@ impl WaitList {
     }
 
     /// Parks `waiter`, if there is one.
+    #[cfg_attr(not(feature = "sched"), inline(never))]
     pub(crate) fn park(&self, waiter: Option<Ptr<Waiter>>) {
         let Some(waiter) = waiter else { return };
         waiter.next.set(None);
@@ -130,21 +131,11 @@ impl Line<'_> {
 pub(crate) struct Round(WaitList);
 
 impl Round {
-    /// These waiters, followed by those of `later`.
-    pub(crate) fn then(self, later: Round) -> Round {
-        let (Some((first, last)), Some((second, end))) = (self.ends(), later.ends()) else {
-            return if self.ends().is_some() { self } else { later };
-        };
-        join(last, second);
-        first.prev.set(Some(end));
-        self
-    }
-
     fn ends(&self) -> Option<(Ptr<Waiter>, Ptr<Waiter>)> {
         self.0.0.get().zip(self.0.last())
     }
 
-    #[inline]
+    #[cfg_attr(not(feature = "sched"), inline(never))]
     pub(crate) fn fire(self, value: usize) {
         match self.ends() {
             None => {}

@@ -48,7 +48,7 @@ impl Waiter {
 
 impl Ptr<Waiter> {
     /// Fires a waiter that is on no list, here or on its home thread.
-    #[inline]
+    #[cfg_attr(not(feature = "sched"), inline(never))]
     pub(crate) fn fire(self, value: usize) {
         #[cfg(feature = "XCO_MT")]
         if let Some(home) = self.home.get().filter(|home| !home.is_current()) {

@@ -129,6 +129,32 @@ TEST(advance_never_turns_time_back) {
     CHECK(timer.done.set);
 }
 
+static xco_runtime_t runtime;
+static uintptr_t turns;
+
+static uintptr_t take_two_turns(uintptr_t digit) {
+    for (int i = 0; i < 2; i++) {
+        turns = turns * 10 + digit;
+        xco_yield(&runtime);
+    }
+    return 0;
+}
+
+TEST(enqueue_and_yield_go_to_the_tail) {
+    static char stacks[2][32768];
+    xco_coro_t coros[2];
+    xco_waker_t wakers[2];
+    xco_rt_init(&runtime);
+    for (int i = 0; i < 2; i++) {
+        xco_init(&coros[i], take_two_turns, stacks[i], sizeof stacks[i]);
+        xco_waker_init(&wakers[i], &runtime, &coros[i].base);
+        wakers[i].resume_value = (uintptr_t)i + 1;
+        xco_rt_enqueue(&runtime, &wakers[i].base);
+    }
+    xco_rt_run(&runtime, 0);
+    CHECK_EQ(turns, 1212);
+}
+
 TEST(accessors_find_the_event) {
     static xco_notify_t notify;
     static xco_semaphore_t semaphore;

@@ -183,7 +183,7 @@ impl Ptr<Request> {
 
 /// Starts connecting, or says how far that has got.
 fn connect(fd: c_int, address: &IoAddress) -> Result<isize> {
-    Errno::unless_zero(sys::option(fd, libc::SOL_SOCKET, libc::SO_ERROR))?;
+    Errno::unless_zero(sys::option(fd, libc::SOL_SOCKET, libc::SO_ERROR)?)?;
     let (to, size) = address.as_input();
     // SAFETY: the address is that long.
     match check(unsafe { libc::connect(fd, to, size) }) {

@@ -121,7 +121,7 @@ pub(super) fn adopt(fd: c_int) -> Result<()> {
     if class == Class::Stream && Descriptor::known(fd).class == Class::Signals {
         return Ok(());
     }
-    if class == Class::Socket && sys::option(fd, libc::IPPROTO_TCP, libc::TCP_MAXSEG) != 0 {
+    if class == Class::Socket && sys::option(fd, libc::IPPROTO_TCP, libc::TCP_MAXSEG).is_ok() {
         class = Class::Tcp;
     }
     sys::fcntl(fd, libc::F_SETFD, libc::FD_CLOEXEC)?;

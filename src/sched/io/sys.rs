@@ -32,12 +32,11 @@ pub(super) fn enable(fd: c_int, level: c_int, option: c_int, on: bool) -> Result
     check(unsafe { libc::setsockopt(fd, level, option, (&raw const value).cast(), size) }).map(drop)
 }
 
-/// Zero if the descriptor is no socket, or has no such option.
-pub(super) fn option(fd: c_int, level: c_int, option: c_int) -> c_int {
+pub(super) fn option(fd: c_int, level: c_int, option: c_int) -> Result<c_int> {
     let (mut value, mut size) = (0, size_of::<c_int>() as _);
     // SAFETY: both are writable.
-    unsafe { libc::getsockopt(fd, level, option, (&raw mut value).cast(), &mut size) };
-    value
+    check(unsafe { libc::getsockopt(fd, level, option, (&raw mut value).cast(), &mut size) })?;
+    Ok(value)
 }
 
 #[cfg(target_os = "linux")]
