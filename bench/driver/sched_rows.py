@@ -125,5 +125,5 @@ def sched_rows() -> list[Row]:
         *_timer_rows(),
         *_thread_rows(),
         _http_row("100", 100, 30_000, rounds=7),
-        _http_row("10k", 10_000, 40_000, rounds=3),
+        _http_row("10k", 10_000, 80_000, rounds=3),
     ]
