@@ -15,6 +15,7 @@ LONGEST_RATIO = 2.0
 
 AHEAD = "#1f77b4"
 BEHIND = "#d95f02"
+FOOTNOTE = "Left out: corosensei, which is inlined; tokio for spawn, tree and memory (no stacks)."
 
 
 def _text(x: float, y: float, content: str, anchor: str = "start") -> str:
@@ -46,7 +47,7 @@ def chart(comparisons: list[Comparison]) -> str:
         if each.target.table is Table.PEERS and each.ratio is not None:
             first.setdefault(each.row.name, each)
 
-    height = TOP + LINE * len(first) + 10
+    height = TOP + LINE * len(first) + 28
     level = BARS_LEFT + PEER_WIDTH
     title = "Cost of xco over the best comparable peer's. Shorter is better."
     elements = [
@@ -59,5 +60,9 @@ def chart(comparisons: list[Comparison]) -> str:
     ]
     for index, comparison in enumerate(first.values()):
         elements += _bar(comparison, TOP + index * LINE)
-    elements += [f'<path d="M{level} {TOP - 5}V{height - 10}" stroke="#333"/>', "</svg>"]
+    elements += [
+        f'<path d="M{level} {TOP - 5}V{height - 28}" stroke="#333"/>',
+        _text(WIDTH / 2, height - 10, FOOTNOTE, "middle"),
+        "</svg>",
+    ]
     return "\n".join(elements) + "\n"

@@ -93,7 +93,7 @@ def _server(back_end: str) -> Program:
 
 
 def _http_row(suffix: str, connections: int, requests: int, rounds: int) -> Row:
-    ours = (_server("io_uring"), _server("epoll"))
+    ours = (_server("epoll"), _server("io_uring"))
     libraries = (libuv("http"), TOKIO, GO)
     limits = {libraries: 0.9, (libuv("http"),): 1.0, (BARE_EPOLL,): 1.05}
     title = f"HTTP, {connections:,} connections"
