@@ -21,7 +21,7 @@ endif
 CFLAGS    ?= -O2 -g
 MACHINE   := $(or $(RUST_TARGET),$(shell $(CC) $(CFLAGS) -dumpmachine))
 PLATFORM  ?= $(shell echo $(MACHINE) | sed 's/-.*//; s/^arm64/aarch64/; s/^thumb.*/arm/; s/gc$$//')
-LIBRARIES ?= xco $(if $(findstring -none-,$(MACHINE)),,xco-mt $(if $(wildcard src/sched),xco-sched))
+LIBRARIES ?= xco $(if $(findstring -none-,$(MACHINE)),,xco-mt xco-sched)
 
 override BUILD := $(abspath $(BUILD))
 VERSION    := $(shell sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)
@@ -42,9 +42,10 @@ $(out)/lib/lib%.a: $(SOURCES) $(out)/settings
 $(out)/settings: FORCE
 	@src/packaging/settings.sh $(SETTINGS)
 
-run: $(out)/lib/libxco.a ## build and run an example
-	$(CC) $(CFLAGS) -Iinclude -Iplatform/$(PLATFORM) examples/pipeline.c $< -o $(out)/pipeline
-	@$(out)/pipeline
+run: $(out)/lib/libxco-sched.a ## build and run examples/hello.c
+	$(CC) $(CFLAGS) -DXCO_MT -Iinclude -Iplatform/$(PLATFORM) examples/hello.c $< $(SCHED_LIBS) \
+		$(LDFLAGS) -o $(out)/hello
+	@$(out)/hello
 
 test: all ## run the tests that need only Rust and a C compiler
 	@XCO_ORIGINAL= tests/run quick

@@ -30,7 +30,11 @@ fn main() {
     }
 
     println!("cargo::rustc-env=XCO_PLATFORM_DIR={}", folder.display());
-    cc::Build::new().file(folder.join("switch.S")).compile("xco_switch");
+    let mut assembler = cc::Build::new();
+    if env::var_os("CARGO_FEATURE_SCHED").is_some() {
+        assembler.define("XCO_SCHED", None);
+    }
+    assembler.file(folder.join("switch.S")).compile("xco_switch");
 }
 
 fn variable(name: &str) -> String {

@@ -17,7 +17,6 @@
 #error "this port needs a C compiler for AArch64"
 #endif
 
-#define FUNCTION_ALIGN_LOG2 4
 #include "../common/asm.h"
 
 #define FRAME 160
@@ -96,11 +95,11 @@
     ret
 .endm
 
-function xco_platform_resume
+function xco_platform_resume, 4
     switch_to x2
 end xco_platform_resume
 
-function xco_platform_suspend
+function xco_platform_suspend, 4
     switch_to x3
 end xco_platform_suspend
 
@@ -126,6 +125,7 @@ function xco_platform_entry
     brk #1
 end xco_platform_entry
 
+#ifdef XCO_SCHED
 function xco_platform_inspect
     open_frame 32
     save x19, x20, 0
@@ -150,6 +150,7 @@ function xco_platform_inspect
     close_frame 32
     ret
 end xco_platform_inspect
+#endif
 
 #ifdef __ELF__
 /* The linker keeps BTI for a program only if every object says that it is ready. */

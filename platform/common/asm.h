@@ -1,16 +1,12 @@
 /* `function NAME` and `end NAME` for ELF and Mach-O. The symbol stays inside the library. */
 
-#ifndef FUNCTION_ALIGN_LOG2
-#define FUNCTION_ALIGN_LOG2 2
-#endif
-
 #ifdef __ELF__
     .section .note.GNU-stack, "", %progbits
 #endif
     .text
 
-.macro function name
-    .p2align FUNCTION_ALIGN_LOG2
+.macro function name, align_log2=2
+    .p2align \align_log2
 #ifdef __ELF__
     .globl \name
     .hidden \name

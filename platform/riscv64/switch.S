@@ -93,6 +93,7 @@ function xco_platform_entry
     unimp
 end xco_platform_entry
 
+#ifdef XCO_SCHED
 function xco_platform_inspect
     addi sp, sp, -16
     .cfi_def_cfa_offset 16
@@ -110,3 +111,4 @@ function xco_platform_inspect
     .cfi_def_cfa_offset 0
     ret
 end xco_platform_inspect
+#endif

@@ -27,7 +27,6 @@
 #error "this port needs a C compiler for x86-64"
 #endif
 
-#define FUNCTION_ALIGN_LOG2 6
 #include "../common/asm.h"
 
 .macro save register
@@ -66,14 +65,14 @@
 .endm
 
 /* xco_step_result_t xco_platform_resume(void **save, uintptr_t value, void *target) */
-function xco_platform_resume
+function xco_platform_resume, 6
     switch_to %rdx
 end xco_platform_resume
 
 /* uintptr_t xco_platform_suspend(void **save, uintptr_t value, int status, void *target)
  *
  * The status arrives in rdx, which is where the resumer expects the second half of its result. */
-function xco_platform_suspend
+function xco_platform_suspend, 6
     switch_to %rcx
 end xco_platform_suspend
 
@@ -102,6 +101,7 @@ function xco_platform_entry
     ud2
 end xco_platform_entry
 
+#ifdef XCO_SCHED
 /* void xco_platform_inspect(void *argument, void (*visit)(void *), void *context)
  *
  * Calls visit(argument) on this stack, under unwind rules that name the saved context as the
@@ -122,3 +122,4 @@ function xco_platform_inspect
     restore %rbx
     ret
 end xco_platform_inspect
+#endif

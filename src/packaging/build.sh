@@ -39,6 +39,8 @@ compile() {
         set -- "$@" --target "$target"
         directory=$directory/$target
     fi
+    # The core is held to 16 KiB. The scheduler is built for speed alone.
+    [ "$name" = xco-sched ] || set -- "$@" -- -C opt-level=s
     "$CARGO" rustc "$@"
     cp "$directory/release/libxco.a" "$archive"
 }

@@ -82,7 +82,7 @@ rm -rf "$scratch"
 check "make install needs no cargo after make" make_in_prefix install
 check "CMake, static" with_cmake static "$prefix"
 check "CMake, shared" with_cmake shared "$prefix"
-check_fails "CMake refuses another major version" 'compatible with requested version "2.0"' \
+check_fails "CMake refuses another major version" 'considered but not accepted' \
     cmake_consumer "$scratch/cmake" -DWAY=package -DWANTED=2.0 -DCMAKE_PREFIX_PATH="$prefix"
 check_fails "CMake names a missing component" 'xco::tls is not installed' \
     cmake_consumer "$scratch/cmake" -DWAY=package -DCOMPONENTS=tls -DCMAKE_PREFIX_PATH="$prefix"
