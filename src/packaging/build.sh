@@ -39,8 +39,10 @@ compile() {
         set -- "$@" --target "$target"
         directory=$directory/$target
     fi
+    # Rust does not link here, so all this does is make calls direct, not through the GOT.
+    set -- "$@" -- -C relro-level=partial
     # The core is held to 16 KiB. The scheduler is built for speed alone.
-    [ "$name" = xco-sched ] || set -- "$@" -- -C opt-level=s
+    [ "$name" = xco-sched ] || set -- "$@" -C opt-level=s
     "$CARGO" rustc "$@"
     cp "$directory/release/libxco.a" "$archive"
 }
