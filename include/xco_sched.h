@@ -208,7 +208,7 @@ void xco_fiber_unshield(void);
 
 /* These block the calling fiber and let the others run. Each returns -ETIMEDOUT at its deadline,
  * -ECANCELED if the fiber is cancelled before or during the call, and -EPERM outside a fiber's
- * own coroutine. None may be made from a waiter's callback.
+ * own coroutine. A waiter's callback must not make them.
  *
  * A call either took effect and says so, or took no effect. Whatever is handed to a blocked
  * fiber before it runs again wins over its deadline and over cancellation. */

@@ -12,19 +12,22 @@ use crate::runtime::{Runtime, Waker};
 use crate::wait::{Event, Waiter};
 
 impl Ptr<Coro> {
-    /// A detached waiter that resumes this coroutine on `runtime`.
-    fn waiter(self, runtime: Ptr<Runtime>) -> Ptr<Waiter> {
-        let waker = self.private.waker;
-        waker.write(Waker::new(Some(runtime), Some(field!(self, base))));
-        field!(waker, base)
+    /// Lends `prepare` a waiter that resumes this coroutine on `runtime`. Suspends, and returns the
+    /// payload, unless `prepare` has one already.
+    fn wait_with(
+        self,
+        runtime: Ptr<Runtime>,
+        prepare: impl FnOnce(Ptr<Waiter>) -> Option<usize>,
+    ) -> usize {
+        let mut waker = Waker::new(Some(runtime), Some(field!(self, base)));
+        // SAFETY: the runtime is done with the waker by the time it resumes us.
+        let waker = unsafe { Ptr::from_raw(&raw mut waker) };
+        prepare(field!(waker, base)).unwrap_or_else(|| self.suspend(0))
     }
 
     #[inline(never)]
-    extern "C" fn wait(self, runtime: Ptr<Runtime>, event: Ptr<Event>) -> usize {
-        match event.take(Some(self.waiter(runtime))) {
-            Some(value) => value,
-            None => self.suspend(0),
-        }
+    fn wait(self, runtime: Ptr<Runtime>, event: Ptr<Event>) -> usize {
+        self.wait_with(runtime, |waiter| event.take(Some(waiter)))
     }
 }
 
@@ -32,8 +35,10 @@ impl Ptr<Coro> {
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn xco_yield(runtime: Ptr<Runtime>) {
     let Some(coro) = Coro::current() else { misuse!("xco_yield", "not inside a coroutine") };
-    runtime.enqueue(coro.waiter(runtime));
-    coro.suspend(0);
+    coro.wait_with(runtime, |waiter| {
+        runtime.enqueue(waiter);
+        None
+    });
 }
 
 /// Waits for `event` and returns its payload. Does not suspend if the event is ready.

@@ -13,7 +13,6 @@ use crate::mach::MachStatus::{self, *};
 use crate::mach::{Mach, StepFn};
 use crate::platform::{self, Context, Entry, Outcome, STACK_ALIGN, STACK_MIN};
 use crate::ptr::{Link, Ptr};
-use crate::runtime::Waker;
 use crate::tools::{self, Region, Watch};
 
 /// What `xco_coro_t.priv` holds.
@@ -23,12 +22,9 @@ pub struct Private {
     pub(super) other: Cell<Context>,
     /// While it runs: the coroutine that resumed it.
     pub(super) parent: Link<Coro>,
-    /// Storage at the top of the stack for the waker of `xco_await` and `xco_yield`, which thus
-    /// need no frame of their own.
-    pub(super) waker: Ptr<Waker>,
     /// Set only under a sanitizer or Valgrind.
     pub(super) watch: Option<Ptr<Watch>>,
-    _reserved: MaybeUninit<[u8; XCO_SIZE - 4 * size_of::<usize>()]>,
+    _reserved: MaybeUninit<[u8; XCO_SIZE - 3 * size_of::<usize>()]>,
 }
 
 const XCO_SIZE: usize = 64;
@@ -72,8 +68,6 @@ impl Coro {
         let private = Private {
             other: Cell::new(Context::NONE),
             parent: Cell::new(None),
-            // SAFETY: only a coroutine that runs uses it.
-            waker: unsafe { Ptr::from_raw(core::ptr::dangling_mut()) },
             watch: None,
             _reserved: MaybeUninit::uninit(),
         };
@@ -135,16 +129,11 @@ impl Ptr<Coro> {
         argument: *mut c_void,
         watch: Option<Ptr<Watch>>,
     ) {
-        const WAKER: usize = size_of::<Waker>().next_multiple_of(STACK_ALIGN);
-        // SAFETY: a `Stack` has room for the waker and the first frame.
-        let (waker, context) = unsafe {
-            let top = top.sub(WAKER);
-            (Ptr::from_raw(top.cast()), platform::prepare(top, entry, argument))
-        };
+        // SAFETY: a `Stack` has room for the first frame.
+        let context = unsafe { platform::prepare(top, entry, argument) };
         field!(self, base).write(Mach::new(step_fn(step)));
         field!(self, private.other).write(Cell::new(context));
         field!(self, private.parent).write(Cell::new(None));
-        field!(self, private.waker).write(waker);
         field!(self, private.watch).write(watch);
     }
 

@@ -59,17 +59,64 @@ XCO__INLINE void xco_rt_enqueue(xco_runtime_t *rt, xco_waiter_t *waiter) {
     }
 }
 
+/* A frame that is open across a switch costs a mispredicted return, so the waits are inline too.
+ * Outside a coroutine they call the library, which reports the misuse. */
+#define XCO__FROM_LIBRARY(function) __typeof__(function) *volatile library = function
+
 XCO__INLINE void xco_yield(xco_runtime_t *rt) {
     xco_coro_t *coro = xco_self();
     if (coro == NULL) {
-        void (*volatile report_misuse)(xco_runtime_t *) = xco_yield;
-        report_misuse(rt);
+        XCO__FROM_LIBRARY(xco_yield);
+        library(rt);
         return;
     }
     xco_waker_t turn;
     xco_waker_init(&turn, rt, &coro->base);
     xco_rt_enqueue(rt, &turn.base);
     xco_suspend(0);
+}
+
+XCO__INLINE uintptr_t xco_await(xco_runtime_t *rt, xco_event_t *event) {
+    xco_coro_t *coro = xco_self();
+    if (coro == NULL) {
+        XCO__FROM_LIBRARY(xco_await);
+        return library(rt, event);
+    }
+    uintptr_t payload;
+    xco_waker_t turn;
+    xco_waker_init(&turn, rt, &coro->base);
+    return xco_event_poll(event, &payload, &turn.base) ? payload : xco_suspend(0);
+}
+
+XCO__INLINE bool xco_await_or_cancel(xco_runtime_t *rt, xco_event_t *event, xco_cancel_t *cancel,
+                                     uintptr_t *out) {
+    xco_coro_t *coro = xco_self();
+    if (coro == NULL) {
+        XCO__FROM_LIBRARY(xco_await_or_cancel);
+        return library(rt, event, cancel, out);
+    }
+    xco_event_t *const sources[] = {event, &cancel->base};
+    xco_select_input_t inputs[2];
+    xco_select_event_t race;
+    xco_select_event_init(&race, inputs, 2, sources);
+    if (!race.done.set) {
+        xco_waker_t turn;
+        xco_waker_init(&turn, rt, &coro->base);
+        xco_event_poll(&race.done.base, NULL, &turn.base);
+        xco_suspend(0);
+        xco_select_event_deinit(&race);
+    }
+    bool fired = race.done.set && race.done.value == XCO_WAIT_OK;
+    if (fired && out != NULL) {
+        *out = inputs[0].value;
+    }
+    return fired;
+}
+
+#undef XCO__FROM_LIBRARY
+
+XCO__INLINE void xco_mutex_release(xco_mutex_t *mutex) {
+    xco_semaphore_release(mutex, 1);
 }
 
 XCO__INLINE void xco_latch_init(xco_latch_t *latch) {

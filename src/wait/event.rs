@@ -55,9 +55,6 @@ impl Ptr<Event> {
     }
 
     /// The payload if the event is ready. Otherwise parks `waiter`, if there is one.
-    ///
-    /// Not inlined: a caller that lends out a local's address can no longer make a tail call.
-    #[inline(never)]
     pub(crate) fn take(self, waiter: Option<Ptr<Waiter>>) -> Option<usize> {
         let mut value = 0;
         // SAFETY: `value` outlives the poll, which does not keep the pointer.

@@ -155,6 +155,41 @@ TEST(enqueue_and_yield_go_to_the_tail) {
     CHECK_EQ(turns, 1212);
 }
 
+static xco_mutex_t mutex;
+static xco_chan_t chan;
+static xco_cancel_t stop;
+
+static uintptr_t add_up_until_cancelled(uintptr_t sum) {
+    sum += xco_await(&runtime, xco_mutex_event(&mutex));
+    sum += xco_await(&runtime, xco_chan_recv_event(&chan));
+    uintptr_t value;
+    while (xco_await_or_cancel(&runtime, xco_chan_recv_event(&chan), &stop, &value)) {
+        sum += value;
+    }
+    xco_mutex_release(&mutex);
+    turns = sum;
+    return 0;
+}
+
+TEST(waits_return_what_was_delivered) {
+    static char stack[32768];
+    xco_coro_t coro;
+    xco_rt_init(&runtime);
+    xco_mutex_init(&mutex);
+    xco_chan_init(&chan);
+    xco_cancel_init(&stop);
+    xco_spawn(&coro, add_up_until_cancelled, stack, sizeof stack, 1);
+    for (uintptr_t value = 20; value <= 300; value *= 15) {
+        CHECK_EQ(xco_chan_send_poll(&chan, value, NULL), XCO_SEND_DELIVERED);
+        xco_rt_run(&runtime, 0);
+    }
+    CHECK_EQ(mutex.permits, 0);
+    xco_cancel_set(&stop);
+    xco_rt_run(&runtime, 0);
+    CHECK_EQ(turns, 321);
+    CHECK_EQ(mutex.permits, 1);
+}
+
 TEST(accessors_find_the_event) {
     static xco_notify_t notify;
     static xco_semaphore_t semaphore;

@@ -16,9 +16,11 @@ inlines_none() {
     not_inlined | diff "$OUT/inline" -
 }
 
+# The waits still refer to the library, for the case of being called outside a coroutine.
 inlines_all() {
     [ -s "$OUT/inline" ]
-    not_inlined | diff /dev/null -
+    sed -n 's/^ *XCO__FROM_LIBRARY(\(.*\));/\1/p' include/xco.h | sort >"$OUT/waits"
+    not_inlined | diff "$OUT/waits" -
 }
 
 # run_built_with LIBRARY LEVEL
