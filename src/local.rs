@@ -16,11 +16,13 @@ macro_rules! thread_local_word {
 ///
 /// Stable Rust cannot export a thread-local to C, so this places a static where the linker expects
 /// one, and the port reaches it in assembly. Rust must never use the static's own address.
+/// `#[used]` keeps LLVM from merging two of them into one symbol with offsets.
 #[cfg(feature = "XCO_MT")]
 macro_rules! thread_local_word {
     ($(#[$attribute:meta])* static $name:ident; fn $address:ident;) => {
         $(#[$attribute])*
         #[cfg(not(target_vendor = "apple"))]
+        #[used]
         #[unsafe(link_section = ".tbss")]
         static mut $name: usize = 0;
 
