@@ -16,6 +16,9 @@ static xco_coro_t coro;
 static _Alignas(XCO_STACK_ALIGN) char stack[256 * 1024];
 static volatile sig_atomic_t samples;
 
+/* On RISC-V, libc itself may have no unwind rules. */
+static volatile sig_atomic_t in_libc;
+
 /* The return addresses of the two loops. Every backtrace leads to one of them. */
 static void *volatile outside;
 static void *volatile inside;
@@ -34,9 +37,11 @@ static _Unwind_Reason_Code visit(struct _Unwind_Context *context, void *argument
 
 static void sample(int number) {
     (void)number;
-    walk_t walk = {0};
-    _Unwind_Backtrace(visit, &walk);
-    CHECK(walk.arrived);
+    if (!in_libc) {
+        walk_t walk = {0};
+        _Unwind_Backtrace(visit, &walk);
+        CHECK(walk.arrived);
+    }
     samples++;
 }
 
@@ -52,7 +57,9 @@ __attribute__((noinline)) static void step_until_sampled(void) {
     outside = __builtin_return_address(0);
     for (int taken = 0; taken < SAMPLES; taken++) {
         struct itimerval once = {.it_value.tv_usec = 200};
+        in_libc = true;
         CHECK_EQ(setitimer(ITIMER_REAL, &once, NULL), 0);
+        in_libc = false;
         while (samples == taken) {
             xco_step(&coro.base, 0);
         }

@@ -41,8 +41,9 @@ compile() {
     fi
     # Rust does not link here, so all this does is make calls direct, not through the GOT.
     set -- "$@" -- -C relro-level=partial
-    # The core is held to 16 KiB. The scheduler is built for speed alone.
-    [ "$name" = xco-sched ] || set -- "$@" -C opt-level=s
+    # The core is held to 16 KiB, and the scheduler is built for speed alone. On RISC-V a build for
+    # size would import memcpy and memset.
+    [ "$name" = xco-sched ] || [ "$PLATFORM" = riscv64 ] || set -- "$@" -C opt-level=s
     "$CARGO" rustc "$@"
     cp "$directory/release/libxco.a" "$archive"
 }

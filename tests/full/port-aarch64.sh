@@ -14,6 +14,7 @@ RUNNER='qemu-aarch64 -L /usr/aarch64-linux-gnu -cpu max,pauth-impdef=on'
 build CROSS_COMPILE=aarch64-linux-gnu-
 run_suites core symbols
 check_switch
+run_scheduler
 
 # The library as stable Rust builds it has no landing pads, and must not claim any.
 check "it serves a program with branch protection" links_quietly -mbranch-protection=standard

@@ -15,3 +15,4 @@ RUNNER='qemu-riscv64 -L /usr/riscv64-linux-gnu'
 build CROSS_COMPILE=riscv64-linux-gnu-
 run_suites core symbols
 check_switch
+run_scheduler
