@@ -19,7 +19,7 @@ pub(crate) struct Context(*mut u8);
 impl Context {
     pub(crate) const NONE: Self = Self(core::ptr::null_mut());
 
-    pub(crate) fn stack_pointer(self) -> *const u8 {
+    pub(crate) fn stack_pointer(self) -> *mut u8 {
         self.0
     }
 }

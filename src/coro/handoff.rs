@@ -63,7 +63,7 @@ impl Ptr<Coro> {
 
     /// Where a suspended coroutine's registers lie.
     #[inline]
-    pub(crate) fn stack_pointer(self) -> *const u8 {
+    pub(crate) fn stack_pointer(self) -> *mut u8 {
         self.private.other.get().stack_pointer()
     }
 }

@@ -5,8 +5,10 @@
 //! it again. One thread uses a runtime.
 
 use core::cell::Cell;
+use core::ptr::null_mut;
 
 use super::{Op, Waker};
+use crate::hint::prefetch;
 use crate::ptr::{Link, Ptr};
 use crate::time::Timers;
 #[cfg(feature = "XCO_MT")]
@@ -67,7 +69,15 @@ impl Order for Fifo {
 
     fn next(&self, runtime: &Runtime) -> Option<Ptr<Waker>> {
         let first = runtime.head.get().filter(|_| !self.is_done())?;
-        Some(self.take(runtime, first))
+        let waker = self.take(runtime, first);
+        // Among very many machines, each step would otherwise begin with a chain of cache misses.
+        if let Some(second) = runtime.head.get() {
+            // SAFETY: only wakers are enqueued.
+            let second = unsafe { container_of!(second, Waker, base) };
+            prefetch(second.mach.map_or(null_mut(), Ptr::as_raw));
+            prefetch(second.base.next.get().map_or(null_mut(), Ptr::as_raw));
+        }
+        Some(waker)
     }
 }
 

@@ -5,29 +5,28 @@
 //! sending and receiving also work outside a fiber, on any thread.
 //!
 //! # Implementation
-//! It is the core's queue under a lock. A waiter fires on the thread that signals, and sends word
-//! through the inbox of its fiber's scheduler.
+//! A waiter fires on the thread that signals, and sends word through the inbox of its fiber's
+//! scheduler.
+
+mod shared;
 
 use core::cell::Cell;
 use core::ffi::c_int;
 use core::fmt;
+use core::mem::MaybeUninit;
 
+use self::shared::SharedQueue;
 use super::fiber::Errand;
-use super::os::{Errno, Lock, Result, ToC, allocate, free};
+use super::os::{Errno, Result, ToC, allocate, free};
 use super::remote::Message;
 use super::{Fiber, Sched};
-use crate::event::QueueSendStatus::*;
-use crate::event::RecvStatus::*;
-use crate::event::{Latch, Queue, QueuePolicy, QueueSendWaiter};
+use crate::event::{Latch, QueueSendWaiter};
 use crate::ptr::{Ptr, Size, store};
 use crate::runtime::Waker;
-use crate::wait::{Line, Waiter};
+use crate::wait::Waiter;
 
 pub struct SchedChannel {
-    /// Guards `queue`.
-    lock: Lock<()>,
-    queue: Queue,
-    _buffer: Vec<usize>,
+    queue: SharedQueue,
 }
 
 #[derive(Clone, Copy)]
@@ -50,7 +49,7 @@ struct Visit {
 unsafe extern "C" fn served(waiter: Ptr<Waiter>, value: usize) {
     // SAFETY: this callback is only ever given to a visit.
     let visit = unsafe { container_of!(waiter, Visit, waiter.sw.base) };
-    visit.result.set(Some(if visit.channel.queue.closed.get() {
+    visit.result.set(Some(if visit.channel.queue.is_closed() {
         Err(Errno::PIPE)
     } else {
         Ok(value)
@@ -66,17 +65,8 @@ unsafe fn arrived(message: Ptr<Message>) {
     // SAFETY: this handler is only ever given to a visit.
     let visit = unsafe { container_of!(message, Visit, message) };
     // The fiber may free the channel as soon as it runs, so see the other thread out of it first.
-    drop(visit.channel.lock.lock_politely());
+    visit.channel.queue.wait_for_callbacks();
     visit.done().set(0);
-}
-
-impl SchedChannel {
-    fn line(&self, transfer: Transfer) -> Line<'_> {
-        match transfer {
-            Transfer::Send(_) => self.queue.senders(),
-            Transfer::Receive => self.queue.receivers(),
-        }
-    }
 }
 
 impl Errand for Ptr<Visit> {
@@ -85,10 +75,7 @@ impl Errand for Ptr<Visit> {
     }
 
     fn recall(&self) {
-        let channel = self.channel;
-        let _locked = channel.lock.lock_politely();
-        if self.result.get().is_none() {
-            channel.line(self.transfer).unpark(field!(self, waiter.sw.base));
+        if self.channel.queue.withdraw(field!(self, waiter.sw.base)) {
             self.done().set(0);
         }
     }
@@ -103,57 +90,39 @@ impl fmt::Display for Ptr<Visit> {
 }
 
 impl Ptr<SchedChannel> {
-    /// The caller holds the lock. `None` if the transfer would have to wait.
-    #[inline]
-    fn attempt(self, transfer: Transfer) -> Option<Result<usize>> {
-        let queue = field!(self, queue);
-        match transfer {
-            Transfer::Send(value) => match queue.send(value, None) {
-                XCO_QSEND_ACCEPTED => Some(Ok(0)),
-                XCO_QSEND_CLOSED => Some(Err(Errno::PIPE)),
-                XCO_QSEND_BLOCKED => None,
-            },
-            Transfer::Receive => {
-                let mut value = 0;
-                // SAFETY: `value` outlives the call.
-                match queue.receive(Some(unsafe { Ptr::from_raw(&raw mut value) })) {
-                    XCO_RECV_GOT => Some(Ok(value)),
-                    XCO_RECV_CLOSED => Some(Err(Errno::PIPE)),
-                    XCO_RECV_EMPTY => None,
-                }
-            }
-        }
-    }
-
     #[inline]
     fn transfer(self, transfer: Transfer, deadline: u64) -> Result<usize> {
         let fiber = match Fiber::calling_fairly(deadline) {
             Err(Errno::PERM) if deadline == 0 => None,
             fiber => Some(fiber?),
         };
-        let locked = self.lock.lock_politely();
-        if let Some(result) = self.attempt(transfer) {
-            return result;
-        }
-        let fiber = fiber.filter(|fiber| !fiber.sched.is_past(deadline)).ok_or(Errno::TIMEDOUT)?;
-
-        let mut visit = Visit {
-            waiter: QueueSendWaiter::new(Waker::calling(served)),
-            channel: self,
-            transfer,
-            result: Cell::new(None),
-            message: Message::new(fiber.sched, arrived),
-            done: Latch::new(),
+        let mut storage = MaybeUninit::<Visit>::uninit();
+        let mut waiting = None;
+        let mut queue_up = || {
+            let fiber = fiber.filter(|fiber| !fiber.sched.is_past(deadline))?;
+            // SAFETY: `attend` returns only once the channel and the inbox have let go.
+            let visit = unsafe { Ptr::from_raw(storage.as_mut_ptr()) };
+            visit.write(Visit {
+                waiter: QueueSendWaiter::new(Waker::calling(served)),
+                channel: self,
+                transfer,
+                result: Cell::new(None),
+                message: Message::new(fiber.sched, arrived),
+                done: Latch::new(),
+            });
+            waiting = Some((fiber, visit));
+            Some(field!(visit, waiter))
         };
-        // SAFETY: `attend` returns only once the channel and the inbox have let go.
-        let visit = unsafe { Ptr::from_raw(&raw mut visit) };
-        if let Transfer::Send(value) = transfer {
-            visit.waiter.value.set(value);
-        }
-        self.line(transfer).park(Some(field!(visit, waiter.sw.base)));
-        drop(locked);
-        let outcome = fiber.attend(&visit, deadline);
-        visit.result.get().unwrap_or(outcome.map(|()| 0))
+        let queue = field!(self, queue);
+        let result = match transfer {
+            Transfer::Send(value) => queue.send(value, queue_up),
+            Transfer::Receive => queue.receive(|| queue_up().map(|waiter| field!(waiter, sw.base))),
+        };
+        result.unwrap_or_else(|| {
+            let (fiber, visit) = waiting.ok_or(Errno::TIMEDOUT)?;
+            let outcome = fiber.attend(&visit, deadline);
+            visit.result.get().unwrap_or(outcome.map(|()| 0))
+        })
     }
 }
 
@@ -166,11 +135,9 @@ pub unsafe extern "C" fn xco_sched_channel_new(
 ) -> c_int {
     let make = || {
         out.ok_or(Errno::INVAL)?;
-        let mut buffer = Vec::new();
-        buffer.try_reserve_exact(capacity)?;
-        let queue = Queue::new(buffer.as_mut_ptr(), capacity, QueuePolicy::XCO_QUEUE_BLOCK);
+        let queue = SharedQueue::new(capacity)?;
         let channel = allocate::<SchedChannel>()?;
-        channel.write(SchedChannel { lock: Lock::new(()), queue, _buffer: buffer });
+        channel.write(SchedChannel { queue });
         Ok(channel)
     };
     let channel: Result<_> = make();
@@ -202,7 +169,6 @@ pub unsafe extern "C" fn xco_sched_channel_recv(
 /// Closes the channel, from any thread. Buffered values can still be received.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn xco_sched_channel_close(channel: Ptr<SchedChannel>) {
-    let _locked = channel.lock.lock_politely();
     field!(channel, queue).close();
 }
 

@@ -10,7 +10,7 @@ use core::sync::atomic::{AtomicBool, AtomicUsize};
 use super::Sched;
 use super::fiber::Name;
 use super::options::FiberOptions;
-use super::os::{Errno, Result, ToC, allocate, free, keeping_errno};
+use super::os::{Apart, Errno, Result, ToC, allocate, free, keeping_errno};
 use crate::coro::CotaskFn;
 use crate::ptr::Ptr;
 use crate::tools;
@@ -21,7 +21,7 @@ use crate::wait::{Thread, Waiter};
 pub(super) struct Remote {
     holds: AtomicUsize,
     /// How many threads are inside a call, which the scheduler's memory must outlast.
-    visitors: AtomicUsize,
+    visitors: Apart<AtomicUsize>,
     /// While this is false, waking the scheduler needs no system call.
     asleep: AtomicBool,
 }
@@ -32,10 +32,10 @@ impl Remote {
     }
 
     pub(super) fn wait_for_visitors(&self) {
-        while self.visitors.load(Acquire) > 0 {
+        while self.visitors.0.load(Acquire) > 0 {
             std::thread::yield_now();
         }
-        tools::acquire((&raw const self.visitors).cast_mut());
+        tools::acquire(&raw const self.visitors);
     }
 }
 
@@ -81,10 +81,10 @@ impl Ptr<Message> {
 impl Ptr<Sched> {
     fn visit(self, body: impl FnOnce()) {
         let visitors = field!(self, remote.visitors);
-        visitors.fetch_add(1, Relaxed);
+        visitors.0.fetch_add(1, Relaxed);
         body();
         tools::release(visitors.as_raw());
-        visitors.fetch_sub(1, Release);
+        visitors.0.fetch_sub(1, Release);
     }
 
     fn post(self, waiter: Ptr<Waiter>) {

@@ -11,13 +11,12 @@ use core::sync::atomic::Ordering::Relaxed;
 
 use super::{Chore, Fiber, Wait};
 use crate::coro::{Coro, Stack, step_fn};
-use crate::hint::{unlikely, usually};
+use crate::hint::{prefetch, unlikely, usually};
 use crate::mach::{Mach, MachStatus, StepFn, StepResult};
 use crate::platform::Outcome;
 use crate::ptr::Ptr;
 use crate::runtime::{Order, Waker};
 use crate::sched::Sched;
-use crate::sched::os::prefetch;
 use crate::wait::Waiter;
 
 /// The step function of a fiber's coroutine, by which one is known.

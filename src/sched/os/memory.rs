@@ -29,16 +29,10 @@ pub(crate) fn page_size() -> usize {
     unsafe { libc::sysconf(libc::_SC_PAGESIZE) as usize }
 }
 
-/// Starts to bring an address, valid or not, into the cache. Only x86-64 has a stable way to.
-#[inline(always)]
-pub(crate) fn prefetch<T>(_address: *const T) {
-    #[cfg(target_arch = "x86_64")]
-    // SAFETY: a prefetch never faults.
-    unsafe {
-        use core::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
-        _mm_prefetch(_address.cast(), _MM_HINT_T0);
-    }
-}
+/// Keeps what one thread writes off the cache lines that another does.
+#[derive(Default)]
+#[repr(align(128))]
+pub(crate) struct Apart<T>(pub(crate) T);
 
 /// Anonymous memory for stacks, committed only as it is touched.
 pub(crate) struct Mapping {

@@ -7,7 +7,7 @@ mod memory;
 
 pub(super) use errno::{Errno, Result, ToC, check, keeping_errno};
 pub(super) use lock::{Condition, Lock};
-pub(super) use memory::{Mapping, allocate, free, page_size, prefetch};
+pub(super) use memory::{Apart, Mapping, allocate, free, page_size};
 
 /// An empty signal set.
 pub(super) fn no_signals() -> libc::sigset_t {
