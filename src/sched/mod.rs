@@ -9,10 +9,12 @@
 //! | `fiber` | Fibers, and the one mechanism under every blocking call |
 //! | `remote`, `pool`, `channel` | Other threads |
 //! | `host`, `io` | Ops, descriptors and the kernel |
-//! | `report` | The dump and the overflow report |
+//! | `report`, `debugger` | The dump, the overflow report and what gdb reads |
 
 mod channel;
 mod clock;
+#[cfg(target_os = "linux")]
+mod debugger;
 mod fiber;
 mod host;
 mod io;

@@ -28,7 +28,11 @@ pub(super) struct Remote {
 
 impl Remote {
     pub(super) fn is_held(&self) -> bool {
-        self.holds.load(SeqCst) > 0
+        let is_held = self.holds.load(SeqCst) > 0;
+        if !is_held {
+            tools::acquire(&raw const self.holds);
+        }
+        is_held
     }
 
     pub(super) fn wait_for_visitors(&self) {

@@ -48,7 +48,7 @@ pub struct Sched {
     /// The process that made it, and the thread that ran it last.
     generation: usize,
     owner: AtomicUsize,
-    next: Link<Sched>,
+    pub(super) next: Link<Sched>,
     prev: Link<Sched>,
 }
 

@@ -49,6 +49,7 @@ impl<T: Chained> Chain<'_, T> {
 
 /// A chain that holds its own ends.
 #[cfg(feature = "sched")]
+#[repr(C)]
 pub(crate) struct List<T> {
     head: Link<T>,
     tail: Link<T>,

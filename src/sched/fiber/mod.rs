@@ -71,7 +71,7 @@ pub struct Fiber {
     pub(super) stack: Cell<Option<Slot>>,
     pub(super) id: u64,
     pub(super) name: Cell<Name>,
-    next: Link<Fiber>,
+    pub(super) next: Link<Fiber>,
     prev: Link<Fiber>,
 }
 

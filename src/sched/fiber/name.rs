@@ -5,6 +5,7 @@ use core::fmt::{self, Write};
 
 /// Up to 31 bytes, padded with NULs.
 #[derive(Clone, Copy, Default)]
+#[repr(transparent)]
 pub(crate) struct Name([u8; 32]);
 
 impl Name {

@@ -47,6 +47,7 @@ pub(crate) fn watch() -> Result<()> {
 }
 
 /// Process-wide `Cell`s, to be used only while `PROCESS` is locked.
+#[repr(transparent)]
 pub(crate) struct Shared<T>(T);
 
 // SAFETY: `with` is the only way in, and it locks.
