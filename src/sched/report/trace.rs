@@ -12,6 +12,8 @@ pub(super) struct Trace {
     length: usize,
     is_cut: bool,
     innermost_frame: Option<usize>,
+    /// The address in the last frame that was passed over for not lying in the stack.
+    passed_over: usize,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -22,7 +24,8 @@ struct Call {
 
 impl Trace {
     pub(super) fn new() -> Self {
-        Self { calls: [Call::default(); _], length: 0, is_cut: false, innermost_frame: None }
+        let calls = [Call::default(); 48];
+        Self { calls, length: 0, is_cut: false, innermost_frame: None, passed_over: 0 }
     }
 
     /// Records the caller's callers, from the first whose frame lies in `stack`.
@@ -30,6 +33,9 @@ impl Trace {
         let visit = |frame: &backtrace::Frame| {
             let address = Some(frame.sp().addr()).filter(|address| stack.contains(address));
             self.innermost_frame = self.innermost_frame.or(address);
+            if self.innermost_frame.is_none() {
+                self.passed_over = frame.ip().addr();
+            }
             self.innermost_frame.is_none() || frame.ip().is_null() || self.push(frame.ip().addr())
         };
         // SAFETY: the system's unwinder needs no lock.
@@ -55,6 +61,13 @@ impl Trace {
 
     /// For a trace from a signal handler, whose first address is an instruction and not a return.
     pub(super) fn starts_at_fault(&mut self) {
+        // Except on x86-64, libgcc places the interrupted frame on the handler's stack.
+        if cfg!(all(target_os = "linux", not(target_arch = "x86_64"))) {
+            self.is_cut |= self.length == self.calls.len();
+            self.length = self.calls.len().min(self.length + 1);
+            self.calls.rotate_right(1);
+            self.calls[0] = Call { return_address: self.passed_over, repeats: 0 };
+        }
         self.calls[0].return_address += 1;
     }
 
