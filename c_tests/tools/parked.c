@@ -1,5 +1,9 @@
-/* Leaves coroutines in every state, then stops for gdb to look at them. */
+/* Leaves coroutines and fibers in every state, then stops for gdb to look at them. */
 #include "support.h"
+
+#ifdef TEST_SCHED
+#include "xco_sched.h"
+#endif
 
 static xco_runtime_t runtime;
 static xco_latch_t never;
@@ -45,3 +49,47 @@ TEST(coroutines_go_on_after_a_look) {
     xco_spawn(&running, running_body, map_stack(), STACK_SIZE, 0);
     CHECK_EQ(xco_step(&suspended.base, 0).value, 4242);
 }
+
+#ifdef TEST_SCHED
+
+static xco_fiber_t *sleeper;
+
+FRAME uintptr_t sleeping_body(xco_task_t *task, uintptr_t duration) {
+    use(task);
+    return (uintptr_t)xco_fiber_sleep(duration);
+}
+
+FRAME uintptr_t yielding_body(xco_task_t *task, uintptr_t unused) {
+    use(task);
+    return (uintptr_t)xco_fiber_yield() + unused;
+}
+
+FRAME uintptr_t stopping_body(xco_task_t *task, uintptr_t unused) {
+    use(task);
+    stop_here();
+    xco_fiber_cancel(sleeper);
+    return unused;
+}
+
+static xco_fiber_t *spawn(xco_sched_t *sched, xco_cotask_fn body, const char *name) {
+    xco_fiber_t *fiber;
+    CHECK_EQ(xco_sched_spawn(sched, body, XCO_FOREVER, &fiber), 0);
+    xco_fiber_set_name(fiber, name);
+    return fiber;
+}
+
+TEST(fibers_go_on_after_a_look) {
+    xco_sched_t *sched;
+    xco_sched_t *idle;
+    CHECK_EQ(xco_sched_new(&sched, NULL), 0);
+    CHECK_EQ(xco_sched_new(&idle, NULL), 0);
+    spawn(idle, yielding_body, "elsewhere");
+    spawn(sched, yielding_body, "yielder");
+    sleeper = spawn(sched, sleeping_body, "sleeper");
+    spawn(sched, stopping_body, "stopper");
+    CHECK_EQ(xco_sched_run(sched), 0);
+    xco_sched_free(sched);
+    xco_sched_free(idle);
+}
+
+#endif

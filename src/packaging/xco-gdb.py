@@ -6,6 +6,8 @@ the library.
 
 from __future__ import annotations
 
+import json
+import re
 from contextlib import contextmanager
 from typing import Iterator, NamedTuple
 
@@ -13,6 +15,7 @@ import gdb
 import gdb.unwinder
 
 WORD = 8
+NAME_SIZE = 32
 
 # The public start of xco_coro_t, and the first word of its private part.
 STATUS_OFFSET = 8
@@ -124,18 +127,122 @@ def print_stack(coroutine: int, full: bool) -> None:
         raise gdb.GdbError(f"xco: there is no coroutine at {coroutine:#x}")
 
 
-def find_coroutine(expression: str) -> int:
+class Map(NamedTuple):
+    """The table of src/sched/debugger.rs."""
+
+    version: int
+    schedulers: int
+    next_scheduler: int
+    fibers: int
+    next_fiber: int
+    id: int
+    name: int
+    coroutine: int
+    is_ready: int
+
+
+def find_map() -> Map:
+    sections = gdb.execute("info files", to_string=True)
+    found = re.search(r"(0x[0-9a-f]+) - \S+ is \.xco_debug\b", sections)
+    if not found:
+        raise gdb.GdbError("xco: this program has not loaded xco-sched")
+    start = int(found[1], 16)
+    if read(start) != 1:
+        raise gdb.GdbError("xco: this script is not from the library's release")
+    return Map(*(read(start + WORD * index) for index in range(len(Map._fields))))
+
+
+def chain(head: int, next_offset: int) -> Iterator[int]:
+    """The nodes of a list, which in a crashed program may have become a loop."""
+    seen = set()
+    node = read(head)
+    while node and node not in seen:
+        seen.add(node)
+        yield node
+        node = read(node + next_offset)
+
+
+class Fiber:
+    def __init__(self, layout: Map, address: int) -> None:
+        self.address = address
+        self.id = read(address + layout.id)
+        self.coroutine = address + layout.coroutine
+        self.is_ready = bool(read(address + layout.is_ready, 1))
+        name = bytes(gdb.selected_inferior().read_memory(address + layout.name, NAME_SIZE))
+        self.name = name.partition(b"\0")[0].decode(errors="replace")
+
+    def __str__(self) -> str:
+        return f"fiber {self.id} {json.dumps(self.name)} ({self.address:#x}): {self.state()}"
+
+    def state(self) -> str:
+        status = read(self.coroutine + STATUS_OFFSET, 4)
+        if status != SUSPENDED:
+            return {NEW: "not started", RUNNING: "running"}.get(status, "finished")
+        with frames_of(read(self.coroutine + CONTEXT_OFFSET)) as frames:
+            place = next((describe(frame) for frame in frames if is_the_programs(frame)), "??")
+        return f"{'ready' if self.is_ready else 'waiting'} in {place}"
+
+
+def is_the_programs(frame: gdb.Frame) -> bool:
+    symtab = frame.find_sal().symtab
+    if symtab and symtab.filename.endswith(".rs"):
+        return False
+    name = frame.name()
+    return name is not None and not name.startswith(("xco_", "xco::"))
+
+
+def describe(frame: gdb.Frame) -> str:
+    line = frame.find_sal()
+    return f"{frame.name()}" + (f" at {line.symtab.filename}:{line.line}" if line.symtab else "")
+
+
+def schedulers() -> Iterator[tuple[int, list[Fiber]]]:
+    layout = find_map()
+    for scheduler in chain(layout.schedulers, layout.next_scheduler):
+        addresses = chain(scheduler + layout.fibers, layout.next_fiber)
+        yield scheduler, [Fiber(layout, address) for address in addresses]
+
+
+def print_fibers(wanted: int | None, full: bool) -> None:
+    """Prints the stack of every fiber, or of those with the wanted id or address."""
+    fibers = [fiber for _, own in schedulers() for fiber in own]
+    if wanted is not None:
+        fibers = [fiber for fiber in fibers if wanted in (fiber.id, fiber.address)]
+    if not fibers:
+        raise gdb.GdbError("xco: there is no such live fiber")
+    for fiber in fibers:
+        print(fiber)
+        if read(fiber.coroutine + STATUS_OFFSET, 4) != NEW:
+            print_stack(fiber.coroutine, full)
+
+
+def print_expression(expression: str, full: bool) -> None:
     value = gdb.parse_and_eval(expression)
-    if value.type.strip_typedefs().code == gdb.TYPE_CODE_STRUCT:
-        value = value.address
-    pointer = value.type.strip_typedefs()
-    if pointer.code == gdb.TYPE_CODE_PTR:
-        target = pointer.target().strip_typedefs()
-        if target.tag in ("xco_coro", "xco_mach") or target.code == gdb.TYPE_CODE_VOID:
-            return int(value)
-        if target.tag == "xco_cotask":
-            return int(value["co"].address)
+    kind = value.type.strip_typedefs()
+    if kind.code == gdb.TYPE_CODE_INT:
+        return print_fibers(int(value), full)
+    address = None
+    if kind.code == gdb.TYPE_CODE_PTR:
+        address, kind = int(value), kind.target().strip_typedefs()
+    elif value.address is not None:
+        address = int(value.address)
+    if address is not None:
+        if kind.tag == "xco_fiber":
+            return print_fibers(address, full)
+        if kind.tag == "xco_cotask":
+            return print_stack(address + (kind["co"].bitpos or 0) // 8, full)
+        if kind.tag in ("xco_coro", "xco_mach") or kind.code == gdb.TYPE_CODE_VOID:
+            return print_stack(address, full)
     raise gdb.GdbError(f"xco: {expression} is not a coroutine, a cotask or a fiber")
+
+
+@contextmanager
+def plain_errors() -> Iterator[None]:
+    """Has gdb report bad memory or a bad expression in one line, with no Python traceback."""
+    try:
+        yield
+    except gdb.error as error:
+        raise gdb.GdbError(str(error)) from error
 
 
 class Xco(gdb.Command):
@@ -145,12 +252,32 @@ class Xco(gdb.Command):
         super().__init__("xco", gdb.COMMAND_STACK, prefix=True)
 
 
-class Backtrace(gdb.Command):
-    """Print the stack of a suspended coroutine or fiber.
-    Usage: xco bt [-full] EXPRESSION
+class Fibers(gdb.Command):
+    """List the live fibers of every scheduler, and where each one is.
+    Usage: xco fibers"""
 
-    EXPRESSION is an xco_coro_t or an xco_cotask_t, a pointer to either, an xco_fiber_t *, or the
-    id of a fiber that `xco fibers` lists. A void * is taken to point at an xco_coro_t.
+    def __init__(self) -> None:
+        super().__init__("xco fibers", gdb.COMMAND_STACK)
+
+    def invoke(self, argument: str, from_tty: bool) -> None:
+        if argument:
+            raise gdb.GdbError("usage: xco fibers")
+        with plain_errors():
+            found = list(schedulers())
+            if not found:
+                print("There is no scheduler.")
+            for scheduler, fibers in found:
+                print(f"scheduler {scheduler:#x}")
+                for fiber in fibers:
+                    print(f"  {fiber}")
+
+
+class Backtrace(gdb.Command):
+    """Print the stack of a suspended coroutine or fiber, or of every fiber.
+    Usage: xco bt [-full] [EXPRESSION]
+
+    EXPRESSION is an xco_coro_t or an xco_cotask_t, a pointer to either, an xco_fiber_t *, or an
+    id or address from `xco fibers`. A void * is taken to point at an xco_coro_t.
     With -full, local variables are printed too.
     For a coroutine that is running, this prints the stack that resumed it."""
 
@@ -158,15 +285,16 @@ class Backtrace(gdb.Command):
         super().__init__("xco bt", gdb.COMMAND_STACK, gdb.COMPLETE_EXPRESSION)
 
     def invoke(self, argument: str, from_tty: bool) -> None:
+        full = argument.startswith("-full")
         expression = argument.removeprefix("-full").strip()
-        if not expression:
-            raise gdb.GdbError("usage: xco bt [-full] EXPRESSION")
-        try:
-            print_stack(find_coroutine(expression), full=argument.startswith("-full"))
-        except gdb.error as error:
-            raise gdb.GdbError(str(error)) from error
+        with plain_errors():
+            if expression:
+                print_expression(expression, full)
+            else:
+                print_fibers(None, full)
 
 
 gdb.unwinder.register_unwinder(None, GRAFT, replace=True)
 Xco()
+Fibers()
 Backtrace()

@@ -7,6 +7,9 @@ need gdb strip
 
 here=$ROOT/c_tests/tools
 
+# gcore gives up on a mapping that has guards inside it.
+export XCO_STACK_GUARD=mprotect
+
 debug() {
     gdb -batch -nx -iex 'set debuginfod enabled off' -x src/packaging/xco-gdb.py "$@" 2>&1
 }
@@ -70,6 +73,29 @@ backtrace'
     check "$1: the program goes on afterwards" says continue "exited normally"
 }
 
+fibers() {
+    look fibers 'xco fibers
+xco bt 2
+xco bt sleeper
+xco bt
+bt'
+    for target in process "core file"; do
+        transcript=$OUT/$target
+        label="$1, $target"
+        for line in '1 "yielder" .*: ready in yielding_body at .*parked.c:[0-9]+' \
+            '2 "sleeper" .*: waiting in sleeping_body at' \
+            '3 "stopper" .*: running' '1 "elsewhere" .*: not started'; do
+            check "$label: fiber ${line%% .*} is listed" says "xco fibers" "^  fiber $line"
+        done
+        check "$label: a fiber by its id" shows "xco bt 2" sleeping_body
+        check "$label: a fiber by its handle" shows "xco bt sleeper" sleeping_body
+        check "$label: every fiber" says "xco bt" "^#.* yielding_body"
+        check "$label: bt ends at the fiber's entry" shows bt "stop_here stopping_body"
+    done
+    transcript=$OUT/process
+    check "$1: the fibers go on afterwards" says continue "exited normally"
+}
+
 steps_are_whole() {
     debug -ex 'break switch_in_every_way' -ex "run --no-fork coroutines_switch" \
         -x "$here/step.py" "$1" >"$OUT/steps"
@@ -81,6 +107,9 @@ link "$program" libxco.a "$here/parked.c" c_tests/test.c
 coroutines libxco.a
 check_fails "xco bt refuses what is no coroutine" "never is not a coroutine" \
     debug -ex 'break stop_here' -ex 'run --no-fork' -ex 'xco bt never' "$program"
+link "$program" libxco-sched.a -DXCO_MT -DTEST_SCHED -Wl,--gc-sections "$here/parked.c" \
+    c_tests/test.c
+fibers libxco-sched.a
 
 # As a distribution ships it.
 mkdir -p "$OUT/stripped"
@@ -88,9 +117,10 @@ cp -P "$LIBDIR"/libxco*.so* "$OUT/stripped"
 strip "$OUT/stripped"/*.so
 (
     LIBDIR=$OUT/stripped
-    link "$program" libxco-mt.so -DXCO_MT "$here/parked.c" c_tests/test.c
+    link "$program" libxco-sched.so -DXCO_MT -DTEST_SCHED "$here/parked.c" c_tests/test.c
 )
-coroutines "stripped libxco-mt.so"
+coroutines "stripped libxco-sched.so"
+fibers "stripped libxco-sched.so"
 
 if [ "$PLATFORM" = x86_64 ]; then
     link "$OUT/unwind" libxco-mt.a -DXCO_MT -Wl,-z,now "$here/unwind.c" c_tests/test.c
