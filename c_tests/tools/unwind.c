@@ -8,12 +8,17 @@
 #include <signal.h>
 #include <ucontext.h>
 
+#ifdef TEST_SCHED
+#include "xco_sched.h"
+#endif
+
 enum { MAX_FRAMES = 64, TRAP_FLAG = 0x100, ENTRY_LENGTH = 32 };
 
 static uintptr_t thread_root;    /* the last address of a backtrace on the thread's stack */
 static uintptr_t coroutine_root; /* and on a coroutine's */
 static uintptr_t *tracer_frame;
 static volatile sig_atomic_t tracing;
+static bool has_frame_pointers = true;
 static int samples[2]; /* on a coroutine's stack, on the thread's */
 
 static uintptr_t outermost_address(uintptr_t unused) {
@@ -52,7 +57,9 @@ static void sample(int number, siginfo_t *info, void *context) {
         if (!near(outermost_address(0), on_thread ? thread_root : coroutine_root, ENTRY_LENGTH)) {
             FAIL("the backtrace from %p ends in the wrong place", pc);
         }
-        check_frame_pointers((uintptr_t *)registers[REG_RBP], pc);
+        if (has_frame_pointers) {
+            check_frame_pointers((uintptr_t *)registers[REG_RBP], pc);
+        }
         samples[on_thread]++;
     }
     registers[REG_EFL] |= TRAP_FLAG;
@@ -113,3 +120,30 @@ TEST(backtraces_are_whole_from_every_instruction) {
 TEST(coroutines_switch_in_every_way) {
     switch_in_every_way();
 }
+
+#ifdef TEST_SCHED
+
+static xco_sched_t *sched;
+
+static uintptr_t yield_twice(xco_task_t *task, uintptr_t unused) {
+    use(task);
+    xco_fiber_yield();
+    xco_fiber_yield();
+    return unused;
+}
+
+static void run_fibers(void) {
+    CHECK_EQ(xco_sched_run(sched), 0);
+}
+
+TEST(backtraces_are_whole_from_every_instruction_between_fibers) {
+    CHECK_EQ(xco_sched_new(&sched, NULL), 0);
+    for (int i = 0; i < 3; i++) {
+        CHECK_EQ(xco_sched_spawn(sched, yield_twice, 0, NULL), 0);
+    }
+    has_frame_pointers = false; /* the scheduler and libc use the register for other things */
+    trace(run_fibers);
+    CHECK(samples[0] > 100 && samples[1] > 100);
+}
+
+#endif

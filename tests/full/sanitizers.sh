@@ -34,18 +34,29 @@ planted_thread() {
         "bump_shared race_from_a_coroutine" "bump_shared race_from_a_thread"
 }
 
+planted_in_fibers() {
+    [ "$sanitizer" != thread ] || return 0
+    check "$1: a fiber's leak is reported" reports "$2" planted_fiber_leak "2345 byte(s) leaked" \
+        "allocate_for_fiber hold_while_asleep"
+    [ "$sanitizer" = address ] || return 0
+    check "$1: an overflow in a fiber is reported" reports "$2" planted_fiber_overflow \
+        heap-buffer-overflow "write_past overflow_in_a_fiber"
+}
+
 # on_library SANITIZER LIBRARY FLAG...
 on_library() {
     sanitizer=$1
     name=$2
     shift 2
     folder=$OUT/$CC-$sanitizer-$name
-    objects "$folder" -fsanitize="$sanitizer" "$@" "$here/stacks.c" "$here/leaks.c" "$here/threads.c"
+    objects "$folder" -fsanitize="$sanitizer" "$@" \
+        "$here/stacks.c" "$here/leaks.c" "$here/threads.c"
     for kind in a so; do
         label="$CC $sanitizer, lib$name.$kind"
         link "$folder/$kind" "lib$name.$kind" -fsanitize="$sanitizer" "$folder"/*.o
         check "$label: correct programs are silent" silent "$folder/$kind"
         "planted_$sanitizer" "$label" "$folder/$kind"
+        [ "$name" != xco-sched ] || planted_in_fibers "$label" "$folder/$kind"
     done
 }
 
@@ -55,18 +66,27 @@ core_tests() {
     check "$CC $1: the core's tests are silent" silent "$OUT/core-$1" -million -small_stack
 }
 
+# The scheduler's, less those that overflow a stack on purpose or take minutes under a sanitizer.
+scheduler_tests() {
+    link "$OUT/sched-$1" libxco-sched.a -fsanitize="$1" -DXCO_MT c_tests/sched/*.c c_tests/test.c
+    check "$CC $1: the scheduler's tests pass" \
+        "$OUT/sched-$1" -stack -ten_thousand -no_schedule_loses
+}
+
 with_compiler() {
     CC=$1
     case $CC in
-    gcc) core_tests address ;;
-    clang) core_tests thread ;;
+    gcc) wide=address ;;
+    clang) wide=thread ;;
     esac
+    core_tests "$wide"
+    scheduler_tests "$wide"
     for each in address thread leak; do
         # By itself LSan follows frame pointers on a thread's own stack only, and it ignores a
         # block whose allocation it could not trace.
         [ "$each" != leak ] || export LSAN_OPTIONS=fast_unwind_on_malloc=0
         on_library "$each" xco
-        on_library "$each" xco-mt -DXCO_MT
+        on_library "$each" xco-sched -DXCO_MT "$here/fibers.c"
     done
 }
 

@@ -56,7 +56,7 @@ shared_library_claims_nothing() {
 
 exceptions g++ libxco.a
 exceptions clang++ libxco.so
-exceptions g++ libxco-mt.so -DXCO_MT -fsanitize=address
+exceptions g++ libxco-sched.so -DXCO_MT -fsanitize=address
 
 objects "$OUT/fortified" -O2 -U_FORTIFY_SOURCE -D_FORTIFY_SOURCE=2 "$here/stacks.c"
 link "$OUT/fortified/program" libxco.a "$OUT/fortified"/*.o
@@ -69,7 +69,8 @@ fi
 
 objects "$OUT/xco" "$here/unwind.c"
 objects "$OUT/xco-mt" -DXCO_MT "$here/unwind.c"
-for name in xco xco-mt; do
+objects "$OUT/xco-sched" -DXCO_MT -DTEST_SCHED "$here/unwind.c"
+for name in xco xco-mt xco-sched; do
     for kind in a so; do
         # The dynamic linker's lazy binding is not ours to answer for.
         link "$OUT/unwind" "lib$name.$kind" -Wl,-z,now "$OUT/$name"/*.o
