@@ -8,9 +8,16 @@ need valgrind
 RUNNER='valgrind --quiet --error-exitcode=99 --leak-check=full --fair-sched=yes'
 here=$ROOT/c_tests/tools
 
+ends_at_the_entry() {
+    grep -q xco_platform_entry "$1"
+    ! grep -F '???' "$1"
+}
+
 planted() {
     check "$1: an overflow of a block is reported" reports "$2" planted_block_overflow \
         "0 bytes after a block of size 16" "write_at overflow_a_block" overflow_a_block
+    check "$1: its stacks end at the coroutine's entry" \
+        ends_at_the_entry "$2.planted_block_overflow.report"
     check "$1: a use after free is reported" reports "$2" planted_use_after_free \
         "Invalid write" "write_at use_a_freed_block" "release_block use_a_freed_block"
     check "$1: a branch on an unset local is reported" reports "$2" planted_unset_local \
