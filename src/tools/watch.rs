@@ -12,6 +12,9 @@ use crate::ptr::Ptr;
 /// finds this record, knows it by its seal, and gives back what it holds.
 #[repr(C, align(16))]
 pub(crate) struct Watch {
+    /// For Valgrind's unwinder, which gives up within 256 bytes of a stack's end, and which takes
+    /// the word above the outermost frame for a return address unless it is 0.
+    gap: [Cell<usize>; 32],
     flow: Cell<Flow>,
     valgrind_id: Cell<usize>,
     /// Equal to `checksum` exactly while the record holds something.
@@ -39,6 +42,7 @@ impl Ptr<Watch> {
         valgrind::make_defined(Region { start: self.as_raw().addr(), length: size_of::<Watch>() });
         self.give_back();
         sanitizers::add_root(stack);
+        self.gap[0].set(0);
         self.flow.set(Flow { stack, fake_stack: 0, fiber: 0 });
         self.valgrind_id.set(valgrind::register_stack(stack));
         self.seal.set(self.checksum());

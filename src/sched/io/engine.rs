@@ -22,6 +22,10 @@ use crate::sched::os::{Errno, Result, ToC};
 use crate::sched::{Sched, XCO_FOREVER};
 use crate::wait::List;
 
+/// The most that one wait collects. Few enough that a socket is still in the cache when its fiber
+/// answers, and enough that the wait itself costs little.
+pub(super) const BATCH: usize = 64;
+
 #[allow(clippy::large_enum_variant)] // there is one per scheduler
 enum Backend {
     Readiness(Readiness),

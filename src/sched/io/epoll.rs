@@ -6,6 +6,7 @@ use core::ptr::null;
 
 use super::attempt::{from_poll, to_poll};
 use super::calls::XCO_READABLE;
+use super::engine::BATCH;
 use super::readiness::Report;
 use super::sys::Owned;
 use crate::sched::clock::{MILLISECOND, timespec};
@@ -13,8 +14,17 @@ use crate::sched::os::{Errno, Result, check};
 
 pub(super) const NAME: &CStr = c"epoll";
 
-const BATCH: usize = 256;
 const READ_ODDITIES: u32 = (libc::EPOLLRDHUP | libc::EPOLLPRI) as u32;
+
+pub(super) type Event = libc::epoll_event;
+
+#[inline]
+pub(super) fn decode(event: &Event) -> Report {
+    let Event { events: bits, u64: token } = *event;
+    let ended = if bits & libc::EPOLLRDHUP as u32 != 0 { XCO_READABLE } else { 0 };
+    let is_irregular = bits & (READ_ODDITIES | (libc::EPOLLHUP | libc::EPOLLERR) as u32) != 0;
+    Report { token, events: from_poll(bits as i16) | ended, is_irregular }
+}
 
 pub(super) struct Poller {
     epoll: Owned,
@@ -52,7 +62,7 @@ impl Poller {
 
     /// It may return early.
     #[inline]
-    pub(super) fn wait(&self, timeout: Option<u64>, mut visit: impl FnMut(Report)) -> Result<()> {
+    pub(super) fn wait(&self, timeout: Option<u64>, visit: impl FnOnce(&[Event])) -> Result<()> {
         // epoll counts milliseconds. Whole ones are waited for here, and what is left next time.
         let milliseconds = timeout.map_or(-1, |time| (time / MILLISECOND).min(1 << 30) as c_int);
         if let Some(time @ 1..MILLISECOND) = timeout {
@@ -62,19 +72,13 @@ impl Poller {
                 return Ok(());
             }
         }
-        let mut events = [MaybeUninit::<libc::epoll_event>::uninit(); BATCH];
+        let mut events = [MaybeUninit::<Event>::uninit(); BATCH];
         let buffer = events.as_mut_ptr().cast();
         // SAFETY: there is room for that many.
         let count = unsafe { libc::epoll_wait(self.epoll.0, buffer, BATCH as c_int, milliseconds) };
         let count = check(count).or_else(|e| if e == Errno::INTR { Ok(0) } else { Err(e) })?;
-        for event in &events[..count as usize] {
-            // SAFETY: the kernel wrote it.
-            let libc::epoll_event { events: bits, u64: token } = unsafe { event.assume_init() };
-            let ended = if bits & libc::EPOLLRDHUP as u32 != 0 { XCO_READABLE } else { 0 };
-            let is_irregular =
-                bits & (READ_ODDITIES | (libc::EPOLLHUP | libc::EPOLLERR) as u32) != 0;
-            visit(Report { token, events: from_poll(bits as i16) | ended, is_irregular });
-        }
+        // SAFETY: the kernel wrote that many.
+        visit(unsafe { core::slice::from_raw_parts(buffer, count as usize) });
         Ok(())
     }
 

@@ -5,6 +5,7 @@ use core::mem::MaybeUninit;
 use core::ptr::{from_ref, null, null_mut, without_provenance_mut};
 
 use super::calls::{XCO_READABLE, XCO_WRITABLE};
+use super::engine::BATCH;
 use super::readiness::Report;
 use super::sys::{Owned, fcntl};
 use crate::sched::clock::timespec;
@@ -12,8 +13,17 @@ use crate::sched::os::{Errno, Result, check};
 
 pub(super) const NAME: &CStr = c"kqueue";
 
-const BATCH: usize = 128;
 const WATCH: u16 = libc::EV_ADD | libc::EV_CLEAR;
+
+pub(super) type Event = libc::kevent;
+
+pub(super) fn decode(event: &Event) -> Report {
+    Report {
+        token: event.udata.addr() as u64,
+        events: if event.filter == libc::EVFILT_READ { XCO_READABLE } else { XCO_WRITABLE },
+        is_irregular: event.flags & (libc::EV_EOF | libc::EV_ERROR | libc::EV_OOBAND) != 0,
+    }
+}
 
 pub(super) struct Poller(Owned);
 
@@ -40,7 +50,7 @@ impl Poller {
             .try_for_each(|(_, filter)| self.change(fd, filter, WATCH, 0, token))
     }
 
-    pub(super) fn wait(&self, timeout: Option<u64>, mut visit: impl FnMut(Report)) -> Result<()> {
+    pub(super) fn wait(&self, timeout: Option<u64>, visit: impl FnOnce(&[Event])) -> Result<()> {
         // kevent refuses very long timeouts.
         let timeout = timeout.map(|time| timespec(time.min(1 << 50)));
         let timeout = timeout.as_ref().map_or(null(), from_ref);
@@ -49,15 +59,8 @@ impl Poller {
         // SAFETY: there is room for that many.
         let count = unsafe { libc::kevent(self.0.0, null(), 0, buffer, BATCH as c_int, timeout) };
         let count = check(count).or_else(|e| if e == Errno::INTR { Ok(0) } else { Err(e) })?;
-        for event in &events[..count as usize] {
-            // SAFETY: the kernel wrote it.
-            let event = unsafe { event.assume_init() };
-            visit(Report {
-                token: event.udata.addr() as u64,
-                events: if event.filter == libc::EVFILT_READ { XCO_READABLE } else { XCO_WRITABLE },
-                is_irregular: event.flags & (libc::EV_EOF | libc::EV_ERROR | libc::EV_OOBAND) != 0,
-            });
-        }
+        // SAFETY: the kernel wrote that many.
+        visit(unsafe { core::slice::from_raw_parts(buffer, count as usize) });
         Ok(())
     }
 

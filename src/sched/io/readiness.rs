@@ -46,6 +46,31 @@ fn attempt(entry: &Entry, request: Ptr<Request>) -> Attempt {
     result
 }
 
+#[inline]
+fn react(engine: &Engine, report: Report) {
+    let (fd, serial) = (report.token as c_int, (report.token >> 32) as u32);
+    let Some(entry) = engine.table.get(fd).filter(|entry| entry.serial.get() == serial) else {
+        return;
+    };
+    engine.refresh(&entry, Descriptor::known(fd).tag);
+    entry.is_irregular.set(entry.is_irregular.get() || report.is_irregular);
+    entry.is_drained.set(entry.is_drained.get() && report.events & XCO_READABLE == 0);
+
+    for request in entry.requests.iter() {
+        let ready = request.events() & report.events;
+        if ready == 0 || request.state.get() != State::Armed {
+            continue;
+        }
+        let result = match request.op().kind() {
+            XCO_IO_WAIT => Some(Ok(ready as usize)),
+            _ => attempt(&entry, request),
+        };
+        if let Some(result) = result {
+            engine.finish(request, result);
+        }
+    }
+}
+
 impl Readiness {
     pub(super) fn new() -> Result<Self> {
         Poller::new().map(Self)
@@ -89,28 +114,17 @@ impl Readiness {
     }
 
     pub(super) fn wait(&self, engine: &Engine, timeout: Option<u64>) -> Result<()> {
-        self.0.wait(timeout, |report| {
-            let (fd, serial) = (report.token as c_int, (report.token >> 32) as u32);
-            let Some(entry) = engine.table.get(fd).filter(|entry| entry.serial.get() == serial)
-            else {
-                return;
+        self.0.wait(timeout, |events| {
+            // With thousands of connections, each request and its fiber are far from the cache.
+            // Fetching them a few events ahead hides that behind the system calls.
+            let ahead = |index: usize| {
+                let report = poller::decode(events.get(index)?);
+                engine.table.get(report.token as c_int)?.requests.first()
             };
-            engine.refresh(&entry, Descriptor::known(fd).tag);
-            entry.is_irregular.set(entry.is_irregular.get() || report.is_irregular);
-            entry.is_drained.set(entry.is_drained.get() && report.events & XCO_READABLE == 0);
-
-            for request in entry.requests.iter() {
-                let ready = request.events() & report.events;
-                if ready == 0 || request.state.get() != State::Armed {
-                    continue;
-                }
-                let result = match request.op().kind() {
-                    XCO_IO_WAIT => Some(Ok(ready as usize)),
-                    _ => attempt(&entry, request),
-                };
-                if let Some(result) = result {
-                    engine.finish(request, result);
-                }
+            for (index, event) in events.iter().enumerate() {
+                ahead(index + 2).inspect(|request| request.prefetch());
+                ahead(index + 1).inspect(|request| request.prefetch_waiter());
+                react(engine, poller::decode(event));
             }
         })
     }

@@ -2,10 +2,12 @@
 
 use core::cell::Cell;
 use core::ffi::c_int;
+use core::ops::Range;
 
 use super::calls::{XCO_READABLE, XCO_WRITABLE};
 use super::descriptor::{Class, Descriptor, register};
 use super::op::*;
+use crate::hint::prefetch;
 use crate::ptr::{Link, Ptr};
 use crate::sched::Sched;
 use crate::sched::os::{Errno, Result, ToC};
@@ -98,10 +100,31 @@ impl Request {
     }
 }
 
+#[inline(always)]
+fn prefetch_lines<T>(origin: *mut T, lines: Range<isize>) {
+    lines.for_each(|line| prefetch(origin.wrapping_byte_offset(line * 64)));
+}
+
 impl Ptr<Request> {
     pub(super) fn op(self) -> Ptr<IoOp> {
         // SAFETY: a request always lies there.
         unsafe { container_of!(self, IoOp, reserved) }
+    }
+
+    /// Fetches the op, and what lies below it, which for a fiber's call is its open frames.
+    #[inline]
+    pub(super) fn prefetch(self) {
+        prefetch_lines(self.op().as_raw(), -4..5);
+    }
+
+    /// Fetches the start of the buffer, and what lies around the op's first waiter.
+    #[inline]
+    pub(super) fn prefetch_waiter(self) {
+        let op = self.op();
+        prefetch_lines(op.buffer, 0..2);
+        if let Some(waiter) = op.op.done.waiters.first() {
+            prefetch_lines(waiter.as_raw(), -4..2);
+        }
     }
 
     /// The readiness that it needs.

@@ -14,7 +14,7 @@ use io_uring::{EnterFlags, IoUring, opcode, squeue};
 
 use super::address::IoAddress;
 use super::attempt::Attempt;
-use super::engine::Engine;
+use super::engine::{BATCH, Engine};
 use super::op::*;
 use super::readiness::Readiness;
 use super::request::{Request, State};
@@ -147,7 +147,10 @@ impl Ring {
         }
         self.enter(timeout)?;
         let next = || self.ring.borrow_mut().completion().next();
-        while let Some(completion) = next() {
+        let mut finished = 0;
+        while finished < BATCH
+            && let Some(completion) = next()
+        {
             match completion.user_data() {
                 IGNORED => {}
                 POLLER => {
@@ -161,6 +164,7 @@ impl Ring {
                     let result = Errno::decode(completion.result() as isize);
                     if let Some(result) = self.completed(engine, request, result) {
                         engine.finish(request, result);
+                        finished += 1;
                     }
                 }
             }
