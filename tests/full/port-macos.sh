@@ -42,6 +42,10 @@ installs_under_its_name() {
         grep -x /usr/local/lib/libxco.1.dylib
 }
 
+polls_with_kqueue() {
+    llvm-nm -uj "$LIBDIR/libxco-sched.a" | grep -x _kevent
+}
+
 suite_out=$OUT
 for PLATFORM in aarch64 x86_64; do
     OUT=$suite_out/$PLATFORM
@@ -60,6 +64,7 @@ for PLATFORM in aarch64 x86_64; do
     for file in libxco-mt.a libxco-mt.dylib; do
         check "$PLATFORM: C links the thread-local of $file" links_thread_local "$LIBDIR/$file"
     done
+    check "$PLATFORM: the scheduler polls with kqueue" polls_with_kqueue
     check "$PLATFORM: the register test assembles" \
         compile -c "c_tests/ports/$PLATFORM.S" -o "$OUT/registers.o"
     check "$PLATFORM: an installed library is named by its path" installs_under_its_name
