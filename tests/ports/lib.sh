@@ -148,10 +148,10 @@ consumer_runs() {
     done
 }
 
-# run_scheduler FILTER...: the scheduler's C tests on the static library. QEMU has no io_uring.
+# Runs the scheduler's C tests on the static library. QEMU has no io_uring.
 run_scheduler() {
     # shellcheck disable=SC2086 # SCHED_LIBS is a list of words.
     compile -g -DXCO_MT -Iinclude c_tests/test.c c_tests/sched/*.c "$LIBDIR/libxco-sched.a" \
         $SCHED_LIBS -o "$OUT/sched"
-    run_cases scheduler "$OUT/sched" "$@"
+    run_cases scheduler "$OUT/sched"
 }
