@@ -1,0 +1,18 @@
+#!/bin/sh
+# The I/O tests, on each back end. Arguments select cases, as c_tests/test.h describes.
+
+# shellcheck source=tests/lib.sh
+. "$(dirname "$0")/../lib.sh"
+# shellcheck source=tests/io.sh
+. tests/io.sh
+
+filters=$*
+
+run_suite() {
+    # shellcheck disable=SC2086 # a list of words
+    run_cases "$XCO_IO_BACKEND" "$OUT/io" $filters
+}
+
+# The cases wait for the kernel, so optimising them would only slow the build.
+link_sched io -O0 c_tests/test.c c_tests/sched/support.c c_tests/io/*.c
+on_each_backend run_suite
