@@ -108,11 +108,12 @@ xco_runtime_t *xco_sched_runtime(xco_sched_t *sched);
 /* Frees the scheduler, its fibers and their handles. NULL does nothing.
  *
  * It first waits until the kernel, the pool and other threads have let go, cancels the
- * scheduler's ops, withdraws every xco_fiber_ wait, and discards the fibers that never started.
- * The others are not unwound: their own selects and xco_awaits stay linked. To let them clean
- * up, call xco_sched_cancel_all and run again first.
+ * scheduler's ops, withdraws every xco_fiber_ wait, discards the fibers that never started, and
+ * disarms all timers. The other fibers are not unwound: their own selects and xco_awaits stay
+ * linked. To let them clean up, call xco_sched_cancel_all and run again first.
  *
- * Requires: the scheduler is not running, and the events that its fibers wait on still exist. */
+ * Requires: the scheduler is not running, and its timers, its ops and the events that its fibers
+ * wait on still exist. */
 void xco_sched_free(xco_sched_t *sched);
 
 /* The back end in use: "epoll", "kqueue" or "io_uring". A flag in the options chooses it, or
@@ -244,7 +245,7 @@ int xco_fiber_join(xco_fiber_t *fiber, uintptr_t *result, uint64_t deadline);
 int xco_fiber_send(xco_queue_t *queue, uintptr_t value, uint64_t deadline);
 
 /* Receives a value into `out`, which may be NULL. Returns -EPIPE once the queue is closed and
- * drained. */
+ * drained. A queue that fibers wait on must outlive the call that closes it. */
 int xco_fiber_recv(xco_queue_t *queue, uintptr_t *out, uint64_t deadline);
 
 /* ---- Descriptors ----------------------------------------------------------------------------- */

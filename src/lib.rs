@@ -41,5 +41,7 @@ mod task;
 
 mod coro;
 
+mod version;
+
 #[cfg(feature = "sched")]
 mod sched;

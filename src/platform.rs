@@ -1,9 +1,6 @@
 //! What a port provides. `platform/<name>/switch.S` defines the functions declared here, and
 //! `platform.rs` beside it adds `thread_local_address!`, or `trap` where there is no OS.
 
-#[path = "version.rs"]
-mod version;
-
 use core::ffi::c_void;
 
 // As in xco_platform.h.

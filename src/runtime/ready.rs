@@ -52,6 +52,11 @@ impl Fifo {
         self.last.get().is_none()
     }
 
+    #[cfg(feature = "sched")]
+    pub(crate) fn end(&self) {
+        self.last.set(None);
+    }
+
     /// Takes `first`, which is the head of the ready queue.
     #[inline(always)]
     pub(crate) fn take(&self, runtime: &Runtime, first: Ptr<Waiter>) -> Ptr<Waker> {

@@ -113,6 +113,8 @@ impl Ptr<Sched> {
         self.take_ops(|op| op.complete(OpStatus::XCO_OP_CANCELLED));
         while let Some(loan) = self.host.loans.pop() {
             loan.op.done.waiters.unpark(field!(loan, waiter));
+            // The handler may yet complete it, when the runtime is gone.
+            loan.op.rt.set(None);
             // SAFETY: nothing refers to it any more.
             unsafe { free(loan) };
         }

@@ -33,3 +33,9 @@ mod wheel;
 use clock::XCO_FOREVER;
 use fiber::Fiber;
 use scheduler::Sched;
+
+/// Runs in each new child. If a fiber forked, it is the last of its scheduler's to run there.
+fn after_fork() {
+    io::forget_signals();
+    Sched::all_running().for_each(|sched| sched.picker.cut_short());
+}

@@ -41,6 +41,13 @@ impl Picker {
         self.shuffle.as_ref().map_or(Ok(()), |shuffle| shuffle.make_room(fibers + 64))
     }
 
+    /// Ends the pass after the current step, and sends control back to the loop.
+    pub(super) fn cut_short(&self) {
+        self.credit.set(0);
+        self.fifo.end();
+        self.shuffle.iter().for_each(|shuffle| shuffle.steps_left.set(0));
+    }
+
     pub(super) fn spend_credit(&self) {
         self.credit.set(self.credit.get() - 1);
     }

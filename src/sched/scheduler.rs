@@ -112,6 +112,11 @@ impl Sched {
         running().get()
     }
 
+    /// The running scheduler, and those inside which it runs.
+    pub(super) fn all_running() -> impl Iterator<Item = Ptr<Self>> {
+        core::iter::successors(Self::running(), |sched| sched.outer.get())
+    }
+
     pub(super) fn of_runtime(runtime: Ptr<Runtime>) -> Option<Ptr<Self>> {
         let thread = runtime.thread.get()?;
         let is_ours = thread.wakeup.is_some_and(|hook| fn_addr_eq(hook, remote::WAKE));

@@ -24,6 +24,7 @@ impl Ptr<Sched> {
             self.receive_own_messages();
         }
         self.discard_unstarted();
+        self.timers.clear();
     }
 
     fn wait_while(self, condition: impl Fn() -> bool) {
@@ -37,13 +38,14 @@ impl Ptr<Sched> {
 
 /// Frees the scheduler, its fibers and their handles. NULL does nothing.
 ///
-/// It first waits until the kernel, the pool and other threads have let go, cancels the
-/// scheduler's ops, withdraws every `xco_fiber_` wait, and discards the fibers that never started.
-/// The others are not unwound: their own selects and `xco_await`s stay linked. To let them clean
-/// up, call `xco_sched_cancel_all` and run again first.
+/// It first waits until the kernel, the pool and other threads have let go, cancels the scheduler's
+/// ops, withdraws every `xco_fiber_` wait, discards the fibers that never started, and disarms all
+/// timers. The other fibers are not unwound: their own selects and `xco_await`s stay linked. To let
+/// them clean up, call `xco_sched_cancel_all` and run again first.
 ///
 /// # Safety
-/// The scheduler is not running, and the events that its fibers wait on still exist.
+/// The scheduler is not running, and its timers, its ops and the events that its fibers wait on
+/// still exist.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn xco_sched_free(sched: Option<Ptr<Sched>>) {
     let Some(sched) = sched else { return };

@@ -58,6 +58,13 @@ impl Wheel {
         self.count.get() == 0
     }
 
+    /// Disarms every timer, so that its owner can deinitialise it when the wheel is gone.
+    pub(super) fn clear(&self) {
+        while let Some(timer) = self.due_at(XCO_FOREVER) {
+            self.remove(timer);
+        }
+    }
+
     /// The level and the digit of a deadline that is not below `base`.
     fn place(&self, deadline: u64) -> (usize, usize) {
         let level = ((deadline ^ self.base.get()) | 1).ilog2() / DIGIT_BITS;

@@ -32,18 +32,11 @@ pub(crate) trait Errand: fmt::Display {
 const LONGEST_STREAK: u8 = 32;
 
 impl Fiber {
-    /// `calling`, for a call that an outside party could keep satisfied for ever. A deadline of 0
-    /// asks for no switch at all.
+    /// `calling`, and then `be_fair`.
     #[inline]
     pub(crate) fn calling_fairly(deadline: u64) -> Result<Ptr<Self>> {
         let fiber = Self::calling()?;
-        if fiber.streak.get() < LONGEST_STREAK {
-            fiber.streak.set(fiber.streak.get() + 1);
-        } else if deadline != 0 {
-            fiber.streak.set(1);
-            Errno::decode(fiber.yield_now() as isize)?;
-        }
-        Ok(fiber)
+        fiber.be_fair(deadline).map(|()| fiber)
     }
 
     pub(crate) fn errand(&self) -> Option<&dyn Errand> {
@@ -57,6 +50,19 @@ impl Fiber {
 }
 
 impl Ptr<Fiber> {
+    /// Counts a call that an outside party could keep satisfied for ever, and now and then yields.
+    /// A deadline of 0 asks for no switch at all.
+    #[inline]
+    pub(crate) fn be_fair(self, deadline: u64) -> Result<()> {
+        if self.streak.get() < LONGEST_STREAK {
+            self.streak.set(self.streak.get() + 1);
+        } else if deadline != 0 {
+            self.streak.set(1);
+            Errno::decode(self.yield_now() as isize)?;
+        }
+        Ok(())
+    }
+
     /// Blocks the running fiber until the errand is done. If the deadline, a cancel or a wake comes
     /// first, recalls it and returns that reason; only the errand knows whether it took effect.
     #[inline]

@@ -271,8 +271,13 @@ pub unsafe extern "C" fn xco_fiber_cancel(fiber: Ptr<Fiber>) {
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn xco_sched_cancel_all(sched: Ptr<Sched>) {
     let newest = sched.fibers.last_id.get();
-    for fiber in sched.fibers.live.iter().take_while(|fiber| fiber.id <= newest) {
+    let mut next = sched.fibers.live.first();
+    while let Some(fiber) = next.filter(|fiber| fiber.id <= newest) {
+        // A callback may step any fiber to its end, which takes it off the list.
+        fiber.retain();
         field!(fiber, cotask.task.cancel).set(0);
+        next = if fiber.ended.set.get() { sched.fibers.live.first() } else { fiber.next.get() };
+        fiber.release();
     }
 }
 

@@ -84,7 +84,7 @@ pub unsafe extern "C" fn xco_fiber_send(queue: Ptr<Queue>, value: usize, deadlin
 }
 
 /// Receives a value into `out`, which may be NULL. Returns `-EPIPE` once the queue is closed and
-/// drained.
+/// drained. A queue that fibers wait on must outlive the call that closes it.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn xco_fiber_recv(
     queue: Ptr<Queue>,

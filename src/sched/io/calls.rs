@@ -85,12 +85,20 @@ fn perform_on(incarnation: u32, mut op: IoOp, deadline: u64) -> Result<usize> {
 }
 
 fn perform_in_place(expected: u32, op: Ptr<IoOp>, deadline: u64) -> Result<usize> {
-    let fiber = Fiber::calling_fairly(deadline)?;
+    let fiber = Fiber::calling()?;
+    // During a yield a wait would miss its wake, and a connecting socket would have no owner.
+    if !matches!(op.kind(), XCO_IO_WAIT | XCO_IO_CONNECT) {
+        fiber.be_fair(deadline)?;
+    }
     if incarnation(op.fd) != expected {
         return Err(Errno::BADF);
     }
     let call = Call { sched: fiber.sched, op };
     if !call.sched.start_io(op, deadline) {
+        if op.kind() == XCO_IO_WAIT && !call.sched.is_past(deadline) {
+            // It has its result, whatever happens meanwhile.
+            let _ = fiber.be_fair(deadline);
+        }
         return Errno::decode(op.result.get());
     }
     match (fiber.attend(&call, deadline), Errno::decode(op.result.get())) {

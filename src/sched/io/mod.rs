@@ -25,4 +25,5 @@ mod uring;
 
 pub(super) use engine::Engine;
 pub(super) use op::IoOp;
+pub(super) use signal::forget_signals;
 pub(super) use sys::without_sigpipe;

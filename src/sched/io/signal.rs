@@ -101,7 +101,7 @@ fn update_handlers(replaced: &Replaced) -> Result<()> {
 }
 
 /// Gives a forked child the dispositions that the program had before it caught anything.
-fn forget_in_child() {
+pub(crate) fn forget_signals() {
     HANDLERS.store(0, SeqCst);
     let _ = REPLACED.with(update_handlers);
 }
@@ -117,7 +117,6 @@ fn subscribe(signals: &[c_int]) -> Result<c_int> {
         set |= 1 << (signal - 1);
     }
     fork::watch()?;
-    let _ = fork::IN_CHILD.set(forget_in_child);
     let [reader, writer] = sys::pipe()?;
     let fd = reader.release();
     let subscribed = REPLACED.with(|replaced| {

@@ -58,6 +58,7 @@ fn listen(address: &IoAddress, flags: c_int) -> Result<c_int> {
 
 fn connect(address: &IoAddress, flags: c_int, deadline: u64) -> Result<c_int> {
     let attempt = || {
+        Fiber::calling_fairly(deadline)?;
         let (socket, class) = open(address, flags)?;
         let fd = register(socket.release(), class);
         let op = IoOp::new(XCO_IO_CONNECT, fd, null(), 0);

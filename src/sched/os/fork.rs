@@ -3,15 +3,11 @@
 use core::cell::Cell;
 use core::sync::atomic::AtomicUsize;
 use core::sync::atomic::Ordering::Relaxed;
-use std::sync::OnceLock;
 
 use super::{Errno, Lock, Result};
 
 /// Guards all process-wide state that is not atomic. Its own value says whether `watch` has run.
 pub(crate) static PROCESS: Lock<Cell<bool>> = Lock::new(Cell::new(false));
-
-/// Called in each new child.
-pub(crate) static IN_CHILD: OnceLock<fn()> = OnceLock::new();
 
 static GENERATION: AtomicUsize = AtomicUsize::new(0);
 
@@ -31,9 +27,7 @@ pub(crate) fn watch() -> Result<()> {
     extern "C" fn in_child() {
         GENERATION.fetch_add(1, Relaxed);
         in_parent();
-        if let Some(hook) = IN_CHILD.get() {
-            hook();
-        }
+        crate::sched::after_fork();
     }
 
     let watching = PROCESS.lock();

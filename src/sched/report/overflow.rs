@@ -95,8 +95,7 @@ fn install() -> Result<libc::pthread_key_t> {
 }
 
 fn overflowed_fiber(address: usize) -> Option<Ptr<Fiber>> {
-    let mut running = core::iter::successors(Sched::running(), |sched| sched.outer.get());
-    let sched = running.find(|sched| sched.stacks.contains(address))?;
+    let sched = Sched::all_running().find(|sched| sched.stacks.contains(address))?;
     let owns =
         |fiber: &Fiber| fiber.stack.get().is_some_and(|slot| slot.extent().contains(&address));
     sched.fibers.live.iter().find(|fiber| owns(fiber))

@@ -73,15 +73,14 @@ impl Class {
         Some(slot)
     }
 
-    /// Returns the memory of all warm stacks, with one call for each run of neighbours.
+    /// Returns the memory of all warm stacks. It may be running on a very small one.
     #[cold]
     fn cool(&self) {
         let mut warm = self.warm.borrow_mut();
-        warm.sort_unstable_by_key(|slot| slot.base());
-        for run in warm.chunk_by(Slot::is_followed_by) {
-            let slab = run[0].slab;
+        warm.iter().for_each(|slot| slot.mark());
+        for slab in warm.iter().map(|slot| slot.slab).filter(|slab| slab.has_marked()) {
             (if slab.has_cold() { &self.open } else { &self.full }).remove(slab);
-            slab.give_back(run);
+            slab.give_back_marked();
             if slab.is_all_cold() { self.open.push(slab) } else { self.open.push_front(slab) }
         }
         warm.clear();

@@ -59,6 +59,8 @@ pub(crate) struct Slab {
     pub(super) slots: usize,
     /// A bit for each stack that is idle and holds no memory.
     cold: Cell<u64>,
+    /// A bit for each that is about to be.
+    marked: Cell<u64>,
     /// How many stacks, from the first on, have their guards.
     guarded: Cell<usize>,
     next: Link<Slab>,
@@ -96,8 +98,8 @@ impl Slot {
         base - self.slab.shape.guard..base + self.slab.shape.stack
     }
 
-    pub(super) fn is_followed_by(&self, other: &Self) -> bool {
-        self.slab == other.slab && self.index + 1 == other.index
+    pub(super) fn mark(self) {
+        self.slab.marked.set(self.slab.marked.get() | 1 << self.index);
     }
 }
 
@@ -132,7 +134,8 @@ impl Slab {
         let memory = Mapping::new(slots * shape.stride())?;
         let (cold, guarded) = (Cell::new(bits(slots)), Cell::new(0));
         let (next, prev) = (Cell::new(None), Cell::new(None));
-        let contents = Self { memory, shape, slots, cold, guarded, next, prev };
+        let contents =
+            Self { memory, shape, slots, cold, marked: Cell::new(0), guarded, next, prev };
         // Protection runs into the limit on mappings, which a spawn must report. A marker needs only
         // the page table that the stack's first use would need too, so it can wait until then.
         while contents.guarded.get() < slots && kind.get() != GuardKind::Marker {
@@ -162,12 +165,23 @@ impl Slab {
         self.memory.contains(address)
     }
 
-    /// Makes a run of neighbouring stacks cold. The guards between them stay.
-    pub(super) fn give_back(&self, run: &[Slot]) {
-        let length = run.len() * self.shape.stride() - self.shape.guard;
-        // If this fails, as it does for locked memory, the pages just stay.
-        let _ = self.memory.advise(run[0].offset(), length, libc::MADV_DONTNEED);
-        self.cold.set(self.cold.get() | bits(run.len()) << run[0].index);
+    pub(super) fn has_marked(&self) -> bool {
+        self.marked.get() != 0
+    }
+
+    /// Makes the marked stacks cold, with one call for each run of neighbours. Guards stay.
+    pub(super) fn give_back_marked(&self) {
+        let Shape { guard, .. } = self.shape;
+        let mut marked = self.marked.take();
+        self.cold.set(self.cold.get() | marked);
+        while marked != 0 {
+            let first = marked.trailing_zeros() as usize;
+            let count = (marked >> first).trailing_ones() as usize;
+            let (start, length) = (first * self.shape.stride(), count * self.shape.stride());
+            // If this fails, as it does for locked memory, the pages just stay.
+            let _ = self.memory.advise(start + guard, length - guard, libc::MADV_DONTNEED);
+            marked &= !(bits(count) << first);
+        }
     }
 }
 
