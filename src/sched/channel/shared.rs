@@ -68,6 +68,7 @@ impl SharedQueue {
 
     /// Returns once any thread that was firing a waiter has let go of the queue.
     pub(super) fn wait_for_callbacks(&self) {
+        let _lease = self.receivers.0.lease.lock_politely();
         drop(self.lock.lock_politely());
     }
 
