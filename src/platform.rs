@@ -54,7 +54,17 @@ unsafe extern "C" {
         target: Context,
     ) -> usize;
 
-    /// `suspend`, for a caller that returns an `int`: a conversion would rule out a tail call.
+    /// `resume` and `suspend`, for going from one coroutine's `suspend` to another's. Either will
+    /// do for that. They return an `int` because a conversion would rule out a tail call.
+    #[cfg(feature = "sched")]
+    #[allow(clashing_extern_declarations)]
+    #[link_name = "xco_platform_resume"]
+    pub(crate) fn resume_for_int(
+        save: *mut Context,
+        value: usize,
+        target: Context,
+    ) -> core::ffi::c_int;
+
     #[cfg(feature = "sched")]
     #[allow(clashing_extern_declarations)]
     #[link_name = "xco_platform_suspend"]

@@ -190,3 +190,36 @@ TEST(a_forked_child_cannot_run_and_leaves_the_parents_poller_alone) {
     finish();
     CHECK_STR(notes(), "1");
 }
+
+static pid_t forked = -1;
+static int others_turns;
+
+FIBER(fork_and_yield) {
+    for (int i = 0; i < 200; i++) {
+        xco_fiber_yield();
+    }
+    others_turns = 0;
+    forked = fork();
+    xco_fiber_yield();
+}
+
+FIBER(count_turns) {
+    for (int i = 0; i < 400; i++) {
+        others_turns++;
+        xco_fiber_yield();
+    }
+}
+
+TEST(no_other_fiber_runs_in_a_child_that_a_fiber_forked) {
+    start_real();
+    spawn(fork_and_yield, 0);
+    spawn(count_turns, 0);
+    int result = xco_sched_run(sched);
+    if (forked == 0) {
+        _exit(result == -ECHILD && others_turns == 0 ? 0 : 1);
+    }
+    int status = -1;
+    CHECK_EQ(waitpid(forked, &status, 0), forked);
+    CHECK_EQ(status, 0);
+    finish();
+}

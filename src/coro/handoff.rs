@@ -26,8 +26,17 @@ impl Ptr<Coro> {
         next.private.parent.set(self.private.parent.get());
         current().set(Some(next));
         let target = next.private.other.replace(self.private.other.get());
+        let (save, value) = (self.private.other.as_ptr(), value as usize);
+        // Each direction takes its own copy of the switch. When two coroutines take turns, each
+        // copy's final jump then has a single target, and is never mispredicted.
         // SAFETY: a suspended coroutine has its own context in `other`.
-        unsafe { platform::suspend_for_int(self.private.other.as_ptr(), value as usize, 0, target) }
+        unsafe {
+            if self.as_raw() < next.as_raw() {
+                platform::suspend_for_int(save, value, 0, target)
+            } else {
+                platform::resume_for_int(save, value, target)
+            }
+        }
     }
 
     /// `suspend`, for a coroutine that may be continued by `hand_off`.

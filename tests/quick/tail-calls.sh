@@ -32,7 +32,7 @@ for library in xco xco-mt xco-sched; do
 done
 
 for function in switch_away switch_after_chore; do
-    check "$function jumps to the switch" jumps_to xco-sched "::$function" xco_platform_suspend
+    check "$function jumps to the switch" jumps_to xco-sched "::$function" xco_platform_
 done
 for function in switch_away_until queue::send queue::receive xco_fiber_yield xco_fiber_park \
     xco_fiber_sleep xco_fiber_send xco_fiber_recv xco_fiber_wait xco_fiber_join; do
