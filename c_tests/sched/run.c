@@ -203,7 +203,7 @@ FIBER(fork_and_yield) {
     xco_fiber_yield();
 }
 
-FIBER(count_turns) {
+FIBER(be_the_other) {
     for (int i = 0; i < 400; i++) {
         others_turns++;
         xco_fiber_yield();
@@ -213,7 +213,7 @@ FIBER(count_turns) {
 TEST(no_other_fiber_runs_in_a_child_that_a_fiber_forked) {
     start_real();
     spawn(fork_and_yield, 0);
-    spawn(count_turns, 0);
+    spawn(be_the_other, 0);
     int result = xco_sched_run(sched);
     if (forked == 0) {
         _exit(result == -ECHILD && others_turns == 0 ? 0 : 1);
