@@ -1052,8 +1052,8 @@ void xco_thread_init(xco_thread_t *thread, void (*wakeup)(xco_thread_t *thread),
  * the waiter has fired. */
 void xco_thread_post(xco_thread_t *thread, xco_waiter_t *waiter);
 
-/* Fires everything in the inbox, with `thread` as the current thread. A waiter whose home is
- * another thread is sent on. NULL does nothing.
+/* Fires everything in the inbox, with `thread` as the current thread. One that belongs elsewhere
+ * is sent on. NULL does nothing.
  *
  * Requires: only the owner calls this. */
 void xco_thread_drain(xco_thread_t *thread);

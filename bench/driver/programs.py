@@ -107,7 +107,7 @@ def _rust_peer(name: str) -> Program:
     crate = ("--locked", "--manifest-path", str(BENCH / "peers/rust/Cargo.toml"))
     command = ("cargo", "build", "--release", *crate, "--target-dir", str(OUT / "cargo"))
     path = OUT / "cargo/release" / name
-    return Program(name, Binary(path, command, (), ("cargo", "fetch", *crate), "crates.io"))
+    return Program(name, Binary(path, command, (), ("cargo", "fetch", *crate), "the Rust peers"))
 
 
 def _go_peer() -> Program:

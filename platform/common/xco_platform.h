@@ -9,7 +9,8 @@
 #endif
 #define XCO_ALIGN 16
 
-/* The shortest stack that xco_init accepts. It covers the library's own frames only. */
+/* The shortest stack that xco_init accepts. It covers only the library's own frames, as they are in
+ * an optimised build. */
 #define XCO_STACK_MIN (128 * __SIZEOF_POINTER__)
 #define XCO_STACK_ALIGN 16
 

@@ -150,8 +150,8 @@ pub unsafe extern "C" fn xco_thread_post(thread: Ptr<Thread>, waiter: Ptr<Waiter
     thread.post(waiter);
 }
 
-/// Fires everything in the inbox, with `thread` as the current thread. A waiter whose home is
-/// another thread is sent on. NULL does nothing.
+/// Fires everything in the inbox, with `thread` as the current thread. One that belongs elsewhere
+/// is sent on. NULL does nothing.
 ///
 /// # Safety
 /// Only the owner calls this.

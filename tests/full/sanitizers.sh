@@ -73,6 +73,14 @@ scheduler_tests() {
         "$OUT/sched-$1" -stack -ten_thousand -no_schedule_loses
 }
 
+# Those of I/O, less the largest, and two that count threads or forbid new ones.
+io_tests() {
+    link "$OUT/io-$1" libxco-sched.a -fsanitize="$1" -DXCO_MT c_tests/io/*.c \
+        c_tests/sched/support.c c_tests/test.c
+    check "$CC $1: the I/O tests pass" \
+        "$OUT/io-$1" -ten_thousand -can_start_no_thread -start_on_demand
+}
+
 with_compiler() {
     CC=$1
     case $CC in
@@ -81,6 +89,7 @@ with_compiler() {
     esac
     core_tests "$wide"
     scheduler_tests "$wide"
+    io_tests "$wide"
     for each in address thread leak; do
         # By itself LSan follows frame pointers on a thread's own stack only, and it ignores a
         # block whose allocation it could not trace.

@@ -12,9 +12,7 @@ fi
 
 # code_of LIBRARY PATTERN: the instructions and relocations of the functions with such a name.
 code_of() {
-    objdump -drC --no-show-raw-insn "$LIBDIR/lib$1.a" | awk -v name="$2>:\$" '
-        /^[0-9a-f]+ </ { wanted = $0 ~ name }
-        wanted'
+    awk -v name="$2>:\$" '/^[0-9a-f]+ </ { wanted = $0 ~ name } wanted' "$OUT/$1.s"
 }
 
 # jumps_to LIBRARY FUNCTION TARGET: it refers to the target, and only ever by a jump.
@@ -26,6 +24,7 @@ jumps_to() {
 }
 
 for library in xco xco-mt xco-sched; do
+    objdump -drC --no-show-raw-insn "$LIBDIR/lib$library.a" >"$OUT/$library.s"
     check "$library: a step jumps to the switch" jumps_to "$library" switch::step xco_platform_resume
     check "$library: xco_suspend jumps to the switch" \
         jumps_to "$library" xco_suspend xco_platform_suspend

@@ -34,6 +34,8 @@ fn translate(header: &str, flags: &[String]) -> Result<String, Box<dyn Error>> {
         .rust_target(old_rust)
         .allowlist_item("(xco|XCO)_.*")
         .blocklist_file(".*/xco_platform.h")
+        // Our additions to the original.
+        .blocklist_item("xco_version|XCO_VERSION")
         .generate_inline_functions(true)
         .generate_comments(false)
         .prepend_enum_name(false)
