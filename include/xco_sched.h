@@ -307,8 +307,9 @@ int xco_io_resolve(const char *address,
 
 /* ---- Sockets --------------------------------------------------------------------------------- */
 
-/* Each call that makes a socket returns a descriptor of the library's own, for xco_io_close. TCP
- * sockets have TCP_NODELAY, and listeners SO_REUSEADDR. Use `setsockopt` for the rest. */
+/* Each call that makes a socket returns a descriptor of the library's own, for xco_io_close. The
+ * TCP sockets that it makes have TCP_NODELAY, and its listeners SO_REUSEADDR; a connection
+ * inherits from its listener. Use `setsockopt` for the rest. */
 
 enum {
     /* Flag: UDP, or a Unix datagram socket. */

@@ -108,6 +108,11 @@ impl Ptr<Sched> {
         unsafe { handler(op, self.host.context.get()) }
     }
 
+    /// Lets go of the pending ops without resolving them, since their callbacks keep resubmitting.
+    pub(super) fn disown_ops(self) {
+        self.take_ops(|op| op.rt.set(None));
+    }
+
     /// Cancels the ops that were never started, and stops watching those that the handler has.
     pub(super) fn drop_ops(self) {
         self.take_ops(|op| op.complete(OpStatus::XCO_OP_CANCELLED));

@@ -150,20 +150,25 @@ impl Pool {
         Ok(())
     }
 
+    /// Starts threads, within the limit, for the queued jobs and `more`. Fails only with no thread.
+    fn staff(&self, shared: &Shared, more: isize) -> Result<()> {
+        let threads = || self.threads.borrow().len();
+        while shared.spare.get() < more && threads() < self.limit.get() {
+            if let Err(error) = self.add_thread() {
+                return if threads() == 0 { Err(error) } else { Ok(()) };
+            }
+            shared.spare.set(shared.spare.get() + 1);
+        }
+        Ok(())
+    }
+
     /// The job stays in place until it is finished, withdrawn or abandoned.
     pub(super) fn submit(&self, job: Ptr<Job>) -> Result<()> {
         if job.sched().is_inherited() {
             return Err(Errno(libc::ECHILD));
         }
         let shared = self.shared.lock();
-        let threads = self.threads.borrow().len();
-        if shared.spare.get() <= 0 && threads < self.limit.get() {
-            match self.add_thread() {
-                Ok(()) => shared.spare.set(shared.spare.get() + 1),
-                Err(error) if threads == 0 => return Err(error),
-                Err(_) => {} // those that there are will get to it
-            }
-        }
+        self.staff(&shared, 1)?;
         job.progress.set(Progress::Queued);
         shared.queue.push(job);
         shared.spare.set(shared.spare.get() - 1);
@@ -319,6 +324,7 @@ pub unsafe extern "C" fn xco_sched_set_pool_size(sched: Ptr<Sched>, threads: Siz
     if threads == 0 {
         return Errno::INVAL.to_c();
     }
-    sched.pool.limit.set(threads);
-    0
+    let pool = &sched.pool;
+    pool.limit.set(threads);
+    if sched.is_inherited() { 0 } else { pool.staff(&pool.shared.lock(), 0).to_c() }
 }

@@ -111,7 +111,7 @@ impl Ptr<Sched> {
         let result = if nothing_new { self.io.wait(timeout) } else { self.io.wait(Some(0)) };
         self.remote.asleep.store(false, Relaxed);
         self.deliver_io();
-        result
+        result.map(drop)
     }
 
     /// Empties the inbox of a scheduler that is being freed. The program's waiters do not fire.

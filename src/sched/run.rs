@@ -39,6 +39,10 @@ impl Loop {
             if is_last {
                 sched.picker.credit.set(0);
             }
+            // What has arrived wins over a deadline.
+            if sched.io.is_busy() && sched.timers.bound.get() <= self.now {
+                sched.poll()?;
+            }
             runtime.pass(self.now, &sched.picker);
             sched.reap();
             if sched.is_inherited() {
@@ -53,6 +57,7 @@ impl Loop {
                 return sched.end();
             }
             if is_last {
+                sched.io.flush();
                 return Err(Errno::TIMEDOUT);
             }
             if !busy {
@@ -76,13 +81,11 @@ impl Loop {
         self.stride = if quick { LONGEST_STRIDE.min(self.stride * 2) } else { 1 };
         sched.picker.credit.set(self.stride);
 
-        // What has arrived wins over a deadline, so poll before any timer fires.
         let overdue = sched.is_virtual() || self.now - self.polled_at >= POLL_INTERVAL;
-        if sched.io.is_busy()
-            && (overdue || sched.io.has_unsubmitted() || sched.timers.bound.get() <= self.now)
-        {
+        if sched.io.is_busy() && (overdue || sched.io.has_unsubmitted()) {
             self.polled_at = self.now;
-            sched.poll()?;
+            sched.io.wait(Some(0))?;
+            sched.deliver_io();
         }
         Ok(())
     }
@@ -128,10 +131,10 @@ impl Ptr<Sched> {
             || (self.has_timers() && self.timers.bound.get() <= self.timers.source.now.get())
     }
 
-    /// Completes the I/O that is ready now. True if there was any.
+    /// Completes all I/O that is ready now. True if there was any.
     fn poll(self) -> Result<bool> {
         if self.io.is_busy() {
-            self.io.wait(Some(0))?;
+            self.io.collect_all()?;
         }
         Ok(self.deliver_io())
     }

@@ -45,7 +45,7 @@ pub struct Sched {
     pub(super) thread: Thread,
     pub(super) remote: Remote,
 
-    /// The process that made it, and the thread that ran it last.
+    /// The process that made it, and the thread that made it or ran it last.
     generation: usize,
     owner: AtomicUsize,
     pub(super) next: Link<Sched>,
@@ -97,7 +97,7 @@ impl Sched {
             thread: Thread::new(field!(sched, thread), Some(remote::WAKE), null_mut()),
             remote: Remote::default(),
             generation: fork::generation(),
-            owner: AtomicUsize::new(0),
+            owner: AtomicUsize::new(this_thread()),
             next: Cell::new(None),
             prev: Cell::new(None),
         });
@@ -149,7 +149,10 @@ impl Ptr<Sched> {
     /// Runs `body` with this as the running scheduler.
     pub(super) fn enter<R>(self, body: impl FnOnce() -> R) -> R {
         self.is_running.set(true);
-        self.owner.store(this_thread(), Relaxed);
+        if self.owner.load(Relaxed) != this_thread() {
+            // Under the lock, since the last owner may be looking at it in `find_on_this_thread`.
+            SCHEDULERS.with(|_| self.owner.store(this_thread(), Relaxed));
+        }
         self.outer.set(running().replace(Some(self)));
         let result = field!(self, thread).enter(body);
         running().set(self.outer.take());

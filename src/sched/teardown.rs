@@ -11,8 +11,9 @@ impl Ptr<Sched> {
         self.fibers.live.iter().for_each(|fiber| fiber.detach());
         self.drop_ops();
         if !self.is_inherited() {
-            self.fibers.live.iter().for_each(|fiber| fiber.recall_errand());
+            // All at once: ending one request would start the next in its line.
             self.io.abort_all();
+            self.fibers.live.iter().for_each(|fiber| fiber.recall_errand());
             self.deliver_io();
             for fiber in self.fibers.live.iter() {
                 self.wait_while(|| fiber.is_on_errand());
@@ -24,6 +25,9 @@ impl Ptr<Sched> {
             self.receive_own_messages();
         }
         self.discard_unstarted();
+        // Callbacks may have submitted and armed more.
+        self.drop_ops();
+        self.disown_ops();
         self.timers.clear();
     }
 

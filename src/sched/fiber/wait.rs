@@ -32,6 +32,8 @@ pub(crate) enum Wait {
     Join(Ptr<Fiber>),
     /// The errand's latch.
     Errand(Ptr<Event>),
+    /// A sleep inside some other call.
+    Pause,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -169,11 +171,11 @@ impl Ptr<Fiber> {
         self.switch_away()
     }
 
-    /// Sleeps for `duration`, but not past `deadline`. A wake cuts it short, and is no error.
+    /// Sleeps for `duration`, but not past `deadline`.
     pub(crate) fn pause(self, duration: u64, deadline: u64) -> Result<()> {
         let until = self.sched.now().saturating_add(duration).min(deadline);
         let cancelled = !self.sched.is_past(deadline)
-            && self.block(Wait::Sleep, until) == Errno::CANCELED.to_c();
+            && self.block(Wait::Pause, until) == Errno::CANCELED.to_c();
         if cancelled { Err(Errno::CANCELED) } else { Ok(()) }
     }
 
@@ -210,7 +212,7 @@ impl Ptr<Fiber> {
             Wait::Send(queue) => queue.senders().unpark(self.waiter()),
             Wait::Receive(queue) => queue.receivers().unpark(self.waiter()),
             Wait::Join(other) => other.ended.waiters.unpark(self.waiter()),
-            Wait::Nothing | Wait::Start | Wait::Yield | Wait::Park | Wait::Sleep => {}
+            Wait::Nothing | Wait::Start | Wait::Yield | Wait::Park | Wait::Sleep | Wait::Pause => {}
         }
     }
 

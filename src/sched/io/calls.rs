@@ -94,6 +94,9 @@ fn perform_in_place(expected: u32, op: Ptr<IoOp>, deadline: u64) -> Result<usize
         return Err(Errno::BADF);
     }
     let call = Call { sched: fiber.sched, op };
+    if call.sched.runtime.op_head.get().is_some() {
+        call.sched.start_pending_io(op.fd);
+    }
     if !call.sched.start_io(op, deadline) {
         if op.kind() == XCO_IO_WAIT && !call.sched.is_past(deadline) {
             // It has its result, whatever happens meanwhile.

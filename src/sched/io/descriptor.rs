@@ -101,8 +101,9 @@ pub(super) fn incarnation(fd: c_int) -> u32 {
     TAGS.get(fd as usize).map_or(0, |tag| tag.load(Relaxed) / ONE_INCARNATION)
 }
 
+/// Whether a descriptor that was ours under `tag` still is under `other`.
 pub(super) fn is_same_incarnation(tag: u32, other: u32) -> bool {
-    tag / ONE_INCARNATION == other / ONE_INCARNATION
+    other != 0 && tag / ONE_INCARNATION == other / ONE_INCARNATION
 }
 
 /// Records what a number means from now on.

@@ -87,10 +87,25 @@ impl Engine {
         backend!(self, has_unsubmitted())
     }
 
-    /// Collects what the kernel has to report, waiting at most `timeout` for the first of it.
-    pub(crate) fn wait(&self, timeout: Option<u64>) -> Result<()> {
+    pub(crate) fn flush(&self) {
+        backend!(self, flush());
+    }
+
+    /// Collects a batch of what the kernel has to report, waiting at most `timeout` for the first
+    /// of it. True if there may be more.
+    pub(crate) fn wait(&self, timeout: Option<u64>) -> Result<bool> {
         let timeout = if self.has_finished() { Some(0) } else { timeout };
         backend!(self, wait(self, timeout))
+    }
+
+    /// Collects all that is ready now, but does not chase what keeps arriving.
+    pub(crate) fn collect_all(&self) -> Result<()> {
+        for _ in 0..=(self.table.len() + self.active.get()) / BATCH {
+            if !self.wait(Some(0))? {
+                break;
+            }
+        }
+        Ok(())
     }
 
     /// Starts a request, or returns its result if it need not wait or may not.
@@ -172,6 +187,8 @@ impl Engine {
             return;
         }
         let is_back = match request.state.get() {
+            // What the kernel and the pool have is the parent's copy.
+            _ if request.job.sched().is_inherited() => true,
             State::Pooled => request.job.sched().pool.withdraw(field!(request, job)),
             _ => backend!(self, recall(request)),
         };
@@ -210,7 +227,7 @@ impl Engine {
         let Some(entry) = self.table.get(fd) else { return false };
         self.abort_entry(&entry, Errno::BADF);
         // The kernel must look the number up while it still means this file.
-        backend!(self, flush());
+        self.flush();
         if !may_defer {
             entry.requests.iter().for_each(|request| self.unlist(request));
         }
@@ -222,7 +239,7 @@ impl Engine {
     #[inline]
     fn promote(&self, finished: Ptr<Request>) {
         let Some(entry) = self.table.get(finished.fd()) else { return };
-        if entry.requests.is_empty() {
+        if entry.requests.is_empty() || finished.job.sched().is_inherited() {
             return;
         }
         self.refresh(&entry, Descriptor::known(finished.fd()).tag);
@@ -277,6 +294,19 @@ impl Ptr<Sched> {
             Err(error) => request.conclude(Err(error)),
         }
         false
+    }
+
+    /// Starts the submitted ops on `fd` ahead of the others, so that a call cannot overtake them.
+    #[cold]
+    pub(super) fn start_pending_io(self, fd: c_int) {
+        for op in self.pending_io(fd) {
+            self.take_op(field!(op, op));
+            if !self.start_io(op, XCO_FOREVER) {
+                self.io.active.set(self.io.active.get() + 1);
+                // SAFETY: it has just been started.
+                self.io.finished.push(unsafe { Request::of(op) });
+            }
+        }
     }
 
     /// Serves an op that came through the runtime.

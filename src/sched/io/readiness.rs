@@ -9,7 +9,7 @@ use core::ffi::{CStr, c_int};
 use super::attempt::Attempt;
 use super::calls::XCO_READABLE;
 use super::descriptor::{Class, Descriptor};
-use super::engine::Engine;
+use super::engine::{BATCH, Engine};
 use super::op::{XCO_IO_READ, XCO_IO_WAIT};
 use super::poller::{self, Poller};
 use super::request::{Request, State};
@@ -113,8 +113,10 @@ impl Readiness {
         true
     }
 
-    pub(super) fn wait(&self, engine: &Engine, timeout: Option<u64>) -> Result<()> {
+    pub(super) fn wait(&self, engine: &Engine, timeout: Option<u64>) -> Result<bool> {
+        let mut is_full = false;
         self.0.wait(timeout, |events| {
+            is_full = events.len() == BATCH;
             // With thousands of connections, each request and its fiber are far from the cache.
             // Fetching them a few events ahead hides that behind the system calls.
             let ahead = |index: usize| {
@@ -126,7 +128,8 @@ impl Readiness {
                 ahead(index + 1).inspect(|request| request.prefetch_waiter());
                 react(engine, poller::decode(event));
             }
-        })
+        })?;
+        Ok(is_full)
     }
 
     pub(super) fn has_unsubmitted(&self) -> bool {

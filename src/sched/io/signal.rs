@@ -83,8 +83,10 @@ fn update_handlers(replaced: &Replaced) -> Result<()> {
             (true, None) => {
                 let before = signal_action(signal)?;
                 let sa_sigaction = on_signal as *const () as usize;
+                // A fiber's stack may have no room for a signal's frame.
+                let flags = libc::SA_RESTART | libc::SA_ONSTACK;
                 let mut action = before;
-                (action.sa_sigaction, action.sa_flags) = (sa_sigaction, libc::SA_RESTART);
+                (action.sa_sigaction, action.sa_flags) = (sa_sigaction, flags);
                 // SAFETY: the handler is safe for any signal.
                 unsafe { set_signal_action(signal, &action)? };
                 previous.set(Some(before));

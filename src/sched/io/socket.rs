@@ -1,7 +1,8 @@
 //! Sockets
 //!
 //! Each call that makes a socket returns a descriptor of the library's own, for `xco_io_close`.
-//! TCP sockets have `TCP_NODELAY`, and listeners `SO_REUSEADDR`. Use `setsockopt` for the rest.
+//! The TCP sockets that it makes have `TCP_NODELAY`, and its listeners `SO_REUSEADDR`; a connection
+//! inherits from its listener. Use `setsockopt` for the rest.
 
 use core::ffi::{c_char, c_int};
 use core::mem::MaybeUninit;
@@ -13,9 +14,9 @@ use super::descriptor::{Class, close, register};
 use super::op::{IoOp, XCO_IO_ACCEPT, XCO_IO_CONNECT};
 use super::resolve::{Found, Purpose, resolve};
 use super::sys::{self, Owned, enable};
-use crate::sched::Fiber;
 use crate::sched::clock::MILLISECOND;
 use crate::sched::os::{Errno, Result, ToC, check};
+use crate::sched::{Fiber, Sched};
 
 /// Flag: UDP, or a Unix datagram socket.
 pub const XCO_IO_DATAGRAM: c_int = 1;
@@ -158,6 +159,10 @@ pub unsafe extern "C" fn xco_io_accept(
 /// As `shutdown`, with `SHUT_RD`, `SHUT_WR` or `SHUT_RDWR`.
 #[unsafe(no_mangle)]
 pub extern "C" fn xco_io_shutdown(fd: c_int, how: c_int) -> c_int {
+    // A write that another fiber has begun must reach the kernel first.
+    if let Some(sched) = Sched::running().filter(|sched| !sched.is_inherited()) {
+        sched.io.flush();
+    }
     // SAFETY: no preconditions.
     check(unsafe { libc::shutdown(fd, how) }).to_c()
 }

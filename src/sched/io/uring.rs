@@ -113,11 +113,16 @@ impl Ring {
             (Ok(_), _) if op.kind() == XCO_IO_ACCEPT && !op.address.is_null() => {
                 tools::written_by_kernel(op.address.cast(), size_of::<IoAddress>());
             }
-            (Err(_), Some(reason)) => return Some(Err(reason)),
-            // The ring gave up. It also cancels what a thread leaves behind when it ends.
-            (Err(Errno::CANCELED | Errno::AGAIN | Errno::INTR | Errno(libc::ECONNABORTED)), _) => {
-                return self.readiness.begin(&*engine.table.get(op.fd)?, request);
+            // The ring gave up. It also cancels what a thread leaves behind when it ends. Any other
+            // error stands even after a cancel: a socket reports each only once.
+            (
+                Err(Errno::CANCELED | Errno::AGAIN | Errno::INTR | Errno(libc::ECONNABORTED)),
+                abort,
+            ) => {
+                let retry = || self.readiness.begin(&*engine.table.get(op.fd)?, request);
+                return abort.map(Err).or_else(retry);
             }
+            (Err(_), Some(Errno::BADF)) => return Some(Err(Errno::BADF)),
             _ => {}
         }
         Some(result)
@@ -140,14 +145,14 @@ impl Ring {
         }
     }
 
-    pub(super) fn wait(&self, engine: &Engine, timeout: Option<u64>) -> Result<()> {
+    pub(super) fn wait(&self, engine: &Engine, timeout: Option<u64>) -> Result<bool> {
         if !self.is_watching_poller.replace(true) {
             let watch = opcode::PollAdd::new(Fd(self.readiness.0.fd()), libc::POLLIN as u32);
             self.push(&watch.build().user_data(POLLER));
         }
         self.enter(timeout)?;
         let next = || self.ring.borrow_mut().completion().next();
-        let mut finished = 0;
+        let (mut finished, mut poller_has_more) = (0, false);
         while finished < BATCH
             && let Some(completion) = next()
         {
@@ -155,7 +160,7 @@ impl Ring {
                 IGNORED => {}
                 POLLER => {
                     self.is_watching_poller.set(false);
-                    self.readiness.wait(engine, Some(0))?;
+                    poller_has_more = self.readiness.wait(engine, Some(0))?;
                 }
                 address => {
                     // SAFETY: it is the address of a request, which has waited for this.
@@ -169,7 +174,7 @@ impl Ring {
                 }
             }
         }
-        Ok(())
+        Ok(finished == BATCH || poller_has_more)
     }
 
     pub(super) fn has_unsubmitted(&self) -> bool {

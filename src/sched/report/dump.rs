@@ -40,6 +40,7 @@ fn write_state(out: &mut Output, fiber: Ptr<Fiber>, now: u64) {
         _ if fiber.is_ready.get() => write!(out, "ready"),
         Wait::Yield => write!(out, "ready"),
         Wait::Park => write!(out, "parked"),
+        Wait::Pause => write!(out, "pausing before it tries again"),
         Wait::Sleep => write!(out, "sleeping"),
         Wait::Event(event) => {
             write!(out, "waiting for {} {:p}", event_kind(&event), event.as_raw())
