@@ -15,6 +15,7 @@ build CROSS_COMPILE=aarch64-linux-gnu-
 run_suites core symbols
 check_switch
 run_scheduler
+run_io
 
 # The library as stable Rust builds it has no landing pads, and must not claim any.
 check "it serves a program with branch protection" links_quietly -mbranch-protection=standard

@@ -66,11 +66,12 @@ core_tests() {
     check "$CC $1: the core's tests are silent" silent "$OUT/core-$1" -million -small_stack
 }
 
-# The scheduler's, less those that overflow a stack on purpose or take minutes under a sanitizer.
+# The scheduler's, less those that overflow a stack on purpose or take minutes under a sanitizer,
+# and one that forks in a fiber, after which TSan no longer follows switches.
 scheduler_tests() {
     link "$OUT/sched-$1" libxco-sched.a -fsanitize="$1" -DXCO_MT c_tests/sched/*.c c_tests/test.c
     check "$CC $1: the scheduler's tests pass" \
-        "$OUT/sched-$1" -stack -ten_thousand -no_schedule_loses
+        "$OUT/sched-$1" -stack -ten_thousand -no_schedule_loses -that_a_fiber_forked
 }
 
 # Those of I/O, less the largest, and two that count threads or forbid new ones.

@@ -155,3 +155,15 @@ run_scheduler() {
         $SCHED_LIBS -o "$OUT/sched"
     run_cases scheduler "$OUT/sched"
 }
+
+# The same for I/O, less the cases that need seccomp, namespaces or 10,000 connections.
+run_io() {
+    set --
+    for source in c_tests/io/*.c; do
+        [ "$source" = c_tests/io/linux.c ] || set -- "$@" "$source"
+    done
+    # shellcheck disable=SC2086 # SCHED_LIBS is a list of words.
+    compile -O0 -DXCO_MT -Iinclude c_tests/test.c c_tests/sched/support.c "$@" \
+        "$LIBDIR/libxco-sched.a" $SCHED_LIBS -o "$OUT/io"
+    run_cases I/O "$OUT/io" -ten_thousand
+}
