@@ -90,8 +90,9 @@ impl Ptr<Sched> {
     #[inline(always)]
     fn take_turn(self, fiber: Ptr<Fiber>) -> Ptr<Fiber> {
         self.picker.spend_credit();
+        let following = fiber.turn.base.next.get();
         self.picker.fifo.take(&self.runtime, field!(fiber, turn.base));
-        if let Some(following) = self.runtime.head.get().and_then(|next| self.fiber_of(next)) {
+        if let Some(following) = following.and_then(|next| self.fiber_of(next)) {
             prefetch(field!(following, cotask.co).stack_pointer());
         }
         fiber

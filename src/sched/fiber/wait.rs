@@ -62,6 +62,7 @@ unsafe extern "C" fn delivered(waiter: Ptr<Waiter>, value: usize) {
         _ => Ok(()),
     };
     fiber.deliver(value, outcome);
+    fiber.disarm();
 }
 
 unsafe extern "C" fn timed_out(waiter: Ptr<Waiter>, _: usize) {
@@ -179,23 +180,31 @@ impl Ptr<Fiber> {
         if cancelled { Err(Errno::CANCELED) } else { Ok(()) }
     }
 
-    /// The waiter has been taken off its event, and gets this payload.
+    /// The waiter has been taken off its event, and gets this payload. It leaves any timer armed.
     #[inline(always)]
     pub(super) fn deliver(self, value: usize, outcome: Result<()>) {
         self.chore.set(Chore::None);
         self.waiter.value.set(value);
-        self.make_ready(outcome);
+        self.queue(outcome);
     }
 
     /// Queues the fiber, if it is not queued, and sets or replaces the result of its call.
-    #[inline]
     pub(super) fn make_ready(self, outcome: Result<()>) {
-        let is_timed = self.is_timed.get();
+        self.disarm();
+        self.queue(outcome);
+    }
+
+    #[inline(always)]
+    fn queue(self, outcome: Result<()>) {
         self.outcome.set(outcome.to_c());
         if !unlikely(self.is_ready.replace(true)) {
             self.sched.runtime.enqueue(field!(self, turn.base));
         }
-        if is_timed {
+    }
+
+    #[inline]
+    fn disarm(self) {
+        if self.is_timed.get() {
             self.is_timed.set(false);
             field!(self.alarm(), timer).stop();
         }
