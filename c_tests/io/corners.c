@@ -118,6 +118,8 @@ FIBER_TEST(a_call_does_not_overtake_an_op_submitted_before_it) {
     xco_op_submit(xco_sched_runtime(sched), &head.op);
     say(pair.near, "body");
     hear(pair.far, "head body");
+    OK(xco_fiber_wait(&head.op.done.base, NULL, patiently()));
+    CHECK_EQ(head.result, 5);
 }
 
 TEST(a_write_has_reached_the_kernel_when_run_until_returns) {

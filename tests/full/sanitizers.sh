@@ -74,12 +74,13 @@ scheduler_tests() {
         "$OUT/sched-$1" -stack -ten_thousand -no_schedule_loses -that_a_fiber_forked
 }
 
-# Those of I/O, less the largest, and two that count threads or forbid new ones.
+# Those of I/O, less the largest, two that count threads or forbid new ones, and one that leaves a
+# sanitizer no stack.
 io_tests() {
     link "$OUT/io-$1" libxco-sched.a -fsanitize="$1" -DXCO_MT c_tests/io/*.c \
         c_tests/sched/support.c c_tests/test.c
     check "$CC $1: the I/O tests pass" \
-        "$OUT/io-$1" -ten_thousand -can_start_no_thread -start_on_demand
+        "$OUT/io-$1" -ten_thousand -can_start_no_thread -start_on_demand -needs_no_room
 }
 
 with_compiler() {
