@@ -65,6 +65,13 @@ impl Host {
     }
 }
 
+impl Sched {
+    /// The ops that are submitted and not taken. The one just yielded may be taken, but no other.
+    pub(super) fn pending_ops(&self) -> impl Iterator<Item = Ptr<Op>> {
+        core::iter::successors(self.runtime.op_head.get(), |op| op.next.get())
+    }
+}
+
 impl Ptr<Sched> {
     #[inline]
     pub(super) fn serve_ops(self) {
@@ -80,9 +87,7 @@ impl Ptr<Sched> {
     /// complete any that has not been reached.
     #[inline(never)]
     fn take_ops(self, serve: impl Fn(Ptr<Op>)) {
-        let pending =
-            core::iter::successors(self.runtime.op_head.get(), |op| op.next.get()).count();
-        for _ in 0..pending {
+        for _ in 0..self.pending_ops().count() {
             let Some(op) = self.runtime.op_head.get() else { break };
             self.take_op(op);
             serve(op);

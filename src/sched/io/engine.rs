@@ -135,12 +135,18 @@ impl Engine {
         } else {
             let is_first = is_wait || entry.first_in_line(request.events()).is_none();
             if sched.is_past(deadline) || sched.is_inherited() {
-                let late = if sched.is_inherited() { Errno(libc::ECHILD) } else { Errno::TIMEDOUT };
-                return (is_first && !is_wait)
-                    .then(|| request.attempt())
-                    .flatten()
-                    .map(Some)
-                    .ok_or(late);
+                // It may not wait, so it gets one try. A wait has had that already.
+                if is_first
+                    && !is_wait
+                    && let Some(result) = request.attempt()
+                {
+                    return Ok(Some(result));
+                }
+                return Err(if sched.is_inherited() {
+                    Errno(libc::ECHILD)
+                } else {
+                    Errno::TIMEDOUT
+                });
             }
             if is_first && let Some(result) = backend!(self, begin(&entry, request)) {
                 return Ok(Some(result));
@@ -255,8 +261,7 @@ impl Engine {
 impl Sched {
     /// The ops on `fd` that are submitted and have not been started.
     fn pending_io(&self, fd: c_int) -> impl Iterator<Item = Ptr<IoOp>> {
-        let pending = core::iter::successors(self.runtime.op_head.get(), |op| op.next.get());
-        pending.filter_map(IoOp::of).filter(move |op| op.fd == fd)
+        self.pending_ops().filter_map(IoOp::of).filter(move |op| op.fd == fd)
     }
 
     pub(super) fn is_using(&self, fd: c_int) -> bool {
