@@ -14,7 +14,7 @@ if(NOT XCO_MAKE OR NOT XCO_CARGO)
     message(FATAL_ERROR "Building xco needs GNU make and cargo")
 endif()
 
-include(src/packaging/import.cmake)
+include(platform/packaging/import.cmake)
 
 set(compiler "${CMAKE_C_COMPILER}")
 if(CMAKE_C_COMPILER_TARGET)

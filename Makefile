@@ -37,10 +37,10 @@ unexport LIBDIR
 all: $(LIBRARIES:%=$(out)/lib/lib%.a) ## build every library, static and shared
 
 $(out)/lib/lib%.a: $(SOURCES) $(out)/settings
-	@src/packaging/build.sh $*
+	@platform/packaging/build.sh $*
 
 $(out)/settings: FORCE
-	@src/packaging/settings.sh $(SETTINGS)
+	@platform/packaging/settings.sh $(SETTINGS)
 
 run: $(out)/lib/libxco-sched.a ## build and run examples/hello.c
 	$(CC) $(CFLAGS) -DXCO_MT -Iinclude -Iplatform/$(PLATFORM) examples/hello.c $< $(SCHED_LIBS) \
@@ -63,13 +63,13 @@ lint: ## check formatting and run the linters
 	@.ci/lint
 
 header: ## regenerate include/ from the Rust source
-	$(CARGO) run --quiet --manifest-path tests/header/Cargo.toml --target-dir $(out)/tools
+	$(CARGO) run --quiet --manifest-path include/generator/Cargo.toml --target-dir $(out)/tools
 
 install: all ## install under PREFIX, staged in DESTDIR
-	@src/packaging/install.sh put '$(DESTDIR)' '$(PREFIX)' '$(LIBDIR)' '$(INCLUDEDIR)'
+	@platform/packaging/install.sh put '$(DESTDIR)' '$(PREFIX)' '$(LIBDIR)' '$(INCLUDEDIR)'
 
 uninstall: ## remove what install put there
-	@src/packaging/install.sh remove '$(DESTDIR)' '$(PREFIX)' '$(LIBDIR)' '$(INCLUDEDIR)'
+	@platform/packaging/install.sh remove '$(DESTDIR)' '$(PREFIX)' '$(LIBDIR)' '$(INCLUDEDIR)'
 
 dist: ## archive the last commit as build/xco-VERSION.tar.gz
 	@mkdir -p $(out)

@@ -1,4 +1,4 @@
-/* The functions that src/header/inline.h gives a second body. The suite runs this on each body. */
+/* The functions that include/templates/inline.h gives a second body. The suite runs this on each body. */
 
 #include <string.h>
 

@@ -16,7 +16,7 @@ shows_a_suspended_coroutine() {
         kill -0 $!
         sleep 0.1
     done
-    gdb-multiarch -batch -nx -x "$ROOT/src/packaging/xco-gdb.py" -ex 'target remote socket' \
+    gdb-multiarch -batch -nx -x "$ROOT/platform/gdb/xco-gdb.py" -ex 'target remote socket' \
         -ex 'break stop_here' -ex continue -ex 'xco bt -full suspended' -ex continue parked |
         tee transcript
     wait $!

@@ -11,7 +11,7 @@ here=$ROOT/c_tests/tools
 export XCO_STACK_GUARD=mprotect
 
 debug() {
-    gdb -batch -nx -iex 'set debuginfod enabled off' -x src/packaging/xco-gdb.py "$@" 2>&1
+    gdb -batch -nx -iex 'set debuginfod enabled off' -x platform/gdb/xco-gdb.py "$@" 2>&1
 }
 
 # answer COMMAND: what the session in $transcript printed for the command.

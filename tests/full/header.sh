@@ -7,7 +7,7 @@
 need gcc g++ clang clang++
 
 generator=$BUILD/tools/debug/xco-header
-build_tool tests/header
+build_tool include/generator
 
 # check_after FILE TEXT: checks the headers of a copy of the source, with TEXT added to FILE.
 check_after() {

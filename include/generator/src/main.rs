@@ -1,4 +1,4 @@
-//! Writes `include/NAME.h` for each template `src/header/NAME.h.in`.
+//! Writes `include/NAME.h` for each template `include/templates/NAME.h.in`.
 //!
 //! Usage: `xco-header [--check] [ROOT]`. With `--check` it writes nothing, and fails if a header
 //! is stale. The templates' directives are described in [`template`].
@@ -43,7 +43,7 @@ fn main() -> ExitCode {
 
 fn generate(root: &Path, check: bool) -> Result<()> {
     let config = cbindgen::Config::from_file(root.join("cbindgen.toml"))?;
-    let templates = Template::load_all(&root.join("src/header"))?;
+    let templates = Template::load_all(&root.join("include/templates"))?;
     let source = Crate::load(root, &templates)?;
     let declarer = Declarer::new(&config, &source, &templates);
 

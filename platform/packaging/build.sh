@@ -5,7 +5,7 @@
 # to one object that keeps what the xco_ names need, and in which only they are visible.
 # shellcheck disable=SC2086 # CC, the flags and libs are lists of words.
 set -eu
-# shellcheck source=src/packaging/library.sh
+# shellcheck source=platform/packaging/library.sh
 . "$(dirname "$0")/library.sh"
 
 name=$1

@@ -3,7 +3,7 @@
 #
 # Both actions walk the one list at the end, so that they cannot disagree.
 set -eu
-# shellcheck source=src/packaging/library.sh
+# shellcheck source=platform/packaging/library.sh
 . "$(dirname "$0")/library.sh"
 
 action=$1 stage=$2 prefix=$3 libdir=$4 includedir=$5
@@ -62,7 +62,7 @@ END
 write_cmake() {
     {
         printf 'set(_xco_%s "%s")\n' version "$VERSION" libdir "$libdir" includedir "$includedir"
-        cat "src/packaging/$1"
+        cat "platform/packaging/$1"
     } >"$2"
 }
 
@@ -84,8 +84,8 @@ done
 
 entry "$libdir/cmake/xco/xco-config.cmake" write_cmake config.cmake
 entry "$libdir/cmake/xco/xco-config-version.cmake" write_cmake config-version.cmake
-entry "$libdir/cmake/xco/xco-import.cmake" install -m 644 src/packaging/import.cmake
-entry "$prefix/share/xco/xco-gdb.py" install -m 644 src/packaging/xco-gdb.py
+entry "$libdir/cmake/xco/xco-import.cmake" install -m 644 platform/packaging/import.cmake
+entry "$prefix/share/xco/xco-gdb.py" install -m 644 platform/gdb/xco-gdb.py
 
 if [ "$action" = remove ]; then
     for directory in "$includedir/xco" "$libdir/cmake/xco" "$prefix/share/xco"; do

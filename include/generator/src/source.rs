@@ -55,7 +55,7 @@ impl Crate {
             for item in syntax.items {
                 let name = name_of(&item);
                 if is_export(&item) && !is_listed && !omitted.contains(&name) {
-                    let advice = "add the file to a @topic in src/header/";
+                    let advice = "add the file to a @topic in include/templates/";
                     return Err(format!("{file_name} exports {name}: {advice}").into());
                 }
                 if is_listed && is_seen_by_c(&item) && !omitted.contains(&name) {
