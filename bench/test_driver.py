@@ -10,7 +10,8 @@ from xml.etree import ElementTree
 from driver.build import BenchError, Binary
 from driver.chart import chart
 from driver.measure import measure
-from driver.model import Comparison, Figure, Figures, Measure, Row, Target, compare
+from driver.model import Comparison, Figure, Figures, Measure, Row, Table, Target, compare
+from driver.page import BEGIN, END, Line, lines_of, read_lines, updated
 from driver.programs import Program
 from driver.report import as_json, figures_table
 
@@ -63,9 +64,36 @@ class Reporting(unittest.TestCase):
     def test_chart_and_json_show_a_loss(self) -> None:
         measured = figures(xco=[30], fast=[10], slow=[50])
         comparisons = compare([ROW], measured)
-        self.assertIn("3.00", list(ElementTree.fromstring(chart(comparisons)).itertext()))
+        picture = ElementTree.fromstring(chart(lines_of(comparisons)))
+        self.assertIn("3.00", list(picture.itertext()))
         [target] = json.loads(as_json("", [ROW], measured, comparisons))["targets"]
         self.assertEqual((target["ratio"], target["verdict"]), (3, "missed"))
+
+
+class Page(unittest.TestCase):
+    MACHINE = "Abacus, 2 cores, Linux 6.1"
+    OLD = tuple(Line(name, "work", "xco: 1 ns", "peer: 2 ns", "0.50", "") for name in "ac")
+    PAGE = updated(f"above\n{BEGIN}{END}below\n", MACHINE, ["a", "c"], list(OLD))
+
+    def test_a_run_replaces_its_own_rows_and_keeps_the_rest(self) -> None:
+        fresh = [self.OLD[0]._replace(row=name, ratio="0.70") for name in "cb"]
+        page = updated(self.PAGE, self.MACHINE, ["a", "b", "c"], fresh)
+        self.assertEqual(read_lines(page), [self.OLD[0], fresh[1], fresh[0]])
+        self.assertRegex(page, r"(?s)\Aabove\n.*\nbelow\n\Z")
+
+    def test_a_row_that_no_longer_exists_is_dropped(self) -> None:
+        self.assertEqual(read_lines(updated(self.PAGE, self.MACHINE, ["c"], [])), [self.OLD[1]])
+
+    def test_figures_from_two_machines_are_not_mixed(self) -> None:
+        with self.assertRaisesRegex(BenchError, "from Abacus, 2 cores; run all"):
+            updated(self.PAGE, "Slide rule, 1 cores, Linux 6.1", ["a", "c"], [self.OLD[0]])
+
+    def test_a_load_is_shown_by_its_steepest_step(self) -> None:
+        steps = [(FAST, OURS), (SLOW, FAST)]
+        targets = tuple(Target(more, (less,), 2.0, table=Table.LOAD) for more, less in steps)
+        measured = figures(xco=[10], fast=[11], slow=[33])
+        [line] = lines_of(compare([replace(ROW, targets=targets)], measured))
+        self.assertEqual((line.ratio, line.target), ("3.00", "2.00: missed"))
 
 
 class Running(unittest.TestCase):

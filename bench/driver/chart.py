@@ -2,8 +2,7 @@
 
 from html import escape
 
-from .model import Comparison, Table
-from .report import format_value
+from .page import Line
 
 WIDTH = 920
 TOP = 58
@@ -22,30 +21,28 @@ def _text(x: float, y: float, content: str, anchor: str = "start") -> str:
     return f'<text x="{x:.0f}" y="{y:.0f}" text-anchor="{anchor}">{escape(content)}</text>'
 
 
-def _bar(comparison: Comparison, top: int) -> list[str]:
-    assert comparison.ratio and comparison.ours and comparison.best_peer
-    peer, figure = comparison.best_peer
-    unit = comparison.measure.unit
-    length = min(comparison.ratio, LONGEST_RATIO) * PEER_WIDTH
-    colour = AHEAD if comparison.ratio <= 1 else BEHIND
-    ours = format_value(comparison.ours.median, unit)
-    theirs = format_value(figure.median, unit)
+def _bar(line: Line, top: int) -> list[str]:
+    ratio = float(line.ratio)
+    length = min(ratio, LONGEST_RATIO) * PEER_WIDTH
+    colour = AHEAD if ratio <= 1 else BEHIND
+    _, _, ours = line.ours.rpartition(": ")
+    peer, _, theirs = line.against.rpartition(": ")
     baseline = top + 12
     labels_left = BARS_LEFT + LONGEST_RATIO * PEER_WIDTH + 8
     return [
-        _text(BARS_LEFT - 8, baseline, comparison.measure.title, "end"),
+        _text(BARS_LEFT - 8, baseline, line.work, "end"),
         f'<rect x="{BARS_LEFT}" y="{top}" width="{length:.0f}" height="15" fill="{colour}"/>',
-        _text(labels_left, baseline, f"{comparison.ratio:.2f}"),
-        _text(labels_left + 42, baseline, f"{ours} / {theirs}, {peer.label}"),
+        _text(labels_left, baseline, line.ratio),
+        _text(labels_left + 42, baseline, f"{ours} / {theirs}, {peer.partition(' (')[0]}"),
     ]
 
 
-def chart(comparisons: list[Comparison]) -> str:
-    """Shows each row's first target, whether it is met or not."""
-    first: dict[str, Comparison] = {}
-    for each in comparisons:
-        if each.target.table is Table.PEERS and each.ratio is not None:
-            first.setdefault(each.row.name, each)
+def chart(lines: list[Line]) -> str:
+    """Shows each row's first line, met or not, unless it compares xco with itself."""
+    first: dict[str, Line] = {}
+    for line in lines:
+        if line.ratio and not line.against.startswith(("xco", "among")):
+            first.setdefault(line.row, line)
 
     height = TOP + LINE * len(first) + 28
     level = BARS_LEFT + PEER_WIDTH
@@ -58,8 +55,8 @@ def chart(comparisons: list[Comparison]) -> str:
         f'<g font-size="15">{_text(WIDTH / 2, 24, title, "middle")}</g>',
         _text(level, TOP - 10, "peer = 1", "middle"),
     ]
-    for index, comparison in enumerate(first.values()):
-        elements += _bar(comparison, TOP + index * LINE)
+    for index, line in enumerate(first.values()):
+        elements += _bar(line, TOP + index * LINE)
     elements += [
         f'<path d="M{level} {TOP - 5}V{height - 28}" stroke="#333"/>',
         _text(WIDTH / 2, height - 10, FOOTNOTE, "middle"),

@@ -63,7 +63,7 @@ def _switch_rows() -> list[Row]:
     originals = [xco("switch", "xco", original=True)] if ORIGINAL_HEADER else []
     boost = (BOOST_CONTEXT,)
     c_abi = (BOOST_CONTEXT, BOOST_CONTEXT_SO, SWAPCONTEXT)
-    limit = Target(static, (COROSENSEI,), None)
+    limit = Target(static, (COROSENSEI,), None, on_page=True)
     through_so = Target(shared, (BOOST_CONTEXT_SO,), 1.05)
     shallow = [Target(static, c_abi, 0.6)]
     shallow += [Target(ours, boost, 0.7) for ours in (static, threaded, *originals)]
@@ -82,7 +82,7 @@ def _growth_rows(workload: str, noun: str, limits: dict[str, tuple[str, float]])
     static = programs[0]
     few_name = f"core-{workload}-1k"
     growth = [
-        Target(static, (static,), limit, name, Table.GROWTH, few_name)
+        Target(static, (static,), limit, name, Table.GROWTH, few_name, on_page=True)
         for name, (_, limit) in limits.items()
     ]
 
@@ -109,7 +109,7 @@ def _size_row() -> Row:
         iterations=1,
         measures=(Measure("size", "code added by the whole core", "B"),),
         programs=programs,
-        targets=tuple(Target(program, (), 16 * 1024, "size") for program in programs),
+        targets=tuple(Target(each, (), 16 * 1024, "size", on_page=True) for each in programs),
         rounds=1,
         kind=Kind.CODE_SIZE,
     )

@@ -2,24 +2,21 @@
 
 import argparse
 import os
-import shutil
 import sys
 from dataclasses import replace
 from fnmatch import fnmatch
 
 from .build import OUT, ROOT, BenchError, build_all
 from .chart import chart
-from .core_rows import core_rows
 from .load import usable_servers
 from .measure import measure
-from .model import Figures, Kind, Row, compare
+from .model import Comparison, Figures, Kind, Row, compare
+from .page import lines_of, read_lines, updated
 from .programs import ORIGINAL_HEADER
 from .report import as_json, describe_machine, figures_table, target_tables
-from .sched_rows import sched_rows
+from .rows import all_rows
 
 PAGE = ROOT / "docs/benchmarks.md"
-BEGIN = "<!-- begin results: written by bench/run --update-docs -->\n"
-END = "<!-- end results -->\n"
 SMOKE_LIMIT = 10_000
 
 
@@ -31,26 +28,29 @@ def _parse_arguments() -> argparse.Namespace:
     mode = parser.add_mutually_exclusive_group().add_argument
     mode("--list", action="store_true", help="name the rows, with their programs' arguments")
     mode("--smoke", action="store_true", help="run each program once, briefly, and judge no time")
-    mode("--update-docs", action="store_true", help="put the tables and the chart in docs/")
+    mode("--update-docs", action="store_true", help="put the ratios of these rows in docs/")
     arguments = parser.parse_args()
     if arguments.rounds is not None and arguments.rounds < 1:
         parser.error("--rounds must be at least 1")
-    if arguments.update_docs and arguments.rows:
-        parser.error("--update-docs needs every row")
     return arguments
 
 
 def _choose_rows(patterns: list[str]) -> list[Row]:
-    rows = [*core_rows(), *sched_rows()]
+    rows = all_rows()
     for pattern in patterns:
         if not any(fnmatch(row.name, pattern) for row in rows):
             raise BenchError(f"no row matches '{pattern}'; --list names them")
     return [row for row in rows if any(fnmatch(row.name, each) for each in patterns or ["*"])]
 
 
+def _smaller(size: int) -> int:
+    return size if size < SMOKE_LIMIT else SMOKE_LIMIT // 10
+
+
 def _shortened(row: Row) -> Row:
-    size = row.size if row.size < SMOKE_LIMIT else SMOKE_LIMIT // 10
-    return replace(row, size=size, iterations=min(row.iterations, SMOKE_LIMIT), rounds=1)
+    programs = tuple(replace(each, size=_smaller(each.size or row.size)) for each in row.programs)
+    iterations = min(row.iterations, SMOKE_LIMIT)
+    return replace(row, size=_smaller(row.size), iterations=iterations, programs=programs, rounds=1)
 
 
 def _prepare(rows: list[Row]) -> tuple[list[Row], list[str]]:
@@ -83,12 +83,13 @@ def _smoke(rows: list[Row]) -> int:
     return int(failed)
 
 
-def _update_page(results: str) -> None:
-    before, begin, rest = PAGE.read_text().partition(BEGIN)
-    _, end, after = rest.partition(END)
-    if not begin or not end:
-        raise BenchError(f"{PAGE} has lost its markers")
-    PAGE.write_text(f"{before}{BEGIN}\n{results}\n{END}{after}")
+def _update_page(machine: str, comparisons: list[Comparison]) -> None:
+    if any(not each.complete or each.ours is None for each in comparisons):
+        raise BenchError("a program is missing, so docs/ is left as it was")
+    names = [row.name for row in all_rows()]
+    page = updated(PAGE.read_text(), machine, names, lines_of(comparisons))
+    PAGE.write_text(page)
+    PAGE.with_suffix(".svg").write_text(chart(read_lines(page)))
 
 
 def _benchmark(rows: list[Row], *, update_docs: bool) -> int:
@@ -109,13 +110,12 @@ def _benchmark(rows: list[Row], *, update_docs: bool) -> int:
     results = "\n".join([f"{machine}.\n", *targets, details])
     (OUT / "results.md").write_text(results)
     (OUT / "results.json").write_text(as_json(machine, rows, figures, comparisons))
-    (OUT / "chart.svg").write_text(chart(comparisons))
+    (OUT / "chart.svg").write_text(chart(lines_of(comparisons)))
     # A terminal shows the end, so that is where the headline goes.
     print(details, *reversed(targets), sep="\n")
     print(f"{machine}. Written to {OUT}: results.md, results.json, chart.svg")
     if update_docs:
-        _update_page(results)
-        shutil.copyfile(OUT / "chart.svg", PAGE.with_suffix(".svg"))
+        _update_page(machine, comparisons)
     return 0
 
 

@@ -19,6 +19,7 @@ class Table(Enum):
     PEERS = "Against the peers"
     HEADERS = "Our header against the original"
     GROWTH = "Growth from 1,000 to 1,000,000"
+    LOAD = "Growth for each tenfold load"
 
 
 @dataclass(frozen=True)
@@ -42,6 +43,8 @@ class Target:
     table: Table = Table.PEERS
     peers_row: str | None = None
     """The row that the peers' figures come from, if not this one."""
+    on_page: bool = False
+    """Whether docs/benchmarks.md shows it although it is not the row's first target."""
 
 
 @dataclass(frozen=True)
@@ -57,6 +60,14 @@ class Row:
     kind: Kind = Kind.ONE_THREAD
     once: tuple[Program, ...] = ()
     """Those of the programs that run in the first round only, to save time."""
+
+
+def timed_row(name: str, title: str, size: int, iterations: int, *targets: Target) -> Row:
+    """A row with one measure, `time`. It runs the workload `name` in the targets' programs."""
+    ours = [target.ours for target in targets]
+    peers = [peer for target in targets for peer in target.peers]
+    programs = tuple(dict.fromkeys([*ours, *peers]))
+    return Row(name, name, size, iterations, (Measure("time", title),), programs, targets)
 
 
 @dataclass(frozen=True)

@@ -26,10 +26,12 @@ class Program:
     environment: tuple[tuple[str, str], ...] = ()
     slowness: int = 1
     """Divides the iterations, for a program that would take far longer than the rest."""
+    size: int | None = None
+    """Replaces the row's size, for a row that compares one program under several loads."""
 
     def command(self, workload: str, size: int, iterations: int) -> list[str]:
         environment = [f"{name}={value}" for name, value in self.environment]
-        arguments = [workload, str(size), str(max(iterations // self.slowness, 1))]
+        arguments = [workload, str(self.size or size), str(max(iterations // self.slowness, 1))]
         return ["env", *environment, str(self.binary.path), *arguments]
 
 

@@ -50,7 +50,7 @@ def _blank_repeats(lines: list[list[str]]) -> list[list[str]]:
     ]
 
 
-def _comparison_line(comparison: Comparison) -> list[str]:
+def comparison_cells(comparison: Comparison) -> list[str]:
     target = comparison.target
     unit = comparison.measure.unit
     against = ""
@@ -93,7 +93,7 @@ def target_tables(comparisons: list[Comparison]) -> list[str]:
     header = ["Work", "Ours", "Against", "Ratio", "Target", "Verdict"]
     tables = []
     for table in Table:
-        lines = [_comparison_line(each) for each in comparisons if each.target.table is table]
+        lines = [comparison_cells(each) for each in comparisons if each.target.table is table]
         if lines:
             tables.append(_table(table.value, header, _blank_repeats(lines)))
     return tables

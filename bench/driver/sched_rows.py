@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from .model import Kind, Measure, Row, Target
+from .model import Kind, Measure, Row, Target, timed_row
 from .programs import BARE_EPOLL, BOOST_FIBER, GO, STATE_THREADS, TOKIO, Program, libuv, xco
 
 FIBERS = xco("fibers", "xco-sched")
@@ -15,17 +15,9 @@ WITH_CHANNELS = (BOOST_FIBER, GO, TOKIO)
 EVERY_PEER = (*STACKFUL, TOKIO)
 
 
-def _row(name: str, title: str, size: int, iterations: int, *targets: Target) -> Row:
-    """A row of one time, which runs the programs that its targets name."""
-    ours = [target.ours for target in targets]
-    peers = [peer for target in targets for peer in target.peers]
-    programs = tuple(dict.fromkeys([*ours, *peers]))
-    return Row(name, name, size, iterations, (Measure("time", title),), programs, targets)
-
-
 def _yield_row(suffix: str, size: int, rounds: int) -> Row:
     title = f"yield among {size:,} fibers"
-    row = _row("yield", title, size, 300_000, Target(FIBERS, EVERY_PEER, 0.5))
+    row = timed_row("yield", title, size, 300_000, Target(FIBERS, EVERY_PEER, 0.5))
     return replace(row, name=f"yield-{suffix}", rounds=rounds)
 
 
@@ -38,6 +30,7 @@ def _fiber_rows() -> list[Row]:
     ]
     spawn = [Target(FIBERS, STACKFUL, 0.5), Target(FIBERS, (STATE_THREADS,), 1.0), tokio]
     tree = [Target(FIBERS, STACKFUL, 0.5), tokio]
+    select = Target(FIBERS, (GO, TOKIO), 0.5)
     idle = Row(
         name="idle",
         workload="idle",
@@ -58,11 +51,11 @@ def _fiber_rows() -> list[Row]:
         _yield_row("10", 10, rounds=7),
         _yield_row("1k", 1_000, rounds=7),
         _yield_row("100k", 100_000, rounds=3),
-        _row("ping-pong", "rendezvous ping-pong", 1, 200_000, *ping_pong),
-        _row("pipeline", "buffered pipeline", 64, 300_000, Target(FIBERS, EVERY_PEER, 0.5)),
-        _row("select", "select over 4 queues", 64, 300_000, Target(FIBERS, (GO, TOKIO), 0.5)),
-        _row("spawn", "spawn and join", 1, 200_000, *spawn),
-        replace(_row("tree", "tree of 100,000 fibers", 100_000, 1, *tree), rounds=3),
+        timed_row("ping-pong", "rendezvous ping-pong", 1, 200_000, *ping_pong),
+        timed_row("pipeline", "buffered pipeline", 64, 300_000, Target(FIBERS, EVERY_PEER, 0.5)),
+        timed_row("select", "select over 4 queues", 64, 300_000, select),
+        timed_row("spawn", "spawn and join", 1, 200_000, *spawn),
+        replace(timed_row("tree", "tree of 100,000 fibers", 100_000, 1, *tree), rounds=3),
         idle,
     ]
 
@@ -70,19 +63,20 @@ def _fiber_rows() -> list[Row]:
 def _timer_rows() -> list[Row]:
     target = Target(TIMERS, (libuv("timers"), TOKIO, GO), 1.0)
     untargeted = replace(target, limit=None)
+    fire = timed_row("fire", "arm and fire 1,000,000 timers", 1_000_000, 1, target)
     return [
-        _row("timeout", "arm and cancel, 100,000 pending", 100_000, 300_000, target),
-        _row("postpone", "postpone, 100,000 pending", 100_000, 300_000, untargeted),
-        replace(_row("fire", "arm and fire 1,000,000 timers", 1_000_000, 1, target), rounds=3),
+        timed_row("timeout", "arm and cancel, 100,000 pending", 100_000, 300_000, target),
+        timed_row("postpone", "postpone, 100,000 pending", 100_000, 300_000, untargeted),
+        replace(fire, rounds=3),
     ]
 
 
 def _thread_rows() -> list[Row]:
     peers = (libuv("threads"), BOOST_FIBER, TOKIO, GO)
-    targets = [Target(ours, peers, 1.0) for ours in (CHANNEL, POST)]
+    targets = [Target(ours, peers, 1.0, on_page=True) for ours in (CHANNEL, POST)]
     rows = [
-        _row("stream", "stream between two threads", 1024, 300_000, *targets),
-        _row("wake", "round trip to a sleeping thread", 1024, 200, *targets),
+        timed_row("stream", "stream between two threads", 1024, 300_000, *targets),
+        timed_row("wake", "round trip to a sleeping thread", 1024, 200, *targets),
     ]
     return [replace(row, kind=Kind.TWO_THREADS) for row in rows]
 
@@ -110,7 +104,7 @@ def _http_row(suffix: str, connections: int, requests: int, rounds: int) -> Row:
         ),
         programs=(*ours, *libraries, BARE_EPOLL),
         targets=tuple(
-            Target(server, peers, limit, "cpu")
+            Target(server, peers, limit, "cpu", on_page=peers == libraries)
             for peers, limit in limits.items()
             for server in ours
         ),
