@@ -34,6 +34,9 @@ jobs:
       options: --cap-add=SYS_PTRACE --security-opt seccomp=unconfined
     steps:
       - uses: actions/checkout@v4
+        with:
+          # tests/full/release.sh needs the commit of release 1.0.0.
+          fetch-depth: 0
       - uses: mamba-org/setup-micromamba@v2
       - name: Prepare
         env:
