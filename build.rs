@@ -7,6 +7,13 @@ fn main() {
     println!("cargo::rerun-if-env-changed=PLATFORM");
     println!("cargo::rerun-if-changed=platform");
 
+    // `standalone`: the core is the whole library, so it has no `std` and is built for size.
+    let is_standalone = env::var_os("CARGO_FEATURE_SCHED").is_none();
+    println!("cargo::rustc-check-cfg=cfg(standalone)");
+    if is_standalone {
+        println!("cargo::rustc-cfg=standalone");
+    }
+
     let root = Path::new(&variable("CARGO_MANIFEST_DIR")).join("platform");
     let name = env::var("PLATFORM")
         .ok()
@@ -31,7 +38,7 @@ fn main() {
 
     println!("cargo::rustc-env=XCO_PLATFORM_DIR={}", folder.display());
     let mut assembler = cc::Build::new();
-    if env::var_os("CARGO_FEATURE_SCHED").is_some() {
+    if !is_standalone {
         assembler.define("XCO_SCHED", None);
     }
     assembler.file(folder.join("switch.S")).compile("xco_switch");

@@ -507,7 +507,8 @@ typedef struct {
 
 extern const xco_event_vtable_t xco__queue_recv_vt;
 
-/* Makes `queue` an empty, open queue.
+/* Makes `queue` an empty, open queue. With an unknown `policy`, the first send that finds no
+ * room stops the program.
  *
  * Requires: `buffer` holds `capacity` words for as long as the queue is used. It may be NULL if
  * that is 0. */
@@ -1004,7 +1005,7 @@ bool xco_op_is_pending(const xco_op_t *op);
 void xco_op_cancel(xco_op_t *op);
 
 /* Resolves the op with `status`, taking it off the list if it is still pending. Does nothing to
- * a resolved op. */
+ * a resolved op. The status becomes the payload of `done` as it is, whatever its value. */
 void xco_op_complete(xco_op_t *op, xco_op_status_t status);
 
 /* Hands the host all pending ops, in submission order and in constant time. Returns the first

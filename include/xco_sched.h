@@ -297,14 +297,6 @@ int xco_io_local_address(int fd, xco_io_address_t *out);
 /* The address of the socket's peer. */
 int xco_io_peer_address(int fd, xco_io_address_t *out);
 
-/* Stores in `out` up to `capacity` of the addresses that xco_io_connect would try, and returns
- * how many. It returns at its deadline even if the resolver does not. */
-int xco_io_resolve(const char *address,
-                   int flags,
-                   xco_io_address_t *out,
-                   int capacity,
-                   uint64_t deadline);
-
 /* ---- Sockets --------------------------------------------------------------------------------- */
 
 /* Each call that makes a socket returns a descriptor of the library's own, for xco_io_close. The
@@ -318,6 +310,14 @@ enum {
      * them. */
     XCO_IO_SHARED = 2,
 };
+
+/* Stores in `out` up to `capacity` of the addresses that xco_io_connect would try, and returns
+ * how many. It returns at its deadline even if the resolver does not. */
+int xco_io_resolve(const char *address,
+                   int flags,
+                   xco_io_address_t *out,
+                   int capacity,
+                   uint64_t deadline);
 
 /* Returns a socket that listens on `address`, or with XCO_IO_DATAGRAM, is bound to it. Only the
  * look-up of a name can block. It works outside a fiber too, where that blocks the thread. */
@@ -342,13 +342,6 @@ int xco_io_shutdown(int fd, int how);
  * write raises SIGPIPE. Calls that wait on one socket or pipe in the same direction are served
  * in order. A fiber whose calls never have to wait yields now and then, unless the deadline is
  * 0. */
-
-enum {
-    /* A read would not block. */
-    XCO_READABLE = 1,
-    /* A write would not block. */
-    XCO_WRITABLE = 2,
-};
 
 /* Waits until `fd` is ready for any of `events`, and returns those for which it is. Hang-up and
  * error count as ready, and a regular file always is. Any number of fibers may wait on one
@@ -382,6 +375,13 @@ ssize_t xco_io_sendto(int fd,
                       const xco_io_address_t *to,
                       uint64_t deadline);
 
+enum {
+    /* A read would not block. */
+    XCO_READABLE = 1,
+    /* A write would not block. */
+    XCO_WRITABLE = 2,
+};
+
 /* ---- Files ----------------------------------------------------------------------------------- */
 
 /* Calls on regular files run on the pool, so that a slow disk stalls only the fiber that waits
@@ -405,9 +405,10 @@ int xco_io_fsync(int fd, uint64_t deadline);
 
 /* ---- Blocking work --------------------------------------------------------------------------- */
 
-/* Each scheduler has a bounded pool of threads, started as they are needed, for files, name
- * look-up and any other function that blocks. A job that is still queued at its deadline, or
- * when its fiber is cancelled, is withdrawn. One that has started is waited for and reported. */
+/* Each scheduler has a bounded pool of threads, started as they are needed, for files and any
+ * other function that blocks, and a second for name look-ups. A job that is still queued at its
+ * deadline, or when its fiber is cancelled, is withdrawn. One that has started is waited for and
+ * reported. */
 
 /* Calls `function(arg)` on a pool thread, while only the calling fiber waits, and stores what it
  * returns in `result`, which may be NULL. Returns 0 if the function ran, however late that is,
@@ -417,7 +418,7 @@ int xco_io_offload(uintptr_t (*function)(uintptr_t arg),
                    uintptr_t *result,
                    uint64_t deadline);
 
-/* Sets the most threads that the pool will start: 8 by default, and at least 1. Those that it
+/* Sets the most threads that each pool will start: 8 by default, and at least 1. Those that it
  * has started stay until the scheduler is freed. */
 int xco_sched_set_pool_size(xco_sched_t *sched, size_t threads);
 

@@ -6,28 +6,6 @@
 #[inline(always)]
 pub(crate) fn rarely() {}
 
-#[cfg(feature = "sched")]
-#[inline(always)]
-pub(crate) fn unlikely(condition: bool) -> bool {
-    if condition {
-        rarely();
-    }
-    condition
-}
-
-/// An option that is nearly always `Some`.
-#[cfg(feature = "sched")]
-#[inline(always)]
-pub(crate) fn usually<T>(option: Option<T>) -> Option<T> {
-    match option {
-        Some(value) => Some(value),
-        None => {
-            rarely();
-            None
-        }
-    }
-}
-
 /// Starts to bring an address, valid or not, into the cache. Only x86-64 has a stable way to.
 #[inline(always)]
 pub(crate) fn prefetch<T>(_address: *mut T) {

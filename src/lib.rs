@@ -3,12 +3,12 @@
 //! The doc comments of `pub` items become `include/xco.h`, so they speak to the C caller.
 //! docs/architecture.md explains the layers, and the rules that the unsafe code relies on.
 
-#![cfg_attr(not(any(test, feature = "sched")), no_std)]
+#![cfg_attr(all(standalone, not(test)), no_std)]
 // Enumerators and statics keep their C spelling.
 #![allow(non_camel_case_types, non_upper_case_globals)]
 
 // Cargo ignores our `panic = "abort"` when it builds us for another package.
-#[cfg(all(panic = "unwind", not(any(test, feature = "sched"))))]
+#[cfg(all(panic = "unwind", standalone, not(test)))]
 extern crate std;
 
 mod hint;

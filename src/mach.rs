@@ -18,7 +18,7 @@
 
 use core::cell::Cell;
 
-use crate::ptr::Ptr;
+use crate::ptr::{FromC, Ptr};
 
 /// Where a machine is in its life.
 #[repr(C)]
@@ -39,7 +39,7 @@ pub enum MachStatus {
 #[derive(Clone, Copy)]
 pub struct StepResult {
     pub value: usize,
-    pub status: MachStatus,
+    pub status: FromC<MachStatus>,
 }
 
 /// Runs `mach` until it next suspends or finishes.
@@ -50,12 +50,16 @@ pub type StepFn = unsafe extern "C" fn(mach: Ptr<Mach>, value: usize) -> StepRes
 pub struct Mach {
     pub step: Cell<StepFn>,
     /// The status of the last step, as recorded by `xco_step`.
-    pub status: Cell<MachStatus>,
+    pub status: Cell<FromC<MachStatus>>,
 }
 
 impl Mach {
     pub(crate) fn new(step: StepFn) -> Self {
-        Self { step: Cell::new(step), status: Cell::new(MachStatus::XCO_STEP_INIT) }
+        Self { step: Cell::new(step), status: Cell::new(FromC::new(MachStatus::XCO_STEP_INIT)) }
+    }
+
+    pub(crate) fn set_status(&self, status: MachStatus) {
+        self.status.set(FromC::new(status));
     }
 }
 
@@ -79,6 +83,6 @@ pub unsafe extern "C" fn xco_step(mach: Ptr<Mach>, value: usize) -> StepResult {
 
 /// The machine's status, without stepping it.
 #[unsafe(no_mangle)]
-pub extern "C" fn xco_mach_status(mach: &Mach) -> MachStatus {
+pub extern "C" fn xco_mach_status(mach: &Mach) -> FromC<MachStatus> {
     mach.status.get()
 }

@@ -26,14 +26,14 @@ pub(crate) fn stop(_line: &str) -> ! {
     crate::platform::trap()
 }
 
-#[cfg(all(panic = "abort", not(any(test, feature = "sched"))))]
+#[cfg(all(panic = "abort", standalone, not(test)))]
 #[panic_handler]
 fn panic(_: &core::panic::PanicInfo) -> ! {
     stop("xco: internal error\n")
 }
 
 /// Without optimisation, parts of `core` that name this symbol are still linked. None calls it.
-#[cfg(all(panic = "abort", debug_assertions, not(any(test, feature = "sched"))))]
+#[cfg(all(panic = "abort", debug_assertions, standalone, not(test)))]
 #[unsafe(no_mangle)]
 extern "C" fn rust_eh_personality() {}
 

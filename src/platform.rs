@@ -1,5 +1,6 @@
-//! What a port provides. `platform/<name>/switch.S` defines the functions declared here, and
-//! `platform.rs` beside it adds `thread_local_address!`, or `trap` where there is no OS.
+//! What a port provides. `platform/<name>/switch.S` defines the functions declared here and in
+//! `coro/handoff.rs`, and `platform.rs` beside it adds `thread_local_address!`, or `trap` where there
+//! is no OS.
 
 use core::ffi::c_void;
 
@@ -10,16 +11,7 @@ pub(crate) const STACK_MIN: usize = 128 * size_of::<usize>();
 /// A flow of control that is not running: its stack pointer, with its registers on top.
 #[repr(transparent)]
 #[derive(Clone, Copy)]
-pub(crate) struct Context(*mut u8);
-
-#[cfg(feature = "sched")]
-impl Context {
-    pub(crate) const NONE: Self = Self(core::ptr::null_mut());
-
-    pub(crate) fn stack_pointer(self) -> *mut u8 {
-        self.0
-    }
-}
+pub(crate) struct Context(#[cfg_attr(standalone, allow(dead_code))] pub(crate) *mut u8);
 
 /// A `StepResult` with no padding, which is passed in the same way on a little-endian target. The
 /// compiler clears padding when it returns a struct, and that would rule out a tail call.
@@ -53,36 +45,6 @@ unsafe extern "C" {
         status: usize,
         target: Context,
     ) -> usize;
-
-    /// `resume` and `suspend`, for going from one coroutine's `suspend` to another's. Either will
-    /// do for that. They return an `int` because a conversion would rule out a tail call.
-    #[cfg(feature = "sched")]
-    #[allow(clashing_extern_declarations)]
-    #[link_name = "xco_platform_resume"]
-    pub(crate) fn resume_for_int(
-        save: *mut Context,
-        value: usize,
-        target: Context,
-    ) -> core::ffi::c_int;
-
-    #[cfg(feature = "sched")]
-    #[allow(clashing_extern_declarations)]
-    #[link_name = "xco_platform_suspend"]
-    pub(crate) fn suspend_for_int(
-        save: *mut Context,
-        value: usize,
-        status: usize,
-        target: Context,
-    ) -> core::ffi::c_int;
-
-    /// Calls `visit(argument)` on this stack, but to an unwinder its caller is `context`.
-    #[cfg(feature = "sched")]
-    #[link_name = "xco_platform_inspect"]
-    pub(crate) fn inspect(
-        argument: *mut c_void,
-        visit: unsafe extern "C" fn(*mut c_void),
-        context: Context,
-    );
 }
 
 include!(concat!(env!("XCO_PLATFORM_DIR"), "/platform.rs"));

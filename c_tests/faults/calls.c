@@ -96,6 +96,9 @@ ssize_t hooked_preadv2(int fd, struct iovec *parts, int count, off_t offset, int
     return FAILS_OR_IS_INTERRUPTED(preadv2, EIO) ? -1 : preadv2(fd, parts, count, offset, flags);
 }
 
+HOOK(ssize_t, pwritev2, FAILS_OR_IS_INTERRUPTED, EIO,
+     (int a, struct iovec *b, int c, off_t d, int e), (a, b, c, d, e))
+
 /* A write to an eventfd fails only once 2^64 of them are unread. */
 static bool is_eventfd(int fd) {
     struct stat status;

@@ -30,7 +30,7 @@ CALL(open, xco_io_open("/dev/null", O_RDONLY, 0, deadline))
 CALL(pwrite, xco_io_pwrite(file, "x", 1, 0, deadline))
 CALL(fsync, xco_io_fsync(file, deadline))
 CALL(offload, xco_io_offload(wait_at_gate, 0, NULL, deadline))
-CALL(resolve, xco_io_resolve("two.test:1", 0, &(xco_io_address_t){0}, 1, deadline))
+CALL(resolve, xco_io_resolve("slow.test:1", 0, &(xco_io_address_t){0}, 1, deadline))
 CALL(pread, xco_io_pread(file, &byte, 1, 0, deadline))
 CALL(connect, xco_io_connect(name_of(listener), 0, deadline))
 

@@ -23,6 +23,9 @@ STATUS_OFFSET = 8
 CONTEXT_OFFSET = 16
 NEW, RUNNING, SUSPENDED, DEAD = range(4)
 
+# The phases of a fiber that is in the ready queue, as src/sched/fiber/state.rs numbers them.
+QUEUED_PHASES = (0, 1, 2)
+
 
 def numbered(prefix: str, first: int, last: int) -> list[str]:
     return [f"{prefix}{number}" for number in range(first, last + 1)]
@@ -139,7 +142,7 @@ class Map(NamedTuple):
     id: int
     name: int
     coroutine: int
-    is_ready: int
+    phase: int
 
 
 def find_map() -> Map:
@@ -148,7 +151,7 @@ def find_map() -> Map:
     if not found:
         raise gdb.GdbError("xco: this program has not loaded xco-sched")
     start = int(found[1], 16)
-    if read(start) != 1:
+    if read(start) != 2:
         raise gdb.GdbError("xco: this script is not from the library's release")
     return Map(*(read(start + WORD * index) for index in range(len(Map._fields))))
 
@@ -168,7 +171,7 @@ class Fiber:
         self.address = address
         self.id = read(address + layout.id)
         self.coroutine = address + layout.coroutine
-        self.is_ready = bool(read(address + layout.is_ready, 1))
+        self.is_ready = read(address + layout.phase, 1) in QUEUED_PHASES
         name = bytes(gdb.selected_inferior().read_memory(address + layout.name, NAME_SIZE))
         self.name = name.partition(b"\0")[0].decode(errors="replace")
 

@@ -7,7 +7,7 @@ use core::mem::MaybeUninit;
 
 use super::Coro;
 use crate::event::{Cancel, SelectEvent, SelectInput, XCO_WAIT_OK, xco_wait_or_cancel};
-use crate::ptr::{Ptr, store};
+use crate::ptr::{Out, Ptr, store};
 use crate::runtime::{Runtime, Waker};
 use crate::wait::{Event, Waiter};
 
@@ -60,7 +60,7 @@ pub unsafe extern "C" fn xco_await_or_cancel(
     runtime: Ptr<Runtime>,
     event: Ptr<Event>,
     cancel: Ptr<Cancel>,
-    out: Option<Ptr<usize>>,
+    out: Option<Out<usize>>,
 ) -> bool {
     let mut select = MaybeUninit::<SelectEvent>::uninit();
     let mut inputs = MaybeUninit::<[SelectInput; 2]>::uninit();

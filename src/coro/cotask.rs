@@ -57,11 +57,12 @@ pub unsafe extern "C" fn xco_cotask_init(
         misuse!("xco_cotask_init", "the function is NULL");
     }
     let stack = checked_stack!("xco_cotask_init", stack_base, stack_len);
-    field!(cotask, task).write(Task::new(Some(field!(cotask, co.base))));
-    field!(cotask, r#fn).write(body);
-    let coro = field!(cotask, co);
     // SAFETY: the caller's contract.
-    unsafe { coro.init(stack, run, cotask.as_raw().cast()) }
+    unsafe {
+        field!(cotask, task).write(Task::new(Some(field!(cotask, co.base))));
+        field!(cotask, r#fn).write(body);
+        field!(cotask, co).init(stack, run, cotask.as_raw().cast());
+    }
 }
 
 /// `xco_cotask_init`, then the first step with `arg`.

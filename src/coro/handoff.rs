@@ -1,14 +1,46 @@
-//! What a scheduler needs of a coroutine beyond stepping it.
+//! Extension point: what a host with many coroutines can do with them beyond stepping. It can
+//! switch straight from one to another, and take a backtrace of one that is suspended.
 
+use core::cell::Cell;
 use core::ffi::{c_int, c_void};
+use core::mem::MaybeUninit;
+use core::ptr::null_mut;
 
 use super::Coro;
-use super::switch::current;
+use super::switch::{Private, current};
 use crate::mach::MachStatus::*;
-use crate::platform;
+use crate::mach::{Mach, StepFn};
+use crate::platform::Context;
 use crate::ptr::Ptr;
 
+unsafe extern "C" {
+    /// `resume` and `suspend`, for going from one coroutine's `suspend` to another's. Either will
+    /// do for that. They return an `int` because a conversion would rule out a tail call.
+    #[allow(clashing_extern_declarations)]
+    #[link_name = "xco_platform_resume"]
+    fn resume_for_int(save: *mut Context, value: usize, target: Context) -> c_int;
+
+    #[allow(clashing_extern_declarations)]
+    #[link_name = "xco_platform_suspend"]
+    fn suspend_for_int(save: *mut Context, value: usize, status: usize, target: Context) -> c_int;
+
+    /// Calls `visit(argument)` on this stack, but to an unwinder its caller is `context`.
+    #[link_name = "xco_platform_inspect"]
+    fn inspect(argument: *mut c_void, visit: unsafe extern "C" fn(*mut c_void), context: Context);
+}
+
 impl Coro {
+    /// A coroutine that cannot be resumed until it has been given a stack by `init`.
+    pub(crate) fn without_stack(step: StepFn) -> Self {
+        let private = Private {
+            other: Cell::new(Context(null_mut())),
+            parent: Cell::new(None),
+            watch: None,
+            _reserved: MaybeUninit::uninit(),
+        };
+        Self { base: Mach::new(step), private }
+    }
+
     /// Whether `hand_off` may be used in place of a suspend and a step.
     #[inline]
     pub(crate) fn can_hand_off() -> bool {
@@ -21,8 +53,8 @@ impl Ptr<Coro> {
     /// `next` inherits the resumer. It is new or suspended.
     #[inline]
     pub(crate) fn hand_off(self, next: Ptr<Coro>, value: c_int) -> c_int {
-        self.base.status.set(XCO_STEP_SUSPENDED);
-        next.base.status.set(XCO_STEP_RUNNING);
+        self.base.set_status(XCO_STEP_SUSPENDED);
+        next.base.set_status(XCO_STEP_RUNNING);
         next.private.parent.set(self.private.parent.get());
         current().set(Some(next));
         let target = next.private.other.replace(self.private.other.get());
@@ -32,9 +64,9 @@ impl Ptr<Coro> {
         // SAFETY: a suspended coroutine has its own context in `other`.
         unsafe {
             if self.as_raw() < next.as_raw() {
-                platform::suspend_for_int(save, value, 0, target)
+                suspend_for_int(save, value, 0, target)
             } else {
-                platform::resume_for_int(save, value, target)
+                resume_for_int(save, value, target)
             }
         }
     }
@@ -44,7 +76,7 @@ impl Ptr<Coro> {
     pub(crate) fn hand_back(self) -> c_int {
         let other = self.prepare_to_leave(XCO_STEP_SUSPENDED);
         // SAFETY: a running coroutine has its resumer's context in `other`.
-        unsafe { platform::suspend_for_int(other, 0, XCO_STEP_SUSPENDED as usize, *other) }
+        unsafe { suspend_for_int(other, 0, XCO_STEP_SUSPENDED as usize, *other) }
     }
 
     /// Calls `visit` in such a way that a backtrace taken there walks this coroutine's stack. Does
@@ -56,7 +88,7 @@ impl Ptr<Coro> {
         }
         if self.base.status.get() == XCO_STEP_SUSPENDED {
             // SAFETY: a suspended coroutine has its own context in `other`.
-            unsafe { platform::inspect((&raw mut visit).cast(), call, self.private.other.get()) }
+            unsafe { inspect((&raw mut visit).cast(), call, self.private.other.get()) }
         }
     }
 
@@ -73,6 +105,6 @@ impl Ptr<Coro> {
     /// Where a suspended coroutine's registers lie.
     #[inline]
     pub(crate) fn stack_pointer(self) -> *mut u8 {
-        self.private.other.get().stack_pointer()
+        self.private.other.get().0
     }
 }

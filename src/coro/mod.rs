@@ -2,15 +2,10 @@
 
 mod awaiting;
 mod coroutine;
-mod cotask;
+pub(crate) mod cotask;
 #[cfg(feature = "sched")]
 mod handoff;
-mod switch;
+pub(crate) mod switch;
 
 pub(crate) use coroutine::Coro;
 pub(crate) use switch::Stack;
-#[cfg(feature = "sched")]
-pub(crate) use {
-    cotask::{Cotask, CotaskFn},
-    switch::step_fn,
-};

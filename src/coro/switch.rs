@@ -24,7 +24,7 @@ pub struct Private {
     pub(super) parent: Link<Coro>,
     /// Set only under a sanitizer or Valgrind.
     pub(super) watch: Option<Ptr<Watch>>,
-    _reserved: MaybeUninit<[u8; XCO_SIZE - 3 * size_of::<usize>()]>,
+    pub(super) _reserved: MaybeUninit<[u8; XCO_SIZE - 3 * size_of::<usize>()]>,
 }
 
 const XCO_SIZE: usize = 64;
@@ -62,18 +62,6 @@ impl Stack {
 }
 
 impl Coro {
-    /// A coroutine that cannot be resumed until it has been given a stack by `init`.
-    #[cfg(feature = "sched")]
-    pub(crate) fn without_stack(step: StepFn) -> Self {
-        let private = Private {
-            other: Cell::new(Context::NONE),
-            parent: Cell::new(None),
-            watch: None,
-            _reserved: MaybeUninit::uninit(),
-        };
-        Self { base: Mach::new(step), private }
-    }
-
     #[inline]
     pub(crate) fn current() -> Option<Ptr<Coro>> {
         current().get()
@@ -96,7 +84,7 @@ impl Ptr<Coro> {
     /// Makes this a new coroutine, whose first step calls `entry(argument, value)` on `stack`.
     ///
     /// # Safety
-    /// The stack is the coroutine's alone for as long as it is stepped.
+    /// The coroutine is not in use, and the stack is its alone for as long as it is stepped.
     #[inline(never)]
     pub(crate) unsafe fn init(self, stack: Stack, entry: Entry, argument: *mut c_void) {
         // SAFETY: the caller's contract.
@@ -129,21 +117,24 @@ impl Ptr<Coro> {
         argument: *mut c_void,
         watch: Option<Ptr<Watch>>,
     ) {
-        // SAFETY: a `Stack` has room for the first frame.
-        let context = unsafe { platform::prepare(top, entry, argument) };
-        field!(self, base).write(Mach::new(step_fn(step)));
-        field!(self, private.other).write(Cell::new(context));
-        field!(self, private.parent).write(Cell::new(None));
-        field!(self, private.watch).write(watch);
+        // SAFETY: a `Stack` has room for the first frame, and the coroutine is not in use.
+        unsafe {
+            let context = platform::prepare(top, entry, argument);
+            field!(self, base).write(Mach::new(step_fn(step)));
+            field!(self, private.other).write(Cell::new(context));
+            field!(self, private.parent).write(Cell::new(None));
+            field!(self, private.watch).write(watch);
+        }
     }
 
     /// Runs the coroutine until it suspends or finishes.
     #[inline]
     pub(crate) fn resume(self, value: usize) -> Outcome {
-        if let status @ (XCO_STEP_RUNNING | XCO_STEP_DEAD) = self.base.status.get() {
-            cannot_resume(status);
+        let status = self.base.status.get();
+        if status == XCO_STEP_RUNNING || status == XCO_STEP_DEAD {
+            cannot_resume(status == XCO_STEP_RUNNING);
         }
-        self.base.status.set(XCO_STEP_RUNNING);
+        self.base.set_status(XCO_STEP_RUNNING);
         self.private.parent.set(current().replace(Some(self)));
         match self.private.watch {
             None => self.switch_in(value),
@@ -179,12 +170,12 @@ impl Ptr<Coro> {
     #[inline]
     pub(crate) fn finish(self, value: usize) -> ! {
         self.leave(value, XCO_STEP_DEAD);
-        cannot_resume(XCO_STEP_DEAD)
+        cannot_resume(false)
     }
 
     #[inline]
     pub(super) fn prepare_to_leave(self, status: MachStatus) -> *mut Context {
-        self.base.status.set(status);
+        self.base.set_status(status);
         current().set(self.private.parent.get());
         self.private.other.as_ptr()
     }
@@ -199,9 +190,9 @@ impl Ptr<Coro> {
 
 #[cold]
 #[inline(never)]
-fn cannot_resume(status: MachStatus) -> ! {
-    match status {
-        XCO_STEP_RUNNING => misuse!("xco_step", "the coroutine is already running"),
-        _ => misuse!("xco_step", "the coroutine is dead"),
+fn cannot_resume(is_running: bool) -> ! {
+    if is_running {
+        misuse!("xco_step", "the coroutine is already running");
     }
+    misuse!("xco_step", "the coroutine is dead")
 }

@@ -6,7 +6,7 @@
 
 use core::cell::Cell;
 
-use crate::ptr::Ptr;
+use crate::ptr::{Out, Ptr};
 use crate::wait::{Event, EventVtable, WaitList, Waiter};
 
 #[repr(C)]
@@ -22,7 +22,7 @@ pub static xco__broadcast_vt: EventVtable = EventVtable::of(poll, unpark);
 
 extern "C" fn poll(
     broadcast: Ptr<Broadcast>,
-    _: Option<Ptr<usize>>,
+    _: Option<Out<usize>>,
     waiter: Option<Ptr<Waiter>>,
 ) -> bool {
     broadcast.waiters.park(waiter);
@@ -35,7 +35,7 @@ extern "C" fn unpark(broadcast: Ptr<Broadcast>, waiter: Ptr<Waiter>) {
 
 /// Makes `broadcast` a broadcast with no value and no subscribers.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn xco_broadcast_init(broadcast: Ptr<Broadcast>) {
+pub unsafe extern "C" fn xco_broadcast_init(broadcast: Out<Broadcast>) {
     broadcast.write(Broadcast {
         base: Event::new(&xco__broadcast_vt),
         has_value: Cell::new(false),

@@ -7,7 +7,7 @@ use core::ffi::c_int;
 
 use super::select::xco_select_event_init;
 use super::{Latch, SelectEvent, SelectInput};
-use crate::ptr::Ptr;
+use crate::ptr::{Out, Ptr};
 use crate::wait::Event;
 
 pub type Cancel = Latch;
@@ -20,7 +20,7 @@ pub const XCO_WAIT_CANCELLED: c_int = 1;
 
 /// Makes `cancel` a token that is not set.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn xco_cancel_init(cancel: Ptr<Cancel>) {
+pub unsafe extern "C" fn xco_cancel_init(cancel: Out<Cancel>) {
     cancel.write(Latch::new());
 }
 

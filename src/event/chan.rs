@@ -8,7 +8,7 @@ use core::ptr::null_mut;
 use super::queue::*;
 use super::send_op::*;
 use crate::mach::Mach;
-use crate::ptr::Ptr;
+use crate::ptr::{FromC, Out, Ptr};
 use crate::runtime::Runtime;
 use crate::wait::Event;
 
@@ -18,8 +18,8 @@ pub type ChanSendStatus = QueueSendStatus;
 pub type ChanSendOp = QueueSendOp;
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn xco_chan_init(chan: Ptr<Chan>) {
-    chan.write(Queue::new(null_mut(), 0, QueuePolicy::XCO_QUEUE_BLOCK));
+pub unsafe extern "C" fn xco_chan_init(chan: Out<Chan>) {
+    chan.write(Queue::new(null_mut(), 0, FromC::new(QueuePolicy::XCO_QUEUE_BLOCK)));
 }
 
 #[unsafe(no_mangle)]
@@ -37,7 +37,7 @@ macro_rules! forward {
 
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn xco_chan_send_waiter_init(
-    sender: Ptr<ChanSendWaiter>,
+    sender: Out<ChanSendWaiter>,
     runtime: Option<Ptr<Runtime>>,
     mach: Option<Ptr<Mach>>,
 ) {
@@ -59,7 +59,7 @@ pub unsafe extern "C" fn xco_chan_send_unpark(chan: Ptr<Chan>, sender: Ptr<ChanS
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn xco_chan_recv(chan: Ptr<Chan>, out: Option<Ptr<usize>>) -> RecvStatus {
+pub unsafe extern "C" fn xco_chan_recv(chan: Ptr<Chan>, out: Option<Out<usize>>) -> RecvStatus {
     forward!(xco_queue_recv(chan, out))
 }
 
@@ -74,7 +74,7 @@ pub extern "C" fn xco_chan_is_closed(chan: &Chan) -> bool {
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn xco_chan_send_op_init(op: Ptr<ChanSendOp>, chan: Ptr<Chan>, value: usize) {
+pub unsafe extern "C" fn xco_chan_send_op_init(op: Out<ChanSendOp>, chan: Ptr<Chan>, value: usize) {
     forward!(xco_queue_send_op_init(op, chan, value))
 }
 

@@ -5,7 +5,7 @@
 use core::cell::Cell;
 
 use super::Latch;
-use crate::ptr::{Ptr, Size};
+use crate::ptr::{Out, Ptr, Size};
 use crate::wait::Event;
 
 #[repr(C)]
@@ -37,8 +37,8 @@ impl Ptr<Countdown> {
 
 /// Starts the count at `count`. With 0 it has fired already.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn xco_countdown_init(countdown: Ptr<Countdown>, count: Size) {
-    countdown.write(Countdown::new(count));
+pub unsafe extern "C" fn xco_countdown_init(countdown: Out<Countdown>, count: Size) {
+    let countdown = countdown.write(Countdown::new(count));
     countdown.done.set.set(count == 0);
 }
 

@@ -6,7 +6,7 @@
 use core::cell::Cell;
 use core::mem::MaybeUninit;
 
-use crate::ptr::{Ptr, store};
+use crate::ptr::{Out, Ptr, store};
 use crate::wait::{Event, EventVtable, WaitList, Waiter};
 
 /// Wait on `&latch.base`.
@@ -24,7 +24,7 @@ pub static xco__latch_vt: EventVtable = EventVtable::of(poll, unpark);
 
 extern "C" fn poll(
     latch: Ptr<Latch>,
-    out: Option<Ptr<usize>>,
+    out: Option<Out<usize>>,
     waiter: Option<Ptr<Waiter>>,
 ) -> bool {
     if !latch.set.get() {
@@ -52,7 +52,7 @@ impl Latch {
 }
 
 impl Ptr<Latch> {
-    #[cfg_attr(not(feature = "sched"), inline(never))]
+    #[cfg_attr(standalone, inline(never))]
     pub(crate) fn set(self, value: usize) {
         if !self.set.replace(true) {
             self.value.set(value);
@@ -64,7 +64,7 @@ impl Ptr<Latch> {
 
 /// Makes `latch` unset, with no waiters.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn xco_latch_init(latch: Ptr<Latch>) {
+pub unsafe extern "C" fn xco_latch_init(latch: Out<Latch>) {
     latch.write(Latch::new());
 }
 

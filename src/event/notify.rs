@@ -3,7 +3,7 @@
 //! A notify wakes those who are waiting now, with payload 0, and remembers nothing: polling it
 //! never finds it ready.
 
-use crate::ptr::Ptr;
+use crate::ptr::{Out, Ptr};
 use crate::wait::{Event, EventVtable, Line, Tail, WaitList, Waiter};
 
 #[repr(C)]
@@ -18,7 +18,7 @@ pub static xco__notify_vt: EventVtable = EventVtable::of(poll, unpark);
 
 extern "C" fn poll(
     notify: Ptr<Notify>,
-    _: Option<Ptr<usize>>,
+    _: Option<Out<usize>>,
     waiter: Option<Ptr<Waiter>>,
 ) -> bool {
     notify.waiters().park(waiter);
@@ -37,7 +37,7 @@ impl Notify {
 
 /// Makes `notify` a notify with no waiters.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn xco_notify_init(notify: Ptr<Notify>) {
+pub unsafe extern "C" fn xco_notify_init(notify: Out<Notify>) {
     let base = Event::new(&xco__notify_vt);
     notify.write(Notify { base, head: WaitList::new(), tail: Tail::new() });
 }

@@ -15,7 +15,7 @@ use self::QueueSendStatus::*;
 use self::RecvStatus::*;
 use crate::hint::rarely;
 use crate::mach::Mach;
-use crate::ptr::{Ptr, Size, store};
+use crate::ptr::{FromC, Out, Ptr, Size, store};
 use crate::runtime::{Runtime, Waker};
 use crate::wait::{Event, EventVtable, Line, Tail, WaitList, Waiter};
 
@@ -64,7 +64,7 @@ pub struct Queue {
     pub cap: Size,
     pub head: Cell<Size>,
     pub len: Cell<Size>,
-    pub policy: QueuePolicy,
+    pub policy: FromC<QueuePolicy>,
     pub send_head: WaitList,
     pub send_tail: Tail,
     pub recv_head: WaitList,
@@ -88,18 +88,18 @@ pub static xco__queue_recv_vt: EventVtable = EventVtable::of(poll, unpark);
 
 extern "C" fn poll(
     queue: Ptr<Queue>,
-    out: Option<Ptr<usize>>,
+    out: Option<Out<usize>>,
     waiter: Option<Ptr<Waiter>>,
 ) -> bool {
-    match queue.receive(out) {
-        XCO_RECV_GOT => {}
-        XCO_RECV_CLOSED => store(out, 0),
-        XCO_RECV_EMPTY => {
-            queue.receivers().park(waiter);
-            return false;
-        }
+    if queue.closed.get() && queue.len.get() == 0 {
+        store(out, 0);
+        return true;
     }
-    true
+    let is_ready = queue.receive(out) == XCO_RECV_GOT;
+    if !is_ready {
+        queue.receivers().park(waiter);
+    }
+    is_ready
 }
 
 extern "C" fn unpark(queue: Ptr<Queue>, waiter: Ptr<Waiter>) {
@@ -113,7 +113,7 @@ impl QueueSendWaiter {
 }
 
 impl Queue {
-    pub(crate) fn new(buf: *mut usize, cap: usize, policy: QueuePolicy) -> Self {
+    pub(crate) fn new(buf: *mut usize, cap: usize, policy: FromC<QueuePolicy>) -> Self {
         Self {
             recv: Event::new(&xco__queue_recv_vt),
             buf,
@@ -183,7 +183,14 @@ impl Ptr<Queue> {
         if self.policy == XCO_QUEUE_DROP_OLDEST && self.len.get() == self.cap {
             self.pop();
         }
-        if !self.push(value) && self.policy == XCO_QUEUE_BLOCK {
+        if self.push(value) {
+            return XCO_QSEND_ACCEPTED;
+        }
+        // The original header's inline code may have stored the policy, so it is checked here.
+        if self.policy.number() > XCO_QUEUE_DROP_OLDEST as usize {
+            misuse!("send", "unknown queue policy");
+        }
+        if self.policy == XCO_QUEUE_BLOCK {
             if let Some(sender) = sender {
                 sender.value.set(value);
                 sender.delivered.set(false);
@@ -194,7 +201,7 @@ impl Ptr<Queue> {
         XCO_QSEND_ACCEPTED
     }
 
-    pub(crate) fn receive(self, out: Option<Ptr<usize>>) -> RecvStatus {
+    pub(crate) fn receive(self, out: Option<Out<usize>>) -> RecvStatus {
         let buffered = self.pop();
         let Some(waiter) = self.senders().pop() else {
             let Some(value) = buffered else {
@@ -221,16 +228,17 @@ impl Ptr<Queue> {
     }
 }
 
-/// Makes `queue` an empty, open queue.
+/// Makes `queue` an empty, open queue. With an unknown `policy`, the first send that finds no room
+/// stops the program.
 ///
 /// # Safety
 /// `buffer` holds `capacity` words for as long as the queue is used. It may be NULL if that is 0.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn xco_queue_init(
-    queue: Ptr<Queue>,
+    queue: Out<Queue>,
     buffer: *mut usize,
     capacity: Size,
-    policy: QueuePolicy,
+    policy: FromC<QueuePolicy>,
 ) {
     queue.write(Queue::new(buffer, capacity, policy));
 }
@@ -244,7 +252,7 @@ pub unsafe extern "C" fn xco_queue_recv_event(queue: Ptr<Queue>) -> Ptr<Event> {
 /// Makes `sender` a sender that resumes `mach` on `runtime` when it fires.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn xco_queue_send_waiter_init(
-    sender: Ptr<QueueSendWaiter>,
+    sender: Out<QueueSendWaiter>,
     runtime: Option<Ptr<Runtime>>,
     mach: Option<Ptr<Mach>>,
 ) {
@@ -274,7 +282,7 @@ pub unsafe extern "C" fn xco_queue_send_unpark(queue: Ptr<Queue>, sender: Ptr<Qu
 /// Takes the oldest value into `out`, which may be NULL, without waiting. The first parked sender,
 /// if there is one, moves up and fires.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn xco_queue_recv(queue: Ptr<Queue>, out: Option<Ptr<usize>>) -> RecvStatus {
+pub unsafe extern "C" fn xco_queue_recv(queue: Ptr<Queue>, out: Option<Out<usize>>) -> RecvStatus {
     queue.receive(out)
 }
 

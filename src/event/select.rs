@@ -31,9 +31,7 @@ pub struct SelectEvent {
     pub remaining: Cell<Size>,
 }
 
-unsafe extern "C" fn input_fired(waiter: Ptr<Waiter>, value: usize) {
-    // SAFETY: this callback is only ever given to an input's waiter.
-    let input = unsafe { container_of!(waiter, SelectInput, w) };
+fn input_fired(input: Ptr<SelectInput>, value: usize) {
     if let Some(select) = input.parent.take() {
         select.accept(input, value);
     }
@@ -41,7 +39,8 @@ unsafe extern "C" fn input_fired(waiter: Ptr<Waiter>, value: usize) {
 
 impl Ptr<SelectEvent> {
     /// # Safety
-    /// `inputs` and `sources` are arrays of `n`, and `inputs` lives as long as the select.
+    /// The select is not in use. `inputs` and `sources` are arrays of `n`, and `inputs` lives as
+    /// long as the select.
     unsafe fn init(
         self,
         inputs: *mut SelectInput,
@@ -49,15 +48,17 @@ impl Ptr<SelectEvent> {
         sources: *const Ptr<Event>,
         needed: usize,
     ) {
-        self.write(SelectEvent { done: Latch::new(), inputs, n, remaining: Cell::new(needed) });
-        for (index, input) in self.inputs().enumerate() {
-            input.write(SelectInput {
-                w: Waiter::new(Some(input_fired)),
-                // SAFETY: the caller's contract.
-                src: unsafe { sources.add(index).read() },
-                parent: Cell::new(None),
-                value: Cell::new(0),
-            });
+        // SAFETY: the caller's contract.
+        unsafe {
+            self.write(SelectEvent { done: Latch::new(), inputs, n, remaining: Cell::new(needed) });
+            for (index, input) in self.inputs().enumerate() {
+                input.write(SelectInput {
+                    w: Waiter::new(Some(callback!(SelectInput, w, input_fired))),
+                    src: sources.add(index).read(),
+                    parent: Cell::new(None),
+                    value: Cell::new(0),
+                });
+            }
         }
     }
 

@@ -5,7 +5,7 @@
 
 use core::cell::Cell;
 
-use crate::ptr::{Ptr, Size, store};
+use crate::ptr::{Out, Ptr, Size, store};
 use crate::wait::{Event, EventVtable, Line, Tail, WaitList, Waiter};
 
 #[repr(C)]
@@ -25,7 +25,7 @@ pub static xco__semaphore_acquire_vt: EventVtable = EventVtable::of(poll, unpark
 
 extern "C" fn poll(
     semaphore: Ptr<Semaphore>,
-    out: Option<Ptr<usize>>,
+    out: Option<Out<usize>>,
     waiter: Option<Ptr<Waiter>>,
 ) -> bool {
     let Some(left) = semaphore.permits.get().checked_sub(1) else {
@@ -69,7 +69,7 @@ impl Ptr<Semaphore> {
 
 /// Makes `semaphore` a semaphore with `permits` permits and no waiters.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn xco_semaphore_init(semaphore: Ptr<Semaphore>, permits: Size) {
+pub unsafe extern "C" fn xco_semaphore_init(semaphore: Out<Semaphore>, permits: Size) {
     semaphore.write(Semaphore::new(permits));
 }
 
@@ -91,7 +91,7 @@ pub unsafe extern "C" fn xco_semaphore_release(semaphore: Ptr<Semaphore>, count:
 
 /// Makes `mutex` an unlocked mutex.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn xco_mutex_init(mutex: Ptr<Mutex>) {
+pub unsafe extern "C" fn xco_mutex_init(mutex: Out<Mutex>) {
     mutex.write(Semaphore::new(1));
 }
 

@@ -7,7 +7,7 @@
 use super::Latch;
 use super::queue::QueueSendStatus::*;
 use super::queue::{Queue, QueueSendWaiter};
-use crate::ptr::Ptr;
+use crate::ptr::{Out, Ptr};
 use crate::runtime::Waker;
 use crate::wait::Waiter;
 
@@ -32,13 +32,13 @@ pub unsafe extern "C" fn xco__queue_send_op_fire(waiter: Ptr<Waiter>, _value: us
 /// `op` stays in place until `xco_queue_send_op_deinit`.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn xco_queue_send_op_init(
-    op: Ptr<QueueSendOp>,
+    op: Out<QueueSendOp>,
     queue: Ptr<Queue>,
     value: usize,
 ) {
     let qsw = QueueSendWaiter::new(Waker::calling(xco__queue_send_op_fire));
     qsw.value.set(value);
-    op.write(QueueSendOp { qsw, queue, done: Latch::new() });
+    let op = op.write(QueueSendOp { qsw, queue, done: Latch::new() });
     let status = queue.send(value, Some(field!(op, qsw)));
     if status != XCO_QSEND_BLOCKED {
         let accepted = status == XCO_QSEND_ACCEPTED;

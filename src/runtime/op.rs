@@ -10,8 +10,9 @@
 use core::cell::Cell;
 
 use super::Runtime;
+use super::observer::{OpChange, report};
 use crate::event::Latch;
-use crate::ptr::{Link, Ptr, store};
+use crate::ptr::{FromC, Link, Out, Ptr, store};
 use crate::wait::{Chain, chained};
 
 /// The payload of an op's `done`.
@@ -44,10 +45,6 @@ pub struct Op {
 
 chained!(Op);
 
-/// Tells a host that is linked in of each `cancel_requested`, so that it need not search for them.
-#[cfg(feature = "sched")]
-pub(crate) static CANCEL_HOOK: std::sync::OnceLock<fn(Ptr<Op>)> = std::sync::OnceLock::new();
-
 impl Runtime {
     pub(crate) fn ops(&self) -> Chain<'_, Op> {
         Chain { head: &self.op_head, tail: &self.op_tail }
@@ -61,20 +58,6 @@ impl Runtime {
 }
 
 impl Op {
-    /// An op that belongs to no runtime.
-    #[cfg(feature = "sched")]
-    pub(crate) fn new(kind: u32) -> Self {
-        Self {
-            done: Latch::new(),
-            next: Cell::new(None),
-            prev: Cell::new(None),
-            rt: Cell::new(None),
-            epoch: Cell::new(0),
-            kind: Cell::new(kind),
-            cancel_requested: Cell::new(false),
-        }
-    }
-
     /// The runtime on whose list the op is, if it is on one.
     fn pending_on(&self) -> Option<Ptr<Runtime>> {
         let unresolved = !self.done.set.get();
@@ -83,11 +66,12 @@ impl Op {
 }
 
 impl Ptr<Op> {
-    pub(crate) fn complete(self, status: OpStatus) {
+    pub(crate) fn complete(self, status: FromC<OpStatus>) {
         if let Some(runtime) = self.pending_on() {
+            report(Some(runtime), OpChange::Withdrawn(self));
             runtime.ops().remove(self);
         }
-        field!(self, done).set(status as usize);
+        field!(self, done).set(status.number());
     }
 }
 
@@ -98,12 +82,14 @@ impl Ptr<Op> {
 /// `op` stays in place until it is resolved.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn xco_op_submit(runtime: Ptr<Runtime>, op: Ptr<Op>) {
-    field!(op, done).write(Latch::new());
-    field!(op, next).write(Cell::new(None));
-    field!(op, prev).write(Cell::new(None));
-    field!(op, rt).write(Cell::new(Some(runtime)));
-    field!(op, epoch).write(runtime.op_epoch.clone());
-    field!(op, cancel_requested).write(Cell::new(false));
+    report(Some(runtime), OpChange::Submitted(op));
+    // SAFETY: the op is not in use. Joining the list writes its links.
+    unsafe {
+        field!(op, done).write(Latch::new());
+        field!(op, rt).write(Cell::new(Some(runtime)));
+        field!(op, epoch).write(runtime.op_epoch.clone());
+        field!(op, cancel_requested).write(Cell::new(false));
+    }
     runtime.ops().push(op);
 }
 
@@ -118,20 +104,17 @@ pub extern "C" fn xco_op_is_pending(op: &Op) -> bool {
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn xco_op_cancel(op: Ptr<Op>) {
     if op.pending_on().is_some() {
-        op.complete(OpStatus::XCO_OP_CANCELLED);
+        op.complete(FromC::new(OpStatus::XCO_OP_CANCELLED));
     } else if !op.done.set.get() {
         op.cancel_requested.set(true);
-        #[cfg(feature = "sched")]
-        if let Some(hook) = CANCEL_HOOK.get() {
-            hook(op);
-        }
+        report(op.rt.get(), OpChange::CancelRequested(op));
     }
 }
 
 /// Resolves the op with `status`, taking it off the list if it is still pending. Does nothing to
-/// a resolved op.
+/// a resolved op. The status becomes the payload of `done` as it is, whatever its value.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn xco_op_complete(op: Ptr<Op>, status: OpStatus) {
+pub unsafe extern "C" fn xco_op_complete(op: Ptr<Op>, status: FromC<OpStatus>) {
     op.complete(status);
 }
 
@@ -140,8 +123,9 @@ pub unsafe extern "C" fn xco_op_complete(op: Ptr<Op>, status: OpStatus) {
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn xco_rt_take_ops(
     runtime: Ptr<Runtime>,
-    last: Option<Ptr<Option<Ptr<Op>>>>,
+    last: Option<Out<Option<Ptr<Op>>>>,
 ) -> Option<Ptr<Op>> {
+    report(Some(runtime), OpChange::AllTaken);
     let (head, tail) = runtime.take_ops();
     store(last, tail);
     head

@@ -9,7 +9,7 @@ use core::ptr::null_mut;
 
 use super::{Op, Waker};
 use crate::hint::prefetch;
-use crate::ptr::{Link, Ptr};
+use crate::ptr::{Link, Out, Ptr};
 use crate::time::Timers;
 #[cfg(feature = "XCO_MT")]
 use crate::wait::Thread;
@@ -30,31 +30,27 @@ pub struct Runtime {
     pub thread: Link<Thread>,
 }
 
-/// Which wakers a pass steps, and in what order.
-pub(crate) trait Order {
+/// Extension point: which wakers a pass steps, and in what order. It is a pointer, passed by value,
+/// because it is in use while machines run.
+pub(crate) trait Order: Copy {
     /// The most waiters that one pass takes from the inbox.
     #[cfg(feature = "XCO_MT")]
     const INBOX_LIMIT: usize = usize::MAX;
 
-    fn begin(&self, runtime: &Runtime);
-    fn next(&self, runtime: &Runtime) -> Option<Ptr<Waker>>;
+    fn begin(self, runtime: &Runtime);
+    fn next(self, runtime: &Runtime) -> Option<Ptr<Waker>>;
 }
 
 /// The wakers that were queued when the pass began, in order.
 #[derive(Default)]
 pub(crate) struct Fifo {
     /// The last of them, until it has been taken.
-    last: Link<Waiter>,
+    pub(crate) last: Link<Waiter>,
 }
 
 impl Fifo {
     pub(crate) fn is_done(&self) -> bool {
         self.last.get().is_none()
-    }
-
-    #[cfg(feature = "sched")]
-    pub(crate) fn end(&self) {
-        self.last.set(None);
     }
 
     /// Takes `first`, which is the head of the ready queue.
@@ -67,12 +63,12 @@ impl Fifo {
     }
 }
 
-impl Order for Fifo {
-    fn begin(&self, runtime: &Runtime) {
+impl Order for &Fifo {
+    fn begin(self, runtime: &Runtime) {
         self.last.set(runtime.tail.get());
     }
 
-    fn next(&self, runtime: &Runtime) -> Option<Ptr<Waker>> {
+    fn next(self, runtime: &Runtime) -> Option<Ptr<Waker>> {
         let first = runtime.head.get().filter(|_| !self.is_done())?;
         let waker = self.take(runtime, first);
         // Among very many machines, each step would otherwise begin with a chain of cache misses.
@@ -116,7 +112,12 @@ impl Runtime {
         if second.is_none() {
             self.tail.set(None);
         }
-        first.clear_links();
+        first.next.set(None);
+        // If the waker was posted, the thread of its event may be reading `prev` to unpark it. It is
+        // clear already then, and writing it again would be a data race.
+        if first.prev.get().is_some() {
+            first.prev.set(None);
+        }
         // SAFETY: only wakers are enqueued.
         unsafe { container_of!(first, Waker, base) }
     }
@@ -133,7 +134,7 @@ impl Ptr<Runtime> {
 
     /// Drains the inbox, advances the timers, then steps the wakers that `order` chooses.
     #[inline]
-    pub(crate) fn pass<O: Order>(self, now: u64, order: &O) {
+    pub(crate) fn pass<O: Order>(self, now: u64, order: O) {
         #[cfg(feature = "XCO_MT")]
         if let Some(thread) = self.thread.get() {
             thread.drain(O::INBOX_LIMIT);
@@ -178,7 +179,7 @@ impl Ptr<Runtime> {
 
 /// Makes `runtime` empty, with nothing attached.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn xco_rt_init(runtime: Ptr<Runtime>) {
+pub unsafe extern "C" fn xco_rt_init(runtime: Out<Runtime>) {
     runtime.write(Runtime::new());
 }
 

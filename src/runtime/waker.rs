@@ -8,7 +8,7 @@ use core::cell::Cell;
 
 use super::Runtime;
 use crate::mach::Mach;
-use crate::ptr::Ptr;
+use crate::ptr::{Out, Ptr};
 use crate::wait::Waiter;
 
 /// Park `&waker.base`.
@@ -57,7 +57,7 @@ pub unsafe extern "C" fn xco__waker_fire(waiter: Ptr<Waiter>, value: usize) {
 /// any thread may fire it.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn xco_waker_init(
-    waker: Ptr<Waker>,
+    waker: Out<Waker>,
     runtime: Option<Ptr<Runtime>>,
     mach: Option<Ptr<Mach>>,
 ) {

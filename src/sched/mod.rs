@@ -1,41 +1,40 @@
 //! The fiber scheduler: a host for the core that owns stacks, the clock and blocking.
 //!
-//! | Part | Job |
-//! |---|---|
-//! | `os` | Errors, memory, locks and `fork` |
-//! | `stack` | Guarded stacks, and their pool |
-//! | `scheduler`, `run`, `order`, `teardown` | The scheduler and its loop |
-//! | `clock`, `wheel` | Time and timers |
-//! | `fiber` | Fibers, and the one mechanism under every blocking call |
-//! | `remote`, `pool`, `channel` | Other threads |
-//! | `host`, `io` | Ops, descriptors and the kernel |
-//! | `report`, `debugger` | The dump, the overflow report and what gdb reads |
+//! The modules below are layers. Each uses only those that are declared before it, and
+//! `.ci/layers.py` checks that. docs/architecture.md has a picture and a glossary.
 
-mod channel;
-mod clock;
-#[cfg(target_os = "linux")]
-mod debugger;
-mod fiber;
-mod host;
-mod io;
-mod options;
-mod order;
-mod os;
-mod pool;
-mod remote;
-mod report;
-mod run;
-mod scheduler;
-mod stack;
-mod teardown;
-mod wheel;
+/// Lists and compiler hints.
+pub(crate) mod util;
 
-use clock::XCO_FOREVER;
-use fiber::Fiber;
-use scheduler::Sched;
+/// System calls, as thin wrappers that return `Result`.
+pub(crate) mod sys;
 
-/// Runs in each new child. If a fiber forked, it is the last of its scheduler's to run there.
-fn after_fork() {
-    io::forget_signals();
-    Sched::all_running().for_each(|sched| sched.picker.cut_short());
-}
+/// Guarded stacks.
+pub(crate) mod stack;
+
+/// The timer wheel.
+pub(crate) mod timer;
+
+/// Threads for work that blocks.
+pub(crate) mod pool;
+
+/// The seam to the operating system: requests go in, and completions come out.
+pub(crate) mod driver;
+
+/// The order of the requests on each descriptor, cancelling them, and delivering their results.
+pub(crate) mod reactor;
+
+/// Fibers, their states, and the one way to wait.
+pub(crate) mod fiber;
+
+/// Ways for fibers to work together that the core's events do not cover.
+pub(crate) mod sync;
+
+/// The dump and the report of a stack overflow.
+pub(crate) mod report;
+
+/// The scheduler and its loop.
+pub(crate) mod scheduler;
+
+/// The exported C functions, which convert, delegate and return.
+pub(crate) mod calls;

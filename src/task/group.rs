@@ -7,7 +7,7 @@ use core::cell::Cell;
 
 use super::Task;
 use crate::event::{Cancel, Countdown};
-use crate::ptr::{Link, Ptr};
+use crate::ptr::{Link, Out, Ptr};
 use crate::wait::{Chain, Event, Waiter, chained};
 
 #[repr(C)]
@@ -34,14 +34,13 @@ chained!(GroupAttach);
 
 impl GroupAttach {
     fn new(group: Ptr<TaskGroup>, task: Ptr<Task>) -> Self {
-        let bridge = Waiter::new(Some(task_finished));
+        let bridge = Waiter::new(Some(callback!(GroupAttach, bridge, task_finished)));
         Self { bridge, task, group, next: Cell::new(None), prev: Cell::new(None) }
     }
 }
 
-unsafe extern "C" fn task_finished(bridge: Ptr<Waiter>, _result: usize) {
-    // SAFETY: this callback is only ever given to a slot's bridge.
-    unsafe { container_of!(bridge, GroupAttach, bridge) }.leave();
+fn task_finished(slot: Ptr<GroupAttach>, _result: usize) {
+    slot.leave();
 }
 
 impl Ptr<GroupAttach> {
@@ -78,7 +77,7 @@ impl Ptr<TaskGroup> {
 
 /// Makes `group` empty and uncancelled.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn xco_task_group_init(group: Ptr<TaskGroup>) {
+pub unsafe extern "C" fn xco_task_group_init(group: Out<TaskGroup>) {
     group.write(TaskGroup {
         pending: Countdown::new(0),
         cancel: Cancel::new(),
@@ -96,9 +95,9 @@ pub unsafe extern "C" fn xco_task_group_init(group: Ptr<TaskGroup>) {
 pub unsafe extern "C" fn xco_task_group_attach(
     group: Ptr<TaskGroup>,
     task: Ptr<Task>,
-    slot: Ptr<GroupAttach>,
+    slot: Out<GroupAttach>,
 ) {
-    slot.write(GroupAttach::new(group, task));
+    let slot = slot.write(GroupAttach::new(group, task));
     group.pending.done.set.set(false);
     group.pending.add(1);
     group.slots().push(slot);

@@ -6,7 +6,7 @@
 
 use crate::event::{Cancel, Latch};
 use crate::mach::Mach;
-use crate::ptr::Ptr;
+use crate::ptr::{Out, Ptr};
 use crate::wait::Event;
 
 #[repr(C)]
@@ -25,7 +25,7 @@ impl Task {
 
 /// Makes `task` the unfinished, uncancelled task of `mach`.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn xco_task_init(task: Ptr<Task>, mach: Option<Ptr<Mach>>) {
+pub unsafe extern "C" fn xco_task_init(task: Out<Task>, mach: Option<Ptr<Mach>>) {
     task.write(Task::new(mach));
 }
 

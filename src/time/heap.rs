@@ -14,7 +14,7 @@ use core::cell::Cell;
 use core::mem::offset_of;
 
 use super::{Timer, Timers, TimersVtable};
-use crate::ptr::{Link, Ptr};
+use crate::ptr::{Link, Out, Ptr};
 
 /// Pass `&heap.base` wherever a timer source is wanted.
 #[repr(C)]
@@ -25,7 +25,7 @@ pub struct PairingHeap {
 }
 
 #[unsafe(no_mangle)]
-pub static xco__pairing_heap_vt: TimersVtable = TimersVtable { insert, cancel, advance, peek };
+pub static xco__pairing_heap_vt: TimersVtable = TimersVtable::of(insert, cancel, advance, peek);
 
 /// One of two numbers that a timer carries while it is in the heap. Each has its low word in a
 /// field that is idle then. Where a word has 32 bits, it gets 16 more from the padding after a
@@ -153,36 +153,30 @@ impl PairingHeap {
     }
 }
 
-unsafe extern "C" fn insert(timers: Ptr<Timers>, timer: Ptr<Timer>) {
-    timer.src.set(timers);
-    // SAFETY: this vtable is only ever given to a pairing heap.
-    unsafe { timers.cast::<PairingHeap>() }.insert(timer);
+extern "C" fn insert(heap: Ptr<PairingHeap>, timer: Ptr<Timer>) {
+    timer.src.set(field!(heap, base));
+    heap.insert(timer);
 }
 
-unsafe extern "C" fn cancel(timers: Ptr<Timers>, timer: Ptr<Timer>) {
+extern "C" fn cancel(heap: Ptr<PairingHeap>, timer: Ptr<Timer>) {
     if timer.in_heap.get() {
-        // SAFETY: as in `insert`.
-        unsafe { timers.cast::<PairingHeap>() }.remove(timer);
+        heap.remove(timer);
     }
 }
 
-unsafe extern "C" fn advance(timers: Ptr<Timers>, now: u64) {
-    // SAFETY: as in `insert`.
-    let heap = unsafe { timers.cast::<PairingHeap>() };
+extern "C" fn advance(heap: Ptr<PairingHeap>, now: u64) {
     while let Some(timer) = heap.root.get().filter(|timer| timer.deadline <= now) {
         heap.remove(timer);
         field!(timer, done).set(timer.deadline as usize);
     }
 }
 
-unsafe extern "C" fn peek(timers: *const Timers) -> u64 {
-    // SAFETY: as in `insert`.
-    let heap = unsafe { &*timers.cast::<PairingHeap>() };
+extern "C" fn peek(heap: Ptr<PairingHeap>) -> u64 {
     heap.root.get().map_or(u64::MAX, |timer| timer.deadline)
 }
 
 /// Makes `heap` an empty source whose time is 0.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn xco_pairing_heap_init(heap: Ptr<PairingHeap>) {
+pub unsafe extern "C" fn xco_pairing_heap_init(heap: Out<PairingHeap>) {
     heap.write(PairingHeap::new());
 }

@@ -6,7 +6,7 @@
 //! stops when that would overflow.
 
 use super::{Timer, Timers};
-use crate::ptr::Ptr;
+use crate::ptr::{Out, Ptr};
 use crate::wait::{Event, EventVtable, WaitList, Waiter};
 
 #[repr(C)]
@@ -26,7 +26,7 @@ pub static xco__ticker_vt: EventVtable = EventVtable { poll, unpark };
 
 unsafe extern "C" fn poll(
     event: Ptr<Event>,
-    _: Option<Ptr<usize>>,
+    _: Option<Out<usize>>,
     waiter: Option<Ptr<Waiter>>,
 ) -> bool {
     // SAFETY: this vtable is only ever given to a ticker's event.
@@ -39,12 +39,11 @@ unsafe extern "C" fn unpark(event: Ptr<Event>, waiter: Ptr<Waiter>) {
     unsafe { container_of!(event, Ticker, base) }.waiters.unpark(waiter);
 }
 
-unsafe extern "C" fn tick(bridge: Ptr<Waiter>, _: usize) {
-    // SAFETY: this callback is only ever given to a ticker's bridge.
-    let ticker = unsafe { container_of!(bridge, Ticker, bridge) };
+fn tick(ticker: Ptr<Ticker>, _: usize) {
     let due = ticker.timer.deadline;
     if let Some(next) = next_deadline(due, ticker.period, ticker.src.now.get()) {
-        field!(ticker, timer).start(ticker.src, next, Some(bridge));
+        // SAFETY: the timer has fired, and its round does not look at it again.
+        unsafe { field!(ticker, timer).start(ticker.src, next, Some(field!(ticker, bridge))) };
     }
     let round = ticker.waiters.take();
     round.fire(due as usize);
@@ -63,7 +62,7 @@ fn next_deadline(due: u64, period: u64, now: u64) -> Option<u64> {
 /// `ticker` stays in place until `xco_ticker_deinit`.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn xco_ticker_init(
-    ticker: Ptr<Ticker>,
+    ticker: Out<Ticker>,
     timers: Ptr<Timers>,
     period: u64,
     first_deadline: u64,
@@ -71,12 +70,16 @@ pub unsafe extern "C" fn xco_ticker_init(
     if period == 0 {
         misuse!("xco_ticker_init", "the period is 0");
     }
-    field!(ticker, src).write(timers);
-    field!(ticker, period).write(period);
-    field!(ticker, base).write(Event::new(&xco__ticker_vt));
-    field!(ticker, waiters).write(WaitList::new());
-    field!(ticker, bridge).write(Waiter::new(Some(tick)));
-    field!(ticker, timer).start(timers, first_deadline, Some(field!(ticker, bridge)));
+    // SAFETY: this writes every field.
+    unsafe {
+        let ticker = ticker.address();
+        field!(ticker, src).write(timers);
+        field!(ticker, period).write(period);
+        field!(ticker, base).write(Event::new(&xco__ticker_vt));
+        field!(ticker, waiters).write(WaitList::new());
+        field!(ticker, bridge).write(Waiter::new(Some(callback!(Ticker, bridge, tick))));
+        field!(ticker, timer).start(timers, first_deadline, Some(field!(ticker, bridge)));
+    }
 }
 
 /// Stops the ticker without firing anyone. A subscriber's callback may call it.

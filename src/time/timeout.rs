@@ -5,7 +5,7 @@
 
 use super::{Timer, Timers};
 use crate::event::Cancel;
-use crate::ptr::Ptr;
+use crate::ptr::{Out, Ptr};
 use crate::wait::Waiter;
 
 #[repr(C)]
@@ -16,9 +16,7 @@ pub struct Timeout {
     pub bridge: Waiter,
 }
 
-unsafe extern "C" fn expired(bridge: Ptr<Waiter>, _deadline: usize) {
-    // SAFETY: this callback is only ever given to a timeout's bridge.
-    let timeout = unsafe { container_of!(bridge, Timeout, bridge) };
+fn expired(timeout: Ptr<Timeout>, _deadline: usize) {
     field!(timeout, cancel).set(0);
 }
 
@@ -28,14 +26,17 @@ unsafe extern "C" fn expired(bridge: Ptr<Waiter>, _deadline: usize) {
 /// `timeout` stays in place until `xco_timeout_deinit`.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn xco_timeout_init(
-    timeout: Ptr<Timeout>,
+    timeout: Out<Timeout>,
     timers: Ptr<Timers>,
     deadline: u64,
 ) {
-    let bridge = field!(timeout, bridge);
-    bridge.write(Waiter::new(Some(expired)));
-    field!(timeout, cancel).write(Cancel::new());
-    field!(timeout, timer).start(timers, deadline, Some(bridge));
+    // SAFETY: this writes every field.
+    unsafe {
+        let timeout = timeout.address();
+        field!(timeout, bridge).write(Waiter::new(Some(callback!(Timeout, bridge, expired))));
+        field!(timeout, cancel).write(Cancel::new());
+        field!(timeout, timer).start(timers, deadline, Some(field!(timeout, bridge)));
+    }
 }
 
 /// Disarms the timeout, whether or not it has expired.

@@ -5,9 +5,10 @@
 //! behind a vtable, so another structure can replace the pairing heap.
 
 use core::cell::Cell;
+use core::mem::transmute;
 
 use crate::event::Latch;
-use crate::ptr::{Link, Ptr};
+use crate::ptr::{Link, Out, Ptr};
 use crate::wait::{Event, Waiter};
 
 /// How a timer source behaves: see the `xco_timers_` functions of the same names. A source keeps
@@ -42,32 +43,51 @@ pub struct Timer {
     pub next: Link<Timer>,
 }
 
-impl Ptr<Timers> {
-    fn vtable(self) -> &'static TimersVtable {
-        // SAFETY: an initialised source has a vtable, which outlives it.
-        unsafe { &*self.vt }
-    }
+type OnTimer<T> = unsafe extern "C" fn(Ptr<T>, Ptr<Timer>);
+type Advance<T> = unsafe extern "C" fn(Ptr<T>, u64);
+type Peek<T> = unsafe extern "C" fn(Ptr<T>) -> u64;
 
+impl TimersVtable {
+    /// The vtable for a source that is the first member of a `T`.
+    pub(crate) const fn of<T>(
+        insert: OnTimer<T>,
+        cancel: OnTimer<T>,
+        advance: Advance<T>,
+        peek: Peek<T>,
+    ) -> Self {
+        // SAFETY: the signatures differ only in the type that one pointer points to.
+        unsafe {
+            Self {
+                insert: transmute::<OnTimer<T>, OnTimer<Timers>>(insert),
+                cancel: transmute::<OnTimer<T>, OnTimer<Timers>>(cancel),
+                advance: transmute::<Advance<T>, Advance<Timers>>(advance),
+                peek: transmute::<Peek<T>, unsafe extern "C" fn(*const Timers) -> u64>(peek),
+            }
+        }
+    }
+}
+
+impl Ptr<Timers> {
     fn insert(self, timer: Ptr<Timer>) {
-        // SAFETY: a vtable accepts the source that holds it.
-        unsafe { (self.vtable().insert)(self, timer) }
+        // SAFETY: an initialised source has a vtable, which accepts it.
+        unsafe { ((*self.vt).insert)(self, timer) }
     }
 
     fn cancel(self, timer: Ptr<Timer>) {
         // SAFETY: as in `insert`.
-        unsafe { (self.vtable().cancel)(self, timer) }
+        unsafe { ((*self.vt).cancel)(self, timer) }
     }
 
     pub(crate) fn advance(self, now: u64) {
         let now = now.max(self.now.get());
         self.now.set(now);
         // SAFETY: as in `insert`.
-        unsafe { (self.vtable().advance)(self, now) }
+        unsafe { ((*self.vt).advance)(self, now) }
     }
 
     fn peek(self) -> u64 {
         // SAFETY: as in `insert`.
-        unsafe { (self.vtable().peek)(self.as_raw()) }
+        unsafe { ((*self.vt).peek)(self.as_raw()) }
     }
 
     /// Whether a timer is known to be due. `u64::MAX` is also what an empty source answers.
@@ -94,8 +114,17 @@ impl Timer {
 
 impl Ptr<Timer> {
     /// Initialises and inserts the timer. `waiter` parks first, in case the source fires at once.
-    pub(crate) fn start(self, timers: Ptr<Timers>, deadline: u64, waiter: Option<Ptr<Waiter>>) {
-        self.write(Timer::new(timers, deadline));
+    ///
+    /// # Safety
+    /// The timer is not armed, and nothing borrows it. It need not be initialised.
+    pub(crate) unsafe fn start(
+        self,
+        timers: Ptr<Timers>,
+        deadline: u64,
+        waiter: Option<Ptr<Waiter>>,
+    ) {
+        // SAFETY: the caller's contract.
+        unsafe { self.write(Timer::new(timers, deadline)) };
         self.done.waiters.park(waiter);
         timers.insert(self);
     }
@@ -147,8 +176,9 @@ pub extern "C" fn xco_timers_now(timers: &Timers) -> u64 {
 /// # Safety
 /// `timer` is not armed, and stays in place until it fires or is deinitialised.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn xco_timer_init(timer: Ptr<Timer>, timers: Ptr<Timers>, deadline: u64) {
-    timer.start(timers, deadline, None);
+pub unsafe extern "C" fn xco_timer_init(timer: Out<Timer>, timers: Ptr<Timers>, deadline: u64) {
+    // SAFETY: the caller's contract.
+    unsafe { timer.address().start(timers, deadline, None) }
 }
 
 /// Disarms the timer, if it has not fired. Its waiters stay parked.

@@ -5,14 +5,11 @@
 //! So the resumer announces both the way in and the way out, and a suspend knows nothing of tools.
 
 mod sanitizers;
-mod valgrind;
+pub(crate) mod valgrind;
 mod watch;
 
 #[cfg(feature = "XCO_MT")]
 pub(crate) use sanitizers::{acquire, release};
-#[cfg(feature = "sched")]
-#[allow(unused_imports)]
-pub(crate) use valgrind::written_by_kernel;
 pub(crate) use watch::Watch;
 
 /// A range of memory.

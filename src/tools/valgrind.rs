@@ -35,14 +35,6 @@ pub(super) fn make_undefined(memory: Region) {
     request(MAKE_MEM_UNDEFINED, memory.start, memory.length);
 }
 
-pub(super) fn make_defined(memory: Region) {
+pub(crate) fn make_defined(memory: Region) {
     request(MAKE_MEM_DEFINED, memory.start, memory.length);
-}
-
-/// The kernel has filled these bytes outside any system call, where Valgrind cannot see it.
-#[cfg(feature = "sched")]
-#[allow(dead_code)]
-#[inline]
-pub(crate) fn written_by_kernel(start: *const u8, length: usize) {
-    make_defined(Region { start: start.addr(), length });
 }

@@ -7,14 +7,14 @@ use core::cell::Cell;
 use core::mem::transmute;
 
 use super::Waiter;
-use crate::ptr::Ptr;
+use crate::ptr::{Out, Ptr};
 
 /// How an event behaves: see `xco_event_poll` and `xco_event_unpark`.
 #[repr(C)]
 pub struct EventVtable {
     pub poll: unsafe extern "C" fn(
         event: Ptr<Event>,
-        out: Option<Ptr<usize>>,
+        out: Option<Out<usize>>,
         waiter: Option<Ptr<Waiter>>,
     ) -> bool,
     pub unpark: unsafe extern "C" fn(event: Ptr<Event>, waiter: Ptr<Waiter>),
@@ -26,7 +26,7 @@ pub struct Event {
     pub vt: Cell<*const EventVtable>,
 }
 
-type Poll<T> = unsafe extern "C" fn(Ptr<T>, Option<Ptr<usize>>, Option<Ptr<Waiter>>) -> bool;
+type Poll<T> = unsafe extern "C" fn(Ptr<T>, Option<Out<usize>>, Option<Ptr<Waiter>>) -> bool;
 type Unpark<T> = unsafe extern "C" fn(Ptr<T>, Ptr<Waiter>);
 
 impl EventVtable {
@@ -49,7 +49,7 @@ impl Event {
 }
 
 impl Ptr<Event> {
-    pub(crate) fn poll(self, out: Option<Ptr<usize>>, waiter: Option<Ptr<Waiter>>) -> bool {
+    pub(crate) fn poll(self, out: Option<Out<usize>>, waiter: Option<Ptr<Waiter>>) -> bool {
         // SAFETY: an initialised event has a vtable that accepts it.
         unsafe { ((*self.vt.get()).poll)(self, out, waiter) }
     }
@@ -58,7 +58,7 @@ impl Ptr<Event> {
     pub(crate) fn take(self, waiter: Option<Ptr<Waiter>>) -> Option<usize> {
         let mut value = 0;
         // SAFETY: `value` outlives the poll, which does not keep the pointer.
-        let out = unsafe { Ptr::from_raw(&raw mut value) };
+        let out = unsafe { Out::from_raw(&raw mut value) };
         self.poll(Some(out), waiter).then_some(value)
     }
 
@@ -77,7 +77,7 @@ impl Ptr<Event> {
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn xco_event_poll(
     event: Ptr<Event>,
-    out: Option<Ptr<usize>>,
+    out: Option<Out<usize>>,
     waiter: Option<Ptr<Waiter>>,
 ) -> bool {
     event.poll(out, waiter)

@@ -39,7 +39,7 @@ impl WaitList {
     }
 
     /// Parks `waiter`, if there is one.
-    #[cfg_attr(not(feature = "sched"), inline(never))]
+    #[cfg_attr(standalone, inline(never))]
     pub(crate) fn park(&self, waiter: Option<Ptr<Waiter>>) {
         let Some(waiter) = waiter else { return };
         waiter.next.set(None);
@@ -135,7 +135,7 @@ impl Round {
         self.0.0.get().zip(self.0.last())
     }
 
-    #[cfg_attr(not(feature = "sched"), inline(never))]
+    #[cfg_attr(standalone, inline(never))]
     pub(crate) fn fire(self, value: usize) {
         match self.ends() {
             None => {}

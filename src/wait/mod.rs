@@ -9,8 +9,6 @@ mod list;
 mod thread;
 mod waiter;
 
-#[cfg(feature = "sched")]
-pub(crate) use chain::List;
 pub(crate) use chain::{Chain, Chained, chained};
 pub(crate) use event::{Event, EventVtable};
 pub(crate) use list::{Line, Tail, WaitList};

@@ -18,7 +18,7 @@ use core::sync::atomic::{AtomicBool, AtomicPtr};
 
 use super::Waiter;
 use super::inbox::{Inbox, Node};
-use crate::ptr::{Link, Ptr};
+use crate::ptr::{Link, Out, Ptr};
 use crate::runtime::Runtime;
 use crate::tools;
 
@@ -75,7 +75,7 @@ impl Thread {
 impl Ptr<Thread> {
     pub(crate) fn inbox(&self) -> Inbox<'_, Waiter> {
         Inbox {
-            stub: field!(self, inbox_stub).as_raw(),
+            stub: field!(*self, inbox_stub).as_raw(),
             tail: &self.inbox_tail,
             head: &self.inbox_head,
             pending: &self.wakeup_pending,
@@ -132,11 +132,13 @@ impl Ptr<Thread> {
 /// points into itself, so it cannot be moved afterwards.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn xco_thread_init(
-    thread: Ptr<Thread>,
+    thread: Out<Thread>,
     wakeup: Option<unsafe extern "C" fn(thread: Ptr<Thread>)>,
     user_data: *mut c_void,
 ) {
-    thread.write(Thread::new(thread, wakeup, user_data));
+    // SAFETY: `new` only takes addresses.
+    let place = unsafe { thread.address() };
+    thread.write(Thread::new(place, wakeup, user_data));
 }
 
 /// Sends `waiter` to `thread`, where it fires once with its `value`. Posts from one thread fire in

@@ -8,7 +8,7 @@ use core::cell::Cell;
 
 #[cfg(feature = "XCO_MT")]
 use super::Thread;
-use crate::ptr::{Link, Ptr};
+use crate::ptr::{Link, Out, Ptr};
 
 /// A callback and its place in a waitlist, a ready queue or an inbox.
 #[repr(C)]
@@ -48,7 +48,7 @@ impl Waiter {
 
 impl Ptr<Waiter> {
     /// Fires a waiter that is on no list, here or on its home thread.
-    #[cfg_attr(not(feature = "sched"), inline(never))]
+    #[cfg_attr(standalone, inline(never))]
     pub(crate) fn fire(self, value: usize) {
         #[cfg(feature = "XCO_MT")]
         if let Some(home) = self.home.get().filter(|home| !home.is_current()) {
@@ -69,7 +69,7 @@ impl Ptr<Waiter> {
 /// Makes `waiter` a detached waiter that calls `fire`. Under `XCO_MT` it has no home.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn xco_waiter_init(
-    waiter: Ptr<Waiter>,
+    waiter: Out<Waiter>,
     fire: Option<unsafe extern "C" fn(waiter: Ptr<Waiter>, value: usize)>,
 ) {
     waiter.write(Waiter::new(fire));

@@ -6,3 +6,4 @@
 
 cargo_cases xco
 cargo_cases xco-mt --features XCO_MT
+cargo_cases xco-sched --features sched

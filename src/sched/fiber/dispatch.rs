@@ -1,23 +1,43 @@
 //! Giving fibers their turns.
 //!
-//! To the runtime, all of a scheduler's fibers are one machine, the dispatcher. That lets a fiber
+//! To the runtime, all of an executor's fibers are one machine, the dispatcher. That lets a fiber
 //! that blocks take the next waker itself and, if it is a fiber's, switch straight there: one
 //! switch in place of two, in the same order. Control returns to the dispatcher when a fiber ends
 //! or suspends through the core, and to the runtime when something other than a fiber is next.
 
+use core::cell::Cell;
 use core::ffi::{c_int, c_void};
 use core::ptr::{fn_addr_eq, null_mut, with_exposed_provenance_mut};
 use core::sync::atomic::Ordering::Relaxed;
 
-use super::{Chore, Fiber, Wait};
-use crate::coro::{Coro, Stack, step_fn};
-use crate::hint::{prefetch, unlikely, usually};
+use super::{Executor, Fiber, Phase};
+use crate::coro::switch::step_fn;
+use crate::coro::{Coro, Stack};
+use crate::hint::prefetch;
 use crate::mach::{Mach, MachStatus, StepFn, StepResult};
 use crate::platform::Outcome;
-use crate::ptr::Ptr;
-use crate::runtime::{Order, Waker};
-use crate::sched::Sched;
+use crate::ptr::{FromC, Ptr};
+use crate::runtime::Waker;
+use crate::runtime::ready::Order;
+use crate::sched::util::{unlikely, usually};
 use crate::wait::Waiter;
+
+pub(super) struct Dispatcher {
+    /// The machine that every fiber's `turn` steps.
+    pub(super) mach: Mach,
+    /// Whether the running fiber may switch straight to the next.
+    may_hand_off: Cell<bool>,
+    /// What `may_hand_off` is for a fiber that the dispatcher resumed. It is false with a seed, and
+    /// under a sanitizer or Valgrind.
+    pub(super) hands_off: bool,
+}
+
+impl Dispatcher {
+    pub(super) fn new(is_fifo: bool) -> Self {
+        let hands_off = is_fifo && Coro::can_hand_off();
+        Self { mach: Mach::new(dispatch), may_hand_off: Cell::new(false), hands_off }
+    }
+}
 
 /// The step function of a fiber's coroutine, by which one is known.
 pub(super) static STEP: StepFn = step_fn(step);
@@ -27,30 +47,30 @@ pub(super) static STEP: StepFn = step_fn(step);
 unsafe extern "C" fn step(mach: Ptr<Mach>, value: usize) -> Outcome {
     // SAFETY: this step function is only ever given to a fiber's coroutine.
     let fiber = unsafe { container_of!(mach, Fiber, cotask.co.base) };
-    if !matches!(fiber.wait.get(), Wait::Nothing) {
+    if !matches!(fiber.state.phase(), Phase::Running | Phase::Ended) {
         misuse!("xco_step", "the fiber is waiting in its scheduler");
     }
-    fiber.sched.fibers.may_hand_off.set(false);
+    fiber.executor.dispatcher.may_hand_off.set(false);
     field!(fiber, cotask.co).resume(value)
 }
 
-pub(super) unsafe extern "C" fn dispatch(mach: Ptr<Mach>, fiber: usize) -> StepResult {
+unsafe extern "C" fn dispatch(_: Ptr<Mach>, fiber: usize) -> StepResult {
     // SAFETY: only a fiber's `turn` steps the dispatcher, and its value is that fiber.
-    let (sched, mut fiber) = unsafe {
-        let fiber = Ptr::<Fiber>::from_raw(with_exposed_provenance_mut(fiber));
-        (container_of!(mach, Sched, fibers.dispatcher), fiber)
-    };
+    let mut fiber = unsafe { Ptr::<Fiber>::from_raw(with_exposed_provenance_mut(fiber)) };
+    let executor = fiber.executor;
     loop {
-        if fiber.do_chore() {
-            sched.fibers.may_hand_off.set(sched.fibers.hands_off);
-            field!(fiber, cotask.co).resume(fiber.settle() as usize);
+        if fiber.prepare() {
+            executor.dispatcher.may_hand_off.set(executor.dispatcher.hands_off);
+            field!(fiber, cotask.co).resume(fiber.end_wait() as usize);
         } else {
             fiber.discard();
         }
-        sched.reap();
-        match sched.picker.is_fifo().then(|| sched.next_fiber()).flatten() {
-            Some(next) => fiber = sched.take_turn(next),
-            None => return StepResult { value: 0, status: MachStatus::XCO_STEP_SUSPENDED },
+        executor.reap();
+        match executor.order.is_fifo().then(|| executor.next_fiber()).flatten() {
+            Some(next) => fiber = executor.take_turn(next),
+            None => {
+                return StepResult { value: 0, status: FromC::new(MachStatus::XCO_STEP_SUSPENDED) };
+            }
         }
     }
 }
@@ -63,35 +83,35 @@ unsafe extern "C" fn run(fiber: *mut c_void, _: usize) -> ! {
     field!(fiber, cotask.co).finish(result)
 }
 
-impl Ptr<Sched> {
+impl Ptr<Executor> {
     /// The fiber that the runtime would step next, if it would do nothing else first.
     #[inline(always)]
     fn next_fiber(self) -> Option<Ptr<Fiber>> {
         let fiber = self.fiber_of(usually(self.runtime.head.get())?)?;
-        if self.picker.fifo.is_done() {
-            if self.is_disturbed() {
+        if self.order.fifo.is_done() {
+            if self.needs_loop() {
                 return None;
             }
-            self.picker.fifo.begin(&self.runtime);
+            self.order.fifo.begin(&self.runtime);
         }
         Some(fiber)
     }
 
-    /// Whether the loop has anything to do between one pass and the next.
+    /// Whether the scheduler's loop has anything to do between one pass and the next.
     #[inline(always)]
-    fn is_disturbed(self) -> bool {
-        unlikely(self.picker.credit.get() <= 0)
+    fn needs_loop(self) -> bool {
+        unlikely(self.order.budget.get() <= 0)
             || unlikely(self.runtime.op_head.get().is_some())
-            || unlikely(self.thread.wakeup_pending.load(Relaxed))
-            || unlikely(self.timers.bound.get() <= self.timers.source.now.get())
+            || unlikely(self.inbox.thread.wakeup_pending.load(Relaxed))
+            || unlikely(self.timers.may_be_due())
     }
 
     /// Takes the result of `next_fiber` off the ready queue.
     #[inline(always)]
     fn take_turn(self, fiber: Ptr<Fiber>) -> Ptr<Fiber> {
-        self.picker.spend_credit();
+        self.order.count_step();
         let following = fiber.turn.base.next.get();
-        self.picker.fifo.take(&self.runtime, field!(fiber, turn.base));
+        self.order.fifo.take(&self.runtime, field!(fiber, turn.base));
         if let Some(following) = following.and_then(|next| self.fiber_of(next)) {
             prefetch(field!(following, cotask.co).stack_pointer());
         }
@@ -101,7 +121,7 @@ impl Ptr<Sched> {
     /// The fiber whose turn this entry of the ready queue is.
     #[inline]
     fn fiber_of(self, ready: Ptr<Waiter>) -> Option<Ptr<Fiber>> {
-        let dispatcher = field!(self, fibers.dispatcher);
+        let dispatcher = field!(self, dispatcher.mach);
         // SAFETY: only wakers are enqueued, and one that steps the dispatcher is a fiber's turn.
         unsafe {
             let waker = container_of!(ready, Waker, base);
@@ -126,22 +146,22 @@ impl Fiber {
 }
 
 impl Ptr<Fiber> {
-    /// False if the fiber is not to run at all, and is left as it was.
+    /// Makes a queued fiber `Ready`. False if it is not to run at all, and is left as it was.
     #[inline]
-    fn do_chore(self) -> bool {
-        match self.chore.get() {
-            Chore::None => {}
-            Chore::Detach => self.detach(),
-            Chore::Start => return !self.cotask.task.cancel.set.get() && self.start(),
+    fn prepare(self) -> bool {
+        match self.state.phase() {
+            Phase::New => return !self.cotask.task.cancel.set.get() && self.start(),
+            Phase::Interrupted => self.take_waiter_back(),
+            _ => {}
         }
         true
     }
 
     /// Gives the fiber its stack. False if the kernel has no memory left to guard one.
     fn start(self) -> bool {
-        let Some(slot) = self.sched.stacks.take(&self.stacks) else { return false };
+        let Some(slot) = self.executor.stacks.take(&self.stacks) else { return false };
         self.stack.set(Some(slot));
-        self.chore.set(Chore::None);
+        self.state.enter(Phase::Ready);
         let stack = Stack::new(slot.base().cast(), slot.usable()).expect("a page is enough");
         let coro = field!(self, cotask.co);
         // SAFETY: the slot is the fiber's until it is reaped.
@@ -150,25 +170,25 @@ impl Ptr<Fiber> {
         true
     }
 
-    /// Leaves the running fiber until its next turn, and returns what `settle` does then.
+    /// Leaves the running fiber until its next turn, and returns what `end_wait` does then.
     ///
     /// It and its two halves are `extern "C"`, like the switch, so that each ends in a tail call.
     #[inline(never)]
     pub(super) extern "C" fn switch_away(self) -> c_int {
-        let sched = self.sched;
-        let next =
-            if unlikely(!sched.fibers.may_hand_off.get()) { None } else { sched.next_fiber() };
+        let executor = self.executor;
+        let may_hand_off = !unlikely(!executor.dispatcher.may_hand_off.get());
+        let next = if may_hand_off { executor.next_fiber() } else { None };
         let Some(next) = next else { return field!(self, cotask.co).hand_back() };
-        if unlikely(next.chore.get() != Chore::None) {
-            return self.switch_after_chore(next);
+        if unlikely(next.state.phase() != Phase::Ready) {
+            return self.prepare_and_switch(next);
         }
-        self.switch_to(sched.take_turn(next))
+        self.switch_to(executor.take_turn(next))
     }
 
     #[inline(never)]
-    extern "C" fn switch_after_chore(self, next: Ptr<Fiber>) -> c_int {
-        if next.do_chore() {
-            self.switch_to(self.sched.take_turn(next))
+    extern "C" fn prepare_and_switch(self, next: Ptr<Fiber>) -> c_int {
+        if next.prepare() {
+            self.switch_to(self.executor.take_turn(next))
         } else {
             field!(self, cotask.co).hand_back()
         }
@@ -176,7 +196,7 @@ impl Ptr<Fiber> {
 
     #[inline(always)]
     fn switch_to(self, next: Ptr<Fiber>) -> c_int {
-        let outcome = next.settle();
+        let outcome = next.end_wait();
         if next == self {
             return outcome;
         }

@@ -14,11 +14,12 @@ impl Name {
     pub(crate) unsafe fn new(text: *const c_char) -> Self {
         let mut name = Self::default();
         if !text.is_null() {
-            // SAFETY: the caller's contract, and the length leaves room for a NUL.
-            unsafe {
-                let length = libc::strnlen(text, name.0.len() - 1);
-                text.copy_to_nonoverlapping(name.0.as_mut_ptr().cast(), length);
-            }
+            // SAFETY: the caller's contract. Nothing past the NUL or the 31st byte is read.
+            let bytes = (0..31).map(|index| unsafe { *text.cast::<u8>().add(index) });
+            name.0
+                .iter_mut()
+                .zip(bytes.take_while(|&byte| byte != 0))
+                .for_each(|(to, from)| *to = from);
         }
         name
     }

@@ -1,62 +1,38 @@
 //! The one mechanism under every blocking call.
 //!
-//! The call parks the fiber's waiter, if it has something to park on, and then `block`s. A payload,
-//! the deadline, a cancel or a wake makes the fiber ready. After a deadline or a cancel the waiter
-//! stays parked, so whatever is handed over before the fiber's turn still wins. At its turn,
-//! whoever switches to it takes the waiter back and works out the call's result, so that
-//! the switch can return straight to C.
+//! The call parks the fiber's waiter, if it has something to park on, and then blocks. A payload,
+//! the deadline, a cancel or a wake puts the fiber in the ready queue. After a deadline or a cancel
+//! the waiter stays parked, so whatever is handed over before the fiber's turn still wins. At its
+//! turn, whoever switches to it takes the waiter back and works out the call's result, so that the
+//! switch can return straight to C.
 
 use core::ffi::c_int;
 
-use super::Fiber;
-use crate::event::Queue;
-use crate::hint::unlikely;
-use crate::ptr::Ptr;
-use crate::sched::XCO_FOREVER;
-use crate::sched::os::{Errno, Result, ToC};
+use super::{Fiber, Phase, Wait};
+use crate::ptr::{Out, Ptr, store};
+use crate::sched::sys::{Errno, Result, ToC};
+use crate::sched::timer::XCO_FOREVER;
+use crate::sched::util::{Callback, unlikely};
 use crate::time::Timer;
 use crate::wait::{Event, Waiter};
 
-#[derive(Clone, Copy)]
-pub(crate) enum Wait {
-    Nothing,
-    /// Its first turn.
-    Start,
-    Yield,
-    Park,
-    Sleep,
-    Event(Ptr<Event>),
-    Send(Ptr<Queue>),
-    Receive(Ptr<Queue>),
-    /// The other fiber stays for as long as the waiter is parked on it, since it has not ended.
-    Join(Ptr<Fiber>),
-    /// The errand's latch.
-    Errand(Ptr<Event>),
-    /// A sleep inside some other call.
-    Pause,
-}
+/// A fiber yields after this many calls that did not block.
+const LONGEST_STREAK: u8 = 32;
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Chore {
-    None,
-    /// Give it a stack.
-    Start,
-    /// Take its waiter off what `wait` names.
-    Detach,
-}
-
+#[repr(C)]
 pub(super) struct Alarm {
-    timer: Timer,
+    /// It comes first, so that its address is the alarm's.
     waiter: Waiter,
+    timer: Timer,
 }
 
 /// The callback of a fiber's waiter, by which one is known.
-pub(super) static DELIVERED: unsafe extern "C" fn(Ptr<Waiter>, usize) = delivered;
+pub(super) static DELIVERED: Callback<Waiter> = callback!(Fiber, waiter.sw.base, delivered);
+const TIMED_OUT: Callback<Waiter> = callback!(Fiber, alarm, timed_out);
+pub(super) const CANCELLED: Callback<Waiter> = callback!(Fiber, cancel_watch, cancelled);
 
-unsafe extern "C" fn delivered(waiter: Ptr<Waiter>, value: usize) {
-    // SAFETY: this callback is only ever given to a fiber's `waiter`.
-    let fiber = unsafe { container_of!(waiter, Fiber, waiter.sw.base) };
-    let outcome = match fiber.wait.get() {
+fn delivered(fiber: Ptr<Fiber>, value: usize) {
+    let outcome = match fiber.state.wait() {
         Wait::Send(queue) | Wait::Receive(queue) if queue.closed.get() => Err(Errno::PIPE),
         Wait::Join(other) => other.joined().map(drop),
         _ => Ok(()),
@@ -65,21 +41,19 @@ unsafe extern "C" fn delivered(waiter: Ptr<Waiter>, value: usize) {
     fiber.disarm();
 }
 
-unsafe extern "C" fn timed_out(waiter: Ptr<Waiter>, _: usize) {
-    // SAFETY: this callback is only ever given to a fiber's alarm.
-    let fiber = unsafe { container_of!(container_of!(waiter, Alarm, waiter), Fiber, timer) };
-    fiber.is_timed.set(false);
-    fiber.make_ready(match fiber.wait.get() {
+fn timed_out(fiber: Ptr<Fiber>, _: usize) {
+    fiber.state.has_alarm.set(false);
+    fiber.interrupt(match fiber.state.wait() {
         Wait::Sleep => Ok(()),
         _ => Err(Errno::TIMEDOUT),
     });
 }
 
-pub(super) unsafe extern "C" fn cancelled(watch: Ptr<Waiter>, _: usize) {
-    // SAFETY: this callback is only ever given to a fiber's `cancel_watch`.
-    let fiber = unsafe { container_of!(watch, Fiber, cancel_watch) };
-    if fiber.is_cancelled() && (fiber.is_blocked() || matches!(fiber.wait.get(), Wait::Yield)) {
-        fiber.make_ready(Err(Errno::CANCELED));
+fn cancelled(fiber: Ptr<Fiber>, _: usize) {
+    let is_yielding =
+        fiber.state.phase() == Phase::Ready && matches!(fiber.state.wait(), Wait::Yield);
+    if fiber.is_cancelled() && (fiber.state.is_blocked() || is_yielding) {
+        fiber.interrupt(Err(Errno::CANCELED));
     }
 }
 
@@ -91,8 +65,15 @@ impl Fiber {
         if fiber.is_cancelled() { Err(Errno::CANCELED) } else { Ok(fiber) }
     }
 
+    /// `calling`, and then `be_fair`.
     #[inline]
-    pub(super) fn of_waiter(waiter: Ptr<Waiter>) -> Option<Ptr<Self>> {
+    pub(crate) fn calling_fairly(deadline: u64) -> Result<Ptr<Self>> {
+        let fiber = Self::calling()?;
+        fiber.be_fair(deadline).map(|()| fiber)
+    }
+
+    #[inline]
+    pub(crate) fn of_waiter(waiter: Ptr<Waiter>) -> Option<Ptr<Self>> {
         let is_ours = waiter.fire.map_or(0, |fire| fire as usize) == DELIVERED as usize;
         // SAFETY: only a fiber's waiter has that callback.
         is_ours.then(|| unsafe { container_of!(waiter, Fiber, waiter.sw.base) })
@@ -103,140 +84,208 @@ impl Fiber {
         unlikely(self.cotask.task.cancel.set.get()) && self.shields.get() == 0
     }
 
-    pub(super) fn is_blocked(&self) -> bool {
-        !self.is_ready.get() && !matches!(self.wait.get(), Wait::Nothing)
+    pub(crate) fn shield(&self) {
+        self.shields.set(self.shields.get().saturating_add(1));
+    }
+
+    pub(crate) fn unshield(&self) {
+        self.shields.set(self.shields.get().saturating_sub(1));
     }
 
     /// What joining an ended fiber gives.
-    pub(super) fn joined(&self) -> Result<usize> {
-        self.stack.get().map(|_| self.ended.value.get()).ok_or(Errno(libc::ESRCH))
+    pub(crate) fn joined(&self) -> Result<usize> {
+        self.stack.get().map(|_| self.ended.value.get()).ok_or(Errno::SRCH)
     }
 }
 
+/// The calls that block. `self` is the running fiber. Make each of them last, so that no frame is
+/// open across the switch.
 impl Ptr<Fiber> {
     #[inline]
-    pub(super) fn waiter(self) -> Ptr<Waiter> {
+    pub(crate) fn waiter(self) -> Ptr<Waiter> {
         field!(self, waiter.sw.base)
     }
 
-    /// It holds nothing unless the fiber is timed.
-    fn alarm(self) -> Ptr<Alarm> {
-        let alarm = field!(self, timer);
-        // SAFETY: the wrappers are transparent.
-        unsafe { alarm.cast() }
-    }
-
-    pub(crate) fn deadline(self) -> Option<u64> {
-        self.is_timed.get().then(|| self.alarm().timer.deadline)
-    }
-
-    /// Blocks the running fiber, whose waiter is parked on what `wait` names.
+    /// Blocks with the waiter parked on what `wait` names. Its payload will be stored in `out`.
     #[inline(always)]
-    pub(super) fn block_attached(
+    pub(crate) fn block_on(self, wait: Wait, out: Option<Out<usize>>, deadline: u64) -> c_int {
+        self.out.set(out);
+        self.block(Phase::Waiting, wait, deadline)
+    }
+
+    /// Blocks with no waiter parked.
+    #[inline(always)]
+    pub(crate) fn sleep(self, wait: Wait, deadline: u64) -> c_int {
+        self.block(Phase::Sleeping, wait, deadline)
+    }
+
+    /// Takes the payload of any event, and blocks until there is one.
+    #[inline(always)]
+    pub(crate) fn wait_event(
         self,
-        wait: Wait,
-        out: Option<Ptr<usize>>,
+        event: Ptr<Event>,
+        out: Option<Out<usize>>,
         deadline: u64,
     ) -> c_int {
-        self.chore.set(Chore::Detach);
-        self.out.set(out);
-        self.block(wait, deadline)
+        let may_block = !self.executor.is_past(deadline);
+        self.state.set_wait(Wait::Event(event));
+        // The payload goes to the fiber, since a local here would rule out the tail call.
+        let payload = field!(self, waiter.value).into();
+        if event.poll(Some(payload), may_block.then(|| self.waiter())) {
+            store(out, self.waiter.value.get());
+            return 0;
+        }
+        if !may_block {
+            return Errno::TIMEDOUT.to_c();
+        }
+        if self.state.phase() == Phase::Ready {
+            // An event of the program's own fired the waiter before its poll returned.
+            self.out.set(out);
+            return self.switch_away();
+        }
+        self.block_on(Wait::Event(event), out, deadline)
     }
 
-    /// Blocks the running fiber. Call it last, so that no frame is open across the switch.
     #[inline(always)]
-    pub(super) fn block(self, wait: Wait, deadline: u64) -> c_int {
-        self.wait.set(wait);
+    fn block(self, phase: Phase, wait: Wait, deadline: u64) -> c_int {
+        self.state.set_wait(wait);
+        self.state.enter(phase);
         if deadline == XCO_FOREVER { self.switch_away() } else { self.switch_away_until(deadline) }
     }
 
     #[inline(never)]
     extern "C" fn switch_away_until(self, deadline: u64) -> c_int {
-        let waiter = field!(self.alarm(), waiter);
-        waiter.write(Waiter::new(Some(timed_out)));
-        field!(self.alarm(), timer).start(
-            field!(self.sched.timers, source),
-            deadline,
-            Some(waiter),
-        );
-        self.is_timed.set(true);
+        // SAFETY: the alarm of a fiber that was running is not armed, and this writes all of it.
+        unsafe {
+            let alarm = field!(self, alarm).cast::<Alarm>();
+            field!(alarm, waiter).write(Waiter::new(Some(TIMED_OUT)));
+            let timers = field!(self.executor.timers, source);
+            field!(alarm, timer).start(timers, deadline, Some(field!(alarm, waiter)));
+        }
+        self.state.has_alarm.set(true);
         self.switch_away()
     }
 
     #[inline(always)]
     pub(crate) fn yield_now(self) -> c_int {
-        self.wait.set(Wait::Yield);
+        self.state.set_wait(Wait::Yield);
         self.outcome.set(if self.is_cancelled() { Errno::CANCELED.to_c() } else { 0 });
-        self.is_ready.set(true);
-        self.sched.runtime.enqueue(field!(self, turn.base));
+        self.enqueue(Phase::Ready);
         self.switch_away()
+    }
+
+    /// Counts a call that an outside party could keep satisfied for ever, and now and then yields.
+    /// A deadline of 0 asks for no switch at all.
+    #[inline]
+    pub(crate) fn be_fair(self, deadline: u64) -> Result<()> {
+        if self.streak.get() < LONGEST_STREAK {
+            self.streak.set(self.streak.get() + 1);
+        } else if deadline != 0 {
+            self.streak.set(1);
+            Errno::decode(self.yield_now() as isize)?;
+        }
+        Ok(())
     }
 
     /// Sleeps for `duration`, but not past `deadline`.
     pub(crate) fn pause(self, duration: u64, deadline: u64) -> Result<()> {
-        let until = self.sched.now().saturating_add(duration).min(deadline);
-        let cancelled = !self.sched.is_past(deadline)
-            && self.block(Wait::Pause, until) == Errno::CANCELED.to_c();
+        let until = self.executor.now().saturating_add(duration).min(deadline);
+        let cancelled = !self.executor.is_past(deadline)
+            && self.sleep(Wait::Pause, until) == Errno::CANCELED.to_c();
         if cancelled { Err(Errno::CANCELED) } else { Ok(()) }
     }
+}
 
-    /// The waiter has been taken off its event, and gets this payload. It leaves any timer armed.
+/// The ways in which a wait ends.
+impl Ptr<Fiber> {
     #[inline(always)]
-    pub(super) fn deliver(self, value: usize, outcome: Result<()>) {
-        self.chore.set(Chore::None);
+    fn enqueue(self, phase: Phase) {
+        self.state.enter(phase);
+        self.executor.runtime.enqueue(field!(self, turn.base));
+    }
+
+    /// The waiter has been taken off its event, and gets this payload. It leaves the alarm armed.
+    #[inline(always)]
+    pub(crate) fn deliver(self, value: usize, outcome: Result<()>) {
         self.waiter.value.set(value);
-        self.queue(outcome);
+        self.outcome.set(outcome.to_c());
+        if unlikely(self.state.phase() == Phase::Interrupted) {
+            self.state.enter(Phase::Ready);
+        } else {
+            self.enqueue(Phase::Ready);
+        }
     }
 
     /// Queues the fiber, if it is not queued, and sets or replaces the result of its call.
-    pub(super) fn make_ready(self, outcome: Result<()>) {
+    pub(super) fn interrupt(self, outcome: Result<()>) {
         self.disarm();
-        self.queue(outcome);
+        self.outcome.set(outcome.to_c());
+        match self.state.phase() {
+            Phase::Waiting => self.enqueue(Phase::Interrupted),
+            Phase::Sleeping => self.enqueue(Phase::Ready),
+            _ => {}
+        }
     }
 
-    #[inline(always)]
-    fn queue(self, outcome: Result<()>) {
-        self.outcome.set(outcome.to_c());
-        if !unlikely(self.is_ready.replace(true)) {
-            self.sched.runtime.enqueue(field!(self, turn.base));
+    /// What `xco_fiber_wake` does.
+    #[inline]
+    pub(crate) fn wake(self) -> bool {
+        match (self.state.phase(), self.state.wait()) {
+            (Phase::Sleeping, Wait::Park) => self.interrupt(Ok(())),
+            // A wake is handed to the fiber like any payload, so it wins over a deadline or cancel.
+            (Phase::Ready, Wait::Park) if self.outcome.get() != 0 => self.interrupt(Ok(())),
+            (Phase::Sleeping, Wait::Sleep) => self.interrupt(Err(Errno::INTR)),
+            (Phase::Waiting, Wait::External(_)) if self.is_wakeable() => {
+                self.take_waiter_back();
+                self.interrupt(Err(Errno::INTR));
+                self.cancel_external();
+            }
+            _ => return false,
         }
+        true
+    }
+
+    fn alarm(self) -> Option<Ptr<Alarm>> {
+        // SAFETY: the wrappers are transparent, and an alarm that is armed has been written.
+        self.state.has_alarm().then(|| unsafe { field!(self, alarm).cast() })
+    }
+
+    /// The deadline of the call in which the fiber is blocked.
+    pub(crate) fn deadline(self) -> Option<u64> {
+        self.alarm().map(|alarm| alarm.timer.deadline)
     }
 
     #[inline]
     fn disarm(self) {
-        if self.is_timed.get() {
-            self.is_timed.set(false);
-            field!(self.alarm(), timer).stop();
+        if let Some(alarm) = self.alarm() {
+            self.state.has_alarm.set(false);
+            field!(alarm, timer).stop();
         }
     }
 
-    /// Takes the waiter off whatever it is parked on.
-    pub(crate) fn detach(self) {
-        if self.chore.get() != Chore::Detach {
-            return;
+    /// Takes the waiter off whatever it is parked on, if it is parked.
+    pub(crate) fn take_waiter_back(self) {
+        match self.state.phase() {
+            Phase::Waiting => self.state.enter(Phase::Sleeping),
+            Phase::Interrupted => self.state.enter(Phase::Ready),
+            _ => return,
         }
-        self.chore.set(Chore::None);
-        match self.wait.get() {
-            Wait::Event(event) | Wait::Errand(event) => event.unpark(self.waiter()),
+        match self.state.wait() {
+            Wait::Event(event) | Wait::External(event) => event.unpark(self.waiter()),
             Wait::Send(queue) => queue.senders().unpark(self.waiter()),
             Wait::Receive(queue) => queue.receivers().unpark(self.waiter()),
             Wait::Join(other) => other.ended.waiters.unpark(self.waiter()),
-            Wait::Nothing | Wait::Start | Wait::Yield | Wait::Park | Wait::Sleep | Wait::Pause => {}
+            Wait::Yield | Wait::Park | Wait::Sleep | Wait::Pause => {}
         }
     }
 
-    /// Ends the wait of a fiber whose turn has come and whose chore is done. Returns the result of
-    /// its call.
+    /// Ends the wait of a `Ready` fiber whose turn has come. Returns the result of its call.
     #[inline(always)]
-    pub(super) fn settle(self) -> c_int {
-        self.is_ready.set(false);
-        self.wait.set(Wait::Nothing);
+    pub(super) fn end_wait(self) -> c_int {
+        self.state.enter(Phase::Running);
         let outcome = self.outcome.get();
-        if let Some(out) = self.out.get() {
-            self.out.set(None);
-            if outcome == 0 {
-                out.write(self.waiter.value.get());
-            }
+        if let Some(out) = self.out.take().filter(|_| outcome == 0) {
+            out.write(self.waiter.value.get());
         }
         outcome
     }

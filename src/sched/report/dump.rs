@@ -1,4 +1,4 @@
-//! The dump
+//! The dump: what each fiber of an executor is doing.
 
 use core::ffi::c_int;
 use core::fmt;
@@ -6,12 +6,13 @@ use core::fmt;
 use super::output::Output;
 use super::symbols::Symbols;
 use super::trace::Trace;
-use crate::event::event_kind;
+use crate::event::{broadcast, latch, notify, queue, semaphore};
 use crate::mach::MachStatus::XCO_STEP_RUNNING;
 use crate::ptr::Ptr;
-use crate::sched::fiber::Wait;
-use crate::sched::os::{Result, ToC};
-use crate::sched::{Fiber, Sched};
+use crate::sched::fiber::{Executor, Fiber, Phase, Wait};
+use crate::sched::sys::Result;
+use crate::sched::sys::io::STDERR_FILENO;
+use crate::wait::Event;
 
 /// `fiber 7 "name"`
 pub(super) struct Title<'a>(pub(super) &'a Fiber);
@@ -30,14 +31,20 @@ impl fmt::Display for Seconds {
     }
 }
 
-fn write_state(out: &mut Output, fiber: Ptr<Fiber>, now: u64) {
-    match fiber.wait.get() {
-        Wait::Nothing if fiber.cotask.co.base.status.get() == XCO_STEP_RUNNING => {
-            write!(out, "running")
-        }
-        Wait::Nothing => write!(out, "suspended in xco_await, xco_yield or xco_suspend"),
-        Wait::Start => write!(out, "not started"),
-        _ if fiber.is_ready.get() => write!(out, "ready"),
+fn event_kind(event: &Event) -> &'static str {
+    let kinds = [
+        (&latch::xco__latch_vt, "latch"),
+        (&notify::xco__notify_vt, "notify"),
+        (&semaphore::xco__semaphore_acquire_vt, "semaphore"),
+        (&queue::xco__queue_recv_vt, "queue"),
+        (&broadcast::xco__broadcast_vt, "broadcast"),
+    ];
+    let kind = kinds.into_iter().find(|&(vtable, _)| core::ptr::eq(vtable, event.vt.get()));
+    kind.map_or("event", |(_, name)| name)
+}
+
+fn write_wait(out: &mut Output, fiber: Ptr<Fiber>) {
+    match fiber.state.wait() {
         Wait::Yield => write!(out, "ready"),
         Wait::Park => write!(out, "parked"),
         Wait::Pause => write!(out, "pausing before it tries again"),
@@ -48,7 +55,20 @@ fn write_state(out: &mut Output, fiber: Ptr<Fiber>, now: u64) {
         Wait::Send(queue) => write!(out, "sending to queue {:p}", queue.as_raw()),
         Wait::Receive(queue) => write!(out, "receiving from queue {:p}", queue.as_raw()),
         Wait::Join(other) => write!(out, "joining {}", Title(&other)),
-        Wait::Errand(_) => fiber.errand().map_or((), |errand| write!(out, "{errand}")),
+        Wait::External(_) => _ = fiber.with_external(|work| write!(out, "{work}")),
+    }
+}
+
+fn write_state(out: &mut Output, fiber: Ptr<Fiber>, now: u64) {
+    match fiber.state.phase() {
+        Phase::Running if fiber.cotask.co.base.status.get() == XCO_STEP_RUNNING => {
+            write!(out, "running")
+        }
+        Phase::Running => write!(out, "suspended in xco_await, xco_yield or xco_suspend"),
+        Phase::New => write!(out, "not started"),
+        Phase::Ready | Phase::Interrupted => write!(out, "ready"),
+        Phase::Waiting | Phase::Sleeping => write_wait(out, fiber),
+        Phase::Ended => write!(out, "ended"),
     }
     if let Some(deadline) = fiber.deadline() {
         write!(out, ", until {} (in {})", Seconds(deadline), Seconds(deadline.saturating_sub(now)));
@@ -58,12 +78,12 @@ fn write_state(out: &mut Output, fiber: Ptr<Fiber>, now: u64) {
     }
 }
 
-fn dump(sched: &Sched, fd: c_int, heading: &str) -> Result<()> {
+pub(crate) fn dump(executor: &Executor, fd: c_int, heading: &str) -> Result<()> {
     let (mut out, symbols) = (Output::new(fd), Symbols::new());
-    let (count, now) = (sched.fibers.count.get(), sched.now());
+    let (count, now) = (executor.fibers.count.get(), executor.now());
     let plural = if count == 1 { "" } else { "s" };
     writeln!(out, "xco: {heading}{count} fiber{plural} at {}", Seconds(now));
-    for fiber in sched.fibers.live.iter() {
+    for fiber in executor.fibers.live.iter() {
         write!(out, "{}: ", Title(&fiber));
         write_state(&mut out, fiber, now);
         writeln!(out);
@@ -82,14 +102,7 @@ fn dump(sched: &Sched, fd: c_int, heading: &str) -> Result<()> {
     out.flush()
 }
 
-pub(crate) fn report_deadlock(sched: Ptr<Sched>) {
+pub(crate) fn report_deadlock(executor: &Executor) {
     // The deadlock is what the caller hears of, whether or not stderr works.
-    let _ = dump(&sched, libc::STDERR_FILENO, "deadlock: nothing can wake ");
-}
-
-/// Writes each live fiber to `fd`: its id and name, what it waits for, its deadline, and the calls
-/// on its stack, with file and line where there is debug information. It blocks the thread.
-#[unsafe(no_mangle)]
-pub extern "C" fn xco_sched_dump(sched: &Sched, fd: c_int) -> c_int {
-    dump(sched, fd, "").to_c()
+    let _ = dump(executor, STDERR_FILENO, "deadlock: nothing can wake ");
 }

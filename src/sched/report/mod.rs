@@ -1,7 +1,7 @@
 //! Reports from which a stranger can find the line at fault.
 
-pub(super) mod dump;
+pub(crate) mod dump;
 mod output;
-pub(super) mod overflow;
+pub(crate) mod overflow;
 mod symbols;
 mod trace;

@@ -3,8 +3,8 @@
 use core::ffi::c_int;
 use core::fmt;
 
-use crate::sched::io::without_sigpipe;
-use crate::sched::os::{Errno, Result, check};
+use crate::sched::sys::native::without_sigpipe;
+use crate::sched::sys::{Errno, Result, io};
 
 pub(super) struct Output {
     fd: c_int,
@@ -27,17 +27,10 @@ impl Output {
     pub(super) fn flush(&mut self) -> Result<()> {
         let mut rest = &self.buffer[..core::mem::take(&mut self.length)];
         while !rest.is_empty() && self.status.is_ok() {
-            // SAFETY: the bytes are readable.
-            let write = || check(unsafe { libc::write(self.fd, rest.as_ptr().cast(), rest.len()) });
-            match without_sigpipe(self.fd, write) {
-                Ok(count) => rest = &rest[count as usize..],
+            match without_sigpipe(self.fd, || io::write(self.fd, rest)) {
+                Ok(count) => rest = &rest[count..],
                 Err(Errno::INTR) => {}
-                Err(Errno::AGAIN) => {
-                    let mut wanted =
-                        libc::pollfd { fd: self.fd, events: libc::POLLOUT, revents: 0 };
-                    // SAFETY: there is one entry.
-                    unsafe { libc::poll(&mut wanted, 1, -1) };
-                }
+                Err(Errno::AGAIN) => _ = io::poll(self.fd, io::POLLOUT, -1),
                 Err(error) => self.status = Err(error),
             }
         }

@@ -5,7 +5,7 @@
 //! at the first failure. From then on, reports show plain addresses.
 
 use core::cell::Cell;
-use core::ffi::c_void;
+use core::ffi::{CStr, c_void};
 use core::fmt;
 use core::mem::MaybeUninit;
 use core::ptr::null_mut;
@@ -18,7 +18,8 @@ use backtrace::Symbol;
 use super::output::Output;
 use crate::coro::{Coro, Stack};
 use crate::ptr::Ptr;
-use crate::sched::os::{Lock, Mapping};
+use crate::sched::sys::process::with_code_file;
+use crate::sched::sys::{Lock, Mapping};
 
 /// Serialises look-ups. The value says whether one was abandoned, with its cache half updated.
 static BROKEN: Lock<Cell<bool>> = Lock::new(Cell::new(false));
@@ -30,7 +31,7 @@ struct Allocator;
 static ALLOCATOR: Allocator = Allocator;
 
 #[inline]
-fn unless_reader_starves(memory: *mut u8) -> *mut u8 {
+fn stop_reader_if_null(memory: *mut u8) -> *mut u8 {
     if memory.is_null()
         && let Some(reader) = Coro::current().filter(|coro| coro.as_raw() == READER.load(Relaxed))
     {
@@ -43,12 +44,12 @@ fn unless_reader_starves(memory: *mut u8) -> *mut u8 {
 unsafe impl GlobalAlloc for Allocator {
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
         // SAFETY: the caller's contract.
-        unless_reader_starves(unsafe { System.alloc(layout) })
+        stop_reader_if_null(unsafe { System.alloc(layout) })
     }
 
     unsafe fn realloc(&self, memory: *mut u8, layout: Layout, size: usize) -> *mut u8 {
         // SAFETY: the caller's contract.
-        unless_reader_starves(unsafe { System.realloc(memory, layout, size) })
+        stop_reader_if_null(unsafe { System.realloc(memory, layout, size) })
     }
 
     unsafe fn dealloc(&self, memory: *mut u8, layout: Layout) {
@@ -78,7 +79,7 @@ impl Symbols {
 
         let broken = BROKEN.lock();
         let stack =
-            self.stack.as_ref().and_then(|stack| Stack::new(stack.start.cast(), stack.length));
+            self.stack.as_ref().and_then(|stack| Stack::new(stack.start().cast(), stack.length()));
         let Some(stack) = stack.filter(|_| !broken.get()) else { return false };
         let mut reader = MaybeUninit::<Coro>::uninit();
         READER.store(reader.as_mut_ptr(), Relaxed);
@@ -167,14 +168,8 @@ impl fmt::Display for Offset {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         let call = self.0.wrapping_sub(1);
         write!(out, "{call:#x}")?;
-        // SAFETY: all zeros is a valid `Dl_info`, and `dladdr` gives a C string or null.
-        let (file, base) = unsafe {
-            let mut info: libc::Dl_info = core::mem::zeroed();
-            if libc::dladdr(call as *const c_void, &mut info) == 0 || info.dli_fname.is_null() {
-                return Ok(());
-            }
-            (core::ffi::CStr::from_ptr(info.dli_fname), info.dli_fbase.addr())
-        };
-        write!(out, " ({}+{:#x})", file.to_str().unwrap_or("?"), call - base)
+        let place =
+            |file: &CStr, offset| write!(out, " ({}+{offset:#x})", file.to_str().unwrap_or("?"));
+        with_code_file(call, place).unwrap_or(Ok(()))
     }
 }

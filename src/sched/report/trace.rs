@@ -4,7 +4,7 @@ use core::ops::Range;
 
 use super::output::Output;
 use super::symbols::Symbols;
-use crate::sched::Fiber;
+use crate::sched::fiber::Fiber;
 
 /// Innermost first. Direct recursion takes one entry.
 pub(super) struct Trace {

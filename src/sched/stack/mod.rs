@@ -8,10 +8,10 @@ mod slab;
 use core::cell::{Cell, RefCell};
 
 use self::slab::{Shape, Slab};
-pub(super) use self::slab::{Slot, guard_kind};
-use super::os::{Result, allocate, free};
+pub(crate) use self::slab::{Slot, guard_kind};
+use super::sys::{GuardKind, Result, allocate, free, trim_heap};
 use crate::ptr::Ptr;
-use crate::wait::List;
+use crate::sched::util::List;
 
 /// Idle stacks give their memory back when their sizes add up to more than this.
 const WARM_WHILE_RUNNING: usize = 64 << 20;
@@ -21,7 +21,7 @@ const WARM_AT_REST: usize = 16 << 20;
 const SPARE_SLOTS: usize = 1024;
 
 /// All stacks of one size.
-pub(super) struct Class {
+pub(crate) struct Class {
     shape: Shape,
     /// Idle stacks that may hold memory, the most recently used last. There is room for all.
     warm: RefCell<Vec<Slot>>,
@@ -33,23 +33,23 @@ pub(super) struct Class {
     available: Cell<usize>,
 }
 
-pub(super) struct Stacks {
+pub(crate) struct Stacks {
     guard_size: usize,
-    guard_kind: Cell<slab::GuardKind>,
+    guard_kind: Cell<GuardKind>,
     classes: RefCell<Vec<Ptr<Class>>>,
     warm_bytes: Cell<usize>,
 }
 
 impl Class {
-    pub(super) fn size(&self) -> usize {
+    pub(crate) fn size(&self) -> usize {
         self.shape.stack
     }
 
-    pub(super) fn unreserve(&self) {
+    pub(crate) fn unreserve(&self) {
         self.available.set(self.available.get() + 1);
     }
 
-    fn grow(&self, guard_kind: &Cell<slab::GuardKind>) -> Result<()> {
+    fn grow(&self, guard_kind: &Cell<GuardKind>) -> Result<()> {
         let wanted = self.shape.slots_per_slab(self.slots.get());
         let mut warm = self.warm.borrow_mut();
         let in_use = self.slots.get() - warm.len();
@@ -63,7 +63,7 @@ impl Class {
     }
 
     #[cold]
-    fn take_cold(&self, guard_kind: &Cell<slab::GuardKind>) -> Option<Slot> {
+    fn take_cold(&self, guard_kind: &Cell<GuardKind>) -> Option<Slot> {
         let slab = self.open.first().expect("a reserved stack is idle");
         let slot = slab.take(guard_kind)?;
         if !slab.has_cold() {
@@ -104,7 +104,7 @@ impl Class {
 
 impl Stacks {
     /// `guard_size`, like every stack size, is a whole number of pages.
-    pub(super) fn new(guard_size: usize, guard_kind: slab::GuardKind) -> Self {
+    pub(crate) fn new(guard_size: usize, guard_kind: GuardKind) -> Self {
         Self {
             guard_size,
             guard_kind: Cell::new(guard_kind),
@@ -113,15 +113,14 @@ impl Stacks {
         }
     }
 
-    pub(super) fn class(&self, size: usize) -> Result<Ptr<Class>> {
+    pub(crate) fn class(&self, size: usize) -> Result<Ptr<Class>> {
         let mut classes = self.classes.borrow_mut();
         if let Some(&class) = classes.iter().find(|class| class.size() == size) {
             return Ok(class);
         }
         let shape = Shape::new(self.guard_size, size)?;
         classes.try_reserve(1)?;
-        let class = allocate::<Class>()?;
-        class.write(Class {
+        let class = allocate()?.write(Class {
             shape,
             warm: RefCell::default(),
             open: List::new(),
@@ -135,7 +134,7 @@ impl Stacks {
 
     /// Makes sure that there is a stack for one `take`.
     #[inline]
-    pub(super) fn reserve(&self, class: &Class) -> Result<()> {
+    pub(crate) fn reserve(&self, class: &Class) -> Result<()> {
         if class.available.get() == 0 {
             self.grow(class)?;
         }
@@ -155,7 +154,7 @@ impl Stacks {
 
     /// Takes a reserved stack. `None` if the kernel has no memory left to guard it.
     #[inline]
-    pub(super) fn take(&self, class: &Class) -> Option<Slot> {
+    pub(crate) fn take(&self, class: &Class) -> Option<Slot> {
         let Some(slot) = class.warm.borrow_mut().pop() else {
             return class.take_cold(&self.guard_kind);
         };
@@ -163,8 +162,9 @@ impl Stacks {
         Some(slot)
     }
 
-    /// Nothing may be running on the stack.
-    pub(super) fn put(&self, class: &Class, slot: Slot) {
+    /// # Safety
+    /// The stack came from `take` with this class, and nothing runs on it any more.
+    pub(crate) unsafe fn put(&self, class: &Class, slot: Slot) {
         class.warm.borrow_mut().push(slot);
         class.unreserve();
         self.warm_bytes.set(self.warm_bytes.get() + class.size());
@@ -180,26 +180,22 @@ impl Stacks {
     }
 
     /// Unmaps what a burst of fibers has left behind. For when there is nothing better to do.
-    pub(super) fn tidy(&self) {
+    pub(crate) fn tidy(&self) {
         let classes = self.classes.borrow();
         if classes.iter().filter(|class| class.unmap_beyond(SPARE_SLOTS)).count() > 0 {
             // The fibers themselves came from `malloc`, which holds on to small blocks.
-            #[cfg(all(target_os = "linux", target_env = "gnu"))]
-            // SAFETY: no preconditions.
-            unsafe {
-                libc::malloc_trim(0)
-            };
+            trim_heap();
         }
     }
 
     /// For when the scheduler stops running.
-    pub(super) fn rest(&self) {
+    pub(crate) fn rest(&self) {
         self.cool_beyond(WARM_AT_REST);
         self.tidy();
     }
 
     /// Whether `address` lies in one of these stacks or guards. It is safe in a signal handler.
-    pub(super) fn contains(&self, address: usize) -> bool {
+    pub(crate) fn contains(&self, address: usize) -> bool {
         let Ok(classes) = self.classes.try_borrow() else { return false };
         let mut slabs = classes.iter().flat_map(|class| class.open.iter().chain(class.full.iter()));
         slabs.any(|slab| slab.contains(address))

@@ -5,22 +5,12 @@
 //! ```
 
 use core::cell::Cell;
-use core::ffi::{CStr, c_int};
+use core::ffi::CStr;
 use core::ops::Range;
 
 use crate::ptr::{Link, Ptr};
-use crate::sched::os::{Errno, Mapping, Result, allocate};
+use crate::sched::sys::{Errno, GuardKind, Mapping, Result, allocate};
 use crate::wait::chained;
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum GuardKind {
-    /// `MADV_GUARD_INSTALL`, not yet seen to work.
-    Untried,
-    /// Markers in the page table, which cost no mapping.
-    Marker,
-    /// `mprotect`, which splits the mapping at every guard.
-    Protection,
-}
 
 /// The kind that the platform and `XCO_STACK_GUARD` ask for.
 pub(crate) fn guard_kind(setting: Option<&CStr>) -> Result<GuardKind> {
@@ -78,7 +68,7 @@ pub(crate) struct Slot {
 
 impl Slot {
     pub(crate) fn base(self) -> *mut u8 {
-        self.slab.memory.start.wrapping_add(self.offset())
+        self.slab.memory.start().wrapping_add(self.offset())
     }
 
     /// How much of the stack to use. If every top lay at the end of a page, all would compete for
@@ -107,28 +97,6 @@ fn bits(count: usize) -> u64 {
     u64::MAX >> (u64::BITS as usize - count)
 }
 
-fn install_guard(memory: &Mapping, at: usize, length: usize, kind: &Cell<GuardKind>) -> Result<()> {
-    const MADV_POPULATE_READ: c_int = 22;
-    const MADV_GUARD_INSTALL: c_int = 102;
-
-    if kind.get() == GuardKind::Protection {
-        return memory.forbid(at, length);
-    }
-    // An emulator may accept advice that it does not know, so see once that the guard is there.
-    let works = || memory.advise(at, length, MADV_POPULATE_READ) == Err(Errno(libc::EFAULT));
-    match memory.advise(at, length, MADV_GUARD_INSTALL) {
-        Err(Errno::NOMEM) => memory.forbid(at, length),
-        Ok(()) if kind.get() == GuardKind::Marker || works() => {
-            kind.set(GuardKind::Marker);
-            Ok(())
-        }
-        _ => {
-            kind.set(GuardKind::Protection);
-            memory.forbid(at, length)
-        }
-    }
-}
-
 impl Slab {
     pub(super) fn new(shape: Shape, slots: usize, kind: &Cell<GuardKind>) -> Result<Ptr<Self>> {
         let memory = Mapping::new(slots * shape.stride())?;
@@ -141,14 +109,13 @@ impl Slab {
         while contents.guarded.get() < slots && kind.get() != GuardKind::Marker {
             contents.guard_next(kind).map_err(|_| Errno::NOMEM)?;
         }
-        let slab = allocate::<Self>()?;
-        slab.write(contents);
-        Ok(slab)
+        Ok(allocate()?.write(contents))
     }
 
     fn guard_next(&self, kind: &Cell<GuardKind>) -> Result<()> {
         let index = self.guarded.get();
-        install_guard(&self.memory, index * self.shape.stride(), self.shape.guard, kind)?;
+        // SAFETY: that stack has never been used.
+        unsafe { self.memory.guard(index * self.shape.stride(), self.shape.guard, kind)? };
         self.guarded.set(index + 1);
         Ok(())
     }
@@ -179,7 +146,8 @@ impl Slab {
             let count = (marked >> first).trailing_ones() as usize;
             let (start, length) = (first * self.shape.stride(), count * self.shape.stride());
             // If this fails, as it does for locked memory, the pages just stay.
-            let _ = self.memory.advise(start + guard, length - guard, libc::MADV_DONTNEED);
+            // SAFETY: only idle stacks are marked.
+            let _ = unsafe { self.memory.discard(start + guard, length - guard) };
             marked &= !(bits(count) << first);
         }
     }

@@ -1,0 +1,29 @@
+//! Extension point: a host that is linked into the library can hear of each change to a runtime's
+//! ops, so that it need not search the list for them.
+
+use super::{Op, Runtime};
+use crate::ptr::Ptr;
+
+#[cfg_attr(standalone, allow(dead_code))]
+pub(crate) enum OpChange {
+    /// The op is about to join the pending list.
+    Submitted(Ptr<Op>),
+    /// The op is about to leave the pending list, because it was cancelled or completed there.
+    Withdrawn(Ptr<Op>),
+    /// `xco_rt_take_ops` is about to empty the pending list.
+    AllTaken,
+    /// The op is in flight, and its `cancel_requested` has been set.
+    CancelRequested(Ptr<Op>),
+}
+
+#[cfg(feature = "sched")]
+pub(crate) static OBSERVER: std::sync::OnceLock<fn(Ptr<Runtime>, OpChange)> =
+    std::sync::OnceLock::new();
+
+#[inline(always)]
+pub(super) fn report(_runtime: Option<Ptr<Runtime>>, _change: OpChange) {
+    #[cfg(feature = "sched")]
+    if let (Some(observer), Some(runtime)) = (OBSERVER.get(), _runtime) {
+        observer(runtime, _change);
+    }
+}

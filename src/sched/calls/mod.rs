@@ -1,0 +1,20 @@
+//! The exported C functions, one file for each topic of xco_sched.h. The doc comments of these
+//! files and functions become the header, so they speak to the C caller.
+
+mod address;
+mod blocking;
+mod channel;
+mod descriptor;
+mod fiber;
+mod file;
+mod op;
+mod pool;
+mod queue;
+pub(crate) mod request;
+mod run;
+mod scheduler;
+mod signal;
+mod socket;
+mod thread;
+mod time;
+mod transfer;

@@ -1,0 +1,116 @@
+//! Sending and receiving. The commonest cases are dealt with first, in code that needs no frame.
+
+use core::ffi::c_int;
+
+use super::blocking::in_fiber;
+use crate::event::queue::Queue;
+use crate::event::queue::QueuePolicy::XCO_QUEUE_BLOCK;
+use crate::event::queue::QueueSendStatus::*;
+use crate::ptr::{Out, Ptr, store};
+use crate::sched::fiber::{Fiber, Wait};
+use crate::sched::sys::{Errno, ToC};
+use crate::sched::timer::XCO_FOREVER;
+use crate::wait::WaitList;
+
+/// The first in line, if that is a fiber which can be made ready without a call.
+#[inline(always)]
+fn untimed_fiber(line: &WaitList) -> Option<Ptr<Fiber>> {
+    Fiber::of_waiter(line.first()?).filter(|fiber| !fiber.state.has_alarm())
+}
+
+#[inline(never)]
+extern "C" fn send(queue: Ptr<Queue>, value: usize, deadline: u64, fiber: Ptr<Fiber>) -> c_int {
+    match queue.send(value, None) {
+        XCO_QSEND_ACCEPTED => 0,
+        XCO_QSEND_CLOSED => Errno::PIPE.to_c(),
+        XCO_QSEND_BLOCKED if fiber.executor.is_past(deadline) => Errno::TIMEDOUT.to_c(),
+        XCO_QSEND_BLOCKED => await_room(queue, value, deadline, fiber),
+    }
+}
+
+#[inline(always)]
+fn await_room(queue: Ptr<Queue>, value: usize, deadline: u64, fiber: Ptr<Fiber>) -> c_int {
+    fiber.waiter.value.set(value);
+    queue.senders().park(Some(fiber.waiter()));
+    fiber.block_on(Wait::Send(queue), None, deadline)
+}
+
+#[inline(never)]
+extern "C" fn receive(
+    queue: Ptr<Queue>,
+    out: Option<Out<usize>>,
+    deadline: u64,
+    fiber: Ptr<Fiber>,
+) -> c_int {
+    if queue.len.get() > 0 || !queue.send_head.is_empty() {
+        queue.receive(out);
+        0
+    } else if queue.closed.get() {
+        Errno::PIPE.to_c()
+    } else if fiber.executor.is_past(deadline) {
+        Errno::TIMEDOUT.to_c()
+    } else {
+        await_value(queue, out, deadline, fiber)
+    }
+}
+
+#[inline(always)]
+fn await_value(
+    queue: Ptr<Queue>,
+    out: Option<Out<usize>>,
+    deadline: u64,
+    fiber: Ptr<Fiber>,
+) -> c_int {
+    queue.receivers().park(Some(fiber.waiter()));
+    fiber.block_on(Wait::Receive(queue), out, deadline)
+}
+
+/// Sends `value`. Returns `-EPIPE` if the queue is closed before it has taken the value.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn xco_fiber_send(queue: Ptr<Queue>, value: usize, deadline: u64) -> c_int {
+    in_fiber(|fiber| {
+        if let Some(receiver) = untimed_fiber(&queue.recv_head) {
+            queue.receivers().pop();
+            receiver.deliver(value, Ok(()));
+            return 0;
+        }
+        if queue.recv_head.is_empty() && !queue.closed.get() {
+            if queue.push(value) {
+                return 0;
+            }
+            if deadline == XCO_FOREVER && queue.policy == XCO_QUEUE_BLOCK {
+                return await_room(queue, value, XCO_FOREVER, fiber);
+            }
+        }
+        send(queue, value, deadline, fiber)
+    })
+}
+
+/// Receives a value into `out`, which may be NULL. Returns `-EPIPE` once the queue is closed and
+/// drained. A queue that fibers wait on must outlive the call that closes it.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn xco_fiber_recv(
+    queue: Ptr<Queue>,
+    out: Option<Out<usize>>,
+    deadline: u64,
+) -> c_int {
+    in_fiber(|fiber| {
+        if queue.send_head.is_empty() {
+            if let Some(value) = queue.pop() {
+                store(out, value);
+                return 0;
+            }
+            if deadline == XCO_FOREVER && !queue.closed.get() {
+                return await_value(queue, out, XCO_FOREVER, fiber);
+            }
+        } else if queue.cap == 0
+            && let Some(sender) = untimed_fiber(&queue.send_head)
+        {
+            queue.senders().pop();
+            store(out, sender.waiter.value.get());
+            sender.deliver(1, Ok(()));
+            return 0;
+        }
+        receive(queue, out, deadline, fiber)
+    })
+}

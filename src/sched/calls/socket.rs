@@ -1,0 +1,162 @@
+//! Sockets
+//!
+//! Each call that makes a socket returns a descriptor of the library's own, for `xco_io_close`.
+//! The TCP sockets that it makes have `TCP_NODELAY`, and its listeners `SO_REUSEADDR`; a connection
+//! inherits from its listener. Use `setsockopt` for the rest.
+
+use core::ffi::{c_char, c_int};
+use core::mem::MaybeUninit;
+
+use super::address::{Purpose, resolve};
+use super::request::{Target, perform, while_peer_is_full};
+use crate::ptr::Ptr;
+use crate::sched::driver::{Addresses, Driver, Operation, SocketOptions, System, system};
+use crate::sched::fiber::Fiber;
+use crate::sched::scheduler::{Sched, close};
+use crate::sched::sys::{Errno, IoAddress, MILLISECOND, Result, ToC};
+
+/// Flag: UDP, or a Unix datagram socket.
+pub const XCO_IO_DATAGRAM: c_int = 1;
+/// Flag: let other listeners with this flag use the port too. Linux spreads connections among them.
+pub const XCO_IO_SHARED: c_int = 2;
+
+fn options(flags: c_int) -> SocketOptions {
+    SocketOptions {
+        is_datagram: flags & XCO_IO_DATAGRAM != 0,
+        is_shared: flags & XCO_IO_SHARED != 0,
+    }
+}
+
+fn connect(to: &IoAddress, flags: c_int, deadline: u64) -> Result<c_int> {
+    let attempt = || {
+        Fiber::calling_fairly(deadline)?;
+        let fd = system().socket(to, options(flags))?;
+        // SAFETY: the address outlives the request.
+        let connected = unsafe { Target::new(fd).perform(Operation::Connect { to }, deadline) };
+        connected.map(|_| fd).inspect_err(|_| _ = close(fd))
+    };
+    while_peer_is_full(attempt, deadline)
+}
+
+/// Tries the addresses of `text` until one works or `is_final` says that no other would.
+///
+/// # Safety
+/// `text` is null or a C string.
+unsafe fn try_each(
+    text: *const c_char,
+    purpose: Purpose,
+    deadline: u64,
+    attempt: impl Fn(&IoAddress) -> Result<c_int>,
+    is_final: impl Fn(Errno) -> bool,
+) -> Result<c_int> {
+    let mut room = [MaybeUninit::<IoAddress>::uninit(); 8];
+    // SAFETY: `room` outlives `found`, and the rest is the caller's contract.
+    let found = unsafe {
+        let mut found = Addresses::new(room.as_mut_ptr().cast(), room.len());
+        resolve(text, purpose, Ptr::from_raw(&raw mut found), deadline)?;
+        found
+    };
+    let mut first_error = None;
+    for address in found.as_slice() {
+        match attempt(address) {
+            Err(error) if !is_final(error) => _ = first_error.get_or_insert(error),
+            result => return result,
+        }
+    }
+    Err(first_error.unwrap_or(Errno::INVAL))
+}
+
+/// Stores in `out` up to `capacity` of the addresses that `xco_io_connect` would try, and returns
+/// how many. It returns at its deadline even if the resolver does not.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn xco_io_resolve(
+    address: *const c_char,
+    flags: c_int,
+    out: *mut IoAddress,
+    capacity: c_int,
+    deadline: u64,
+) -> c_int {
+    let count = || {
+        Fiber::calling()?;
+        if flags & !XCO_IO_DATAGRAM != 0 || capacity <= 0 || out.is_null() {
+            return Err(Errno::INVAL);
+        }
+        // SAFETY: the caller's contract.
+        unsafe {
+            let mut found = Addresses::new(out, capacity as usize);
+            resolve(address, Purpose::Connect, Ptr::from_raw(&raw mut found), deadline)?;
+            Ok(found.as_slice().len() as c_int)
+        }
+    };
+    count().to_c()
+}
+
+/// Returns a socket that listens on `address`, or with `XCO_IO_DATAGRAM`, is bound to it. Only the
+/// look-up of a name can block. It works outside a fiber too, where that blocks the thread.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn xco_io_listen(
+    address: *const c_char,
+    flags: c_int,
+    deadline: u64,
+) -> c_int {
+    if flags & !(XCO_IO_DATAGRAM | XCO_IO_SHARED) != 0 {
+        return Errno::INVAL.to_c();
+    }
+    if Fiber::calling().is_err_and(|error| error == Errno::CANCELED) {
+        return Errno::CANCELED.to_c();
+    }
+    // Move on only from a family that this host lacks: a port that is taken is to be reported.
+    let is_final = |error| !matches!(error, Errno::AFNOSUPPORT | Errno::ADDRNOTAVAIL);
+    let listen = |local: &IoAddress| system().listen(local, options(flags));
+    // SAFETY: the caller's contract.
+    unsafe { try_each(address, Purpose::Listen, deadline, listen, is_final) }.to_c()
+}
+
+/// Returns a socket that is connected to `address`. Up to eight addresses of a name are tried in
+/// turn, and if all fail, the first error is returned.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn xco_io_connect(
+    address: *const c_char,
+    flags: c_int,
+    deadline: u64,
+) -> c_int {
+    let connected = Fiber::calling().and_then(|fiber| {
+        if flags & !XCO_IO_DATAGRAM != 0 {
+            return Err(Errno::INVAL);
+        }
+        let attempt = |to: &IoAddress| connect(to, flags, deadline);
+        let is_final = |error| {
+            error == Errno::CANCELED
+                || (error == Errno::TIMEDOUT && fiber.executor.is_past(deadline))
+        };
+        // SAFETY: the caller's contract.
+        unsafe { try_each(address, Purpose::Connect, deadline, attempt, is_final) }
+    });
+    connected.to_c()
+}
+
+/// Returns the next connection, and stores its peer in `peer`, which may be NULL. When descriptors
+/// or memory have run out, the connection stays queued, and the error comes after a pause of 10 ms,
+/// so that a loop which tries again does not spin.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn xco_io_accept(
+    listener: c_int,
+    peer: *mut IoAddress,
+    deadline: u64,
+) -> c_int {
+    let result = perform!(Target::new(listener), Operation::Accept { peer }, deadline);
+    if let Err(Errno::MFILE | Errno::NFILE | Errno::NOBUFS | Errno::NOMEM) = result {
+        let _ = Fiber::calling().and_then(|fiber| fiber.pause(10 * MILLISECOND, deadline));
+    }
+    result.to_c() as c_int
+}
+
+/// As `shutdown`, with `SHUT_RD`, `SHUT_WR` or `SHUT_RDWR`.
+#[unsafe(no_mangle)]
+pub extern "C" fn xco_io_shutdown(fd: c_int, how: c_int) -> c_int {
+    // A write that another fiber has begun must reach the kernel first.
+    if let Some(sched) = Sched::running().filter(|sched| !sched.reactor.is_inherited()) {
+        sched.reactor.driver.flush();
+    }
+    system().shutdown(fd, how).to_c()
+}

@@ -1,0 +1,119 @@
+//! Choosing a driver. It is an enum, so that no call of it is an indirect one.
+
+use core::ffi::CStr;
+
+use super::interface::{Attempt, Driver};
+use super::poller;
+use super::readiness::Readiness;
+use super::request::Request;
+#[cfg(test)]
+use super::scripted::Scripted;
+#[cfg(target_os = "linux")]
+use super::uring::Uring;
+use crate::ptr::Ptr;
+use crate::sched::sys::process::with_setting;
+use crate::sched::sys::{Errno, Result};
+
+#[allow(clippy::large_enum_variant)] // there is one per scheduler
+pub(crate) enum AnyDriver {
+    Readiness(Readiness),
+    #[cfg(target_os = "linux")]
+    Uring(Uring),
+    #[cfg(test)]
+    Scripted(Scripted),
+}
+
+#[derive(Clone, Copy)]
+pub(crate) enum Choice {
+    /// What `XCO_IO_BACKEND` names, or else `Readiness`.
+    Default,
+    Readiness,
+    Uring,
+}
+
+impl AnyDriver {
+    pub(crate) fn new(choice: Choice) -> Result<Self> {
+        match choice {
+            Choice::Default => Self::new(with_setting(c"XCO_IO_BACKEND", |name| match name {
+                Some(name) if name == c"io_uring" => Ok(Choice::Uring),
+                Some(name) if name != poller::NAME => Err(Errno::INVAL),
+                _ => Ok(Choice::Readiness),
+            })?),
+            Choice::Readiness => Readiness::new().map(Self::Readiness),
+            #[cfg(target_os = "linux")]
+            Choice::Uring => Uring::new().map(Self::Uring),
+            #[cfg(not(target_os = "linux"))]
+            Choice::Uring => Err(Errno::NOSYS),
+        }
+    }
+}
+
+/// Calls the same method of whichever driver there is.
+macro_rules! forward {
+    ($any:ident.$($call:tt)+) => {
+        match $any {
+            Self::Readiness(driver) => driver.$($call)+,
+            #[cfg(target_os = "linux")]
+            Self::Uring(driver) => driver.$($call)+,
+            #[cfg(test)]
+            Self::Scripted(driver) => driver.$($call)+,
+        }
+    };
+}
+
+impl Driver for AnyDriver {
+    fn name(&self) -> &'static CStr {
+        forward!(self.name())
+    }
+
+    #[inline]
+    fn now(&self) -> u64 {
+        forward!(self.now())
+    }
+
+    fn attempt(&self, request: Ptr<Request>) -> Attempt {
+        forward!(self.attempt(request))
+    }
+
+    #[inline]
+    fn submit(&self, request: Ptr<Request>) -> Attempt {
+        forward!(self.submit(request))
+    }
+
+    fn cancel(&self, request: Ptr<Request>) -> bool {
+        forward!(self.cancel(request))
+    }
+
+    #[inline]
+    fn wait(
+        &self,
+        timeout: Option<u64>,
+        complete: &mut impl FnMut(Ptr<Request>, Result<usize>),
+    ) -> Result<bool> {
+        forward!(self.wait(timeout, complete))
+    }
+
+    fn wake(&self) {
+        forward!(self.wake());
+    }
+
+    fn has_unsubmitted(&self) -> bool {
+        forward!(self.has_unsubmitted())
+    }
+
+    fn flush(&self) {
+        forward!(self.flush());
+    }
+
+    fn has_jobs(&self) -> bool {
+        forward!(self.has_jobs())
+    }
+
+    fn set_pool_size(&self, threads: usize) -> Result<()> {
+        forward!(self.set_pool_size(threads))
+    }
+
+    fn stop(&self) {
+        forward!(self.stop());
+    }
+}

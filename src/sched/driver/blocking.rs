@@ -1,0 +1,161 @@
+//! The requests that no poller can help with, which therefore block a thread of a pool.
+//!
+//! Name look-ups have a pool of their own. A resolver can hang for far longer than any deadline,
+//! and files must not wait behind it.
+
+use core::cell::Cell;
+use core::ffi::CStr;
+
+use super::attempt::part_count;
+use super::interface::Attempt;
+use super::request::{Operation, Request};
+use super::system::{Kernel, System};
+use crate::ptr::Ptr;
+use crate::sched::pool::{Pool, Work};
+use crate::sched::sys::io::{self, count};
+use crate::sched::sys::resolver::{Answer, Query};
+use crate::sched::sys::{Doorbell, Errno, Result, c};
+
+pub(super) struct Blocking {
+    files: Pool<Files>,
+    names: Pool<Names>,
+}
+
+/// Calls on files, and offloaded functions. The thread uses the caller's memory, so one that has
+/// started is always waited for.
+struct Files;
+
+impl Work for Files {
+    type Job = Request;
+    type Input = Ptr<Request>;
+    type Output = Result<usize>;
+
+    fn is_queued(request: &Request) -> &Cell<bool> {
+        &request.is_queued
+    }
+
+    fn input(request: Ptr<Request>) -> Ptr<Request> {
+        request
+    }
+
+    fn run(request: Ptr<Request>) -> Result<usize> {
+        loop {
+            match call(request) {
+                Err(Errno::INTR) => {}
+                result => return result,
+            }
+        }
+    }
+
+    fn finish(request: Ptr<Request>, result: Result<usize>) {
+        request.result.set(result);
+    }
+}
+
+fn call(request: Ptr<Request>) -> Result<usize> {
+    use Operation::*;
+    let (fd, operation) = (request.fd(), request.operation());
+    let position = |offset: u64| offset.try_into().map_err(|_| Errno::INVAL);
+    // SAFETY: the invariant of a request.
+    count(unsafe {
+        match operation {
+            Read { buffer, length } => c::read(fd, buffer, length),
+            Write { buffer, length } => c::write(fd, buffer, length),
+            WriteVectored { parts, count } => c::writev(fd, parts, part_count(count)?),
+            ReadAt { buffer, length, offset } => c::pread(fd, buffer, length, position(offset)?),
+            WriteAt { buffer, length, offset } => c::pwrite(fd, buffer, length, position(offset)?),
+            Sync => c::fsync(fd) as isize,
+            Open { path, flags, mode } => {
+                let file = io::open(CStr::from_ptr(path), flags, mode)?;
+                Kernel.adopt(file.0)?;
+                file.release() as isize
+            }
+            Call { function, argument } => return Ok(function(argument)),
+            ReceiveFrom { .. }
+            | SendTo { .. }
+            | Accept { .. }
+            | Connect { .. }
+            | Poll { .. }
+            | LookUp { .. } => unreachable!("this is not a job for the pool of files"),
+        }
+    })
+}
+
+/// Name look-ups. The thread works on a copy of the name, so the caller can leave it behind.
+struct Names;
+
+impl Work for Names {
+    type Job = Request;
+    type Input = Query;
+    type Output = Result<Answer>;
+
+    fn is_queued(request: &Request) -> &Cell<bool> {
+        &request.is_queued
+    }
+
+    fn input(request: Ptr<Request>) -> Query {
+        let Operation::LookUp { query, .. } = request.operation() else { unreachable!() };
+        *query
+    }
+
+    fn run(query: Query) -> Result<Answer> {
+        query.ask()
+    }
+
+    fn finish(request: Ptr<Request>, answer: Result<Answer>) {
+        let Operation::LookUp { found, .. } = request.operation() else { unreachable!() };
+        request.result.set(found.add_answer(answer).map(|()| 0));
+    }
+}
+
+fn is_look_up(request: &Request) -> bool {
+    matches!(request.operation(), Operation::LookUp { .. })
+}
+
+/// These are the methods of `Driver` that have the same names.
+impl Blocking {
+    pub(super) fn new(doorbell: Doorbell) -> Self {
+        Self { files: Pool::new(doorbell), names: Pool::new(doorbell) }
+    }
+
+    pub(super) fn submit(&self, request: Ptr<Request>) -> Attempt {
+        // SAFETY: a driver lies in its scheduler, which does not move, and stops it at the end.
+        let submitted = unsafe {
+            if is_look_up(&request) {
+                self.names.submit(request)
+            } else {
+                self.files.submit(request)
+            }
+        };
+        submitted.err().map(Err)
+    }
+
+    pub(super) fn cancel(&self, request: Ptr<Request>) -> bool {
+        if is_look_up(&request) {
+            self.names.withdraw(request) || self.names.abandon(request)
+        } else {
+            self.files.withdraw(request)
+        }
+    }
+
+    /// `Driver::wait`, without the waiting: a finished job rings the poller's doorbell.
+    #[inline]
+    pub(super) fn collect(&self, complete: &mut impl FnMut(Ptr<Request>, Result<usize>)) {
+        let mut receive = |request: Ptr<Request>| complete(request, request.result.get());
+        self.files.collect(&mut receive);
+        self.names.collect(&mut receive);
+    }
+
+    pub(super) fn has_jobs(&self) -> bool {
+        self.files.is_busy() || self.names.is_busy()
+    }
+
+    pub(super) fn set_pool_size(&self, threads: usize) -> Result<()> {
+        self.files.set_limit(threads).and(self.names.set_limit(threads))
+    }
+
+    pub(super) fn stop(&self) {
+        self.files.stop();
+        self.names.stop();
+    }
+}

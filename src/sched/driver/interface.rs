@@ -1,0 +1,70 @@
+//! What every driver promises.
+
+use core::ffi::CStr;
+
+use super::request::Request;
+use crate::ptr::Ptr;
+use crate::sched::sys::Result;
+
+/// The result of a request, or `None` if it has none yet.
+pub(crate) type Attempt = Option<Result<usize>>;
+
+/// The most that one wait collects. Few enough that a socket is still in the cache when its fiber
+/// answers, and enough that the wait itself costs little.
+pub(crate) const BATCH: usize = 64;
+
+/// A driver never calls the program, so a reference to one is safe to hold during any of these.
+/// All but `wake` belong to the scheduler's thread.
+///
+/// The reactor submits one read and one write of a socket or pipe at a time, so a driver need not
+/// keep requests in order.
+pub(crate) trait Driver {
+    /// For `xco_sched_backend`.
+    fn name(&self) -> &'static CStr;
+
+    /// Nanoseconds on a clock that never goes back.
+    fn now(&self) -> u64;
+
+    /// Does the request, if that takes no waiting. The driver keeps nothing.
+    fn attempt(&self, request: Ptr<Request>) -> Attempt;
+
+    /// Starts the request. If this gives no result, then either `wait` will or `cancel` will take
+    /// the request back. A `Poll` has just been attempted.
+    fn submit(&self, request: Ptr<Request>) -> Attempt;
+
+    /// Asks for an early end of a submitted request, whose `cancel_reason` is set. True if the
+    /// request has had no effect and is the caller's again. Otherwise the kernel or a pool thread
+    /// may be using its buffer, and `wait` will report how it ended. It is called once at most.
+    fn cancel(&self, request: Ptr<Request>) -> bool;
+
+    /// Passes a batch of finished requests to `complete`, waiting at most `timeout` for the first.
+    /// It may return early with none. True if there may be more to collect at once.
+    fn wait(
+        &self,
+        timeout: Option<u64>,
+        complete: &mut impl FnMut(Ptr<Request>, Result<usize>),
+    ) -> Result<bool>;
+
+    /// Makes the current or the next `wait` return. Any thread or signal handler may call it.
+    fn wake(&self);
+
+    /// Whether there are requests that the kernel hears of only at the next `wait` or `flush`.
+    fn has_unsubmitted(&self) -> bool {
+        false
+    }
+
+    fn flush(&self) {}
+
+    /// Whether a thread is working on a request, which will therefore complete by itself.
+    fn has_jobs(&self) -> bool {
+        false
+    }
+
+    /// Sets the most threads that may work on each kind of job.
+    fn set_pool_size(&self, _threads: usize) -> Result<()> {
+        Ok(())
+    }
+
+    /// Ends the driver's threads. No request is outstanding.
+    fn stop(&self) {}
+}

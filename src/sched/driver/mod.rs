@@ -1,0 +1,30 @@
+//! The seam to the operating system: all that a simulation or another system has to replace.
+//!
+//! A [`Driver`] belongs to one scheduler. It takes requests and hands back completions, and nothing
+//! above it knows how. A [`System`] has the calls that never wait, and so need no scheduler.
+
+mod attempt;
+mod blocking;
+pub(crate) mod descriptor;
+#[cfg_attr(target_os = "linux", path = "epoll.rs")]
+#[cfg_attr(not(target_os = "linux"), path = "kqueue.rs")]
+mod poller;
+mod readiness;
+mod request;
+#[cfg(test)]
+pub(crate) mod scripted;
+pub(crate) mod signals;
+mod system;
+mod table;
+#[cfg(target_os = "linux")]
+mod uring;
+
+mod any;
+mod interface;
+
+pub(crate) use any::{AnyDriver, Choice};
+pub(crate) use descriptor::{Descriptor, Kind};
+pub(crate) use interface::{Attempt, BATCH, Driver};
+pub(crate) use request::{Addresses, Direction, Operation, Request};
+pub(crate) use system::{SocketOptions, System, system};
+pub(crate) use table::Table;

@@ -1,0 +1,129 @@
+//! What the fibers of one scheduler share: the ready queue, the timers, the clock and the stacks.
+
+use core::cell::Cell;
+
+use super::dispatch::Dispatcher;
+use super::inbox::Inbox;
+use super::life::Fibers;
+use super::order::RunOrder;
+use crate::ptr::{Link, Ptr};
+use crate::runtime::Runtime;
+use crate::sched::driver::Driver;
+use crate::sched::reactor::Reactor;
+use crate::sched::stack::{Class, Stacks, guard_kind};
+use crate::sched::sys::process::with_setting;
+use crate::sched::sys::{Result, free};
+use crate::sched::timer::{Wheel, XCO_FOREVER};
+
+pub(crate) struct ExecutorOptions {
+    pub(crate) has_virtual_clock: bool,
+    /// These two are whole numbers of pages.
+    pub(crate) stack_size: usize,
+    pub(crate) guard_size: usize,
+    pub(crate) seed: u64,
+}
+
+pub(crate) struct Executor {
+    pub(crate) runtime: Runtime,
+    pub(crate) timers: Ptr<Wheel>,
+    pub(crate) order: RunOrder,
+    pub(super) dispatcher: Dispatcher,
+    pub(crate) fibers: Fibers,
+    pub(crate) reactor: Ptr<Reactor>,
+    /// The virtual clock is the time of the timers' latest advance.
+    pub(crate) has_virtual_clock: bool,
+    pub(crate) stacks: Stacks,
+    pub(super) default_stacks: Ptr<Class>,
+    pub(crate) inbox: Inbox,
+    is_running: Cell<bool>,
+    /// While it runs: the executor inside which it does.
+    outer: Link<Executor>,
+}
+
+thread_link! {
+    static RUNNING;
+    fn running() -> Executor;
+}
+
+impl Executor {
+    /// An executor that is to be stored at `place`. Only the addresses of `place` and `reactor` are
+    /// used here. Call `connect` once both are there.
+    pub(crate) fn new(
+        place: Ptr<Self>,
+        reactor: Ptr<Reactor>,
+        options: &ExecutorOptions,
+    ) -> Result<Self> {
+        let stacks = Stacks::new(options.guard_size, with_setting(c"XCO_STACK_GUARD", guard_kind)?);
+        let default_stacks = stacks.class(options.stack_size)?;
+        let order = RunOrder::new(options.seed);
+        order.make_room(0)?;
+        Ok(Self {
+            runtime: Runtime::new(),
+            timers: Wheel::new(0)?,
+            dispatcher: Dispatcher::new(order.is_fifo()),
+            order,
+            fibers: Fibers::default(),
+            reactor,
+            has_virtual_clock: options.has_virtual_clock,
+            stacks,
+            default_stacks,
+            inbox: Inbox::new(field!(place, inbox), reactor),
+            is_running: Cell::new(false),
+            outer: Cell::new(None),
+        })
+    }
+
+    #[inline]
+    pub(crate) fn running() -> Option<Ptr<Self>> {
+        running().get()
+    }
+
+    /// The running executor, and those inside which it runs.
+    pub(crate) fn all_running() -> impl Iterator<Item = Ptr<Self>> {
+        core::iter::successors(Self::running(), |executor| executor.outer.get())
+    }
+
+    pub(crate) fn is_running(&self) -> bool {
+        self.is_running.get()
+    }
+
+    pub(crate) fn now(&self) -> u64 {
+        if self.has_virtual_clock {
+            self.timers.source.now.get()
+        } else {
+            self.reactor.driver.now()
+        }
+    }
+
+    #[inline]
+    pub(crate) fn is_past(&self, deadline: u64) -> bool {
+        deadline != XCO_FOREVER
+            && (deadline <= self.timers.source.now.get() || deadline <= self.now())
+    }
+}
+
+impl Drop for Executor {
+    fn drop(&mut self) {
+        // SAFETY: the wheel is ours.
+        unsafe { free(self.timers) }
+    }
+}
+
+impl Ptr<Executor> {
+    /// Attaches the timers and the inbox to the runtime.
+    pub(crate) fn connect(self) {
+        self.timers.source.now.set(self.now());
+        self.runtime.timers.set(Some(field!(self.timers, source)));
+        field!(self, runtime).attach(Some(field!(self, inbox.thread)));
+    }
+
+    /// Runs `body` with this as the running executor.
+    pub(crate) fn enter<R>(self, body: impl FnOnce() -> R) -> R {
+        self.is_running.set(true);
+        self.outer.set(running().replace(Some(self)));
+        let result = field!(self, inbox.thread).enter(body);
+        running().set(self.outer.take());
+        self.is_running.set(false);
+        result
+    }
+}

@@ -1,0 +1,161 @@
+//! All of an executor that other threads touch: the core's inbox, the holds, and waking it.
+
+use core::ptr::{fn_addr_eq, null_mut};
+use core::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
+use core::sync::atomic::{AtomicBool, AtomicUsize};
+
+use super::Executor;
+use crate::ptr::Ptr;
+use crate::runtime::Runtime;
+use crate::sched::driver::Driver;
+use crate::sched::reactor::Reactor;
+use crate::sched::sys::{Result, keeping_errno, thread};
+use crate::sched::util::Apart;
+use crate::sched::util::Callback;
+use crate::tools;
+use crate::wait::{Thread, Waiter};
+
+pub(crate) struct Inbox {
+    pub(super) thread: Thread,
+    reactor: Ptr<Reactor>,
+    holds: AtomicUsize,
+    /// How many threads are inside a call, which the scheduler's memory must outlast.
+    callers: Apart<AtomicUsize>,
+    /// While this is false, waking the scheduler needs no system call.
+    is_asleep: AtomicBool,
+}
+
+/// The `wakeup` hook of an executor's thread, by which one is known.
+static WAKE: unsafe extern "C" fn(Ptr<Thread>) = {
+    unsafe extern "C" fn wake(thread: Ptr<Thread>) {
+        // SAFETY: this hook is only ever given to an inbox's thread.
+        unsafe { container_of!(thread, Inbox, thread) }.wake();
+    }
+    wake
+};
+
+impl Inbox {
+    pub(super) fn new(place: Ptr<Self>, reactor: Ptr<Reactor>) -> Self {
+        Self {
+            thread: Thread::new(field!(place, thread), Some(WAKE), null_mut()),
+            reactor,
+            holds: AtomicUsize::new(0),
+            callers: Apart::default(),
+            is_asleep: AtomicBool::new(false),
+        }
+    }
+
+    pub(crate) fn hold(&self) {
+        self.holds.fetch_add(1, SeqCst);
+    }
+
+    pub(crate) fn is_held(&self) -> bool {
+        let is_held = self.holds.load(SeqCst) > 0;
+        if !is_held {
+            tools::acquire(&raw const self.holds);
+        }
+        is_held
+    }
+
+    /// Returns once no other thread is inside `post` or `release`.
+    pub(crate) fn wait_for_callers(&self) {
+        while self.callers.0.load(Acquire) > 0 {
+            thread::yield_now();
+        }
+        tools::acquire(&raw const self.callers);
+    }
+
+    fn wake(&self) {
+        if self.is_asleep.load(SeqCst) && self.is_asleep.swap(false, SeqCst) {
+            keeping_errno(|| self.reactor.driver.wake());
+        }
+    }
+}
+
+impl Executor {
+    /// The executor whose runtime this is, if it is any's.
+    pub(crate) fn of_runtime(runtime: Ptr<Runtime>) -> Option<Ptr<Self>> {
+        let thread = runtime.thread.get()?;
+        let is_ours = thread.wakeup.is_some_and(|hook| fn_addr_eq(hook, WAKE));
+        // SAFETY: only an executor's thread has that hook.
+        let executor = is_ours.then(|| unsafe { container_of!(thread, Executor, inbox.thread) })?;
+        (field!(executor, runtime) == runtime).then_some(executor)
+    }
+}
+
+impl Ptr<Inbox> {
+    /// Runs `body` on any thread, and keeps the scheduler from being freed meanwhile.
+    fn call(self, body: impl FnOnce()) {
+        let callers = field!(self, callers);
+        callers.0.fetch_add(1, Relaxed);
+        body();
+        tools::release(callers.as_raw());
+        callers.0.fetch_sub(1, Release);
+    }
+
+    pub(crate) fn post(self, waiter: Ptr<Waiter>) {
+        self.call(|| field!(self, thread).post(waiter));
+    }
+
+    /// Ends one hold.
+    pub(crate) fn release(self) {
+        self.call(|| {
+            tools::release(field!(self, holds).as_raw());
+            match self.holds.fetch_sub(1, SeqCst) {
+                0 => misuse!("xco_sched_release", "the scheduler is not held"),
+                1 => self.wake(),
+                _ => {}
+            }
+        });
+    }
+
+    /// Blocks the thread until a request completes, something is posted, the last hold goes, or the
+    /// time is up. `was_held` is what the caller saw when it chose to sleep.
+    pub(crate) fn sleep(self, timeout: Option<u64>, was_held: bool) -> Result<()> {
+        self.is_asleep.store(true, SeqCst);
+        let nothing_new = field!(self, thread).inbox().try_park() && (self.is_held() || !was_held);
+        let result = self.reactor.wait(if nothing_new { timeout } else { Some(0) });
+        self.is_asleep.store(false, Relaxed);
+        result.map(drop)
+    }
+
+    /// Empties the inbox of a scheduler that is being freed. The program's waiters do not fire.
+    pub(crate) fn receive_own_messages(self) {
+        while let Some(waiter) = field!(self, thread).receive() {
+            if waiter.fire.is_some_and(|fire| fn_addr_eq(fire, RECEIVE)) {
+                waiter.fire_here(0);
+            }
+        }
+    }
+}
+
+/// A waiter of the library's own, on its way through the inbox.
+pub(crate) struct Message {
+    waiter: Waiter,
+    pub(crate) executor: Ptr<Executor>,
+    handler: Callback<Message>,
+}
+
+/// The callback of a message's waiter, by which one is known.
+static RECEIVE: Callback<Waiter> = callback!(Message, waiter, receive);
+
+fn receive(message: Ptr<Message>, _: usize) {
+    let handler = message.handler;
+    // SAFETY: the contract of `new`.
+    unsafe { handler(message, 0) }
+}
+
+impl Message {
+    /// # Safety
+    /// `handler` accepts the message where it will lie.
+    pub(crate) unsafe fn new(executor: Ptr<Executor>, handler: Callback<Message>) -> Self {
+        Self { waiter: Waiter::new(Some(RECEIVE)), executor, handler }
+    }
+}
+
+impl Ptr<Message> {
+    /// Has the handler called on the executor's thread.
+    pub(crate) fn send(self) {
+        field!(self.executor, inbox).post(field!(self, waiter));
+    }
+}

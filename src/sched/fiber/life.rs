@@ -1,0 +1,247 @@
+//! A fiber's life: spawning, ending, and the handles that keep its record afterwards.
+
+use core::cell::{Cell, UnsafeCell};
+use core::mem::MaybeUninit;
+
+use super::{Executor, Fiber, Name, Phase, State, dispatch, wait};
+use crate::coro::Coro;
+use crate::coro::cotask::{Cotask, CotaskFn};
+use crate::event::Latch;
+use crate::event::queue::QueueSendWaiter;
+use crate::mach::MachStatus::XCO_STEP_DEAD;
+use crate::ptr::{Link, Out, Ptr};
+use crate::runtime::Waker;
+use crate::sched::sys::{Errno, Result, allocate, free, whole_pages};
+use crate::sched::util::List;
+use crate::task::Task;
+use crate::wait::Waiter;
+
+/// What a new fiber is to do.
+///
+/// # Invariants
+/// `body` and `discard` may be called with `arg`.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Spawn {
+    pub(crate) body: CotaskFn,
+    pub(crate) arg: usize,
+    /// 0 for the executor's default.
+    pub(crate) stack_size: usize,
+    pub(crate) name: Name,
+    /// Called in place of `body` if that never runs.
+    pub(crate) discard: Option<unsafe extern "C" fn(usize)>,
+}
+
+/// An executor's fibers.
+#[derive(Default)]
+pub(crate) struct Fibers {
+    /// The fiber that ended last. It was still on its stack then, so `reap` frees that later.
+    last_ended: Link<Fiber>,
+    /// Oldest first.
+    pub(crate) live: List<Fiber>,
+    pub(crate) count: Cell<usize>,
+    /// Those that have ended, and are kept by a handle.
+    ended: List<Fiber>,
+    /// The memory of a few that are gone, linked by `next`, for the next spawns.
+    spare: Link<Fiber>,
+    spare_count: Cell<usize>,
+    last_id: Cell<u64>,
+    /// How many are in `wait_for`.
+    pub(crate) waiting_externally: Cell<usize>,
+}
+
+const MOST_SPARE: usize = 64;
+
+impl Fibers {
+    fn allocate(&self) -> Result<Out<Fiber>> {
+        // SAFETY: nothing refers to a spare fiber.
+        self.take_spare()
+            .map_or_else(allocate, |fiber| Ok(unsafe { Out::from_raw(fiber.as_raw()) }))
+    }
+
+    fn take_spare(&self) -> Option<Ptr<Fiber>> {
+        let fiber = self.spare.get()?;
+        self.spare.set(fiber.next.get());
+        self.spare_count.set(self.spare_count.get() - 1);
+        Some(fiber)
+    }
+}
+
+impl Ptr<Executor> {
+    /// The result is borrowed.
+    #[inline(always)]
+    pub(crate) fn spawn(self, spawn: &Spawn) -> Result<Ptr<Fiber>> {
+        spawn.body.ok_or(Errno::INVAL)?;
+        let stacks = match spawn.stack_size {
+            0 => self.default_stacks,
+            size => self.stacks.class(whole_pages(size)?)?,
+        };
+        let fibers = &self.fibers;
+        self.order.make_room(fibers.count.get() + 1)?;
+        self.stacks.reserve(&stacks)?;
+        let memory = fibers.allocate().inspect_err(|_| stacks.unreserve())?;
+        // SAFETY: only addresses are taken from it before it is written.
+        let place = unsafe { memory.address() };
+
+        fibers.last_id.set(fibers.last_id.get() + 1);
+        let task = Task::new(Some(field!(place, cotask.co.base)));
+        let turn = Waker::new(Some(field!(self, runtime)), Some(field!(self, dispatcher.mach)));
+        turn.resume_value.set(place.as_raw().expose_provenance());
+        let fiber = memory.write(Fiber {
+            cotask: Cotask { task, co: Coro::without_stack(dispatch::STEP), r#fn: spawn.body },
+            executor: self,
+            state: State::new(),
+            streak: Cell::new(0),
+            shields: Cell::new(0),
+            turn,
+            outcome: Cell::new(0),
+            out: Cell::new(None),
+            waiter: QueueSendWaiter::new(Waker::calling(wait::DELIVERED)),
+            alarm: UnsafeCell::new(MaybeUninit::uninit()),
+            cancel_watch: Waiter::new(Some(wait::CANCELLED)),
+            external: Cell::new(None),
+            ended: Latch::new(),
+            references: Cell::new(1),
+            arg: spawn.arg,
+            discard: spawn.discard,
+            stacks,
+            stack: Cell::new(None),
+            id: fibers.last_id.get(),
+            name: Cell::new(spawn.name),
+            next: Cell::new(None),
+            prev: Cell::new(None),
+        });
+        fiber.cotask.task.cancel.waiters.park(Some(field!(fiber, cancel_watch)));
+        fibers.live.push(fiber);
+        fibers.count.set(fibers.count.get() + 1);
+        self.runtime.enqueue(field!(fiber, turn.base));
+        Ok(fiber)
+    }
+
+    /// Frees the stack of the fiber that ended last.
+    #[inline]
+    pub(crate) fn reap(self) {
+        let Some(fiber) = self.fibers.last_ended.take() else { return };
+        // SAFETY: the fiber has left its stack by now, and this is its own reference.
+        unsafe {
+            if let Some(slot) = fiber.stack.get() {
+                self.stacks.put(&fiber.stacks, slot);
+            }
+            fiber.release();
+        }
+    }
+
+    /// Visits the live fibers, oldest first, until `visit` returns false. It may run callbacks that
+    /// spawn or end any fiber. If they end the one being visited, the walk starts again.
+    pub(crate) fn visit_fibers(self, mut visit: impl FnMut(Ptr<Fiber>) -> bool) {
+        let mut next = self.fibers.live.first();
+        while let Some(fiber) = next {
+            fiber.retain();
+            next = match (visit(fiber), fiber.state.phase()) {
+                (false, _) => None,
+                (true, Phase::Ended) => self.fibers.live.first(),
+                (true, _) => fiber.next.get(),
+            };
+            // SAFETY: that is the reference from above.
+            unsafe { fiber.release() };
+        }
+    }
+
+    /// Cancels every fiber that exists now.
+    pub(crate) fn cancel_all(self) {
+        let newest = self.fibers.last_id.get();
+        self.visit_fibers(|fiber| {
+            let is_due = fiber.id <= newest;
+            if is_due {
+                fiber.cancel();
+            }
+            is_due
+        });
+    }
+
+    /// For an executor that will not run again. A `discard` may spawn, so this goes on to the last
+    /// fiber, whichever that comes to be.
+    pub(crate) fn discard_unstarted(self) {
+        // The last fiber that was passed over. Each stays until the executor is freed, like those
+        // that are discarded, whose `turn` is still in the ready queue.
+        let mut kept: Option<Ptr<Fiber>> = None;
+        while let Some(fiber) = kept.map_or(self.fibers.live.first(), |kept| kept.next.get()) {
+            fiber.retain();
+            if fiber.state.phase() == Phase::New {
+                fiber.discard();
+            } else {
+                kept = Some(fiber);
+            }
+            // A callback may have stepped it to its end, which moves it to another list.
+            kept = kept.filter(|kept| kept.state.phase() != Phase::Ended);
+        }
+    }
+
+    /// # Safety
+    /// The executor is going, and takes all handles with it.
+    pub(crate) unsafe fn free_fibers(self) {
+        let Fibers { live, ended, .. } = &self.fibers;
+        let next = || live.pop().or_else(|| ended.pop()).or_else(|| self.fibers.take_spare());
+        while let Some(fiber) = next() {
+            field!(fiber, cotask.co).abandon();
+            // SAFETY: the caller's contract.
+            unsafe { free(fiber) };
+        }
+    }
+}
+
+impl Ptr<Fiber> {
+    pub(crate) fn cancel(self) {
+        field!(self, cotask.task.cancel).set(0);
+    }
+
+    pub(crate) fn retain(self) {
+        self.references.set(self.references.get() + 1);
+    }
+
+    /// # Safety
+    /// The caller has a reference, and gives it up.
+    pub(crate) unsafe fn release(self) {
+        self.references.set(self.references.get() - 1);
+        if self.references.get() > 0 {
+            return;
+        }
+        if self.state.phase() != Phase::Ended {
+            misuse!("xco_fiber_release", "the handle was borrowed, or released twice");
+        }
+        let executor = self.executor;
+        let fibers = &executor.fibers;
+        fibers.ended.remove(self);
+        // Under a tool, or a seed, it is freed at once, so that a stale handle can be caught.
+        if executor.dispatcher.hands_off && fibers.spare_count.get() < MOST_SPARE {
+            fibers.spare_count.set(fibers.spare_count.get() + 1);
+            self.next.set(fibers.spare.replace(Some(self)));
+        } else {
+            // SAFETY: that was the last reference.
+            unsafe { free(self) }
+        }
+    }
+
+    /// Ends a fiber that has not started.
+    #[cold]
+    pub(super) fn discard(self) {
+        self.stacks.unreserve();
+        self.cotask.co.base.set_status(XCO_STEP_DEAD);
+        if let Some(discard) = self.discard {
+            // SAFETY: it accepts the argument that came with it.
+            unsafe { discard(self.arg) }
+        }
+        field!(self, cotask.task.done).set(0);
+        self.end(0);
+    }
+
+    pub(super) fn end(self, result: usize) {
+        let executor = self.executor;
+        self.state.enter(Phase::Ended);
+        executor.fibers.live.remove(self);
+        executor.fibers.count.set(executor.fibers.count.get() - 1);
+        executor.fibers.ended.push(self);
+        field!(self, ended).set(result);
+        executor.reap();
+        executor.fibers.last_ended.set(Some(self));
+    }
+}

@@ -1,0 +1,40 @@
+//! Closing a descriptor that this thread's schedulers may be using.
+
+use core::ffi::c_int;
+
+use super::Sched;
+use super::owner::with_first;
+use crate::ptr::Ptr;
+use crate::sched::driver::descriptor::register;
+use crate::sched::driver::{Descriptor, Kind, System, signals, system};
+use crate::sched::sys::Result;
+
+/// Closes the descriptor, and ends every request on it with `EBADF`.
+pub(crate) fn close(fd: c_int) -> Result<()> {
+    if Descriptor::known(fd).kind == Kind::Signals {
+        signals::unsubscribe(fd);
+    }
+    register(fd, Kind::Unknown);
+
+    // A reactor whose pool is still using the number closes it later.
+    let (mut was_in_use, mut is_deferred) = (false, false);
+    let is_using = |sched: &Sched| sched.reactor.is_using(fd) || sched.ops.has_pending_on(fd);
+    while let Some(deferred) = with_first(is_using, |sched| sched.end_requests(fd, !is_deferred)) {
+        (was_in_use, is_deferred) = (true, is_deferred || deferred);
+    }
+    let result = if is_deferred { Ok(()) } else { system().close(fd) };
+
+    // Callbacks come last: one may open another descriptor with this number.
+    let deliver = |sched: Ptr<Sched>| sched.reactor().deliver();
+    while was_in_use && with_first(|sched| sched.reactor.has_finished(), deliver).is_some() {}
+    result
+}
+
+impl Ptr<Sched> {
+    /// As `Reactor::cancel_descriptor`, and also for the ops that have not been started.
+    fn end_requests(self, fd: c_int, may_defer: bool) -> bool {
+        let is_deferred = self.reactor.cancel_descriptor(fd, may_defer);
+        self.fail_pending_io(fd);
+        is_deferred
+    }
+}

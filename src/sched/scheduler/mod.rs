@@ -1,0 +1,125 @@
+//! A scheduler: an executor for its fibers, a reactor for its I/O, and the loop that serves both.
+
+mod close;
+#[cfg(target_os = "linux")]
+mod debugger;
+pub(crate) mod io_op;
+mod ops;
+pub(crate) mod options;
+mod owner;
+mod pending;
+mod run;
+mod teardown;
+#[cfg(test)]
+mod tests;
+
+use core::cell::Cell;
+
+pub(crate) use self::close::close;
+use self::ops::Ops;
+use self::options::SchedOptions;
+use self::owner::Owner;
+use super::driver::{AnyDriver, signals};
+use super::fiber::Executor;
+use super::reactor::Reactor;
+use super::report::overflow;
+use super::sys::fork::{self, Shared};
+use super::sys::{Result, allocate, free_unwritten};
+use super::util::List;
+use crate::ptr::{Link, Ptr};
+use crate::wait::chained;
+
+pub struct Sched {
+    pub(crate) executor: Executor,
+    pub(crate) reactor: Reactor,
+    pub(crate) ops: Ops,
+    owner: Owner,
+    is_quiet: bool,
+    next: Link<Sched>,
+    prev: Link<Sched>,
+}
+
+chained!(Sched);
+
+/// Every scheduler in the process, for the debugger.
+static SCHEDULERS: Shared<List<Sched>> = Shared::new(List::new());
+
+/// Has the library's state put right in any child that the process forks from now on.
+pub(crate) fn watch_forks() -> Result<()> {
+    unsafe fn in_child() {
+        signals::forget_signals();
+        // SAFETY: the child has one thread.
+        unsafe { owner::forget_all() };
+        // If a fiber forked, it is the last of its scheduler's to run here.
+        Executor::all_running().for_each(|executor| executor.order.cut_short());
+    }
+    fork::watch(in_child)
+}
+
+impl Sched {
+    /// The result is for `free`.
+    pub(crate) fn new(options: &SchedOptions) -> Result<Ptr<Self>> {
+        options.check()?;
+        watch_forks()?;
+        overflow::watch_this_thread()?;
+        Self::with_driver(AnyDriver::new(options.driver()?)?, options)
+    }
+
+    pub(crate) fn with_driver(driver: AnyDriver, options: &SchedOptions) -> Result<Ptr<Self>> {
+        let executor_options = options.executor()?;
+        let memory = allocate::<Self>()?;
+        // SAFETY: only addresses are taken from it before it is written.
+        let place = unsafe { memory.address() };
+        let executor =
+            match Executor::new(field!(place, executor), field!(place, reactor), &executor_options)
+            {
+                Ok(executor) => executor,
+                Err(error) => {
+                    // SAFETY: it came from `allocate`.
+                    unsafe { free_unwritten(memory) };
+                    return Err(error);
+                }
+            };
+        let sched = memory.write(Self {
+            executor,
+            reactor: Reactor::new(driver),
+            ops: Ops::new(),
+            owner: Owner::default(),
+            is_quiet: options.is_quiet(),
+            next: Cell::new(None),
+            prev: Cell::new(None),
+        });
+        field!(sched, executor).connect();
+        sched.claim();
+        SCHEDULERS.with(|all| all.push(sched));
+        Ok(sched)
+    }
+
+    #[inline]
+    pub(crate) fn of(executor: Ptr<Executor>) -> Ptr<Self> {
+        // SAFETY: every executor is made by `with_driver`.
+        unsafe { container_of!(executor, Sched, executor) }
+    }
+
+    pub(crate) fn running() -> Option<Ptr<Self>> {
+        Executor::running().map(Self::of)
+    }
+}
+
+impl Ptr<Sched> {
+    #[inline(always)]
+    pub(crate) fn executor(self) -> Ptr<Executor> {
+        field!(self, executor)
+    }
+
+    #[inline(always)]
+    pub(crate) fn reactor(self) -> Ptr<Reactor> {
+        field!(self, reactor)
+    }
+
+    /// Runs `body` with this as the running scheduler.
+    fn enter<R>(self, body: impl FnOnce() -> R) -> R {
+        self.claim();
+        self.executor().enter(body)
+    }
+}

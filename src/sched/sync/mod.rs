@@ -1,0 +1,4 @@
+//! Ways for fibers to work together that the core's events do not cover.
+
+pub(crate) mod channel;
+pub(crate) mod events;

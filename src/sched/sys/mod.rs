@@ -1,0 +1,35 @@
+//! The operating system, in forms that report failure and never abort.
+
+mod address;
+pub(crate) mod c;
+mod clock;
+mod doorbell;
+mod errno;
+pub(crate) mod fault;
+pub(crate) mod fork;
+pub(crate) mod io;
+mod lock;
+mod memory;
+#[cfg_attr(target_os = "linux", path = "linux.rs")]
+#[cfg_attr(not(target_os = "linux"), path = "macos.rs")]
+pub(crate) mod native;
+pub(crate) mod plain;
+pub(crate) mod process;
+pub(crate) mod resolver;
+pub(crate) mod signal;
+pub(crate) mod socket;
+pub(crate) mod thread;
+
+pub(crate) use address::{IoAddress, XCO_IO_ADDRESS_MAX};
+pub(crate) use c::iovec;
+pub(crate) use clock::{MILLISECOND, monotonic, timespec};
+pub(crate) use doorbell::Doorbell;
+pub(crate) use errno::{Errno, Result, ToC, check, keeping_errno};
+pub(crate) use io::Owned;
+pub(crate) use lock::{Condition, Lock};
+pub(crate) use memory::{
+    GuardKind, Mapping, allocate, free, free_unwritten, page_size, trim_heap, whole_pages,
+};
+
+/// C's `ssize_t`.
+pub type SignedSize = isize;

@@ -1,0 +1,38 @@
+//! Starting and joining threads. Unlike `std`'s, these cannot abort for lack of memory.
+
+use core::ffi::c_void;
+use core::mem::MaybeUninit;
+use core::ptr::{null, null_mut};
+
+use super::{Errno, Result, c};
+
+/// A thread that has not been joined.
+pub(crate) struct Thread(c::pthread_t);
+
+impl Thread {
+    /// The new thread starts with the caller's signal mask.
+    ///
+    /// # Safety
+    /// `body` may be called with `argument` on another thread, until the thread is joined.
+    pub(crate) unsafe fn start(
+        body: extern "C" fn(*mut c_void) -> *mut c_void,
+        argument: *mut c_void,
+    ) -> Result<Self> {
+        let mut thread = MaybeUninit::uninit();
+        // SAFETY: the caller's contract. On success the id has been written.
+        unsafe {
+            Errno::unless_zero(c::pthread_create(thread.as_mut_ptr(), null(), body, argument))?;
+            Ok(Self(thread.assume_init()))
+        }
+    }
+
+    pub(crate) fn join(self) {
+        // SAFETY: the thread is joinable, and this consumes the only handle.
+        unsafe { c::pthread_join(self.0, null_mut()) };
+    }
+}
+
+/// Lets another thread run, while the caller waits for it to leave a short stretch of code.
+pub(crate) fn yield_now() {
+    std::thread::yield_now();
+}
