@@ -13,6 +13,7 @@ mod queue;
 pub(crate) mod request;
 mod run;
 mod scheduler;
+mod select;
 mod signal;
 mod socket;
 mod thread;

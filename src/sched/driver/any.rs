@@ -11,6 +11,7 @@ use super::scripted::Scripted;
 #[cfg(target_os = "linux")]
 use super::uring::Uring;
 use crate::ptr::Ptr;
+use crate::sched::sys::io::pollfd;
 use crate::sched::sys::process::with_setting;
 use crate::sched::sys::{Errno, Result};
 
@@ -73,6 +74,10 @@ impl Driver for AnyDriver {
 
     fn attempt(&self, request: Ptr<Request>) -> Attempt {
         forward!(self.attempt(request))
+    }
+
+    fn poll(&self, entries: &mut [pollfd]) -> Result<()> {
+        forward!(self.poll(entries))
     }
 
     #[inline]

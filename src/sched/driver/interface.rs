@@ -1,10 +1,12 @@
 //! What every driver promises.
 
-use core::ffi::CStr;
+use core::ffi::{CStr, c_short};
 
-use super::request::Request;
+use super::descriptor::Descriptor;
+use super::request::{Operation, Request};
 use crate::ptr::Ptr;
-use crate::sched::sys::Result;
+use crate::sched::sys::io::{POLLNVAL, pollfd};
+use crate::sched::sys::{Errno, Result};
 
 /// The result of a request, or `None` if it has none yet.
 pub(crate) type Attempt = Option<Result<usize>>;
@@ -28,6 +30,24 @@ pub(crate) trait Driver {
     /// Does the request, if that takes no waiting. The driver keeps nothing.
     fn attempt(&self, request: Ptr<Request>) -> Attempt;
 
+    /// Fills in each `revents`, as `poll` does with no time to wait.
+    fn poll(&self, entries: &mut [pollfd]) -> Result<()> {
+        for entry in entries {
+            let poll = Operation::Poll { events: entry.events };
+            // SAFETY: a poll points to nothing, and an attempt does not keep the request.
+            let attempt = || unsafe {
+                let mut request = Request::new(poll, Descriptor::known(entry.fd));
+                self.attempt(Ptr::from_raw(&raw mut request))
+            };
+            entry.revents = match (entry.fd >= 0).then(attempt).flatten() {
+                None => 0,
+                Some(Err(Errno::BADF)) => POLLNVAL,
+                Some(ready) => ready? as c_short,
+            };
+        }
+        Ok(())
+    }
+
     /// Starts the request. If this gives no result, then either `wait` will or `cancel` will take
     /// the request back. A `Poll` has just been attempted.
     fn submit(&self, request: Ptr<Request>) -> Attempt;
@@ -35,6 +55,7 @@ pub(crate) trait Driver {
     /// Asks for an early end of a submitted request, whose `cancel_reason` is set. True if the
     /// request has had no effect and is the caller's again. Otherwise the kernel or a pool thread
     /// may be using its buffer, and `wait` will report how it ended. It is called once at most.
+    /// For a `Poll` it must be true.
     fn cancel(&self, request: Ptr<Request>) -> bool;
 
     /// Passes a batch of finished requests to `complete`, waiting at most `timeout` for the first.

@@ -16,7 +16,7 @@ use super::poller::{self, Poller};
 use super::request::{Operation, Request};
 use super::table::Table;
 use crate::ptr::Ptr;
-use crate::sched::sys::io::{POLLERR, POLLHUP, POLLIN, POLLOUT};
+use crate::sched::sys::io::{self, POLLERR, POLLHUP, POLLIN, POLLOUT, pollfd};
 use crate::sched::sys::{Errno, Result, monotonic};
 use crate::sched::util::List;
 
@@ -159,6 +159,10 @@ impl Driver for Readiness {
 
     fn attempt(&self, request: Ptr<Request>) -> Attempt {
         attempt(&request)
+    }
+
+    fn poll(&self, entries: &mut [pollfd]) -> Result<()> {
+        io::poll_now(entries)
     }
 
     #[inline]

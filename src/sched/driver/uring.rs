@@ -16,6 +16,7 @@ use super::interface::{Attempt, BATCH, Driver};
 use super::readiness::Readiness;
 use super::request::{Operation, Request};
 use crate::ptr::Ptr;
+use crate::sched::sys::io::pollfd;
 use crate::sched::sys::{Errno, IoAddress, Result, c};
 use crate::tools::{Region, valgrind};
 
@@ -140,6 +141,10 @@ impl Driver for Uring {
 
     fn attempt(&self, request: Ptr<Request>) -> Attempt {
         self.readiness.attempt(request)
+    }
+
+    fn poll(&self, entries: &mut [pollfd]) -> Result<()> {
+        self.readiness.poll(entries)
     }
 
     #[inline]

@@ -73,6 +73,11 @@ impl Reactor {
         result.inspect(|&result| waiter.set_result(result))
     }
 
+    /// `start`, for a `Poll` that may wait and has just been attempted.
+    pub(crate) fn start_polled(&self, waiter: Ptr<IoWaiter>) -> Attempt {
+        self.enqueue(waiter, true).inspect(|&result| waiter.set_result(result))
+    }
+
     #[inline]
     fn enqueue(&self, waiter: Ptr<IoWaiter>, may_wait: bool) -> Attempt {
         let request = field!(waiter, request);

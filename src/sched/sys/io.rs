@@ -3,7 +3,7 @@
 use core::ffi::{CStr, c_int, c_short, c_uint, c_void};
 use core::mem::{ManuallyDrop, zeroed};
 
-pub(crate) use super::c::{POLLERR, POLLHUP, POLLIN, POLLNVAL, POLLOUT, STDERR_FILENO};
+pub(crate) use super::c::{POLLERR, POLLHUP, POLLIN, POLLNVAL, POLLOUT, STDERR_FILENO, pollfd};
 use super::{Errno, Result, c, check, plain};
 
 /// A descriptor that is closed when dropped.
@@ -81,6 +81,17 @@ pub(crate) fn poll(fd: c_int, events: c_short, milliseconds: c_int) -> Result<c_
     // SAFETY: there is one entry.
     check(unsafe { c::poll(&mut entry, 1, milliseconds) })?;
     Ok(entry.revents)
+}
+
+/// `poll` with no time to wait.
+pub(crate) fn poll_now(entries: &mut [pollfd]) -> Result<()> {
+    loop {
+        // SAFETY: there are that many entries.
+        match check(unsafe { c::poll(entries.as_mut_ptr(), entries.len() as c::nfds_t, 0) }) {
+            Err(Errno::INTR) => {}
+            result => return result.map(drop),
+        }
+    }
 }
 
 pub(crate) fn write(fd: c_int, bytes: &[u8]) -> Result<usize> {

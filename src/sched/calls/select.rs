@@ -1,0 +1,31 @@
+//! Waiting for the first of several things
+
+use core::ffi::c_int;
+
+use crate::ptr::Size;
+use crate::sched::fiber::Fiber;
+use crate::sched::sync::poll::poll;
+use crate::sched::sys::io::pollfd;
+use crate::sched::sys::{Errno, Result, ToC};
+
+/// The result must be able to hold any index or count.
+fn check_array<T>(first: *mut T, count: usize) -> Result<()> {
+    let is_bad = count > c_int::MAX as usize || (first.is_null() && count > 0);
+    if is_bad { Err(Errno::INVAL) } else { Ok(()) }
+}
+
+/// `poll` for a fiber: waits until any of the descriptors is ready, fills in every `revents`, and
+/// returns how many are not 0. With none ready at the deadline it gives `-ETIMEDOUT`, never 0.
+/// A descriptor that `xco_io_close` closes during the wait gets `POLLNVAL`. `xco_fiber_wake` does
+/// not end it.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn xco_io_poll(fds: *mut pollfd, count: Size, deadline: u64) -> c_int {
+    let call = || {
+        let fiber = Fiber::calling_fairly(deadline)?;
+        check_array(fds, count)?;
+        // SAFETY: the caller's contract.
+        let entries = unsafe { fds.as_mut().map(|_| core::slice::from_raw_parts_mut(fds, count)) };
+        poll(fiber, entries.unwrap_or_default(), deadline)
+    };
+    call().to_c() as c_int
+}
