@@ -6,6 +6,7 @@
 #include <poll.h>
 #include <pthread.h>
 #include <signal.h>
+#include <spawn.h>
 #include <stdarg.h>
 #include <stdlib.h>
 #include <string.h>
@@ -14,6 +15,7 @@
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 atomic_long live_blocks;
@@ -79,6 +81,29 @@ HOOK(int, madvise, FAILS, ENOMEM, (void *a, size_t b, int c), (a, b, c))
 HOOK(int, mprotect, FAILS, ENOMEM, (void *a, size_t b, int c), (a, b, c))
 HOOK(int, sigaltstack, FAILS, ENOMEM, (stack_t *a, stack_t *b), (a, b))
 
+/* For a function that returns its error. */
+#define SPAWN_HOOK(name, error, parameters, arguments)                                             \
+    int hooked_##name parameters {                                                                 \
+        return FAILS(name, error) ? error : name arguments;                                        \
+    }
+
+typedef posix_spawn_file_actions_t actions_t;
+
+SPAWN_HOOK(posix_spawnattr_init, ENOMEM, (posix_spawnattr_t *a), (a))
+SPAWN_HOOK(posix_spawn_file_actions_init, ENOMEM, (actions_t *a), (a))
+SPAWN_HOOK(posix_spawn_file_actions_adddup2, ENOMEM, (actions_t *a, int b, int c), (a, b, c))
+SPAWN_HOOK(posix_spawn_file_actions_addchdir_np, ENOMEM, (actions_t *a, char *b), (a, b))
+SPAWN_HOOK(posix_spawn_file_actions_addopen, ENOMEM,
+           (actions_t *a, int b, char *c, int d, mode_t e), (a, b, c, d, e))
+SPAWN_HOOK(posix_spawnp, EAGAIN,
+           (pid_t *a, char *b, actions_t *c, posix_spawnattr_t *d, char **e, char **f),
+           (a, b, c, d, e, f))
+
+/* A wait for one's own child can only be interrupted. */
+pid_t hooked_waitpid(pid_t child, int *status, int flags) {
+    return FAILS(waitpid, EINTR) ? -1 : waitpid(child, status, flags);
+}
+
 /* Rust's standard library makes these, to read debug information. */
 HOOK(int, open64, FAILS_OR_IS_INTERRUPTED, EMFILE, (char *a, int b, mode_t c), (a, b, c))
 HOOK(int, stat64, FAILS, ENOMEM, (char *a, struct stat64 *b), (a, b))
@@ -138,6 +163,9 @@ long hooked_syscall(long number, long a, long b, long c, long d, long e, long f)
         break;
     case SYS_io_uring_enter:
         fails = FAILS_OR_IS_INTERRUPTED(io_uring_enter, EAGAIN);
+        break;
+    case SYS_pidfd_open:
+        fails = FAILS(pidfd_open, EMFILE);
         break;
     case SYS_futex: /* It needs no resource. */
         break;

@@ -42,7 +42,7 @@ extern "C" fn unpark(semaphore: Ptr<Semaphore>, waiter: Ptr<Waiter>) {
 }
 
 impl Semaphore {
-    fn new(permits: usize) -> Self {
+    pub(crate) fn new(permits: usize) -> Self {
         Self {
             acquire: Event::new(&xco__semaphore_acquire_vt),
             permits: Cell::new(permits),
@@ -57,7 +57,7 @@ impl Semaphore {
 }
 
 impl Ptr<Semaphore> {
-    fn release(self, count: usize) {
+    pub(crate) fn release(self, count: usize) {
         for given in 0..count {
             let Some(waiter) = self.waiters().pop() else {
                 return self.permits.set(self.permits.get().saturating_add(count - given));

@@ -156,7 +156,8 @@ run_scheduler() {
     run_cases scheduler "$OUT/sched"
 }
 
-# The same for I/O, less the cases that need seccomp, namespaces or 10,000 connections.
+# The same for I/O, less the cases that need seccomp, namespaces or 10,000 connections. Under QEMU
+# vfork is a fork, so posix_spawn cannot tell that a program failed to start.
 run_io() {
     set --
     for source in c_tests/io/*.c; do
@@ -165,5 +166,5 @@ run_io() {
     # shellcheck disable=SC2086 # SCHED_LIBS is a list of words.
     compile -O0 -DXCO_MT -Iinclude c_tests/test.c c_tests/sched/support.c "$@" \
         "$LIBDIR/libxco-sched.a" $SCHED_LIBS -o "$OUT/io"
-    run_cases I/O "$OUT/io" -ten_thousand
+    run_cases I/O "$OUT/io" -ten_thousand -cannot_be_executed
 }

@@ -37,6 +37,7 @@ impl Errno {
     pub(crate) const INVAL: Self = Self(c::EINVAL);
     pub(crate) const IO: Self = Self(c::EIO);
     pub(crate) const MFILE: Self = Self(c::EMFILE);
+    pub(crate) const MSGSIZE: Self = Self(c::EMSGSIZE);
     pub(crate) const NFILE: Self = Self(c::ENFILE);
     pub(crate) const NOBUFS: Self = Self(c::ENOBUFS);
     pub(crate) const NOENT: Self = Self(c::ENOENT);

@@ -48,6 +48,8 @@ pub(crate) fn file_type(fd: c_int) -> Result<c::mode_t> {
 #[derive(Clone, Copy)]
 #[repr(i32)]
 pub(super) enum Control {
+    Duplicate = c::F_DUPFD_CLOEXEC,
+    GetCloseOnExec = c::F_GETFD,
     GetFlags = c::F_GETFL,
     SetFlags = c::F_SETFL,
     SetCloseOnExec = c::F_SETFD,

@@ -2,6 +2,7 @@
 
 mod address;
 pub(crate) mod c;
+pub(crate) mod child;
 mod clock;
 mod doorbell;
 mod errno;

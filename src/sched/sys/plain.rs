@@ -21,6 +21,7 @@ plain_calls! {
     fn epoll_create1(flags: c_int) -> c_int;
     #[cfg(target_os = "linux")]
     fn eventfd(value: c_uint, flags: c_int) -> c_int;
+    fn kill(target: c::pid_t, signal: c_int) -> c_int;
     #[cfg(not(target_os = "linux"))]
     fn kqueue() -> c_int;
     fn listen(fd: c_int, backlog: c_int) -> c_int;

@@ -20,6 +20,10 @@ impl SignalSet {
         }
     }
 
+    pub(crate) fn none() -> Self {
+        Self::from(c::sigemptyset)
+    }
+
     pub(crate) fn all() -> Self {
         Self::from(c::sigfillset)
     }
@@ -30,7 +34,7 @@ impl SignalSet {
     }
 
     pub(crate) fn of(signal: c_int) -> Self {
-        let mut set = Self::from(c::sigemptyset);
+        let mut set = Self::none();
         // SAFETY: the set is initialised.
         unsafe { c::sigaddset(&mut set.0, signal) };
         set

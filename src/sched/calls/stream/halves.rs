@@ -1,0 +1,198 @@
+//! The two directions of a stream. A call holds the mutex of its direction from start to end, so
+//! that buffer stays in place while the kernel or the program's function is using it.
+
+use core::cell::RefCell;
+use core::ffi::c_int;
+
+use super::buffer::Buffer;
+use super::options::IoStreamOptions;
+use crate::event::semaphore::Mutex;
+use crate::ptr::Ptr;
+use crate::sched::calls::request::Target;
+use crate::sched::driver::Operation;
+use crate::sched::fiber::Fiber;
+use crate::sched::sys::{Errno, Result, allocate};
+
+const DEFAULT_BUFFER_SIZE: usize = 4096;
+
+pub struct IoStream {
+    /// For a direction that has no function in the options.
+    target: Option<Target>,
+    options: IoStreamOptions,
+    input: Half,
+    output: Half,
+}
+
+struct Half {
+    mutex: Mutex,
+    /// Never borrowed across a wait or a call into C.
+    buffer: RefCell<Buffer>,
+}
+
+impl IoStream {
+    /// # Safety
+    /// The functions of the options can be called with their context until the stream is freed.
+    pub(super) unsafe fn new(fd: c_int, options: &IoStreamOptions) -> Result<Ptr<Self>> {
+        let target = (fd >= 0).then(|| Target::new(fd));
+        if target.is_none() && options.read.is_none() && options.write.is_none() {
+            return Err(Errno::BADF);
+        }
+        let size = if options.buffer_size == 0 { DEFAULT_BUFFER_SIZE } else { options.buffer_size };
+        let half = || Half { mutex: Mutex::new(1), buffer: RefCell::new(Buffer::new(size)) };
+        Ok(allocate()?.write(Self { target, options: *options, input: half(), output: half() }))
+    }
+}
+
+impl Ptr<IoStream> {
+    /// Waits for the calling fiber's turn to read.
+    pub(super) fn input(self, deadline: u64) -> Result<Input> {
+        Turn::take(self, field!(self, input), deadline).map(Input)
+    }
+
+    /// Waits for the calling fiber's turn to write.
+    pub(super) fn output(self, deadline: u64) -> Result<Output> {
+        Turn::take(self, field!(self, output), deadline).map(Output)
+    }
+}
+
+/// One call's hold on one direction.
+struct Turn {
+    stream: Ptr<IoStream>,
+    half: Ptr<Half>,
+    deadline: u64,
+}
+
+impl Turn {
+    fn take(stream: Ptr<IoStream>, half: Ptr<Half>, deadline: u64) -> Result<Self> {
+        let locked = Fiber::calling()?.wait_event(field!(half, mutex.acquire), None, deadline);
+        Errno::decode(locked as isize).map(|_| Self { stream, half, deadline })
+    }
+
+    fn held(&self) -> usize {
+        self.half.buffer.borrow().bytes().len()
+    }
+
+    fn target(&self) -> Result<Target> {
+        self.stream.target.ok_or(Errno::BADF)
+    }
+}
+
+impl Drop for Turn {
+    fn drop(&mut self) {
+        field!(self.half, mutex).release(1);
+    }
+}
+
+pub(super) struct Input(Turn);
+
+impl Input {
+    /// Reads until `goal` bytes are held or the input ends. Returns how many are held.
+    pub(super) fn gather(&self, goal: usize) -> Result<usize> {
+        while self.0.held() < goal && self.read_more(goal)? > 0 {}
+        Ok(self.0.held())
+    }
+
+    /// Reads until a line of at most `limit` bytes is held, and returns its length.
+    pub(super) fn gather_line(&self, limit: usize) -> Result<usize> {
+        let mut searched = 0;
+        loop {
+            let end = self.0.held().min(limit);
+            let is_newline = |byte: &u8| *byte == b'\n';
+            let found =
+                self.0.half.buffer.borrow().bytes()[searched..end].iter().position(is_newline);
+            match found {
+                Some(index) => return Ok(searched + index + 1),
+                None if end == limit => return Err(Errno::MSGSIZE),
+                None if self.read_more(limit)? == 0 => return Ok(end),
+                None => searched = end,
+            }
+        }
+    }
+
+    /// Reads once, and returns how many bytes that added.
+    fn read_more(&self, goal: usize) -> Result<usize> {
+        let Turn { stream, half, deadline } = self.0;
+        let room = half.buffer.borrow_mut().room(goal).map(core::ptr::from_mut)?;
+        let (buffer, length) = (room.cast(), room.len());
+        // SAFETY: the room is writable and stays in place, and `new` vouches for the function.
+        let count = unsafe {
+            match (stream.options.read, stream.options.context) {
+                (Some(read), context) => Errno::decode(read(context, buffer, length, deadline)),
+                _ => self.0.target()?.perform(Operation::Read { buffer, length }, deadline),
+            }
+        }?;
+        if count > length {
+            return Err(Errno::IO);
+        }
+        // SAFETY: the read has written that many bytes.
+        unsafe { half.buffer.borrow_mut().commit(count) };
+        Ok(count)
+    }
+
+    /// Copies the first `count` of the bytes that are held, and returns `count`.
+    ///
+    /// # Safety
+    /// `to` has room for them.
+    pub(super) unsafe fn copy(&self, to: *mut u8, count: usize) -> usize {
+        let buffer = self.0.half.buffer.borrow();
+        // SAFETY: the caller's contract.
+        unsafe { to.copy_from_nonoverlapping(buffer.bytes()[..count].as_ptr(), count) };
+        count
+    }
+
+    /// `copy`, and they have then been read.
+    ///
+    /// # Safety
+    /// As there.
+    pub(super) unsafe fn take(&self, to: *mut u8, count: usize) -> usize {
+        // SAFETY: the caller's contract.
+        unsafe { self.copy(to, count) };
+        self.0.half.buffer.borrow_mut().consume(count);
+        count
+    }
+}
+
+pub(super) struct Output(Turn);
+
+impl Output {
+    /// Only earlier output is sent here. So a failure cannot leave part of these bytes sent.
+    ///
+    /// # Safety
+    /// `length` bytes at `bytes` are readable.
+    pub(super) unsafe fn write(&self, bytes: *const u8, length: usize) -> Result<()> {
+        if self.0.stream.options.write.is_none() {
+            self.0.target()?;
+        }
+        if length == 0 {
+            return Ok(());
+        }
+        if length > isize::MAX as usize {
+            return Err(Errno::INVAL);
+        }
+        if !self.0.half.buffer.borrow().has_room_for(length) {
+            self.flush()?;
+        }
+        // SAFETY: the caller's contract.
+        let bytes = unsafe { core::slice::from_raw_parts(bytes, length) };
+        self.0.half.buffer.borrow_mut().append(bytes)
+    }
+
+    pub(super) fn flush(&self) -> Result<()> {
+        let Turn { stream, half, deadline } = self.0;
+        while let length @ 1.. = self.0.held() {
+            let buffer = half.buffer.borrow().bytes().as_ptr().cast();
+            // SAFETY: the bytes stay in place, and `new` vouches for the function.
+            let count = unsafe {
+                match (stream.options.write, stream.options.context) {
+                    (Some(write), it) => Errno::decode(write(it, buffer, length, deadline)),
+                    _ => self.0.target()?.perform(Operation::Write { buffer, length }, deadline),
+                }
+            }?;
+            if count == 0 || count > length {
+                return Err(Errno::IO);
+            }
+            half.buffer.borrow_mut().consume(count);
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,33 @@
+//! The options of a stream.
+
+use core::ffi::c_void;
+
+use crate::ptr::Size;
+use crate::sched::sys::SignedSize;
+
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct IoStreamOptions {
+    pub size: Size,
+    /// Of each direction: 4 KiB by default. A buffer grows for a while to serve a larger call.
+    pub buffer_size: Size,
+    /// Called on the reading fiber in place of `xco_io_read`, and returns what that would.
+    pub read: Option<
+        unsafe extern "C" fn(
+            context: *mut c_void,
+            buffer: *mut c_void,
+            length: Size,
+            deadline: u64,
+        ) -> SignedSize,
+    >,
+    /// The same for `xco_io_write`. Bytes that it did not take may come again at another address.
+    pub write: Option<
+        unsafe extern "C" fn(
+            context: *mut c_void,
+            buffer: *const c_void,
+            length: Size,
+            deadline: u64,
+        ) -> SignedSize,
+    >,
+    pub context: *mut c_void,
+}
