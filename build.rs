@@ -36,6 +36,13 @@ fn main() {
         process::exit(1);
     }
 
+    // The tests also build the I/O code of macOS on Linux, against a stand-in for its kernel.
+    println!("cargo::rerun-if-env-changed=XCO_TEST_KQUEUE");
+    println!("cargo::rustc-check-cfg=cfg(kqueue)");
+    if system == "macos" || env::var_os("XCO_TEST_KQUEUE").is_some() {
+        println!("cargo::rustc-cfg=kqueue");
+    }
+
     println!("cargo::rustc-env=XCO_PLATFORM_DIR={}", folder.display());
     let mut assembler = cc::Build::new();
     if !is_standalone {

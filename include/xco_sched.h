@@ -275,12 +275,13 @@ int xco_io_pipe(int *fds);
 
 /* An address is given as text:
  *
- *     example.org:80   127.0.0.1:0   [::1]:80   a name or a number, and a port
- *     :8080                                     to listen: every interface; to connect: loopback
- *     unix:/run/app.sock   unix:@name           a path, or on Linux an abstract name
+ *     example.org:80   127.0.0.1:0   [::1]:http   a name or a number, and a port or a service
+ *     :8080   *:8080                              to listen: every interface; to connect: loopback
+ *     unix:/run/app.sock   unix:@name             a path, or on Linux an abstract name
  *
- * Text that is none of these is -EINVAL. An unknown name is -ENOENT, and a look-up that may
- * succeed later -EAGAIN. */
+ * White space around the text is ignored, except after `unix:`. Text that is none of these is
+ * -EINVAL, and so are an unknown service and a number such as 127.0.0.010, which could be octal
+ * or decimal. An unknown name is -ENOENT, and a look-up that may succeed later -EAGAIN. */
 
 /* Room for any formatted address. */
 #define XCO_IO_ADDRESS_MAX 128
@@ -313,22 +314,31 @@ enum {
     /* Flag: let other listeners with this flag use the port too. Linux spreads connections among
      * them. */
     XCO_IO_SHARED = 2,
+    /* Flag: a listener on an IPv6 address takes no IPv4, so that another can have 0.0.0.0 on the
+     * same port. Of a name's addresses, it takes an IPv6 one. */
+    XCO_IO_IPV6_ONLY = 4,
+    /* Flag: a listener replaces the file of a Unix socket whose server has gone. A live server's
+     * socket, or any other kind of file, is still -EADDRINUSE. */
+    XCO_IO_REPLACE = 8,
 };
 
-/* Stores in `out` up to `capacity` of the addresses that xco_io_connect would try, and returns
- * how many. It returns at its deadline even if the resolver does not. */
+/* Stores in `out` up to `capacity` of the addresses that xco_io_connect would try, in its order,
+ * and returns how many. It returns at its deadline even if the resolver does not. */
 int xco_io_resolve(const char *address,
                    int flags,
                    xco_io_address_t *out,
                    int capacity,
                    uint64_t deadline);
 
-/* Returns a socket that listens on `address`, or with XCO_IO_DATAGRAM, is bound to it. Only the
- * look-up of a name can block. It works outside a fiber too, where that blocks the thread. */
+/* Returns a socket that listens on `address`, or with XCO_IO_DATAGRAM, is bound to it. Of a name
+ * that has both families it takes IPv4. Only the look-up of a name or a service can block. It
+ * works outside a fiber too, where that blocks the thread. */
 int xco_io_listen(const char *address, int flags, uint64_t deadline);
 
-/* Returns a socket that is connected to `address`. Up to eight addresses of a name are tried in
- * turn, and if all fail, the first error is returned. */
+/* Returns a socket that is connected to `address`. It tries up to eight addresses of a name,
+ * IPv4 and IPv6 by turns. The next starts when the last has failed or has had 250 ms, and the
+ * first to connect wins. If all fail, it returns the error of the first. A datagram socket
+ * prefers IPv4. */
 int xco_io_connect(const char *address, int flags, uint64_t deadline);
 
 /* Returns the next connection, and stores its peer in `peer`, which may be NULL. When
@@ -336,7 +346,9 @@ int xco_io_connect(const char *address, int flags, uint64_t deadline);
  * pause of 10 ms, so that a loop which tries again does not spin. */
 int xco_io_accept(int listener, xco_io_address_t *peer, uint64_t deadline);
 
-/* As `shutdown`, with SHUT_RD, SHUT_WR or SHUT_RDWR. */
+/* As `shutdown`, with SHUT_RD, SHUT_WR or SHUT_RDWR. It also works on a listener and on a
+ * datagram socket. Once the input is shut down, a call on any thread that would wait for it
+ * ends: a read gives 0, and an accept -EINVAL. */
 int xco_io_shutdown(int fd, int how);
 
 /* ---- Reading and writing --------------------------------------------------------------------- */
@@ -371,6 +383,15 @@ ssize_t xco_io_recvfrom(int fd,
                         size_t length,
                         xco_io_address_t *from,
                         uint64_t deadline);
+
+/* xco_io_recvfrom, which also stores in `truncated`, unless that is NULL, whether the datagram
+ * was longer than `length`. The rest of such a datagram is lost. */
+ssize_t xco_io_recv_datagram(int fd,
+                             void *buffer,
+                             size_t length,
+                             xco_io_address_t *from,
+                             bool *truncated,
+                             uint64_t deadline);
 
 /* Sends one datagram to `to`, or if that is NULL, to the socket's peer. */
 ssize_t xco_io_sendto(int fd,
@@ -453,7 +474,8 @@ int xco_io_stream_flush(xco_io_stream_t *stream, uint64_t deadline);
 /* Calls on regular files run on the pool, so that a slow disk stalls only the fiber that waits
  * for it. That includes xco_io_read and xco_io_write. A read of cached data skips the pool. */
 
-/* As `open`, and returns a descriptor of the library's own. */
+/* As `open`, and returns a descriptor of the library's own. The wait for the other end of a FIFO
+ * ends at the deadline, except for a reader on macOS. */
 int xco_io_open(const char *path, int flags, unsigned int mode, uint64_t deadline);
 
 /* Reads up to `length` bytes at `offset`, leaving the file's position alone. */

@@ -51,8 +51,7 @@ HOOK(ssize_t, send, FAILS_OR_IS_INTERRUPTED, ENOBUFS, (int a, void *b, size_t c,
      (a, b, c, d))
 HOOK(ssize_t, sendmsg, FAILS_OR_IS_INTERRUPTED, ENOBUFS, (int a, struct msghdr *b, int c),
      (a, b, c))
-HOOK(ssize_t, recvfrom, FAILS_OR_IS_INTERRUPTED, ENOMEM,
-     (int a, void *b, size_t c, int d, address_t *e, socklen_t *f), (a, b, c, d, e, f))
+HOOK(ssize_t, recvmsg, FAILS_OR_IS_INTERRUPTED, ENOMEM, (int a, struct msghdr *b, int c), (a, b, c))
 HOOK(ssize_t, sendto, FAILS_OR_IS_INTERRUPTED, ENOBUFS,
      (int a, void *b, size_t c, int d, address_t *e, socklen_t f), (a, b, c, d, e, f))
 
@@ -60,6 +59,10 @@ HOOK(int, open, FAILS_OR_IS_INTERRUPTED, EMFILE, (char *a, int b, mode_t c), (a,
 HOOK(int, pipe2, FAILS, EMFILE, (int *a, int b), (a, b))
 HOOK(int, fcntl, FAILS, ENOMEM, (int a, int b, long c), (a, b, c))
 HOOK(int, fstat, FAILS, ENOMEM, (int a, struct stat *b), (a, b))
+HOOK(int, fstatat, FAILS, ENOMEM, (int a, char *b, struct stat *c, int d), (a, b, c, d))
+HOOK(int, unlink, FAILS, ENOMEM, (char *a), (a))
+HOOK(off_t, lseek, FAILS, EIO, (int a, off_t b, int c), (a, b, c))
+HOOK(ssize_t, tee, FAILS, ENOMEM, (int a, int b, size_t c, unsigned d), (a, b, c, d))
 HOOK(int, fsync, FAILS_OR_IS_INTERRUPTED, EIO, (int a), (a))
 HOOK(ssize_t, read, FAILS_OR_IS_INTERRUPTED, EIO, (int a, void *b, size_t c), (a, b, c))
 HOOK(ssize_t, writev, FAILS_OR_IS_INTERRUPTED, EIO, (int a, struct iovec *b, int c), (a, b, c))

@@ -1,7 +1,7 @@
 /* Choosing a back end. */
 #include "support.h"
 
-#ifdef __linux__
+#if defined(__linux__) && !defined(XNU_STAND_IN)
 #define READINESS "epoll"
 #define OTHER_READINESS "kqueue"
 #else

@@ -170,4 +170,25 @@ TEST(empty_host_listens_on_both_families_and_connects_to_loopback) {
     run_in_fiber(reach_by_every_name);
     finish();
 }
+
+static void stand_side_by_side(void) {
+    int both = OK(xco_io_listen("*:81", 0, patiently()));
+    CHECK_STR(name_of(both), "[::]:81");
+    CHECK_EQ(xco_io_listen("0.0.0.0:81", 0, patiently()), -EADDRINUSE);
+    int ipv4 = OK(xco_io_listen("0.0.0.0:80", 0, patiently()));
+    int ipv6 = OK(xco_io_listen("[::]:80", XCO_IO_IPV6_ONLY, patiently()));
+    say(OK(xco_io_connect("127.0.0.1:80", 0, patiently())), "four");
+    say(OK(xco_io_connect("[::1]:80", 0, patiently())), "six");
+    hear(OK(xco_io_accept(ipv4, NULL, patiently())), "four");
+    hear(OK(xco_io_accept(ipv6, NULL, patiently())), "six");
+    OK(xco_io_listen(":82", XCO_IO_IPV6_ONLY | XCO_IO_DATAGRAM, patiently()));
+    OK(xco_io_listen("0.0.0.0:82", XCO_IO_DATAGRAM, patiently()));
+}
+
+TEST(ipv6_only_lets_each_family_have_its_own_listener_on_a_port) {
+    isolate_network();
+    start_real();
+    run_in_fiber(stand_side_by_side);
+    finish();
+}
 #endif

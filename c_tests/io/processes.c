@@ -136,8 +136,8 @@ FIBER_TEST(process_pipes_work_when_they_get_the_numbers_of_standard_descriptors)
 
 FIBER_TEST(process_inherits_no_descriptor_of_the_library) {
     OK(close(0));
+    CHECK_EQ(xco_io_open(".", O_RDONLY, 0, patiently()), 0);
     pipe_t pipe = io_pipe();
-    CHECK_EQ(pipe.in, 0);
     int input;
     CHECK_EQ(ending(start(SHELL("[ -c /dev/fd/0 ]"), NULL)), 0);
     xco_io_process_t *child = start(ARGUMENTS("cat"), OPTIONS(.input = &input));

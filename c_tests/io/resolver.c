@@ -14,6 +14,7 @@ typedef struct {
 } answer_t;
 
 atomic_int unfreed_answers;
+atomic_int resolver_calls;
 
 /* Appends copies of the system's answers, because its own lists cannot portably be joined. */
 static int ask_system(const char *host, const char *service, struct addrinfo hints,
@@ -46,10 +47,33 @@ static int ask_system(const char *host, const char *service, struct addrinfo hin
     return 0;
 }
 
+/* The port of a service, or NULL. Not every machine has /etc/services. */
+static const char *port_of_service(const char *service, int type) {
+    if (strspn(service, "0123456789") == strlen(service)) {
+        return service;
+    }
+    if (strcmp(service, type == SOCK_DGRAM ? "tftp" : "http") == 0) {
+        return type == SOCK_DGRAM ? "69" : "80";
+    }
+    return NULL;
+}
+
+static int answer_many(const char *service, struct addrinfo hints, struct addrinfo **out) {
+    for (int i = 1; i <= 12; i++) {
+        const char *host = formatted("%s127.0.0.%d", i <= 10 ? "::ffff:" : "", i);
+        CHECK_EQ(ask_system(host, service, hints, out), 0);
+    }
+    return 0;
+}
+
 int getaddrinfo(const char *host, const char *service, const struct addrinfo *given,
                 struct addrinfo **out) {
     struct addrinfo hints = given ? *given : (struct addrinfo){0};
     *out = NULL;
+    resolver_calls++;
+    if (service != NULL && (service = port_of_service(service, hints.ai_socktype)) == NULL) {
+        return EAI_SERVICE;
+    }
     if (host == NULL || (hints.ai_flags & AI_NUMERICHOST)) {
         return ask_system(host, service, hints, out);
     }
@@ -57,6 +81,9 @@ int getaddrinfo(const char *host, const char *service, const struct addrinfo *gi
         hints.ai_flags &= ~AI_ADDRCONFIG;
         CHECK_EQ(ask_system("::1", service, hints, out), 0);
         return ask_system("127.0.0.1", service, hints, out);
+    }
+    if (strcmp(host, "many.test") == 0) {
+        return answer_many(service, hints, out);
     }
     if (strcmp(host, "slow.test") == 0) {
         int error = ask_system("127.0.0.1", service, hints, out);

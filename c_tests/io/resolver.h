@@ -2,9 +2,12 @@
  * Only "localhost" and numeric addresses reach the system's. The other names are:
  *
  *     two.test      ::1, then 127.0.0.1
+ *     many.test     ::ffff:127.0.0.1 to ::ffff:127.0.0.10, then 127.0.0.11 and 127.0.0.12
  *     slow.test     127.0.0.1, once the gate is open
  *     flaky.test    a temporary failure
  *     the rest      unknown
+ *
+ * The only services are http, for streams, and tftp, for datagrams.
  */
 #ifndef IO_RESOLVER_H
 #define IO_RESOLVER_H
@@ -13,5 +16,6 @@
 
 /* Entries that getaddrinfo has returned and freeaddrinfo has not yet been given. */
 extern atomic_int unfreed_answers;
+extern atomic_int resolver_calls;
 
 #endif

@@ -1,13 +1,14 @@
 //! From text to addresses, and back. The header's introduction to them is in `sys/address.rs`.
 
 use core::ffi::{CStr, c_char, c_int};
-use core::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
+use core::net::{Ipv4Addr, Ipv6Addr};
 
 use super::request::perform_job;
+use super::spelling::{Host, Port, Spelling, parse};
 use crate::ptr::{Out, Ptr, Size};
-use crate::sched::driver::{Addresses, Operation, System, system};
+use crate::sched::driver::{Addresses, Operation, Order, SocketOptions, System, system};
 use crate::sched::fiber::Fiber;
-use crate::sched::sys::resolver::Query;
+use crate::sched::sys::resolver::{Query, Subject};
 use crate::sched::sys::socket::End;
 use crate::sched::sys::{Errno, IoAddress, Result, ToC, XCO_IO_ADDRESS_MAX};
 
@@ -17,7 +18,8 @@ pub(super) enum Purpose {
     Connect,
 }
 
-fn look_up(mut query: Query, found: Ptr<Addresses>, deadline: u64) -> Result<()> {
+fn look_up(name: &str, subject: Subject, found: Ptr<Addresses>, deadline: u64) -> Result<()> {
+    let mut query = Query::new(name.as_bytes(), subject)?;
     if Fiber::current().is_none() {
         return system().look_up(&query, &found);
     }
@@ -28,46 +30,67 @@ fn look_up(mut query: Query, found: Ptr<Addresses>, deadline: u64) -> Result<()>
     }
 }
 
-/// Finds at least one address, or fails.
+fn port_of_service(name: &str, is_datagram: bool, deadline: u64) -> Result<u16> {
+    let mut address = IoAddress::empty();
+    // SAFETY: there is room for one, and both outlive the look-up.
+    unsafe {
+        let mut found = Addresses::new(&raw mut address, 1, Order::Ipv4First);
+        look_up(name, Subject::Service { is_datagram }, Ptr::from_raw(&raw mut found), deadline)?;
+    }
+    address.as_ip().map(|address| address.port()).ok_or(Errno::INVAL)
+}
+
+/// Stores the addresses of `text` in the order in which to try them. Returns how many: at least one.
 ///
 /// # Safety
-/// `text` is null or a C string.
+/// `text` is null or a C string, and `out` has room for `capacity` addresses, which is not 0.
 pub(super) unsafe fn resolve(
     text: *const c_char,
     purpose: Purpose,
-    found: Ptr<Addresses>,
+    options: SocketOptions,
+    (out, capacity): (*mut IoAddress, usize),
     deadline: u64,
-) -> Result<()> {
+) -> Result<usize> {
+    if text.is_null() {
+        return Err(Errno::INVAL);
+    }
     // SAFETY: the caller's contract.
-    let text =
-        unsafe { CStr::from_ptr(text.as_ref().map(|_| text).ok_or(Errno::INVAL)?) }.to_bytes();
-    if let Some(path) = text.strip_prefix(b"unix:") {
-        return IoAddress::unix(path).map(|address| found.push(address));
-    }
-    let text = str::from_utf8(text).map_err(|_| Errno::INVAL)?;
-    if let Ok(address) = text.parse() {
-        found.push(IoAddress::ip(address));
-        return Ok(());
-    }
-
-    let (host, port) = text.rsplit_once(':').ok_or(Errno::INVAL)?;
-    let port = port.parse().ok().filter(|_| !port.starts_with('+')).ok_or(Errno::INVAL)?;
-    if host.is_empty() {
-        let hosts: [IpAddr; 2] = match purpose {
-            Purpose::Listen => [Ipv6Addr::UNSPECIFIED.into(), Ipv4Addr::UNSPECIFIED.into()],
-            Purpose::Connect => [Ipv4Addr::LOCALHOST.into(), Ipv6Addr::LOCALHOST.into()],
-        };
-        hosts.into_iter().for_each(|host| found.push(IoAddress::ip(SocketAddr::new(host, port))));
-        return Ok(());
-    }
-    // Only the resolver knows the interface in `[fe80::1%eth0]`.
-    let scoped = host.strip_prefix('[').and_then(|host| host.strip_suffix(']'));
-    let name = match scoped {
-        Some(address) if address.contains('%') => address,
-        _ if host.contains([':', '[', ']']) => return Err(Errno::INVAL),
-        _ => host,
+    let spelling = parse(unsafe { CStr::from_ptr(text) }.to_bytes())?;
+    let order = match (purpose, &spelling) {
+        (Purpose::Listen, _) if options.is_ipv6_only => Order::Ipv6IfAny,
+        // A listener on every IPv6 interface serves IPv4 as well.
+        (Purpose::Listen, Spelling::Internet(Host::Any, _)) => Order::Alternating,
+        (Purpose::Connect, _) if !options.is_datagram => Order::Alternating,
+        _ => Order::Ipv4First,
     };
-    look_up(Query::new(name.as_bytes(), port)?, found, deadline)
+    // SAFETY: the caller's contract.
+    let mut storage = unsafe { Addresses::new(out, capacity, order) };
+    // SAFETY: it outlives the look-up.
+    let found = unsafe { Ptr::from_raw(&raw mut storage) };
+
+    let (host, port) = match spelling {
+        Spelling::Unix(path) => return IoAddress::unix(path).map(|it| found.push(it)).and(Ok(1)),
+        Spelling::Internet(host, Port::Number(port)) => (host, port),
+        Spelling::Internet(host, Port::Service(name)) => {
+            (host, port_of_service(name, options.is_datagram, deadline)?)
+        }
+    };
+    match (host, purpose) {
+        (Host::Name(name), _) => look_up(name, Subject::Host { port }, found, deadline)?,
+        (Host::Number(mut address), _) => {
+            address.set_port(port);
+            found.push(IoAddress::ip(address));
+        }
+        (Host::Any, Purpose::Listen) => {
+            let both = [(Ipv6Addr::UNSPECIFIED, port).into(), (Ipv4Addr::UNSPECIFIED, port).into()];
+            found.arrange(both.into_iter())?;
+        }
+        (Host::Any, Purpose::Connect) => {
+            let both = [(Ipv4Addr::LOCALHOST, port).into(), (Ipv6Addr::LOCALHOST, port).into()];
+            found.arrange(both.into_iter())?;
+        }
+    }
+    Ok(found.as_slice().len())
 }
 
 /// Writes the address as text, with a NUL, and returns its length. `-ENOSPC` if `size` is too small.

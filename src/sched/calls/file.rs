@@ -5,12 +5,14 @@
 
 use core::ffi::{c_char, c_int, c_uint, c_void};
 
+use super::fifo;
 use super::request::{Target, perform, perform_job};
 use crate::ptr::Size;
 use crate::sched::driver::Operation;
 use crate::sched::sys::{Errno, SignedSize, ToC};
 
-/// As `open`, and returns a descriptor of the library's own.
+/// As `open`, and returns a descriptor of the library's own. The wait for the other end of a FIFO
+/// ends at the deadline, except for a reader on macOS.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn xco_io_open(
     path: *const c_char,
@@ -22,7 +24,12 @@ pub unsafe extern "C" fn xco_io_open(
         return Errno::INVAL.to_c();
     }
     // SAFETY: the caller's contract.
-    unsafe { perform_job(Operation::Open { path, flags, mode }, deadline) }.to_c() as c_int
+    unsafe {
+        match perform_job(Operation::Open { path, flags, mode }, deadline) {
+            Err(Errno::INPROGRESS) => fifo::open(path, flags, mode, deadline).to_c(),
+            result => result.to_c() as c_int,
+        }
+    }
 }
 
 /// Reads up to `length` bytes at `offset`, leaving the file's position alone.

@@ -6,6 +6,7 @@
 //! in order. A fiber whose calls never have to wait yields now and then, unless the deadline is 0.
 
 use core::ffi::{c_int, c_void};
+use core::ptr::null_mut;
 
 use super::request::{Target, perform, while_peer_is_full};
 use crate::ptr::{Out, Size, store};
@@ -95,7 +96,29 @@ pub unsafe extern "C" fn xco_io_recvfrom(
     from: *mut IoAddress,
     deadline: u64,
 ) -> SignedSize {
-    perform!(Target::new(fd), Operation::ReceiveFrom { buffer, length, from }, deadline).to_c()
+    // SAFETY: the caller's contract.
+    unsafe { xco_io_recv_datagram(fd, buffer, length, from, null_mut(), deadline) }
+}
+
+/// `xco_io_recvfrom`, which also stores in `truncated`, unless that is NULL, whether the datagram
+/// was longer than `length`. The rest of such a datagram is lost.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn xco_io_recv_datagram(
+    fd: c_int,
+    buffer: *mut c_void,
+    length: Size,
+    from: *mut IoAddress,
+    truncated: *mut bool,
+    deadline: u64,
+) -> SignedSize {
+    // SAFETY: the caller's contract.
+    unsafe {
+        if !truncated.is_null() {
+            truncated.write(false);
+        }
+        let operation = Operation::ReceiveFrom { buffer, length, from, truncated };
+        Target::new(fd).perform(operation, deadline).to_c()
+    }
 }
 
 /// Sends one datagram to `to`, or if that is NULL, to the socket's peer.

@@ -1,35 +1,64 @@
 //! Doing a request now, if that takes no waiting.
 //!
-//! Our own descriptors are non-blocking. A foreign one may not be, and other processes may share
-//! its flags, so they are left alone. A flag of the call itself is used where the kernel has one.
-//! Elsewhere the call is made only once `poll` has said that it will not block.
+//! Our own descriptors are non-blocking, and a socket takes a flag with each call. foreign.rs deals
+//! with the rest.
 
-use core::ffi::{c_int, c_short, c_void};
+use core::ffi::{c_int, c_void};
 use core::mem::zeroed;
 use core::ptr::null_mut;
 
-use super::descriptor::Descriptor;
+use super::descriptor::{Descriptor, Kind};
+use super::foreign;
 use super::interface::Attempt;
 use super::request::{Operation, Request};
-use crate::sched::sys::io::{self, POLLIN, POLLNVAL, POLLOUT, count};
+use crate::sched::sys::io::{self, count, part};
 use crate::sched::sys::native::{self, Direction, transfer_now, without_sigpipe};
 use crate::sched::sys::{Errno, IoAddress, Result, c, socket};
 
-const SEND_FLAGS: c_int = c::MSG_DONTWAIT | c::MSG_NOSIGNAL;
+const SEND_FLAGS: c_int = native::SEND_NOW | c::MSG_NOSIGNAL;
+
+pub(super) struct Outcome {
+    pub(super) result: Attempt,
+    /// It was a read, and the kernel says that it left nothing behind.
+    pub(super) is_drained: bool,
+}
 
 #[inline]
-pub(super) fn attempt(request: &Request) -> Attempt {
+pub(super) fn attempt(request: &Request) -> Outcome {
+    let mut is_drained = false;
     if request.events().is_none() {
-        return read_cached(request).map(Ok);
+        return Outcome { result: read_cached(request).map(Ok), is_drained };
     }
-    loop {
-        match (call(request), request.operation()) {
-            (Err(Errno::INTR), _) | (Err(Errno(c::ECONNABORTED)), Operation::Accept { .. }) => {}
-            (Err(Errno(c::EINPROGRESS | c::EALREADY)), Operation::Connect { .. }) => return None,
-            (Err(Errno::AGAIN), _) if can_be_polled(request) => return None,
-            (result, _) => return Some(result),
+    let result = loop {
+        match (call(request, &mut is_drained), request.operation()) {
+            (Err(Errno::INTR), _) => {}
+            (Err(Errno(c::EINPROGRESS | c::EALREADY)), Operation::Connect { .. }) => break None,
+            (Err(Errno::AGAIN), _) if can_be_polled(request) => break None,
+            (Err(error), Operation::Accept { .. })
+                if native::is_connection_error(request.fd(), error) => {}
+            (result, _) => break Some(result),
         }
-    }
+    };
+    Outcome { result, is_drained }
+}
+
+/// Ends a request for input on a socket that has been shut down. A listener or a datagram socket
+/// keeps giving `EAGAIN` then, so this gives what a blocking call would on Linux.
+#[cold]
+pub(super) fn end_if_shut_down(request: &Request) -> Attempt {
+    let end = match request.operation() {
+        _ if !request.descriptor.is_socket() => return None,
+        Operation::Accept { .. } => Err(Errno::INVAL),
+        Operation::Read { .. } | Operation::ReceiveFrom { .. } => Ok(0),
+        _ => return None,
+    };
+    #[cfg(kqueue)]
+    let is_shut_down = Descriptor::known(request.fd()).kind == Kind::ShutDown;
+    #[cfg(not(kqueue))]
+    let is_shut_down =
+        io::ready_events(request.fd(), c::POLLRDHUP).is_ok_and(|ready| ready & c::POLLRDHUP != 0);
+    // The last bytes of a stream may have come since the request was last tried.
+    is_shut_down.then(|| attempt(request).result.unwrap_or(end))
 }
 
 /// Whether an event will tell when to try again. None does when a Unix address has no room.
@@ -42,27 +71,29 @@ fn can_be_polled(request: &Request) -> bool {
     }
 }
 
-fn part(buffer: *const c_void, length: usize) -> c::iovec {
-    c::iovec { iov_base: buffer.cast_mut(), iov_len: length }
-}
-
 pub(super) fn part_count(count: usize) -> Result<c_int> {
     c_int::try_from(count).map_err(|_| Errno::INVAL)
 }
 
 #[inline]
-fn call(request: &Request) -> Result<usize> {
+fn call(request: &Request, is_drained: &mut bool) -> Result<usize> {
     use Operation::*;
     let descriptor = request.descriptor;
     let (fd, is_socket) = (descriptor.fd, descriptor.is_socket());
     // SAFETY: the invariant of a request.
     unsafe {
         match request.operation() {
+            Read { buffer, length: length @ 1.. } if descriptor.kind == Kind::Tcp => {
+                let received;
+                (received, *is_drained) = native::receive(fd, buffer, length)?;
+                Ok(received)
+            }
             // For no bytes `recv` would wait, where `read` returns at once.
             Read { buffer, length } if is_socket && length > 0 => {
                 count(c::recv(fd, buffer, length, c::MSG_DONTWAIT))
             }
-            Read { buffer, length } => read_stream(descriptor, buffer, length),
+            Read { buffer, length } if descriptor.is_ours() => count(c::read(fd, buffer, length)),
+            Read { buffer, length } => foreign::read(fd, buffer, length),
             Write { buffer, length } if is_socket => count(c::send(fd, buffer, length, SEND_FLAGS)),
             Write { buffer, length } => write_stream(descriptor, &part(buffer, length), 1),
             WriteVectored { parts, count: parts_count } if is_socket => {
@@ -72,58 +103,27 @@ fn call(request: &Request) -> Result<usize> {
                 count(c::sendmsg(fd, &message, SEND_FLAGS))
             }
             WriteVectored { parts, count } => write_stream(descriptor, parts, part_count(count)?),
-            ReceiveFrom { buffer, length, from } => {
-                let (from, size) = IoAddress::as_output(from);
-                count(c::recvfrom(fd, buffer, length, c::MSG_DONTWAIT, from, size))
+            ReceiveFrom { buffer, length, from, truncated } => {
+                let (received, was_cut) = socket::receive_datagram(fd, buffer, length, from)?;
+                if let Some(truncated) = truncated.as_mut() {
+                    *truncated = was_cut;
+                }
+                Ok(received)
             }
             SendTo { buffer, length, to } => {
                 let (to, size) = to.as_ref().map_or((null_mut(), 0), IoAddress::as_input);
                 count(c::sendto(fd, buffer, length, SEND_FLAGS, to, size))
             }
             Accept { peer } => {
-                if may_block(descriptor)?
-                    && socket::option(fd, c::SOL_SOCKET, c::SO_ACCEPTCONN)? != 0
-                {
-                    poll(fd, POLLIN)?;
-                }
-                native::accept(fd, peer).map(|socket| socket.release() as usize)
+                let accept = if descriptor.is_ours() { native::accept } else { foreign::accept };
+                accept(fd, peer).map(|socket| socket.release() as usize)
             }
             Connect { to } => connect(descriptor, to.as_ref().ok_or(Errno::INVAL)?).map(|()| 0),
-            Poll { events } => poll(fd, events).map(|ready| ready as u16 as usize),
+            Poll { events } => io::ready_events(fd, events).map(|ready| ready as u16 as usize),
             ReadAt { .. } | WriteAt { .. } | Sync | Open { .. } | LookUp { .. } | Call { .. } => {
                 unreachable!("only a pool thread can do this")
             }
         }
-    }
-}
-
-/// The `revents` of the descriptor, or `EAGAIN` if it has none.
-fn poll(fd: c_int, events: c_short) -> Result<c_short> {
-    match io::poll(fd, events, 0)? {
-        ready if fd < 0 || ready & POLLNVAL != 0 => Err(Errno::BADF),
-        0 => Err(Errno::AGAIN),
-        ready => Ok(ready),
-    }
-}
-
-#[inline]
-fn may_block(descriptor: Descriptor) -> Result<bool> {
-    Ok(!descriptor.is_ours() && io::flags(descriptor.fd)? & c::O_NONBLOCK == 0)
-}
-
-/// # Safety
-/// As for `read`.
-unsafe fn read_stream(descriptor: Descriptor, buffer: *mut c_void, length: usize) -> Result<usize> {
-    let fd = descriptor.fd;
-    // SAFETY: the caller's contract.
-    unsafe {
-        if length > 0 && may_block(descriptor)? {
-            match transfer_now(fd, Direction::In, &part(buffer, length), 1, -1) {
-                Err(Errno::OPNOTSUPP) => _ = poll(fd, POLLIN)?,
-                result => return result,
-            }
-        }
-        count(c::read(fd, buffer, length))
     }
 }
 
@@ -133,23 +133,11 @@ unsafe fn write_stream(descriptor: Descriptor, parts: *const c::iovec, n: c_int)
     let fd = descriptor.fd;
     // SAFETY: the caller's contract.
     without_sigpipe(fd, || unsafe {
-        if !may_block(descriptor)? {
-            return count(c::writev(fd, parts, n));
-        }
-        match transfer_now(fd, Direction::Out, parts, n, -1) {
-            Err(Errno::OPNOTSUPP) => {}
-            result => return result,
-        }
-        // A pipe that is ready has room for `PIPE_BUF` bytes, and may have room for no more.
-        let mut all = (0..n as usize).map(|index| *parts.add(index));
-        let Some(first) = all.clone().find(|part| part.iov_len > 0) else { return Ok(0) };
-        poll(fd, POLLOUT)?;
-        let total = all.try_fold(0, |total: usize, part| total.checked_add(part.iov_len));
-        count(if total.is_some_and(|total| total <= c::PIPE_BUF) {
-            c::writev(fd, parts, n)
+        if descriptor.is_ours() {
+            count(c::writev(fd, parts, n))
         } else {
-            c::write(fd, first.iov_base, first.iov_len.min(c::PIPE_BUF))
-        })
+            foreign::write(fd, parts, n)
+        }
     })
 }
 
@@ -157,9 +145,9 @@ unsafe fn write_stream(descriptor: Descriptor, parts: *const c::iovec, n: c_int)
 fn connect(descriptor: Descriptor, address: &IoAddress) -> Result<()> {
     let fd = descriptor.fd;
     Errno::unless_zero(socket::option(fd, c::SOL_SOCKET, c::SO_ERROR)?)?;
-    let result = if may_block(descriptor)? {
+    let flags = if descriptor.is_ours() { c::O_NONBLOCK } else { io::flags(fd)? };
+    let result = if flags & c::O_NONBLOCK == 0 {
         // `connect` has no flag of its own, and no event says that it would not block.
-        let flags = io::flags(fd)?;
         io::set_flags(fd, flags | c::O_NONBLOCK)?;
         let result = socket::connect(fd, address);
         let _ = io::set_flags(fd, flags);
@@ -170,19 +158,33 @@ fn connect(descriptor: Descriptor, address: &IoAddress) -> Result<()> {
     if result == Err(Errno(c::EISCONN)) { Ok(()) } else { result }
 }
 
-/// Reads from a file, if that needs no disk.
+/// Reads from a file, if that needs no disk. It reads all that was asked for, or up to the end of
+/// the file, or nothing: programs take a short read of a file for its end.
 fn read_cached(request: &Request) -> Option<usize> {
-    let (buffer, length, offset) = match request.operation() {
-        Operation::Read { buffer, length } => (buffer, length, -1),
-        Operation::ReadAt { buffer, length, offset } => (buffer, length, offset.try_into().ok()?),
+    let fd = request.fd();
+    let (buffer, length, offset): (*mut c_void, _, Option<c::off_t>) = match request.operation() {
+        Operation::Read { buffer, length } => (buffer, length, None),
+        Operation::ReadAt { buffer, length, offset } => {
+            (buffer, length, Some(offset.try_into().ok()?))
+        }
         _ => return None,
     };
-    if native::is_uncached(request.fd()).ok()? {
+    if native::is_uncached(fd).ok()? {
         return None;
     }
     // SAFETY: the invariant of a request.
     let read =
-        unsafe { transfer_now(request.fd(), Direction::In, &part(buffer, length), 1, offset) };
-    // A short `pread` can be done again. A short `read` has moved on, so it stands.
-    read.ok().filter(|&count| count == length || (offset < 0 && count > 0))
+        unsafe { transfer_now(fd, Direction::In, &part(buffer, length), 1, offset.unwrap_or(-1)) };
+    let count = read.ok()?;
+    let is_at_end = || {
+        let position =
+            offset.map_or_else(|| io::seek_by(fd, 0), |at| Ok(at + count as c::off_t))?;
+        Ok::<_, Errno>(position >= io::status(fd)?.st_size)
+    };
+    if count == length || is_at_end() == Ok(true) {
+        return Some(count);
+    }
+    // Only a part was cached. The pool will read it all again, unless the position is stuck.
+    let has_moved = offset.is_none() && count > 0;
+    (has_moved && io::seek_by(fd, -(count as c::off_t)).is_err()).then_some(count)
 }

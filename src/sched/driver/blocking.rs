@@ -4,7 +4,7 @@
 //! and files must not wait behind it.
 
 use core::cell::Cell;
-use core::ffi::CStr;
+use core::ffi::{CStr, c_int};
 
 use super::attempt::part_count;
 use super::interface::Attempt;
@@ -14,7 +14,7 @@ use crate::ptr::Ptr;
 use crate::sched::pool::{Pool, Work};
 use crate::sched::sys::io::{self, count};
 use crate::sched::sys::resolver::{Answer, Query};
-use crate::sched::sys::{Doorbell, Errno, Result, c};
+use crate::sched::sys::{Doorbell, Errno, Result, c, native};
 
 pub(super) struct Blocking {
     files: Pool<Files>,
@@ -52,6 +52,14 @@ impl Work for Files {
     }
 }
 
+/// Whether opening a FIFO with these flags waits for its other end, and the caller can do that
+/// waiting in the kernel's place.
+fn can_await_peer(flags: c_int) -> bool {
+    let mode = flags & c::O_ACCMODE;
+    flags & (c::O_NONBLOCK | native::PATH_ONLY) == 0
+        && (mode == c::O_WRONLY || (mode == c::O_RDONLY && native::CAN_SEE_FIFO_WRITERS))
+}
+
 fn call(request: Ptr<Request>) -> Result<usize> {
     use Operation::*;
     let (fd, operation) = (request.fd(), request.operation());
@@ -66,7 +74,12 @@ fn call(request: Ptr<Request>) -> Result<usize> {
             WriteAt { buffer, length, offset } => c::pwrite(fd, buffer, length, position(offset)?),
             Sync => c::fsync(fd) as isize,
             Open { path, flags, mode } => {
-                let file = io::open(CStr::from_ptr(path), flags, mode)?;
+                let path = CStr::from_ptr(path);
+                // Nothing could end that wait at a deadline, and it would keep the thread.
+                if can_await_peer(flags) && io::type_at(path, 0) == Ok(c::S_IFIFO) {
+                    return Err(Errno::INPROGRESS);
+                }
+                let file = io::open(path, flags, mode)?;
                 Kernel.adopt(file.0)?;
                 file.release() as isize
             }

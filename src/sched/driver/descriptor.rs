@@ -21,10 +21,14 @@ pub(crate) enum Kind {
     Signals,
     /// Always ready, and may block all the same.
     File,
+    /// A socket whose input `xco_io_shutdown` has ended although the kernel would not, on macOS.
+    ShutDown,
 }
 
-const KINDS: [Kind; 6] =
-    [Kind::Unknown, Kind::Tcp, Kind::Socket, Kind::Stream, Kind::Signals, Kind::File];
+const KINDS: [Kind; 7] = {
+    use Kind::*;
+    [Unknown, Tcp, Socket, Stream, Signals, File, ShutDown]
+};
 
 // A tag holds, from the top down: the number's generation, which counts how often the library has
 // opened or closed it; how often it has been adopted in this generation; and its kind, which is
@@ -70,7 +74,7 @@ impl Descriptor {
     }
 
     pub(crate) fn is_socket(self) -> bool {
-        matches!(self.kind, Kind::Tcp | Kind::Socket)
+        matches!(self.kind, Kind::Tcp | Kind::Socket | Kind::ShutDown)
     }
 
     /// Whether it was ours and has been closed since, which another thread can do unseen.

@@ -5,21 +5,18 @@ use core::mem::MaybeUninit;
 use core::ptr::null;
 
 use super::interface::BATCH;
+use super::readiness::Report;
 use crate::sched::sys::io::{self, POLLIN};
 use crate::sched::sys::{Doorbell, Errno, MILLISECOND, Owned, Result, c, check, plain, timespec};
 
 pub(super) const NAME: &CStr = c"epoll";
 
-/// A reader is told of these too, because after them a short read does not mean an empty socket.
-const READ_ODDITIES: u32 = (c::EPOLLRDHUP | c::EPOLLPRI) as u32;
-
 pub(super) type Event = c::epoll_event;
 
-/// The token that was given to `arm`, and the events as `poll` would report them. On Linux the two
-/// calls use the same bits.
+/// On Linux, epoll and `poll` use the same bits.
 #[inline]
-pub(super) fn decode(event: &Event) -> (u64, c_short) {
-    (event.u64, event.events as c_short)
+pub(super) fn decode(event: &Event) -> Report {
+    Report::Ready { token: event.u64, events: event.events as c_short }
 }
 
 pub(super) struct Poller {
@@ -31,8 +28,8 @@ pub(super) struct Poller {
 impl Poller {
     pub(super) fn new() -> Result<Self> {
         let poller = Self {
-            epoll: Owned(plain::epoll_create1(c::EPOLL_CLOEXEC)?),
-            doorbell: Owned(plain::eventfd(0, c::EFD_CLOEXEC | c::EFD_NONBLOCK)?),
+            epoll: Owned::above_standard(plain::epoll_create1(c::EPOLL_CLOEXEC)?)?,
+            doorbell: Owned::above_standard(plain::eventfd(0, c::EFD_CLOEXEC | c::EFD_NONBLOCK)?)?,
         };
         // No descriptor has the number in this token.
         poller.arm(poller.doorbell.0, POLLIN, u64::MAX, true)?;
@@ -41,8 +38,8 @@ impl Poller {
 
     /// Asks for a report now if `fd` is ready, and at each change. `is_new` is a guess.
     pub(super) fn arm(&self, fd: c_int, events: c_short, token: u64, is_new: bool) -> Result<()> {
-        let oddities = if events & POLLIN != 0 { READ_ODDITIES } else { 0 };
-        let events = events as u16 as u32 | oddities | c::EPOLLET as u32;
+        let end = if events & POLLIN != 0 { c::EPOLLRDHUP as u32 } else { 0 };
+        let events = events as u16 as u32 | end | c::EPOLLET as u32;
         let control = |add| {
             let operation = if add { c::EPOLL_CTL_ADD } else { c::EPOLL_CTL_MOD };
             let mut event = c::epoll_event { events, u64: token };
@@ -79,10 +76,5 @@ impl Poller {
 
     pub(super) fn doorbell(&self) -> Doorbell {
         Doorbell { fd: self.doorbell.0, ring: |fd| _ = io::write(fd, &1u64.to_ne_bytes()) }
-    }
-
-    /// It is readable while there is something to report.
-    pub(super) fn fd(&self) -> c_int {
-        self.epoll.0
     }
 }

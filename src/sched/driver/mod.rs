@@ -3,11 +3,13 @@
 //! A [`Driver`] belongs to one scheduler. It takes requests and hands back completions, and nothing
 //! above it knows how. A [`System`] has the calls that never wait, and so need no scheduler.
 
+mod addresses;
 mod attempt;
 mod blocking;
 pub(crate) mod descriptor;
-#[cfg_attr(target_os = "linux", path = "epoll.rs")]
-#[cfg_attr(not(target_os = "linux"), path = "kqueue.rs")]
+mod foreign;
+#[cfg_attr(not(kqueue), path = "epoll.rs")]
+#[cfg_attr(kqueue, path = "kqueue.rs")]
 mod poller;
 mod readiness;
 mod request;
@@ -18,13 +20,15 @@ mod system;
 mod table;
 #[cfg(target_os = "linux")]
 mod uring;
+mod watch;
 
 mod any;
 mod interface;
 
+pub(crate) use addresses::{Addresses, Order};
 pub(crate) use any::{AnyDriver, Choice};
 pub(crate) use descriptor::{Descriptor, Kind};
 pub(crate) use interface::{Attempt, BATCH, Driver};
-pub(crate) use request::{Addresses, Direction, Operation, Request};
+pub(crate) use request::{Direction, Operation, Request};
 pub(crate) use system::{SocketOptions, System, system};
 pub(crate) use table::Table;

@@ -5,19 +5,21 @@
 //! registered once for each direction. A foreign one is registered again for each wait, since the
 //! program may have closed it and reused its number.
 
-use core::cell::Cell;
+use core::cell::Ref;
 use core::ffi::{CStr, c_int, c_short};
 
 use super::attempt::attempt;
 use super::blocking::Blocking;
-use super::descriptor::Kind;
 use super::interface::{Attempt, BATCH, Driver};
 use super::poller::{self, Poller};
-use super::request::{Operation, Request};
+use super::request::Request;
 use super::table::Table;
+use super::watch::Watch;
 use crate::ptr::Ptr;
-use crate::sched::sys::io::{self, POLLERR, POLLHUP, POLLIN, POLLOUT, pollfd};
-use crate::sched::sys::{Errno, Result, monotonic};
+#[cfg(kqueue)]
+use crate::sched::sys::Errno;
+use crate::sched::sys::io::{self, POLLIN, POLLOUT, pollfd};
+use crate::sched::sys::{Result, monotonic};
 use crate::sched::util::List;
 
 pub(crate) struct Readiness {
@@ -26,87 +28,22 @@ pub(crate) struct Readiness {
     blocking: Blocking,
 }
 
-/// What the driver knows about one descriptor number.
-#[derive(Default)]
-struct Watch {
-    /// The requests that wait for `POLLIN` alone, for `POLLOUT` alone, and for anything else. An
-    /// event completes all the polls on its list, and the reactor submits only one other request
-    /// for each, so walking a list takes constant time for each request that ends.
-    waiting: [List<Request>; 3],
-    /// The descriptor's tag when the rest was recorded.
-    tag: Cell<u32>,
-    /// Counts registrations. An event from an earlier one is about some other file.
-    serial: Cell<u32>,
-    /// The events that the poller was last asked for.
-    interest: Cell<c_short>,
-    /// All that the requests on the third list have asked for, since it was last empty.
-    other_events: Cell<c_short>,
-    /// A read has emptied the socket, and the poller has not reported it since.
-    is_drained: Cell<bool>,
-    /// The peer has hung up or sent urgent data, so a short read no longer means an empty socket.
-    is_irregular: Cell<bool>,
+/// What a poller says about one descriptor.
+pub(super) enum Report {
+    /// `token` is the one that was given to `arm`, and `events` are as `poll` would report them.
+    Ready { token: u64, events: c_short },
+    /// The poller cannot tell. It says so once for each `arm`.
+    #[cfg(kqueue)]
+    LookAgain { fd: c_int },
 }
 
-/// The length of a read, if a shorter result would show that the socket is empty. That spares a
-/// request-and-reply protocol the read that would only fail.
-fn draining_length(request: &Request) -> Option<usize> {
-    match request.operation() {
-        Operation::Read { length: length @ 1.., .. } if request.descriptor.kind == Kind::Tcp => {
-            Some(length)
-        }
-        _ => None,
-    }
-}
-
-impl Watch {
-    fn list_for(&self, events: c_short) -> &List<Request> {
-        &self.waiting[match events {
-            POLLIN => 0,
-            POLLOUT => 1,
-            _ => 2,
-        }]
-    }
-
-    /// Forgets what was known about the number, if it has changed its meaning.
+impl Report {
     #[inline]
-    fn set_tag(&self, tag: u32) {
-        if self.tag.replace(tag) != tag {
-            self.interest.set(0);
-            self.is_drained.set(false);
-            self.is_irregular.set(false);
-        }
-    }
-
-    #[inline]
-    fn attempt(&self, request: &Request) -> Attempt {
-        let result = attempt(request);
-        if let Some(length) = draining_length(request).filter(|_| !self.is_irregular.get()) {
-            self.is_drained.set(matches!(result, Some(Ok(count)) if 0 < count && count < length));
-        }
-        result
-    }
-
-    /// Tries each request that an event concerns. `events` are those of `poll`.
-    #[inline]
-    fn react(&self, events: c_short, complete: &mut impl FnMut(Ptr<Request>, Result<usize>)) {
-        const ALWAYS: c_short = POLLHUP | POLLERR;
-        self.is_irregular.set(self.is_irregular.get() || events & !(POLLIN | POLLOUT) != 0);
-        self.is_drained.set(self.is_drained.get() && events & !POLLOUT == 0);
-
-        for (list, concern) in self.waiting.iter().zip([POLLIN | ALWAYS, POLLOUT | ALWAYS, !0]) {
-            for request in list.iter().take_while(|_| events & concern != 0) {
-                let result = match request.operation() {
-                    _ if request.descriptor.is_stale() => Some(Err(Errno::BADF)),
-                    Operation::Poll { events: wanted } => Some(events & (wanted | ALWAYS))
-                        .filter(|&ready| ready != 0)
-                        .map(|ready| Ok(ready as u16 as usize)),
-                    _ => self.attempt(&request),
-                };
-                if let Some(result) = result {
-                    list.remove(request);
-                    complete(request, result);
-                }
-            }
+    fn fd(&self) -> c_int {
+        match *self {
+            Self::Ready { token, .. } => token as c_int,
+            #[cfg(kqueue)]
+            Self::LookAgain { fd } => fd,
         }
     }
 }
@@ -139,11 +76,106 @@ impl Readiness {
         Ok(())
     }
 
+    /// Makes the request wait for its descriptor, which was not ready for it.
+    #[cfg(target_os = "linux")]
+    pub(super) fn park(&self, request: Ptr<Request>) -> Attempt {
+        match self.watch_for(&request) {
+            Ok(watch) => watch.end_if_shut_down(&request).or_else(|| self.enlist(&watch, request)),
+            Err(error) => Some(Err(error)),
+        }
+    }
+
+    /// Whether it is a read of a socket that is known to be empty.
+    #[cfg(target_os = "linux")]
+    #[inline]
+    pub(super) fn is_drained(&self, request: &Request) -> bool {
+        self.watches.get(request.fd()).is_some_and(|watch| watch.is_drained(request))
+    }
+
+    /// Learns from a read that io_uring has made.
+    #[cfg(target_os = "linux")]
+    #[inline]
+    pub(super) fn record(&self, request: &Request, is_drained: bool) {
+        self.watches.get(request.fd()).inspect(|watch| watch.record(request, is_drained));
+    }
+
+    #[inline]
+    fn watch_for(&self, request: &Request) -> Result<Ref<'_, Watch>> {
+        self.watches.get_or_add(request.fd()).inspect(|watch| watch.follow(request.descriptor))
+    }
+
+    #[inline]
+    fn enlist(&self, watch: &Watch, request: Ptr<Request>) -> Attempt {
+        let events = request.events()?;
+        let is_registered = request.descriptor.is_ours() && watch.interest.get() & events != 0;
+        // After a poll, the program makes calls of its own, which may leave the descriptor ready.
+        if (request.is_poll() || !is_registered)
+            && let Err(error) = self.register(watch, &request, events)
+        {
+            return Some(Err(error));
+        }
+        watch.list_for(events).push(request);
+        None
+    }
+
+    /// Tries every request on a descriptor that the poller cannot vouch for.
+    #[cfg(kqueue)]
+    #[cold]
+    fn look_again(&self, watch: &Watch, complete: &mut impl FnMut(Ptr<Request>, Result<usize>)) {
+        watch.interest.set(0);
+        watch.has_hung_up.set(true);
+        for request in watch.waiting.iter().flat_map(List::iter) {
+            let events = request.events().unwrap_or(0);
+            let register_again = || self.register(watch, &request, events).err().map(Err);
+            let stale = request.descriptor.is_stale().then_some(Err(Errno::BADF));
+            if let Some(result) = stale.or_else(|| watch.attempt(&request)).or_else(register_again)
+            {
+                watch.list_for(events).remove(request);
+                complete(request, result);
+            }
+        }
+    }
+
     /// The first request that the event at `index` may concern.
     #[inline]
     fn request_at(&self, events: &[poller::Event], index: usize) -> Option<Ptr<Request>> {
-        let (token, _) = poller::decode(events.get(index)?);
-        self.watches.get(token as c_int)?.waiting.iter().find_map(List::first)
+        let report = poller::decode(events.get(index)?);
+        self.watches.get(report.fd())?.waiting.iter().find_map(List::first)
+    }
+
+    /// `Driver::wait`, which first offers each request that is worth trying to `take_over`. If that
+    /// returns true, the request has left this driver.
+    #[inline]
+    pub(super) fn wait_with(
+        &self,
+        timeout: Option<u64>,
+        complete: &mut impl FnMut(Ptr<Request>, Result<usize>),
+        take_over: impl Fn(Ptr<Request>) -> bool,
+    ) -> Result<bool> {
+        let mut is_full = false;
+        self.poller.wait(timeout, |events| {
+            is_full = events.len() == BATCH;
+            for (index, event) in events.iter().enumerate() {
+                // With thousands of connections, each request and its fiber are far from the cache.
+                // Fetching them a few events ahead hides that behind the system calls.
+                self.request_at(events, index + 2).inspect(|request| request.prefetch());
+                self.request_at(events, index + 1).inspect(|request| request.prefetch_owner());
+
+                let report = poller::decode(event);
+                let Some(watch) = self.watches.get(report.fd()) else { continue };
+                match report {
+                    Report::Ready { token, events } => {
+                        if watch.serial.get() == (token >> 32) as u32 {
+                            watch.react(events, complete, &take_over);
+                        }
+                    }
+                    #[cfg(kqueue)]
+                    Report::LookAgain { .. } => self.look_again(&watch, complete),
+                }
+            }
+        })?;
+        self.blocking.collect(complete);
+        Ok(is_full)
     }
 }
 
@@ -158,7 +190,7 @@ impl Driver for Readiness {
     }
 
     fn attempt(&self, request: Ptr<Request>) -> Attempt {
-        attempt(&request)
+        attempt(&request).result
     }
 
     fn poll(&self, entries: &mut [pollfd]) -> Result<()> {
@@ -167,28 +199,18 @@ impl Driver for Readiness {
 
     #[inline]
     fn submit(&self, request: Ptr<Request>) -> Attempt {
-        let Some(events) = request.events() else {
-            return attempt(&request).or_else(|| self.blocking.submit(request));
-        };
-        let watch = match self.watches.get_or_add(request.fd()) {
+        if request.events().is_none() {
+            return attempt(&request).result.or_else(|| self.blocking.submit(request));
+        }
+        let watch = match self.watch_for(&request) {
             Ok(watch) => watch,
             Err(error) => return Some(Err(error)),
         };
-        watch.set_tag(request.descriptor.tag);
-        let is_poll = request.is_poll();
-        let is_futile = is_poll || (watch.is_drained.get() && draining_length(&request).is_some());
+        let is_futile = request.is_poll() || watch.is_drained(&request);
         if !is_futile && let Some(result) = watch.attempt(&request) {
             return Some(result);
         }
-        let is_registered = request.descriptor.is_ours() && watch.interest.get() & events != 0;
-        // After a poll, the program makes calls of its own, which may leave the descriptor ready.
-        if (is_poll || !is_registered)
-            && let Err(error) = self.register(&watch, &request, events)
-        {
-            return Some(Err(error));
-        }
-        watch.list_for(events).push(request);
-        None
+        self.enlist(&watch, request)
     }
 
     fn cancel(&self, request: Ptr<Request>) -> bool {
@@ -205,24 +227,7 @@ impl Driver for Readiness {
         timeout: Option<u64>,
         complete: &mut impl FnMut(Ptr<Request>, Result<usize>),
     ) -> Result<bool> {
-        let mut is_full = false;
-        self.poller.wait(timeout, |events| {
-            is_full = events.len() == BATCH;
-            for (index, event) in events.iter().enumerate() {
-                // With thousands of connections, each request and its fiber are far from the cache.
-                // Fetching them a few events ahead hides that behind the system calls.
-                self.request_at(events, index + 2).inspect(|request| request.prefetch());
-                self.request_at(events, index + 1).inspect(|request| request.prefetch_owner());
-
-                let (token, events) = poller::decode(event);
-                let watch = self.watches.get(token as c_int);
-                if let Some(watch) = watch.filter(|it| it.serial.get() == (token >> 32) as u32) {
-                    watch.react(events, complete);
-                }
-            }
-        })?;
-        self.blocking.collect(complete);
-        Ok(is_full)
+        self.wait_with(timeout, complete, |_| false)
     }
 
     fn wake(&self) {

@@ -6,11 +6,12 @@ use core::fmt;
 use core::ops::Range;
 use core::ptr::null_mut;
 
+use super::addresses::Addresses;
 use super::descriptor::{Descriptor, Kind};
 use crate::hint::prefetch;
 use crate::ptr::{Link, Ptr};
 use crate::sched::sys::io::{POLLIN, POLLOUT};
-use crate::sched::sys::resolver::{Answer, Query};
+use crate::sched::sys::resolver::Query;
 use crate::sched::sys::{Errno, IoAddress, Result, iovec};
 use crate::wait::chained;
 
@@ -29,11 +30,12 @@ pub(crate) enum Operation {
         parts: *const iovec,
         count: usize,
     },
-    /// `from` may be null.
+    /// `from` may be null, and so may `truncated`, which is set if the datagram did not fit.
     ReceiveFrom {
         buffer: *mut c_void,
         length: usize,
         from: *mut IoAddress,
+        truncated: *mut bool,
     },
     /// `to` may be null.
     SendTo {
@@ -67,7 +69,8 @@ pub(crate) enum Operation {
     Sync,
 
     // These three have no descriptor.
-    /// Gives a descriptor of the library's own.
+    /// Gives a descriptor of the library's own. Where `open` would wait for the other end of a FIFO,
+    /// this may give `EINPROGRESS` instead, having done nothing.
     Open {
         path: *const c_char,
         flags: c_int,
@@ -232,37 +235,5 @@ impl fmt::Display for Request {
             Sync => "syncing",
         };
         write!(out, "{doing} fd {}", self.fd())
-    }
-}
-
-/// Where the addresses of a name are collected. Those beyond its capacity are dropped.
-pub(crate) struct Addresses {
-    start: *mut IoAddress,
-    capacity: usize,
-    count: Cell<usize>,
-}
-
-impl Addresses {
-    /// # Safety
-    /// There is room for `capacity` addresses at `start`, for as long as this is used.
-    pub(crate) unsafe fn new(start: *mut IoAddress, capacity: usize) -> Self {
-        Self { start, capacity, count: Cell::new(0) }
-    }
-
-    pub(crate) fn push(&self, address: IoAddress) {
-        if self.count.get() < self.capacity {
-            // SAFETY: there is room.
-            unsafe { self.start.add(self.count.replace(self.count.get() + 1)).write(address) };
-        }
-    }
-
-    pub(super) fn add_answer(&self, answer: Result<Answer>) -> Result<()> {
-        answer?.addresses().for_each(|address| self.push(IoAddress::ip(address)));
-        if self.count.get() == 0 { Err(Errno::NOENT) } else { Ok(()) }
-    }
-
-    pub(crate) fn as_slice(&self) -> &[IoAddress] {
-        // SAFETY: that many have been written, and none is written twice.
-        unsafe { core::slice::from_raw_parts(self.start, self.count.get()) }
     }
 }

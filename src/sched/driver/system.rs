@@ -2,17 +2,24 @@
 
 use core::ffi::c_int;
 
+use super::addresses::Addresses;
 use super::descriptor::{Descriptor, Kind, register, register_adoption};
-use super::request::{Addresses, Operation};
+#[cfg(kqueue)]
+use super::poller;
+use super::request::Operation;
 use crate::sched::sys::resolver::Query;
 use crate::sched::sys::socket::{self, End, set_option};
-use crate::sched::sys::{IoAddress, Owned, Result, c, io, monotonic, native};
+use crate::sched::sys::{Errno, IoAddress, Owned, Result, c, io, monotonic, native};
 
 #[derive(Clone, Copy, Default)]
 pub(crate) struct SocketOptions {
     pub(crate) is_datagram: bool,
     /// Other listeners may use the port too.
     pub(crate) is_shared: bool,
+    /// An IPv6 listener leaves the port's IPv4 side alone.
+    pub(crate) is_ipv6_only: bool,
+    /// The file of a Unix socket that nobody is bound to is removed first.
+    pub(crate) may_replace: bool,
 }
 
 /// The descriptors that these calls make are ours: non-blocking, close-on-exec and registered.
@@ -74,7 +81,38 @@ fn open_socket(address: &IoAddress, options: SocketOptions) -> Result<(Owned, Ki
     }
     // Connections inherit it from their listener.
     set_option(socket.0, c::IPPROTO_TCP, c::TCP_NODELAY, true)?;
+    native::report_draining(socket.0);
     Ok((socket, Kind::Tcp))
+}
+
+/// Removes the socket file at `address` if its server has gone, and says whether it did.
+fn remove_if_abandoned(mut address: IoAddress) -> Result<bool> {
+    // A datagram socket asks without troubling a live server. If that has a stream socket, the
+    // answer is `EPROTOTYPE`, even while its queue is full or before it listens.
+    let probe = native::socket(address.family(), c::SOCK_DGRAM)?;
+    let is_refused = socket::connect(probe.0, &address) == Err(Errno(c::ECONNREFUSED));
+    let Some(path) = address.path().filter(|_| is_refused) else { return Ok(false) };
+    if io::type_at(path, c::AT_SYMLINK_NOFOLLOW)? != c::S_IFSOCK {
+        return Ok(false);
+    }
+    io::unlink(path).map(|()| true)
+}
+
+/// `shutdown` has said that the socket is not connected, but a listener or a datagram socket may
+/// still have waits to end. Linux has ended them, whatever it said.
+#[cfg(not(kqueue))]
+fn shut_down_unconnected(fd: c_int, _how: c_int) -> Result<bool> {
+    Ok(socket::option(fd, c::SOL_SOCKET, c::SO_TYPE)? == c::SOCK_DGRAM)
+}
+
+/// macOS has done nothing, so for a socket of ours we remember it ourselves.
+#[cfg(kqueue)]
+fn shut_down_unconnected(fd: c_int, how: c_int) -> Result<bool> {
+    if how == c::SHUT_WR || !Descriptor::known(fd).is_ours() {
+        return Ok(false);
+    }
+    register_adoption(fd, Kind::ShutDown);
+    poller::announce(fd).map(|()| true)
 }
 
 impl System for Kernel {
@@ -95,9 +133,15 @@ impl System for Kernel {
             set_option(socket.0, c::SOL_SOCKET, c::SO_REUSEPORT, true)?;
         }
         if address.family() == c::AF_INET6 {
-            set_option(socket.0, c::IPPROTO_IPV6, c::IPV6_V6ONLY, false)?;
+            set_option(socket.0, c::IPPROTO_IPV6, c::IPV6_V6ONLY, options.is_ipv6_only)?;
         }
-        socket::bind(socket.0, address)?;
+        let may_replace = options.may_replace && address.is_unix();
+        match socket::bind(socket.0, address) {
+            Err(Errno(c::EADDRINUSE)) if may_replace && remove_if_abandoned(*address)? => {
+                socket::bind(socket.0, address)?;
+            }
+            result => result?,
+        }
         if !options.is_datagram {
             socket::listen(socket.0)?;
         }
@@ -119,12 +163,19 @@ impl System for Kernel {
     fn adopt(&self, fd: c_int) -> Result<()> {
         let kind = match self.kind_of(fd)? {
             Kind::Stream if Descriptor::known(fd).kind == Kind::Signals => return Ok(()),
-            Kind::Socket if socket::option(fd, c::IPPROTO_TCP, c::TCP_MAXSEG).is_ok() => Kind::Tcp,
+            Kind::Socket if socket::is_tcp(fd) => Kind::Tcp,
             kind => kind,
         };
         io::set_close_on_exec(fd)?;
         if kind != Kind::File {
-            io::set_flags(fd, io::flags(fd)? | c::O_NONBLOCK)?;
+            let flags = io::flags(fd)?;
+            // A descriptor that is only a path has no flags to set.
+            if flags & native::PATH_ONLY == 0 {
+                io::set_flags(fd, flags | c::O_NONBLOCK)?;
+            }
+        }
+        if kind == Kind::Tcp {
+            native::report_draining(fd);
         }
         register_adoption(fd, kind);
         Ok(())
@@ -135,7 +186,10 @@ impl System for Kernel {
     }
 
     fn shutdown(&self, fd: c_int, how: c_int) -> Result<()> {
-        socket::shutdown(fd, how)
+        match socket::shutdown(fd, how) {
+            Err(Errno(c::ENOTCONN)) if shut_down_unconnected(fd, how)? => Ok(()),
+            result => result,
+        }
     }
 
     fn close(&self, fd: c_int) -> Result<()> {

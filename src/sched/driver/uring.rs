@@ -1,37 +1,39 @@
 //! The driver for io_uring.
 //!
-//! The ring itself reads, writes and accepts on sockets, and all that one pass starts is submitted
-//! with the next wait, in one system call. Anything else goes to a readiness driver, whose poller
-//! the ring watches. The ring's own polls would not do: they report a peer's half close even to a
-//! writer, who would spin.
+//! The ring makes the reads and writes of sockets in batches, with one system call for all that a
+//! pass has started and one for all that a wait has found ready. Each has `MSG_DONTWAIT`, so it is
+//! over when that system call returns. The waiting, and every other request, is left to a readiness
+//! driver.
+//!
+//! The ring could wait too, but a request that is pending in it harms the rest of the program:
+//!
+//! - It holds its socket, and the kernel frees a ring only some time after the process has ended.
+//!   A server that restarts finds its port still bound.
+//! - The kernel completes it by interrupting the thread, whose own `epoll_wait` then gets `EINTR`.
+//!   The ring mode that avoids this ties the ring to one thread, and a scheduler may change threads.
+//! - Before Linux 6.15, a thread that sleeps in the ring is always counted as waiting for a disk.
 
 use core::cell::{Cell, RefCell};
 use core::ffi::{CStr, c_int};
 use core::ptr::with_exposed_provenance_mut;
+use std::os::fd::AsRawFd;
 
-use io_uring::types::{Fd, SubmitArgs, Timespec};
-use io_uring::{EnterFlags, IoUring, opcode, squeue};
+use io_uring::types::Fd;
+use io_uring::{EnterFlags, IoUring, cqueue, opcode, squeue};
 
-use super::interface::{Attempt, BATCH, Driver};
+use super::interface::{Attempt, Driver};
 use super::readiness::Readiness;
 use super::request::{Operation, Request};
 use crate::ptr::Ptr;
-use crate::sched::sys::io::pollfd;
-use crate::sched::sys::{Errno, IoAddress, Result, c};
+use crate::sched::sys::io::{self, STDERR_FILENO, pollfd};
+use crate::sched::sys::{Errno, Result, c};
 use crate::tools::{Region, valgrind};
-
-/// The `user_data` of entries that are not requests.
-const IGNORED: u64 = 0;
-const POLLER: u64 = 1;
 
 pub(crate) struct Uring {
     ring: RefCell<IoUring>,
     readiness: Readiness,
-    is_watching_poller: Cell<bool>,
-}
-
-fn user_data(request: Ptr<Request>) -> u64 {
-    request.as_raw().expose_provenance() as u64
+    /// The requests that have been pushed, and whose completions have not been read.
+    in_ring: Cell<usize>,
 }
 
 /// The entry that does the request, if the ring is to do it.
@@ -42,90 +44,120 @@ fn entry_for(request: &Request) -> Option<squeue::Entry> {
     match request.operation() {
         _ if !request.descriptor.is_socket() => None,
         Operation::Read { buffer, length: length @ 1.. } => {
-            Some(opcode::Recv::new(fd, buffer.cast(), bounded(length)).build())
+            let receive = opcode::Recv::new(fd, buffer.cast(), bounded(length));
+            Some(receive.flags(c::MSG_DONTWAIT).build())
         }
         Operation::Write { buffer, length } => {
             let send = opcode::Send::new(fd, buffer.cast(), bounded(length));
-            Some(send.flags(c::MSG_NOSIGNAL).build())
-        }
-        Operation::Accept { peer } => {
-            // SAFETY: the invariant of a request.
-            let (peer, size) = unsafe { IoAddress::as_output(peer) };
-            let flags = c::SOCK_NONBLOCK | c::SOCK_CLOEXEC;
-            Some(opcode::Accept::new(fd, peer, size).flags(flags).build())
+            Some(send.flags(c::MSG_DONTWAIT | c::MSG_NOSIGNAL).build())
         }
         _ => None,
     }
 }
 
-/// The kernel has filled these bytes outside any system call, where Valgrind cannot see it.
-fn mark_written<T>(start: *mut T, length: usize) {
-    valgrind::make_defined(Region { start: start.addr(), length });
+/// It needs Linux 5.19.
+fn new_ring() -> Result<IoUring> {
+    let ring =
+        IoUring::builder().setup_coop_taskrun().setup_submit_all().setup_cqsize(4096).build(256)?;
+    if ring.as_raw_fd() > STDERR_FILENO {
+        return Ok(ring);
+    }
+    let copy = io::copy_above_standard(ring.as_raw_fd())?;
+    // SAFETY: the copy is ours to give away, and these are the parameters of its ring.
+    Ok(unsafe { IoUring::from_fd(copy.release(), ring.params().clone()) }?)
 }
 
 impl Uring {
-    /// It needs Linux 5.19.
     pub(super) fn new() -> Result<Self> {
-        let ring = IoUring::builder()
-            .setup_coop_taskrun()
-            .setup_submit_all()
-            .setup_cqsize(4096)
-            .build(256)?;
-        let readiness = Readiness::new()?;
-        let this = Self { ring: ring.into(), readiness, is_watching_poller: Cell::new(false) };
+        let (ring, readiness) = (new_ring()?.into(), Readiness::new()?);
+        let this = Self { ring, readiness, in_ring: Cell::new(0) };
         // A policy may allow making a ring and still forbid using it.
-        this.enter(Some(0)).map(|()| this)
+        match this.enter(0) {
+            Ok(()) | Err(Errno::AGAIN | Errno::INTR) => Ok(this),
+            Err(error) => Err(error),
+        }
     }
 
-    /// Every entry is made in this file. It points to nothing, or to the memory of a request.
+    /// Gives the request to the ring, or returns false if it is not for the ring.
     #[inline]
-    fn push(&self, entry: &squeue::Entry) {
-        // SAFETY: a request, and what it points to, stay until its completion has been seen.
-        while unsafe { self.ring.borrow_mut().submission().push(entry) }.is_err() {
-            self.flush();
+    fn push(&self, request: Ptr<Request>) -> bool {
+        let Some(entry) = entry_for(&request) else { return false };
+        let entry = entry.user_data(request.as_raw().expose_provenance() as u64);
+        // SAFETY: a request, and what it points to, stay until its completion has been read.
+        while unsafe { self.ring.borrow_mut().submission().push(&entry) }.is_err() {
+            self.enter_patiently(0);
         }
+        request.is_in_ring.set(true);
+        self.in_ring.set(self.in_ring.get() + 1);
+        true
+    }
+
+    /// Submits what has been pushed, and waits until there are `wanted` completions.
+    fn enter(&self, wanted: u32) -> Result<()> {
+        let mut ring = self.ring.borrow_mut();
+        let pushed = ring.submission().len() as u32;
+        let flags = EnterFlags::GETEVENTS.bits();
+        // SAFETY: these flags call for no argument.
+        unsafe { ring.submitter().enter::<c::sigset_t>(pushed, wanted, flags, None) }?;
+        Ok(())
+    }
+
+    /// Entries cannot be taken back, so a failure only means that the caller has to try again.
+    fn enter_patiently(&self, wanted: u32) {
+        match self.enter(wanted) {
+            Ok(()) | Err(Errno::INTR) => {}
+            Err(Errno::BADF | Errno::OPNOTSUPP) => {
+                misuse!("io_uring_enter", "the program has closed the scheduler's descriptor")
+            }
+            // Most likely `EAGAIN`: the kernel is short of memory.
+            Err(_) => std::thread::sleep(core::time::Duration::from_millis(1)),
+        }
+    }
+
+    /// Empties the ring. Each request is either completed or left to wait until its socket is
+    /// ready. True if any was completed.
+    #[inline]
+    fn reap(&self, complete: &mut impl FnMut(Ptr<Request>, Result<usize>)) -> bool {
+        let mut any = false;
+        while self.in_ring.get() > 0 {
+            let Some(completion) = self.ring.borrow_mut().completion().next() else {
+                self.enter_patiently(1);
+                continue;
+            };
+            self.in_ring.set(self.in_ring.get() - 1);
+            let address = completion.user_data() as usize;
+            // SAFETY: it is the address of a request, which has waited for this.
+            let request = unsafe { Ptr::from_raw(with_exposed_provenance_mut(address)) };
+            if let Some(result) = self.interpret(request, &completion) {
+                complete(request, result);
+                any = true;
+            }
+        }
+        any
     }
 
     /// What a completion means for its request.
     #[inline]
-    fn interpret(&self, request: Ptr<Request>, result: Result<usize>) -> Attempt {
+    fn interpret(&self, request: Ptr<Request>, completion: &cqueue::Entry) -> Attempt {
         request.is_in_ring.set(false);
+        let result = Errno::decode(completion.result() as isize);
         match (result, request.operation(), request.cancel_reason()) {
-            (Ok(count), Operation::Read { buffer, .. }, _) => mark_written(buffer, count),
-            (Ok(_), Operation::Accept { peer }, _) if !peer.is_null() => {
-                mark_written(peer, size_of::<IoAddress>());
+            (Ok(length), Operation::Read { buffer, length: room }, _) => {
+                // Valgrind cannot see what the kernel does with a ring.
+                valgrind::make_defined(Region { start: buffer.addr(), length });
+                let is_drained =
+                    (1..room).contains(&length) && !cqueue::sock_nonempty(completion.flags());
+                self.readiness.record(&request, is_drained);
             }
-            // The ring gave up. It also cancels what a thread leaves behind when it ends. Any other
-            // error stands even after a cancel: a socket reports each only once.
-            (
-                Err(Errno::CANCELED | Errno::AGAIN | Errno::INTR | Errno(c::ECONNABORTED)),
-                _,
-                why,
-            ) => {
+            (Err(Errno::AGAIN | Errno::INTR), _, why) => {
                 let why = why.or(request.descriptor.is_stale().then_some(Errno::BADF));
-                return why.map(Err).or_else(|| self.readiness.submit(request));
+                return why.map(Err).or_else(|| self.readiness.park(request));
             }
             (Err(_), _, Some(Errno::BADF)) => return Some(Err(Errno::BADF)),
+            // Any other error stands even after a cancel: a socket reports each only once.
             _ => {}
         }
         Some(result)
-    }
-
-    /// Submits what has been pushed, and waits for one completion unless the timeout is zero.
-    fn enter(&self, timeout: Option<u64>) -> Result<()> {
-        let mut ring = self.ring.borrow_mut();
-        let pushed = ring.submission().len() as u32;
-        let time = timeout.map(|time| Timespec::from(core::time::Duration::from_nanos(time)));
-        let arguments =
-            time.as_ref().map_or(SubmitArgs::new(), |time| SubmitArgs::new().timespec(time));
-        let flags = (EnterFlags::GETEVENTS | EnterFlags::EXT_ARG).bits();
-        let wanted = (timeout != Some(0)).into();
-        // SAFETY: the argument is the one that `EXT_ARG` calls for.
-        let result = unsafe { ring.submitter().enter(pushed, wanted, flags, Some(&arguments)) };
-        match result.map_err(Errno::from) {
-            Ok(_) | Err(Errno(c::ETIME | c::EINTR | c::EBUSY)) => Ok(()),
-            Err(error) => Err(error),
-        }
     }
 }
 
@@ -149,56 +181,26 @@ impl Driver for Uring {
 
     #[inline]
     fn submit(&self, request: Ptr<Request>) -> Attempt {
-        let Some(entry) = entry_for(&request) else {
-            return self.readiness.submit(request);
-        };
-        request.is_in_ring.set(true);
-        self.push(&entry.user_data(user_data(request)));
-        None
+        if !self.readiness.is_drained(&request) && self.push(request) {
+            return None;
+        }
+        self.readiness.submit(request)
     }
 
     fn cancel(&self, request: Ptr<Request>) -> bool {
-        if !request.is_in_ring.get() {
-            return self.readiness.cancel(request);
-        }
-        self.push(&opcode::AsyncCancel::new(user_data(request)).build().user_data(IGNORED));
-        false
+        !request.is_in_ring.get() && self.readiness.cancel(request)
     }
 
+    /// The ring is empty whenever the poller is asked, so no event can miss its request.
     fn wait(
         &self,
         timeout: Option<u64>,
         complete: &mut impl FnMut(Ptr<Request>, Result<usize>),
     ) -> Result<bool> {
-        if !self.is_watching_poller.replace(true) {
-            let watch = opcode::PollAdd::new(Fd(self.readiness.poller.fd()), c::POLLIN as u32);
-            self.push(&watch.build().user_data(POLLER));
-        }
-        self.enter(timeout)?;
-        let next = || self.ring.borrow_mut().completion().next();
-        let (mut finished, mut poller_has_more) = (0, false);
-        while finished < BATCH
-            && let Some(completion) = next()
-        {
-            match completion.user_data() {
-                IGNORED => {}
-                POLLER => {
-                    self.is_watching_poller.set(false);
-                    poller_has_more = self.readiness.wait(Some(0), complete)?;
-                }
-                address => {
-                    // SAFETY: it is the address of a request, which has waited for this.
-                    let request =
-                        unsafe { Ptr::from_raw(with_exposed_provenance_mut(address as _)) };
-                    let result = Errno::decode(completion.result() as isize);
-                    if let Some(result) = self.interpret(request, result) {
-                        complete(request, result);
-                        finished += 1;
-                    }
-                }
-            }
-        }
-        Ok(finished == BATCH || poller_has_more)
+        let timeout = if self.reap(complete) { Some(0) } else { timeout };
+        let has_more = self.readiness.wait_with(timeout, complete, |request| self.push(request));
+        self.reap(complete);
+        has_more
     }
 
     fn wake(&self) {
@@ -209,17 +211,15 @@ impl Driver for Uring {
         !self.ring.borrow_mut().submission().is_empty()
     }
 
-    /// Submits all that has been pushed. Those entries cannot be taken back, so it keeps trying.
     fn flush(&self) {
-        while self.has_unsubmitted() {
-            match self.enter(Some(0)) {
-                Ok(()) => {}
-                Err(Errno::BADF | Errno::OPNOTSUPP) => {
-                    misuse!("io_uring_enter", "the program has closed the scheduler's descriptor")
-                }
-                Err(_) => std::thread::sleep(core::time::Duration::from_millis(1)),
-            }
+        if !self.has_unsubmitted() {
+            return;
         }
+        while self.has_unsubmitted() {
+            self.enter_patiently(0);
+        }
+        // The poller does not watch the ring, and a program's own loop may sleep on the poller.
+        self.wake();
     }
 
     fn has_jobs(&self) -> bool {

@@ -85,7 +85,12 @@ impl IoOp {
             XCO_IO_READ => Operation::Read { buffer, length },
             XCO_IO_WRITE => Operation::Write { buffer, length },
             XCO_IO_WRITEV => Operation::WriteVectored { parts: buffer.cast(), count: length },
-            XCO_IO_RECVFROM => Operation::ReceiveFrom { buffer, length, from: address },
+            XCO_IO_RECVFROM => Operation::ReceiveFrom {
+                buffer,
+                length,
+                from: address,
+                truncated: core::ptr::null_mut(),
+            },
             XCO_IO_SENDTO => Operation::SendTo { buffer, length, to: address },
             XCO_IO_ACCEPT => Operation::Accept { peer: address },
             XCO_IO_CONNECT => Operation::Connect { to: address },

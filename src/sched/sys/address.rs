@@ -3,15 +3,16 @@
 //! An address is given as text:
 //!
 //! ```text
-//! example.org:80   127.0.0.1:0   [::1]:80   a name or a number, and a port
-//! :8080                                     to listen: every interface; to connect: loopback
-//! unix:/run/app.sock   unix:@name           a path, or on Linux an abstract name
+//! example.org:80   127.0.0.1:0   [::1]:http   a name or a number, and a port or a service
+//! :8080   *:8080                              to listen: every interface; to connect: loopback
+//! unix:/run/app.sock   unix:@name             a path, or on Linux an abstract name
 //! ```
 //!
-//! Text that is none of these is `-EINVAL`. An unknown name is `-ENOENT`, and a look-up that may
-//! succeed later `-EAGAIN`.
+//! White space around the text is ignored, except after `unix:`. Text that is none of these is
+//! `-EINVAL`, and so are an unknown service and a number such as `127.0.0.010`, which could be octal
+//! or decimal. An unknown name is `-ENOENT`, and a look-up that may succeed later `-EAGAIN`.
 
-use core::ffi::{c_char, c_int};
+use core::ffi::{CStr, c_char, c_int};
 use core::mem::{offset_of, zeroed};
 use core::net::{Ipv4Addr, SocketAddr, SocketAddrV6};
 use core::ptr::null_mut;
@@ -115,6 +116,14 @@ impl IoAddress {
         }
         this.length = (PATH_OFFSET + length) as _;
         Ok(this)
+    }
+
+    /// The file of a Unix socket, unless it has none.
+    pub(crate) fn path(&mut self) -> Option<&CStr> {
+        let is_unix = self.is_unix();
+        let bytes = self.view::<[u8; size_of::<c::sockaddr_un>()]>();
+        let path = CStr::from_bytes_until_nul(&bytes[PATH_OFFSET..]).ok()?;
+        (is_unix && !path.is_empty()).then_some(path)
     }
 
     pub(crate) fn family(&self) -> c_int {

@@ -129,11 +129,6 @@ pub(crate) fn is_inherited(fd: c_int) -> Result<bool> {
     }
 }
 
-/// A close-on-exec copy, whose number is none of the three standard ones.
-pub(crate) fn copy_above_stdio(fd: c_int) -> Result<Owned> {
-    control(fd, Control::Duplicate, 3).map(Owned)
-}
-
 pub(crate) fn make_blocking(fd: c_int) -> Result<()> {
     let before = flags(fd)?;
     if before & c::O_NONBLOCK == 0 { Ok(()) } else { set_flags(fd, before & !c::O_NONBLOCK) }
@@ -180,7 +175,8 @@ mod native {
     /// A close-on-exec descriptor that is readable from when the process has ended.
     pub(crate) fn watch(id: pid_t) -> Result<Owned> {
         // SAFETY: it touches no memory of ours.
-        check(unsafe { c::syscall(c::SYS_pidfd_open, id, 0) }).map(|fd| Owned(fd as c_int))
+        check(unsafe { c::syscall(c::SYS_pidfd_open, id, 0) })
+            .and_then(|fd| Owned::above_standard(fd as c_int))
     }
 }
 
@@ -205,7 +201,7 @@ mod native {
             data: 0,
             udata: null_mut(),
         };
-        let queue = Owned(plain::kqueue()?);
+        let queue = Owned::above_standard(plain::kqueue()?)?;
         // SAFETY: there is one change, and no room is offered for events.
         check(unsafe { c::kevent(queue.0, &exit, 1, null_mut(), 0, null()) }).map(|_| queue)
     }

@@ -33,6 +33,7 @@ impl Errno {
     pub(crate) const CANCELED: Self = Self(c::ECANCELED);
     pub(crate) const CHILD: Self = Self(c::ECHILD);
     pub(crate) const DEADLK: Self = Self(c::EDEADLK);
+    pub(crate) const INPROGRESS: Self = Self(c::EINPROGRESS);
     pub(crate) const INTR: Self = Self(c::EINTR);
     pub(crate) const INVAL: Self = Self(c::EINVAL);
     pub(crate) const IO: Self = Self(c::EIO);
@@ -44,6 +45,7 @@ impl Errno {
     pub(crate) const NOMEM: Self = Self(c::ENOMEM);
     pub(crate) const NOSPC: Self = Self(c::ENOSPC);
     pub(crate) const NOSYS: Self = Self(c::ENOSYS);
+    pub(crate) const NXIO: Self = Self(c::ENXIO);
     pub(crate) const OPNOTSUPP: Self = Self(c::EOPNOTSUPP);
     pub(crate) const PERM: Self = Self(c::EPERM);
     pub(crate) const PIPE: Self = Self(c::EPIPE);
@@ -52,6 +54,12 @@ impl Errno {
 
     pub(crate) fn last() -> Self {
         Self(errno().get())
+    }
+
+    /// For a call that may fail without setting it.
+    pub(crate) fn clear() {
+        // SAFETY: libc returns this thread's `errno`.
+        unsafe { *errno_location() = 0 };
     }
 
     /// For the pthread functions, which return their error.

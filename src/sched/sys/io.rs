@@ -2,14 +2,34 @@
 
 use core::ffi::{CStr, c_int, c_short, c_uint, c_void};
 use core::mem::{ManuallyDrop, zeroed};
+use core::sync::atomic::AtomicBool;
+use core::sync::atomic::Ordering::Relaxed;
 
-pub(crate) use super::c::{POLLERR, POLLHUP, POLLIN, POLLNVAL, POLLOUT, STDERR_FILENO, pollfd};
-use super::{Errno, Result, c, check, plain};
+pub(crate) use super::c::{
+    O_ACCMODE, O_NONBLOCK, O_RDONLY, POLLERR, POLLHUP, POLLIN, POLLNVAL, POLLOUT, STDERR_FILENO,
+    pollfd,
+};
+use super::{Errno, Result, c, check, native, plain};
 
 /// A descriptor that is closed when dropped.
 pub(crate) struct Owned(pub(crate) c_int);
 
+/// Whether the program has been seen to run with standard input, output or error closed.
+static STANDARD_NUMBER_WAS_FREE: AtomicBool = AtomicBool::new(false);
+
 impl Owned {
+    /// Takes a new, close-on-exec descriptor, and moves it if its number is 0, 1 or 2. There it
+    /// would get what the program prints.
+    #[inline]
+    pub(crate) fn above_standard(fd: c_int) -> Result<Self> {
+        let new = Self(fd);
+        if fd > STDERR_FILENO {
+            return Ok(new);
+        }
+        STANDARD_NUMBER_WAS_FREE.store(true, Relaxed);
+        copy_above_standard(fd)
+    }
+
     pub(crate) fn release(self) -> c_int {
         ManuallyDrop::new(self).0
     }
@@ -19,6 +39,26 @@ impl Drop for Owned {
     fn drop(&mut self) {
         let _ = close(self.0);
     }
+}
+
+/// A close-on-exec copy, whose number is none of 0, 1 and 2.
+pub(crate) fn copy_above_standard(fd: c_int) -> Result<Owned> {
+    match control(fd, Control::Duplicate, STDERR_FILENO + 1) {
+        // The process's limit is below that number.
+        Err(Errno::INVAL) => Err(Errno::MFILE),
+        result => result.map(Owned),
+    }
+}
+
+/// Fails unless a new descriptor above 2 could be made now. `fd` is any that is open.
+pub(super) fn check_for_free_number(fd: c_int) -> Result<()> {
+    copy_above_standard(fd).map(drop)
+}
+
+/// Whether a new descriptor may have to be moved, which can fail when it is too late to undo.
+#[cfg(not(kqueue))]
+pub(super) fn may_get_standard_number() -> bool {
+    STANDARD_NUMBER_WAS_FREE.load(Relaxed)
 }
 
 /// The descriptor is gone whatever the result, so an interruption is no failure.
@@ -34,14 +74,41 @@ pub(crate) fn open(path: &CStr, flags: c_int, mode: c_uint) -> Result<Owned> {
     check(unsafe { c::open(path.as_ptr(), flags | c::O_CLOEXEC, mode) }).map(Owned)
 }
 
-/// The type bits of the file's mode.
-pub(crate) fn file_type(fd: c_int) -> Result<c::mode_t> {
+pub(crate) fn status(fd: c_int) -> Result<c::stat> {
     // SAFETY: all zeros is a valid `stat`, and it is writable.
     unsafe {
+        let mut status = zeroed();
+        check(c::fstat(fd, &mut status)).map(|_| status)
+    }
+}
+
+/// The type bits of the file's mode.
+pub(crate) fn file_type(fd: c_int) -> Result<c::mode_t> {
+    Ok(status(fd)?.st_mode & c::S_IFMT)
+}
+
+/// `file_type` by name. With `AT_SYMLINK_NOFOLLOW` in `flags`, a link counts as itself.
+pub(crate) fn type_at(path: &CStr, flags: c_int) -> Result<c::mode_t> {
+    // SAFETY: as in `status`, and the path is a C string.
+    unsafe {
         let mut status: c::stat = zeroed();
-        check(c::fstat(fd, &mut status))?;
+        check(c::fstatat(c::AT_FDCWD, path.as_ptr(), &mut status, flags))?;
         Ok(status.st_mode & c::S_IFMT)
     }
+}
+
+pub(crate) fn unlink(path: &CStr) -> Result<()> {
+    // SAFETY: the path is a C string.
+    check(unsafe { c::unlink(path.as_ptr()) }).map(drop)
+}
+
+pub(crate) fn is_terminal(fd: c_int) -> bool {
+    plain::isatty(fd) == Ok(1)
+}
+
+/// Moves the file's position, and returns the new one.
+pub(crate) fn seek_by(fd: c_int, bytes: c::off_t) -> Result<c::off_t> {
+    plain::lseek(fd, bytes, c::SEEK_CUR)
 }
 
 /// The commands of `fcntl` that take an integer, or nothing.
@@ -53,9 +120,9 @@ pub(super) enum Control {
     GetFlags = c::F_GETFL,
     SetFlags = c::F_SETFL,
     SetCloseOnExec = c::F_SETFD,
-    #[cfg(not(target_os = "linux"))]
+    #[cfg(kqueue)]
     SetNoSigpipe = 73,
-    #[cfg(not(target_os = "linux"))]
+    #[cfg(kqueue)]
     GetNoSigpipe = 74,
 }
 
@@ -91,9 +158,27 @@ pub(crate) fn poll_now(entries: &mut [pollfd]) -> Result<()> {
         // SAFETY: there are that many entries.
         match check(unsafe { c::poll(entries.as_mut_ptr(), entries.len() as c::nfds_t, 0) }) {
             Err(Errno::INTR) => {}
-            result => return result.map(drop),
+            result => {
+                return result.and_then(|_| entries.iter_mut().try_for_each(native::amend_poll));
+            }
         }
     }
+}
+
+/// The `revents` of the descriptor now, or `EAGAIN` if it has none.
+pub(crate) fn ready_events(fd: c_int, events: c_short) -> Result<c_short> {
+    let mut entry = [pollfd { fd, events, revents: 0 }];
+    poll_now(&mut entry)?;
+    match entry[0].revents {
+        ready if fd < 0 || ready & POLLNVAL != 0 => Err(Errno::BADF),
+        0 => Err(Errno::AGAIN),
+        ready => Ok(ready),
+    }
+}
+
+#[inline]
+pub(crate) fn part(buffer: *const c_void, length: usize) -> c::iovec {
+    c::iovec { iov_base: buffer.cast_mut(), iov_len: length }
 }
 
 pub(crate) fn write(fd: c_int, bytes: &[u8]) -> Result<usize> {

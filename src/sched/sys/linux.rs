@@ -1,25 +1,49 @@
 //! The system calls that Linux has in a form of its own. macos.rs has the same functions.
 
-use core::ffi::c_int;
+use core::ffi::{CStr, c_int, c_void};
+use core::mem::zeroed;
 use core::ptr::null_mut;
+use std::io::Write;
 
+use super::io::{self, count, part};
 use super::signal::SignalSet;
-use super::{Errno, IoAddress, Owned, Result, c, check, plain, timespec};
+use super::{Errno, IoAddress, Owned, Result, c, check, plain, socket, timespec};
+
+/// Keeps a `send` from blocking, even on a blocking socket.
+pub(crate) const SEND_NOW: c_int = c::MSG_DONTWAIT;
+
+/// The flag of `open` that gives a descriptor for no reading or writing.
+pub(crate) const PATH_ONLY: c_int = c::O_PATH;
 
 const NEW_SOCKET: c_int = c::SOCK_NONBLOCK | c::SOCK_CLOEXEC;
 
-/// Like every descriptor that is made here, it is non-blocking and close-on-exec.
+/// Like every descriptor that is made here, it is non-blocking, close-on-exec and above 2.
 pub(crate) fn socket(family: c_int, kind: c_int) -> Result<Owned> {
-    plain::socket(family, kind | NEW_SOCKET, 0).map(Owned)
+    Owned::above_standard(plain::socket(family, kind | NEW_SOCKET, 0)?)
 }
 
 /// # Safety
 /// `peer` is null or writable.
 pub(crate) unsafe fn accept(fd: c_int, peer: *mut IoAddress) -> Result<Owned> {
+    // A connection that could not be moved would be lost.
+    if io::may_get_standard_number() {
+        io::check_for_free_number(fd)?;
+    }
     // SAFETY: the caller's contract.
     unsafe {
         let (address, length) = IoAddress::as_output(peer);
-        check(c::accept4(fd, address, length, NEW_SOCKET)).map(Owned)
+        check(c::accept4(fd, address, length, NEW_SOCKET)).and_then(Owned::above_standard)
+    }
+}
+
+/// Whether an error of `accept` is that of one queued connection, so that the next may be sound.
+pub(crate) fn is_connection_error(listener: c_int, error: Errno) -> bool {
+    match error.0 {
+        c::ECONNABORTED | c::ENETDOWN | c::EPROTO | c::ENOPROTOOPT => true,
+        c::EHOSTDOWN | c::ENONET | c::EHOSTUNREACH | c::ENETUNREACH => true,
+        // A socket that cannot listen gives this too, every time.
+        c::EOPNOTSUPP => socket::is_listening(listener) == Ok(true),
+        _ => false,
     }
 }
 
@@ -27,7 +51,77 @@ pub(crate) fn pipe() -> Result<[Owned; 2]> {
     let mut fds = [0; 2];
     // SAFETY: there is room for two.
     check(unsafe { c::pipe2(fds.as_mut_ptr(), c::O_NONBLOCK | c::O_CLOEXEC) })?;
-    Ok(fds.map(Owned))
+    let [reader, writer] = fds.map(Owned::above_standard);
+    Ok([reader?, writer?])
+}
+
+/// Puts right what `poll` has said about one descriptor. On Linux it is right already.
+pub(super) fn amend_poll(_: &mut c::pollfd) -> Result<()> {
+    Ok(())
+}
+
+/// Has `receive` tell when it empties this TCP socket, or a connection that is accepted from it.
+/// Failure only costs speed.
+pub(crate) fn report_draining(fd: c_int) {
+    let _ = socket::set_option(fd, c::IPPROTO_TCP, c::TCP_INQ, true);
+}
+
+/// `recv` without waiting. It also returns whether the kernel says that nothing is left to read. A
+/// short count would not prove that: a read also stops at TCP's urgent mark.
+///
+/// # Safety
+/// As for `recv`.
+#[inline]
+pub(crate) unsafe fn receive(
+    fd: c_int,
+    buffer: *mut c_void,
+    length: usize,
+) -> Result<(usize, bool)> {
+    #[repr(C)]
+    struct Control {
+        header: c::cmsghdr,
+        bytes_left: c_int,
+    }
+    let mut part = part(buffer, length);
+    // SAFETY: the caller's contract, and all zeros is a valid value of both.
+    unsafe {
+        let (mut message, mut control): (c::msghdr, Control) = (zeroed(), zeroed());
+        (message.msg_iov, message.msg_iovlen) = (&mut part, 1);
+        message.msg_control = (&raw mut control).cast();
+        message.msg_controllen = size_of::<Control>() as _;
+        let received = count(c::recvmsg(fd, &mut message, c::MSG_DONTWAIT))?;
+        let kind = (control.header.cmsg_level, control.header.cmsg_type);
+        Ok((received, kind == (c::IPPROTO_TCP, c::TCP_CM_INQ) && control.bytes_left == 0))
+    }
+}
+
+/// Opens a pseudo-terminal again, as a non-blocking file that no other process shares. `None` for
+/// any other device, on which opening can have effects, or if that is not allowed.
+pub(crate) fn reopen_terminal(fd: c_int, status: &c::stat, mode: c_int) -> Option<Owned> {
+    const PSEUDO_TERMINALS: u32 = 136;
+    if status.st_mode & c::S_IFMT != c::S_IFCHR || c::major(status.st_rdev) != PSEUDO_TERMINALS {
+        return None;
+    }
+    let mut path = [0; 32];
+    write!(&mut path[..], "/proc/self/fd/{fd}").ok()?;
+    let path = CStr::from_bytes_until_nul(&path).ok()?;
+    let terminal = io::open(path, mode | c::O_NONBLOCK | c::O_NOCTTY, 0).ok()?;
+    Owned::above_standard(terminal.release()).ok()
+}
+
+pub(crate) const CAN_SEE_FIFO_WRITERS: bool = true;
+
+/// Whether a writer has opened the FIFO that `reader` reads. `tee` tells without taking any data.
+pub(crate) fn fifo_has_writer(reader: c_int) -> Result<bool> {
+    // This covers one that has left again.
+    if io::poll(reader, c::POLLIN, 0)? != 0 {
+        return Ok(true);
+    }
+    let scratch = pipe()?;
+    match plain::tee(reader, scratch[1].0, 1, c::SPLICE_F_NONBLOCK) {
+        Err(Errno::AGAIN) => Ok(true),
+        result => result.map(|copied| copied > 0),
+    }
 }
 
 /// Which way bytes go in `transfer_now`.
@@ -45,14 +139,14 @@ pub(crate) unsafe fn transfer_now(
     fd: c_int,
     direction: Direction,
     parts: *const c::iovec,
-    count: c_int,
+    part_count: c_int,
     offset: c::off_t,
 ) -> Result<usize> {
     // SAFETY: the caller's contract.
-    let result = super::io::count(unsafe {
+    let result = count(unsafe {
         match direction {
-            Direction::In => c::preadv2(fd, parts, count, offset, c::RWF_NOWAIT),
-            Direction::Out => c::pwritev2(fd, parts, count, offset, c::RWF_NOWAIT),
+            Direction::In => c::preadv2(fd, parts, part_count, offset, c::RWF_NOWAIT),
+            Direction::Out => c::pwritev2(fd, parts, part_count, offset, c::RWF_NOWAIT),
         }
     });
     if result == Err(Errno::NOSYS) { Err(Errno::OPNOTSUPP) } else { result }
@@ -60,7 +154,7 @@ pub(crate) unsafe fn transfer_now(
 
 /// Whether reads of the file bypass the page cache, and so always wait for the device.
 pub(crate) fn is_uncached(fd: c_int) -> Result<bool> {
-    Ok(super::io::flags(fd)? & c::O_DIRECT != 0)
+    Ok(io::flags(fd)? & c::O_DIRECT != 0)
 }
 
 /// Blocks `SIGPIPE` around a write, and takes the one that it raises.

@@ -9,10 +9,12 @@ mod errno;
 pub(crate) mod fault;
 pub(crate) mod fork;
 pub(crate) mod io;
+#[cfg(all(kqueue, target_os = "linux"))]
+mod kevent;
 mod lock;
 mod memory;
-#[cfg_attr(target_os = "linux", path = "linux.rs")]
-#[cfg_attr(not(target_os = "linux"), path = "macos.rs")]
+#[cfg_attr(not(kqueue), path = "linux.rs")]
+#[cfg_attr(kqueue, path = "macos.rs")]
 pub(crate) mod native;
 pub(crate) mod plain;
 pub(crate) mod process;

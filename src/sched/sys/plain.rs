@@ -17,17 +17,21 @@ macro_rules! plain_calls {
 plain_calls! {
     fn alarm(seconds: c_uint) -> c_uint;
     fn close(fd: c_int) -> c_int;
-    #[cfg(target_os = "linux")]
+    #[cfg(not(kqueue))]
     fn epoll_create1(flags: c_int) -> c_int;
-    #[cfg(target_os = "linux")]
+    #[cfg(not(kqueue))]
     fn eventfd(value: c_uint, flags: c_int) -> c_int;
+    fn isatty(fd: c_int) -> c_int;
     fn kill(target: c::pid_t, signal: c_int) -> c_int;
-    #[cfg(not(target_os = "linux"))]
+    #[cfg(kqueue)]
     fn kqueue() -> c_int;
     fn listen(fd: c_int, backlog: c_int) -> c_int;
+    fn lseek(fd: c_int, offset: c::off_t, origin: c_int) -> c::off_t;
     #[cfg(all(target_os = "linux", target_env = "gnu"))]
     fn malloc_trim(padding: usize) -> c_int;
     fn shutdown(fd: c_int, how: c_int) -> c_int;
     fn socket(family: c_int, style: c_int, protocol: c_int) -> c_int;
     fn sysconf(name: c_int) -> c_long;
+    #[cfg(not(kqueue))]
+    fn tee(from: c_int, to: c_int, length: usize, flags: c_uint) -> isize;
 }

@@ -1,7 +1,9 @@
 //! Setting up sockets.
 
-use core::ffi::c_int;
+use core::ffi::{c_int, c_void};
+use core::mem::zeroed;
 
+use super::io::{count, part};
 use super::{IoAddress, Result, c, check, plain};
 
 pub(crate) fn set_option(fd: c_int, level: c_int, option: c_int, on: bool) -> Result<()> {
@@ -16,6 +18,43 @@ pub(crate) fn option(fd: c_int, level: c_int, option: c_int) -> Result<c_int> {
     // SAFETY: both are writable.
     check(unsafe { c::getsockopt(fd, level, option, (&raw mut value).cast(), &mut size) })?;
     Ok(value)
+}
+
+pub(crate) fn is_listening(fd: c_int) -> Result<bool> {
+    Ok(option(fd, c::SOL_SOCKET, c::SO_ACCEPTCONN)? != 0)
+}
+
+/// The family comes first, because macOS ignores the level of an option on a Unix socket, and there
+/// `LOCAL_PEERPID` has the number of `TCP_MAXSEG`.
+pub(crate) fn is_tcp(fd: c_int) -> bool {
+    address(fd, End::Local).is_ok_and(|local| local.as_ip().is_some())
+        && option(fd, c::IPPROTO_TCP, c::TCP_MAXSEG).is_ok()
+}
+
+/// `recvfrom` without waiting. It also returns whether the datagram was longer than the buffer.
+///
+/// # Safety
+/// As for that call, and `from` is null or writable.
+pub(crate) unsafe fn receive_datagram(
+    fd: c_int,
+    buffer: *mut c_void,
+    length: usize,
+    from: *mut IoAddress,
+) -> Result<(usize, bool)> {
+    let mut part = part(buffer, length);
+    // SAFETY: the caller's contract, and all zeros is a valid `msghdr`.
+    unsafe {
+        let (name, name_length) = IoAddress::as_output(from);
+        let mut message: c::msghdr = zeroed();
+        (message.msg_iov, message.msg_iovlen) = (&mut part, 1);
+        message.msg_name = name.cast();
+        message.msg_namelen = name_length.as_ref().map_or(0, |room| *room);
+        let received = count(c::recvmsg(fd, &mut message, c::MSG_DONTWAIT));
+        if let Some(name_length) = name_length.as_mut() {
+            *name_length = if received.is_ok() { message.msg_namelen } else { 0 };
+        }
+        Ok((received?, message.msg_flags & c::MSG_TRUNC != 0))
+    }
 }
 
 type TakesAddress = unsafe extern "C" fn(c_int, *const c::sockaddr, c::socklen_t) -> c_int;

@@ -4,7 +4,8 @@ use core::ffi::c_int;
 
 use super::options::IoProcessOptions;
 use crate::sched::driver::descriptor::{Descriptor, Kind, register};
-use crate::sched::sys::child::{Source, copy_above_stdio, is_inherited, make_blocking};
+use crate::sched::sys::child::{Source, is_inherited, make_blocking};
+use crate::sched::sys::io::copy_above_standard;
 use crate::sched::sys::{Errno, Owned, Result, native};
 
 const INPUT: usize = 0;
@@ -57,7 +58,7 @@ impl Stdio {
             }
             // The child's 0, 1 and 2 are replaced in turn, so none of them can be a source.
             if let Source::Copy(fd @ 0..=2) = stdio.sources[index] {
-                stdio.give(index, copy_above_stdio(fd)?);
+                stdio.give(index, copy_above_standard(fd)?);
             }
         }
         Ok(stdio)
