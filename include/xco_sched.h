@@ -49,7 +49,8 @@ typedef struct xco_io_process xco_io_process_t;
 /* ---- Options --------------------------------------------------------------------------------- */
 
 /* In an options struct zero means the default, and `size` is its `sizeof`, so that fields can be
- * added. A size that is too small, or a field set that this library does not know, is -EINVAL.
+ * added. The smaller struct of an older release is read as if padded with zeros. A size below
+ * the first release's, or a field set that this library does not know, is -EINVAL.
  *
  *     xco_sched_options_t options = {.size = sizeof options, .clock = XCO_CLOCK_VIRTUAL}; */
 

@@ -1,13 +1,15 @@
 //! Options
 //!
 //! In an options struct zero means the default, and `size` is its `sizeof`, so that fields can be
-//! added. A size that is too small, or a field set that this library does not know, is `-EINVAL`.
+//! added. The smaller struct of an older release is read as if padded with zeros. A size below the
+//! first release's, or a field set that this library does not know, is `-EINVAL`.
 //!
 //! ```c
 //! xco_sched_options_t options = {.size = sizeof options, .clock = XCO_CLOCK_VIRTUAL};
 //! ```
 
 use core::ffi::c_char;
+use core::mem::offset_of;
 
 use crate::coro::cotask::CotaskFn;
 use crate::ptr::{FromC, Size};
@@ -59,21 +61,41 @@ pub struct FiberOptions {
     pub discard: Option<unsafe extern "C" fn(arg: usize)>,
 }
 
-/// Reads an options struct. Null stands for all zeros.
+/// An options struct. It starts with its size, and later releases add fields at its end.
+pub(crate) trait Options {
+    /// Its size in the release that introduced it. This never changes.
+    const FIRST_SIZE: usize;
+}
+
+impl Options for SchedOptions {
+    const FIRST_SIZE: usize = offset_of!(Self, flags) + size_of::<u64>();
+}
+
+impl Options for FiberOptions {
+    const FIRST_SIZE: usize = offset_of!(Self, discard) + size_of::<usize>();
+}
+
+/// Reads an options struct of any release. Null stands for all zeros, and so do the fields that an
+/// older struct lacks.
 ///
 /// # Safety
 /// `options` is null, or starts with its size and is that long. Any bytes are a valid `T`.
-pub(crate) unsafe fn read<T>(options: *const T) -> Result<T> {
+pub(crate) unsafe fn read<T: Options>(options: *const T) -> Result<T> {
     // SAFETY: the caller's contract.
     unsafe {
+        let mut ours = core::mem::zeroed();
         if options.is_null() {
-            return Ok(core::mem::zeroed());
+            return Ok(ours);
         }
-        let extra =
-            options.cast::<usize>().read().checked_sub(size_of::<T>()).ok_or(Errno::INVAL)?;
-        let end = options.add(1).cast::<u8>();
-        let known = (0..extra).all(|index| *end.add(index) == 0);
-        if known { Ok(options.read()) } else { Err(Errno::INVAL) }
+        let (size, theirs) = (options.cast::<usize>().read(), options.cast::<u8>());
+        if size < T::FIRST_SIZE || (size_of::<T>()..size).any(|at| *theirs.add(at) != 0) {
+            return Err(Errno::INVAL);
+        }
+        if size >= size_of::<T>() {
+            return Ok(options.read());
+        }
+        theirs.copy_to_nonoverlapping((&raw mut ours).cast(), size);
+        Ok(ours)
     }
 }
 
@@ -121,3 +143,6 @@ impl FiberOptions {
         }
     }
 }
+
+#[cfg(test)]
+mod tests;

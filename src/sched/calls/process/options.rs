@@ -1,8 +1,10 @@
 //! The options of a child process.
 
 use core::ffi::{c_char, c_int};
+use core::mem::offset_of;
 
 use crate::ptr::Size;
+use crate::sched::scheduler::options::Options;
 
 /// Flag: put the child in a process group of its own, and signal that whole group.
 pub const XCO_IO_NEW_GROUP: u64 = 4;
@@ -26,4 +28,8 @@ pub struct IoProcessOptions {
     /// closed or close-on-exec.
     pub stdio: *const c_int,
     pub flags: u64,
+}
+
+impl Options for IoProcessOptions {
+    const FIRST_SIZE: usize = offset_of!(Self, flags) + size_of::<u64>();
 }

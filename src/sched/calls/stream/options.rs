@@ -1,8 +1,10 @@
 //! The options of a stream.
 
 use core::ffi::c_void;
+use core::mem::offset_of;
 
 use crate::ptr::Size;
+use crate::sched::scheduler::options::Options;
 use crate::sched::sys::SignedSize;
 
 #[repr(C)]
@@ -30,4 +32,8 @@ pub struct IoStreamOptions {
         ) -> SignedSize,
     >,
     pub context: *mut c_void,
+}
+
+impl Options for IoStreamOptions {
+    const FIRST_SIZE: usize = offset_of!(Self, context) + size_of::<usize>();
 }
