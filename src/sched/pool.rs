@@ -68,6 +68,7 @@ struct Worker<J> {
 chained!(Worker<J>, J);
 
 extern "C" fn serve<W: Work>(pool: *mut c_void) -> *mut c_void {
+    SignalSet::faults().unblock();
     let mut worker = Worker { job: Cell::new(None), next: Cell::new(None), prev: Cell::new(None) };
     // SAFETY: the pool outlives its threads, and the worker leaves its list before this returns.
     let (pool, worker) =
@@ -127,7 +128,8 @@ impl<W: Work> Pool<W> {
         self.outstanding.set(self.outstanding.get() - 1);
     }
 
-    /// The new thread has every signal blocked, so that the program's handlers do not run on it.
+    /// The new thread starts with every signal blocked, so that the program's handlers do not run
+    /// on it, except for a fault of its own.
     fn add_thread(&self) -> Result<()> {
         let mut threads = self.threads.borrow_mut();
         threads.try_reserve(1)?;

@@ -33,11 +33,22 @@ impl SignalSet {
         Self::from(c::sigpending)
     }
 
+    /// The signals that a thread's own instructions raise. If one of them is blocked then, the
+    /// kernel ends the process without calling any handler.
+    pub(crate) fn faults() -> Self {
+        [c::SIGBUS, c::SIGFPE, c::SIGILL, c::SIGTRAP, c::SIGSYS]
+            .into_iter()
+            .fold(Self::of(c::SIGSEGV), Self::with)
+    }
+
     pub(crate) fn of(signal: c_int) -> Self {
-        let mut set = Self::none();
+        Self::none().with(signal)
+    }
+
+    fn with(mut self, signal: c_int) -> Self {
         // SAFETY: the set is initialised.
-        unsafe { c::sigaddset(&mut set.0, signal) };
-        set
+        unsafe { c::sigaddset(&mut self.0, signal) };
+        self
     }
 
     #[cfg(target_os = "linux")]
