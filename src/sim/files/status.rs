@@ -1,0 +1,202 @@
+//! The calls that tell about a file or the file system: `stat`, `access` and `statfs`.
+
+use std::ffi::{c_char, c_int, c_uint};
+use std::mem::zeroed;
+
+use libc::{AT_EMPTY_PATH, AT_FDCWD, AT_SYMLINK_NOFOLLOW};
+
+use super::{Cost, disk_now, node_at, path_call};
+use crate::sim::define::{bytes_of, fail_if, store};
+use crate::sim::disk::{Body, Disk, Node};
+use crate::sim::{Process, Result};
+
+/// No real device has this major number, and no real file system this type.
+const MARK: u32 = u32::from_be_bytes(*b"\0xco");
+const BLOCK: u64 = 4096;
+const SECOND: u64 = 1_000_000_000;
+
+/// The `S_IFMT` bits.
+pub(super) fn type_of(node: &Node) -> u32 {
+    match node.body {
+        Body::File(_) => libc::S_IFREG,
+        Body::Directory(_) => libc::S_IFDIR,
+        Body::Symlink(_) => libc::S_IFLNK,
+        Body::Socket => libc::S_IFSOCK,
+        Body::Device(_) => libc::S_IFCHR,
+    }
+}
+
+pub(super) fn describe(disk: &Disk, node: &Node) -> libc::stat {
+    // SAFETY: all zeros is a valid `stat`, and the two calls have no preconditions.
+    let (mut status, user, group) =
+        unsafe { (zeroed::<libc::stat>(), libc::geteuid(), libc::getegid()) };
+    status.st_dev = libc::makedev(MARK, disk.device());
+    status.st_ino = node.number;
+    status.st_mode = type_of(node) | node.permissions.get();
+    status.st_nlink = node.links().into();
+    (status.st_uid, status.st_gid) = (user, group);
+    status.st_size = node.length() as i64;
+    status.st_blksize = BLOCK as _;
+    status.st_blocks = node.sectors() as i64;
+    let time = ((node.modified.get() / SECOND) as i64, (node.modified.get() % SECOND) as i64);
+    (status.st_atime, status.st_atime_nsec) = time;
+    (status.st_mtime, status.st_mtime_nsec) = time;
+    (status.st_ctime, status.st_ctime_nsec) = time;
+    status
+}
+
+fn of_descriptor(process: &'static Process, fd: c_int) -> Result<libc::stat> {
+    disk_now(process)?;
+    Ok(process.descriptors.get(fd)?.stat())
+}
+
+fn of_path(process: &'static Process, at: c_int, path: &[u8], flags: c_int) -> Result<libc::stat> {
+    if path.is_empty() && flags & AT_EMPTY_PATH != 0 && at != AT_FDCWD {
+        return of_descriptor(process, at);
+    }
+    path_call(process, Cost::Read, "stat({s}) = {r}", path, |disk| {
+        Ok(describe(disk, &*node_at(process, at, path, flags)?))
+    })
+}
+
+fn extended(status: libc::stat) -> libc::statx {
+    // SAFETY: all zeros is a valid `statx`.
+    let mut out: libc::statx = unsafe { zeroed() };
+    out.stx_mask = libc::STATX_BASIC_STATS;
+    out.stx_dev_major = libc::major(status.st_dev);
+    out.stx_dev_minor = libc::minor(status.st_dev);
+    out.stx_ino = status.st_ino;
+    out.stx_mode = status.st_mode as u16;
+    out.stx_nlink = status.st_nlink as _;
+    (out.stx_uid, out.stx_gid) = (status.st_uid, status.st_gid);
+    out.stx_size = status.st_size as u64;
+    out.stx_blksize = status.st_blksize as u32;
+    out.stx_blocks = status.st_blocks as u64;
+    (out.stx_mtime.tv_sec, out.stx_mtime.tv_nsec) = (status.st_mtime, status.st_mtime_nsec as u32);
+    (out.stx_atime, out.stx_ctime) = (out.stx_mtime, out.stx_mtime);
+    out
+}
+
+/// Answers as for the superuser, whom only a file with no execute bit refuses anything.
+fn check_access(
+    process: &'static Process,
+    at: c_int,
+    path: &[u8],
+    mode: c_int,
+    flags: c_int,
+) -> Result<()> {
+    fail_if(mode & !(libc::R_OK | libc::W_OK | libc::X_OK) != 0, libc::EINVAL)?;
+    path_call(process, Cost::Read, "access({s}) = {r}", path, |_| {
+        let node = node_at(process, at, path, flags)?;
+        let executable = node.is_directory() || node.permissions.get() & 0o111 != 0;
+        fail_if(mode & libc::X_OK != 0 && !executable, libc::EACCES)
+    })
+}
+
+/// Makes a `statfs` or a `statvfs`, which have these fields in common and the others named.
+macro_rules! space {
+    ($type:ty, $process:expr, $($field:ident: $value:expr),*) => {{
+        let disk = disk_now($process)?;
+        let mut out: $type = zeroed();
+        (out.f_bsize, out.f_frsize) = (BLOCK as _, BLOCK as _);
+        out.f_blocks = disk.capacity() / BLOCK;
+        (out.f_bfree, out.f_bavail) = (disk.free_bytes() / BLOCK, disk.free_bytes() / BLOCK);
+        $(out.$field = $value;)*
+        out
+    }};
+}
+
+simulated! {
+    fn stat(path: *const c_char, out: *mut libc::stat) -> c_int, also stat64 {
+        |process| store(out, of_path(process, AT_FDCWD, bytes_of(path)?, 0)?)
+    }
+    fn lstat(path: *const c_char, out: *mut libc::stat) -> c_int, also lstat64 {
+        |process| store(out, of_path(process, AT_FDCWD, bytes_of(path)?, AT_SYMLINK_NOFOLLOW)?)
+    }
+    fn fstat(fd: c_int, out: *mut libc::stat) -> c_int, also fstat64 {
+        |process| store(out, of_descriptor(process, fd)?)
+    }
+    fn fstatat(at: c_int, path: *const c_char, out: *mut libc::stat, flags: c_int) -> c_int,
+        also fstatat64
+    {
+        |process| store(out, of_path(process, at, bytes_of(path)?, flags)?)
+    }
+    fn statx(
+        at: c_int,
+        path: *const c_char,
+        flags: c_int,
+        mask: c_uint,
+        out: *mut libc::statx,
+    ) -> c_int {
+        |process| store(out, extended(of_path(process, at, bytes_of(path)?, flags)?))
+    }
+    fn access(path: *const c_char, mode: c_int) -> c_int, also eaccess euidaccess {
+        |process| check_access(process, AT_FDCWD, bytes_of(path)?, mode, 0)
+    }
+    fn faccessat(at: c_int, path: *const c_char, mode: c_int, flags: c_int) -> c_int {
+        |process| check_access(process, at, bytes_of(path)?, mode, flags)
+    }
+    fn statfs(path: *const c_char, out: *mut libc::statfs) -> c_int, also statfs64 {
+        |process| {
+            of_path(process, AT_FDCWD, bytes_of(path)?, 0)?;
+            store(out, space!(libc::statfs, process, f_namelen: 255, f_type: MARK as _))
+        }
+    }
+    fn fstatfs(fd: c_int, out: *mut libc::statfs) -> c_int, also fstatfs64 {
+        |process| {
+            of_descriptor(process, fd)?;
+            store(out, space!(libc::statfs, process, f_namelen: 255, f_type: MARK as _))
+        }
+    }
+    fn statvfs(path: *const c_char, out: *mut libc::statvfs) -> c_int, also statvfs64 {
+        |process| {
+            of_path(process, AT_FDCWD, bytes_of(path)?, 0)?;
+            store(out, space!(libc::statvfs, process, f_namemax: 255))
+        }
+    }
+    fn fstatvfs(fd: c_int, out: *mut libc::statvfs) -> c_int, also fstatvfs64 {
+        |process| {
+            of_descriptor(process, fd)?;
+            store(out, space!(libc::statvfs, process, f_namemax: 255))
+        }
+    }
+}
+
+/// The spellings in libraries that were built against a glibc older than 2.33. The first argument
+/// is the version of `struct stat`, of which a 64-bit system has only one. They go to the kernel
+/// themselves, since an old libc has no `stat` to call and a new one hides these from `dlsym`.
+mod before_2_33 {
+    use super::*;
+
+    /// # Safety
+    /// As `fstatat`.
+    unsafe fn status(at: c_int, path: *const c_char, out: *mut libc::stat, flags: c_int) -> c_int {
+        // SAFETY: the caller's contract.
+        unsafe {
+            match crate::sim::current() {
+                Some(_) => fstatat(at, path, out, flags),
+                None => libc::syscall(libc::SYS_newfstatat, at, path, out, flags) as c_int,
+            }
+        }
+    }
+
+    macro_rules! spellings {
+        ($($name:ident $name64:ident($($argument:ident: $type:ty),*) => $call:expr;)*) => {
+            hooks! {$(
+                fn $name(_version: c_int, $($argument: $type),*) -> c_int { forward $call }
+                fn $name64(_version: c_int, $($argument: $type),*) -> c_int { forward $call }
+            )*}
+        };
+    }
+
+    spellings! {
+        __xstat __xstat64(path: *const c_char, out: *mut libc::stat)
+            => status(AT_FDCWD, path, out, 0);
+        __lxstat __lxstat64(path: *const c_char, out: *mut libc::stat)
+            => status(AT_FDCWD, path, out, AT_SYMLINK_NOFOLLOW);
+        __fxstat __fxstat64(fd: c_int, out: *mut libc::stat)
+            => status(fd, c"".as_ptr(), out, AT_EMPTY_PATH);
+        __fxstatat __fxstatat64(at: c_int, path: *const c_char, out: *mut libc::stat, flags: c_int)
+            => status(at, path, out, flags);
+    }
+}

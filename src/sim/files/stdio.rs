@@ -1,0 +1,267 @@
+//! `FILE` streams on simulated descriptors.
+//!
+//! libc's own streams call the kernel directly, so these are made with `fopencookie`: libc keeps the
+//! buffer and does the formatting, and calls us to read, write, seek and close.
+//!
+//! A stream's lock belongs to the real thread, which all fibers share, so it keeps no fiber out. If
+//! one waited in the middle of a write, another could walk into the same buffer. So a stream reads
+//! and writes a file without letting time pass, and `fflush` and `fclose` wait before libc starts.
+
+use std::cell::{Cell, RefCell};
+use std::ffi::{CStr, c_char, c_int, c_void};
+use std::ptr::{self, null_mut};
+use std::rc::Rc;
+
+use libc::{AT_FDCWD, FILE, O_ACCMODE, O_APPEND, O_CREAT, O_RDONLY, O_RDWR, O_WRONLY, off_t};
+
+use super::file::DiskFile;
+use super::open::open_at;
+use super::{Cost, disk_after, disk_file, disk_now, outcome};
+use crate::sim::define::{bytes_of, fail_if, readable, reply, writable};
+use crate::sim::{Errno, File, Process, Result, current};
+
+#[repr(C)]
+struct CookieFunctions {
+    read: unsafe extern "C" fn(*const Stream, *mut u8, usize) -> isize,
+    write: unsafe extern "C" fn(*const Stream, *const u8, usize) -> isize,
+    seek: unsafe extern "C" fn(*const Stream, *mut off_t, c_int) -> c_int,
+    close: unsafe extern "C" fn(*const Stream) -> c_int,
+}
+
+unsafe extern "C" {
+    #[allow(improper_ctypes)]
+    fn fopencookie(cookie: *const c_void, mode: *const c_char, with: CookieFunctions) -> *mut FILE;
+    fn __fpurge(file: *mut FILE);
+    static stdout: *mut FILE;
+    static stderr: *mut FILE;
+}
+
+/// The cookie of one `FILE`, which holds a count of it until it is closed.
+struct Stream {
+    /// None once the process has gone. A global variable may still point to the `FILE`, and libc
+    /// flushes it when the real process exits, so it stays open and every use fails.
+    process: Cell<Option<&'static Process>>,
+    fd: c_int,
+    file: Cell<*mut FILE>,
+}
+
+/// The streams that a process has open.
+#[derive(Default)]
+pub(super) struct Streams(RefCell<Vec<Rc<Stream>>>);
+
+impl Streams {
+    /// What the streams have buffered dies with the process.
+    pub fn detach_all(&self) {
+        for stream in self.0.take() {
+            stream.process.set(None);
+            // SAFETY: a stream is in the list only while its `FILE` is open.
+            unsafe { __fpurge(stream.file.get()) };
+        }
+    }
+
+    fn descriptor(&self, file: *mut FILE) -> Option<c_int> {
+        self.0.borrow().iter().find(|stream| stream.file.get() == file).map(|stream| stream.fd)
+    }
+
+    fn file_at(&self, index: usize) -> Option<*mut FILE> {
+        self.0.borrow().get(index).map(|stream| stream.file.get())
+    }
+}
+
+impl Drop for Streams {
+    fn drop(&mut self) {
+        self.detach_all();
+    }
+}
+
+/// Where a stream's bytes go.
+enum Target {
+    Disk(&'static Process, Rc<DiskFile>),
+    /// A socket or a pipe, which may have to be waited for.
+    Other(&'static Process),
+}
+
+impl Stream {
+    fn target(&self) -> Result<Target> {
+        let process = self.process.get().ok_or(Errno::IO)?;
+        disk_now(process)?;
+        if let Some(file) = process.descriptors.get_as(self.fd)? {
+            return Ok(Target::Disk(process, file));
+        }
+        fail_if(!current().is_some_and(|caller| ptr::eq(caller, process)), libc::EBADF)?;
+        Ok(Target::Other(process))
+    }
+
+    fn note(
+        &self,
+        process: &'static Process,
+        what: &'static str,
+        result: Result<usize>,
+    ) -> Result<usize> {
+        process.host.note(what, [self.fd.into(), outcome(&result, |&count| count as i64), 0]);
+        result
+    }
+
+    fn read(&self, into: &mut [u8]) -> Result<usize> {
+        match self.target()? {
+            Target::Disk(process, file) => self.note(process, "read({}) = {r}", file.read(into)),
+            Target::Other(process) => process.read(self.fd, into),
+        }
+    }
+
+    fn write(&self, from: &[u8]) -> Result<usize> {
+        match self.target()? {
+            Target::Disk(process, file) => {
+                process.host.world.journal.mix_bytes(from);
+                self.note(process, "write({}) = {r}", file.write(from))
+            }
+            Target::Other(process) => process.write(self.fd, from),
+        }
+    }
+}
+
+unsafe extern "C" fn read(stream: *const Stream, buffer: *mut u8, size: usize) -> isize {
+    // SAFETY: libc passes our cookie, and a buffer of that size.
+    reply(|| unsafe { writable(buffer, size).and_then(|into| (*stream).read(into)) })
+}
+
+/// libc takes any short count for an error, and expects no negative one.
+unsafe extern "C" fn write(stream: *const Stream, buffer: *const u8, size: usize) -> isize {
+    let mut done = 0;
+    while done < size {
+        // SAFETY: libc passes our cookie, and a buffer of that size.
+        let result =
+            unsafe { readable(buffer, size).and_then(|all| (*stream).write(&all[done..])) };
+        match reply::<_, isize>(|| result) {
+            ..=0 => break,
+            count => done += count as usize,
+        }
+    }
+    done as isize
+}
+
+unsafe extern "C" fn seek(stream: *const Stream, offset: *mut off_t, whence: c_int) -> c_int {
+    // SAFETY: libc passes our cookie, and an offset to read and replace.
+    let (stream, offset) = unsafe { (&*stream, &mut *offset) };
+    reply(|| {
+        stream.target().and_then(|target| {
+            let Target::Disk(_, file) = target else { return Err(Errno(libc::ESPIPE)) };
+            *offset = file.seek(*offset, whence)? as off_t;
+            Ok(())
+        })
+    })
+}
+
+unsafe extern "C" fn close(stream: *const Stream) -> c_int {
+    // SAFETY: this is the count that `new_stream` gave to libc, which calls us once.
+    let stream = unsafe { Rc::from_raw(stream) };
+    let Some(process) = stream.process.get() else { return 0 };
+    process.disk.streams.0.borrow_mut().retain(|each| !Rc::ptr_eq(each, &stream));
+    reply(|| process.close(stream.fd))
+}
+
+/// The flags of `open` for a mode of `fopen`.
+fn flags_of(mode: &[u8]) -> Result<c_int> {
+    let mut flags = match mode.first() {
+        Some(b'r') => O_RDONLY,
+        Some(b'w') => O_WRONLY | O_CREAT | libc::O_TRUNC,
+        Some(b'a') => O_WRONLY | O_CREAT | O_APPEND,
+        _ => return Err(Errno::INVAL),
+    };
+    for letter in mode.iter().take_while(|&&letter| letter != b',') {
+        flags = match letter {
+            b'+' => flags & !O_ACCMODE | O_RDWR,
+            b'x' => flags | libc::O_EXCL,
+            b'e' => flags | libc::O_CLOEXEC,
+            _ => flags,
+        };
+    }
+    Ok(flags)
+}
+
+fn new_stream(process: &'static Process, fd: c_int, flags: c_int) -> Result<*mut FILE> {
+    let mode: &CStr = match (flags & O_ACCMODE, flags & O_APPEND != 0) {
+        (O_RDONLY, _) => c"r",
+        (O_WRONLY, false) => c"w",
+        (O_WRONLY, true) => c"a",
+        (_, false) => c"r+",
+        (_, true) => c"a+",
+    };
+    if let (true, Ok(file)) = (mode == c"a", disk_file(process, fd, libc::ESPIPE)) {
+        file.seek(0, libc::SEEK_END)?;
+    }
+    let stream =
+        Rc::new(Stream { process: Cell::new(Some(process)), fd, file: null_mut::<FILE>().into() });
+    let functions = CookieFunctions { read, write, seek, close };
+    // SAFETY: the functions expect this cookie, and libc gets a count of it below.
+    let file = unsafe { fopencookie(Rc::as_ptr(&stream).cast(), mode.as_ptr(), functions) };
+    fail_if(file.is_null(), libc::ENOMEM)?;
+    stream.file.set(file);
+    process.disk.streams.0.borrow_mut().push(Rc::clone(&stream));
+    let _given_to_libc = Rc::into_raw(stream);
+    Ok(file)
+}
+
+fn open_stream(
+    process: &'static Process,
+    path: &[u8],
+    flags: c_int,
+    mode: u32,
+) -> Result<*mut FILE> {
+    let fd = open_at(process, AT_FDCWD, path, flags, mode)?;
+    new_stream(process, fd, flags).inspect_err(|_| drop(process.close(fd)))
+}
+
+fn adopt(process: &'static Process, fd: c_int, flags: c_int) -> Result<*mut FILE> {
+    let file = process.descriptors.get(fd)?;
+    let has = file.flags().get();
+    fail_if(has & O_ACCMODE != O_RDWR && has & O_ACCMODE != flags & O_ACCMODE, libc::EINVAL)?;
+    file.flags().set(has | flags & O_APPEND);
+    new_stream(process, fd, flags)
+}
+
+/// Flushes the streams of one process, as `exit` does. False if any of them fails.
+pub(crate) fn flush_streams(process: &'static Process) -> bool {
+    let files = (0..).map_while(|index| process.disk.streams.file_at(index));
+    // SAFETY: each was open when it was looked up, just before.
+    files.filter(|&file| unsafe { real::fflush(file) } != 0).count() == 0
+}
+
+/// Lets the time of a write pass if `file` is the process's own. Another fiber may run meanwhile.
+fn wait_to_write(process: &'static Process, file: *mut FILE) {
+    if process.disk.streams.descriptor(file).is_some() {
+        // If the process is killed meanwhile, it is the stream's write that fails.
+        let _ = disk_after(process, Cost::Write);
+    }
+}
+
+simulated! {
+    fn fopen(path: *const c_char, mode: *const c_char) -> *mut FILE, also fopen64 {
+        |process| open_stream(process, bytes_of(path)?, flags_of(bytes_of(mode)?)?, 0o666)
+    }
+    fn fdopen(fd: c_int, mode: *const c_char) -> *mut FILE {
+        |process| adopt(process, fd, flags_of(bytes_of(mode)?)?)
+    }
+    fn tmpfile() -> *mut FILE, also tmpfile64 {
+        |process| open_stream(process, b"/tmp", O_RDWR | libc::O_TMPFILE, 0o600)
+    }
+    fn fileno(file: *mut FILE) -> c_int, also fileno_unlocked {
+        |process| Ok(process.disk.streams.descriptor(file).unwrap_or_else(|| real::fileno(file)))
+    }
+    fn fflush(file: *mut FILE) -> c_int, also fflush_unlocked {
+        |process| Ok(if file.is_null() {
+            // libc's own would also flush the streams of the other hosts.
+            let flushed = flush_streams(process);
+            real::fflush(stdout) | real::fflush(stderr) | if flushed { 0 } else { libc::EOF }
+        } else {
+            wait_to_write(process, file);
+            real::fflush(file)
+        })
+    }
+    fn fclose(file: *mut FILE) -> c_int {
+        |process| {
+            wait_to_write(process, file);
+            Ok(real::fclose(file))
+        }
+    }
+}
