@@ -29,7 +29,7 @@ if(APPLE AND CMAKE_OSX_ARCHITECTURES)
     string(APPEND compiler " -arch ${CMAKE_OSX_ARCHITECTURES}")
 endif()
 
-foreach(component xco mt sched)
+foreach(component IN LISTS _xco_components)
     _xco_library(${component} name file)
     set(build "${PROJECT_BINARY_DIR}/${name}")
     # CMake wants an include directory to exist before anything is built.

@@ -45,3 +45,7 @@ mod version;
 
 #[cfg(feature = "sched")]
 mod sched;
+
+#[cfg(feature = "hook")]
+#[macro_use]
+mod hook;

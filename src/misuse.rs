@@ -13,9 +13,13 @@ macro_rules! misuse {
 pub(crate) fn stop(line: &str) -> ! {
     #[link(name = "c")]
     unsafe extern "C" {
+        #[cfg(not(feature = "hook"))]
         fn write(fd: core::ffi::c_int, bytes: *const core::ffi::c_void, length: usize) -> isize;
         safe fn abort() -> !;
     }
+    // The hook could let other fibers run first.
+    #[cfg(feature = "hook")]
+    use crate::hook::real::write;
     // SAFETY: the bytes are readable.
     unsafe { write(2, line.as_ptr().cast(), line.len()) };
     abort()

@@ -50,7 +50,7 @@ def _whole(archive: Path) -> list[str]:
 
 
 def xco(topic: str, library: str, *, shared: bool = False, original: bool = False) -> Program:
-    """The program bench/xco/TOPIC.c on one of the three libraries."""
+    """The program bench/xco/TOPIC.c on one of the libraries."""
     variants = {"XCO_MT": library == "xco-mt", ".so": shared, "original header": original}
     label = ", ".join(["xco", *(variant for variant, chosen in variants.items() if chosen)])
     name = f"{library}-{topic}{'-shared' * shared}{'-original' * original}"
@@ -82,7 +82,7 @@ def weight(library: str | None) -> Program:
     return Program("xco, XCO_MT" if library == "xco-mt" else "xco", binary, ours=True)
 
 
-def _c_peer(label: str, name: str) -> Program:
+def c_peer(label: str, name: str) -> Program:
     return Program(label, _compiled(name, f"peers/{name}.c", [], []))
 
 
@@ -135,8 +135,8 @@ STATE_THREADS = Program(
     "State Threads",
     _packaged("state-threads", "state_threads.c", "libst-dev", "st.h", "-l:libst.a"),
 )
-SWAPCONTEXT = replace(_c_peer("swapcontext", "swapcontext"), slowness=50)
-BARE_EPOLL = _c_peer("bare epoll", "epoll_http")
+SWAPCONTEXT = replace(c_peer("swapcontext", "swapcontext"), slowness=50)
+BARE_EPOLL = c_peer("bare epoll", "epoll_http")
 COROSENSEI = _rust_peer("corosensei")
 TOKIO = _rust_peer("tokio")
 GO = _go_peer()

@@ -2,7 +2,7 @@
 # Builds one library, static and shared, into $BUILD/lib.
 #
 # Cargo's archive holds all of Rust's runtime, with hundreds of global symbols. It is linked down
-# to one object that keeps what the xco_ names need, and in which only they are visible.
+# to one object that keeps what the exports need, and in which only they are visible.
 # shellcheck disable=SC2086 # CC, the flags and libs are lists of words.
 set -eu
 # shellcheck source=platform/packaging/library.sh
@@ -14,6 +14,10 @@ work=$BUILD/obj/$name
 lib=$BUILD/lib
 archive=$work/cargo.a
 object=$work/xco.o
+
+has_scheduler() {
+    [ "$name" != xco ] && [ "$name" != xco-mt ]
+}
 
 # Rust's name for what the C compiler builds for.
 rust_target() {
@@ -43,7 +47,7 @@ compile() {
     set -- "$@" -- -C relro-level=partial
     # The core is held to 16 KiB, and the scheduler is built for speed alone. On RISC-V a build for
     # size would import memcpy and memset.
-    [ "$name" = xco-sched ] || [ "$PLATFORM" = riscv64 ] || set -- "$@" -C opt-level=s
+    has_scheduler || [ "$PLATFORM" = riscv64 ] || set -- "$@" -C opt-level=s
     "$CARGO" rustc "$@"
     cp "$directory/release/libxco.a" "$archive"
 }
@@ -53,9 +57,11 @@ binutil() {
     $CC $CFLAGS -print-prog-name="$1"
 }
 
+# The exports are the xco_ names, and each libc name that src/hook/define.rs gave a section.
 reduce_elf() {
-    ${READELF:-$(binutil readelf)} -sW "$archive" |
-        awk '$5 == "GLOBAL" && $6 == "DEFAULT" && $7 != "UND" && $8 ~ /^xco_/ { print $8 }' |
+    ${READELF:-$(binutil readelf)} -sSW "$archive" |
+        awk '$5 == "GLOBAL" && $6 == "DEFAULT" && $7 != "UND" && $8 ~ /^xco_/ { print $8 }
+             sub(/.*\] \.text\.hook\./, "") { print $1 }' |
         sort -u >"$work/exports"
     [ -s "$work/exports" ] || die "found no xco_ symbol in $archive"
     sed 's/^/--undefined=/' "$work/exports" >"$work/roots"
@@ -80,7 +86,7 @@ reduce_macho() {
 link_elf() {
     flags=-soname,$soname,-z,defs,-z,now,--as-needed
     # Its signal handlers and threads must outlive a dlclose.
-    [ "$name" != xco-sched ] || flags=$flags,-z,nodelete
+    ! has_scheduler || flags=$flags,-z,nodelete
     $CC $CFLAGS -shared -Wl,"$flags" ${LDFLAGS:-} "$object" $libs -o "$lib/$shared"
 }
 

@@ -9,7 +9,7 @@ if(NOT EXISTS "${_xco_includes}")
     set(_xco_includes "${_xco_includedir}/xco")
 endif()
 
-foreach(_xco_component xco mt sched)
+foreach(_xco_component IN LISTS _xco_components)
     _xco_library(${_xco_component} _xco_name _xco_file)
     if(EXISTS "${_xco_here}/${_xco_file}")
         set(xco_${_xco_component}_FOUND TRUE)

@@ -1,4 +1,6 @@
-# The targets xco::xco, xco::mt and xco::sched, for the installed package and the source tree alike.
+# The targets xco::<component>, for the installed package and the source tree alike.
+
+set(_xco_components xco mt sched hook)
 
 # Sets `name` and `file` to the library behind xco::<component>. It is shared if BUILD_SHARED_LIBS
 # is on, and static otherwise.
@@ -29,7 +31,7 @@ function(_xco_import component location includes)
     if(NOT component STREQUAL "xco")
         set_target_properties(${target} PROPERTIES INTERFACE_COMPILE_DEFINITIONS XCO_MT)
     endif()
-    if(component STREQUAL "sched" AND NOT BUILD_SHARED_LIBS)
+    if(NOT component MATCHES "^(xco|mt)$" AND NOT BUILD_SHARED_LIBS)
         set_target_properties(${target} PROPERTIES INTERFACE_LINK_LIBRARIES "pthread;dl;m")
     endif()
 endfunction()

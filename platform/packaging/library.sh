@@ -16,6 +16,13 @@ esac
 
 major=${VERSION%%.*}
 
+need_glibc() {
+    case $MACHINE in
+    *-linux-gnu | *-linux) ;;
+    *) die "$1 needs Linux with glibc, which $MACHINE is not" ;;
+    esac
+}
+
 # describe NAME: sets the variables below. A shared library is the file $shared, which programs
 # load through the link $soname and linkers find through the link $linkname.
 describe() {
@@ -32,7 +39,12 @@ describe() {
         about='xco with a fiber scheduler and I/O'
         features=sched defines=-DXCO_MT libs=$SCHED_LIBS
         ;;
-    *) die "unknown library '$1'; known libraries: xco, xco-mt, xco-sched" ;;
+    xco-hook)
+        about='xco-sched, with blocking libc calls that block only their fiber'
+        features=hook defines=-DXCO_MT libs=$SCHED_LIBS
+        need_glibc "$1"
+        ;;
+    *) die "unknown library '$1'; known libraries: xco, xco-mt, xco-sched, xco-hook" ;;
     esac
     case $system in
     linux) shared=lib$1.so.$VERSION soname=lib$1.so.$major linkname=lib$1.so ;;

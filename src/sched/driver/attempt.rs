@@ -120,6 +120,8 @@ fn call(request: &Request, is_drained: &mut bool) -> Result<usize> {
             }
             Connect { to } => connect(descriptor, to.as_ref().ok_or(Errno::INVAL)?).map(|()| 0),
             Poll { events } => io::ready_events(fd, events).map(|ready| ready as u16 as usize),
+            #[cfg(feature = "hook")]
+            LookUpWith { .. } => unreachable!("a look-up always needs the pool"),
             ReadAt { .. } | WriteAt { .. } | Sync | Open { .. } | LookUp { .. } | Call { .. } => {
                 unreachable!("only a pool thread can do this")
             }

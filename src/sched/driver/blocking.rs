@@ -84,6 +84,8 @@ fn call(request: Ptr<Request>) -> Result<usize> {
                 file.release() as isize
             }
             Call { function, argument } => return Ok(function(argument)),
+            #[cfg(feature = "hook")]
+            LookUpWith { .. } => unreachable!("this is a job for the pool of names"),
             ReceiveFrom { .. }
             | SendTo { .. }
             | Accept { .. }
@@ -97,32 +99,62 @@ fn call(request: Ptr<Request>) -> Result<usize> {
 /// Name look-ups. The thread works on a copy of the name, so the caller can leave it behind.
 struct Names;
 
+#[allow(clippy::large_enum_variant)] // it only ever lies on a pool thread's stack
+enum Lookup<T> {
+    /// The question, or the answer.
+    Ours(T),
+    #[cfg(feature = "hook")]
+    Hooked(Option<Box<dyn crate::hook::scheduler::Lookup>>),
+}
+
 impl Work for Names {
     type Job = Request;
-    type Input = Query;
-    type Output = Result<Answer>;
+    type Input = Lookup<Query>;
+    type Output = Lookup<Result<Answer>>;
 
     fn is_queued(request: &Request) -> &Cell<bool> {
         &request.is_queued
     }
 
-    fn input(request: Ptr<Request>) -> Query {
-        let Operation::LookUp { query, .. } = request.operation() else { unreachable!() };
-        *query
+    fn input(request: Ptr<Request>) -> Self::Input {
+        match request.operation() {
+            Operation::LookUp { query, .. } => Lookup::Ours(*query),
+            #[cfg(feature = "hook")]
+            Operation::LookUpWith { slot } => Lookup::Hooked(slot.take()),
+            _ => unreachable!("this is not a look-up"),
+        }
     }
 
-    fn run(query: Query) -> Result<Answer> {
-        query.ask()
+    fn run(lookup: Self::Input) -> Self::Output {
+        match lookup {
+            Lookup::Ours(query) => Lookup::Ours(query.ask()),
+            #[cfg(feature = "hook")]
+            Lookup::Hooked(mut lookup) => {
+                lookup.iter_mut().for_each(|lookup| lookup.run());
+                Lookup::Hooked(lookup)
+            }
+        }
     }
 
-    fn finish(request: Ptr<Request>, answer: Result<Answer>) {
-        let Operation::LookUp { found, .. } = request.operation() else { unreachable!() };
-        request.result.set(found.add_answer(answer).map(|()| 0));
+    fn finish(request: Ptr<Request>, lookup: Self::Output) {
+        match (request.operation(), lookup) {
+            (Operation::LookUp { found, .. }, Lookup::Ours(answer)) => {
+                request.result.set(found.add_answer(answer).map(|()| 0));
+            }
+            #[cfg(feature = "hook")]
+            (Operation::LookUpWith { slot }, Lookup::Hooked(lookup)) => slot.set(lookup),
+            _ => unreachable!("this is not a look-up"),
+        }
     }
 }
 
 fn is_look_up(request: &Request) -> bool {
-    matches!(request.operation(), Operation::LookUp { .. })
+    match request.operation() {
+        Operation::LookUp { .. } => true,
+        #[cfg(feature = "hook")]
+        Operation::LookUpWith { .. } => true,
+        _ => false,
+    }
 }
 
 /// These are the methods of `Driver` that have the same names.

@@ -68,7 +68,7 @@ pub(crate) enum Operation {
     /// Gives 0.
     Sync,
 
-    // These three have no descriptor.
+    // The rest have no descriptor.
     /// Gives a descriptor of the library's own. Where `open` would wait for the other end of a FIFO,
     /// this may give `EINPROGRESS` instead, having done nothing.
     Open {
@@ -80,6 +80,11 @@ pub(crate) enum Operation {
     LookUp {
         query: Ptr<Query>,
         found: Ptr<Addresses>,
+    },
+    /// Runs the look-up in `slot`, and gives 0. If it is cancelled, the slot may be left empty.
+    #[cfg(feature = "hook")]
+    LookUpWith {
+        slot: Ptr<crate::hook::scheduler::LookupSlot>,
     },
     /// Calls a function of the program's that may block, and gives what that returns.
     Call {
@@ -166,6 +171,8 @@ impl Request {
             }
             Poll { .. } | ReadAt { .. } | WriteAt { .. } | Sync => None,
             Open { .. } | LookUp { .. } | Call { .. } => None,
+            #[cfg(feature = "hook")]
+            LookUpWith { .. } => None,
         }
     }
 
@@ -224,6 +231,8 @@ impl fmt::Display for Request {
         let doing = match self.operation {
             Open { .. } => return out.write_str("opening a file"),
             LookUp { .. } => return out.write_str("looking up a name"),
+            #[cfg(feature = "hook")]
+            LookUpWith { .. } => return out.write_str("looking up a name"),
             Call { .. } => return out.write_str("waiting for a function on the pool"),
             Poll { events: POLLIN } => "waiting to read",
             Poll { events: POLLOUT } => "waiting to write",

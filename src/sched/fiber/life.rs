@@ -107,6 +107,8 @@ impl Ptr<Executor> {
             stack: Cell::new(None),
             id: fibers.last_id.get(),
             name: Cell::new(spawn.name),
+            #[cfg(feature = "hook")]
+            hook: Default::default(),
             next: Cell::new(None),
             prev: Cell::new(None),
         });

@@ -75,6 +75,8 @@ pub struct Fiber {
     pub(crate) stack: Cell<Option<Slot>>,
     pub(crate) id: u64,
     pub(crate) name: Cell<Name>,
+    #[cfg(feature = "hook")]
+    pub(crate) hook: crate::hook::FiberState,
     pub(crate) next: Link<Fiber>,
     prev: Link<Fiber>,
 }

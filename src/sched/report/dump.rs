@@ -106,3 +106,20 @@ pub(crate) fn report_deadlock(executor: &Executor) {
     // The deadlock is what the caller hears of, whether or not stderr works.
     let _ = dump(executor, STDERR_FILENO, "deadlock: nothing can wake ");
 }
+
+/// Writes `line` about the running fiber, and then its stack, if `is_new` accepts a hash of that.
+#[cfg(feature = "hook")]
+pub(crate) fn report_running(
+    fiber: Ptr<Fiber>,
+    line: fmt::Arguments,
+    is_new: impl FnOnce(u64) -> bool,
+) {
+    let mut trace = Trace::new();
+    fiber.stack.get().inspect(|slot| trace.capture(slot.extent()));
+    if is_new(trace.hash()) {
+        let mut out = Output::new(STDERR_FILENO);
+        writeln!(out, "xco: {} {line}", Title(&fiber));
+        trace.write(&mut out, &Symbols::new(), &fiber);
+        let _ = out.flush();
+    }
+}

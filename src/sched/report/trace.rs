@@ -42,6 +42,15 @@ impl Trace {
         unsafe { backtrace::trace_unsynchronized(visit) }
     }
 
+    /// The same for the same calls.
+    #[cfg(feature = "hook")]
+    pub(super) fn hash(&self) -> u64 {
+        use std::hash::{DefaultHasher, Hasher};
+        let mut hasher = DefaultHasher::new();
+        self.calls[..self.length].iter().for_each(|call| hasher.write_usize(call.return_address));
+        hasher.finish()
+    }
+
     pub(super) fn innermost_frame(&self) -> Option<usize> {
         self.innermost_frame
     }

@@ -11,6 +11,17 @@ use crate::sched::sys::Result;
 
 /// Closes the descriptor, and ends every request on it with `EBADF`.
 pub(crate) fn close(fd: c_int) -> Result<()> {
+    retire(fd, true, |is_deferred| if is_deferred { Ok(()) } else { system().close(fd) })
+}
+
+/// `close`, for when `call` closes the descriptor by giving its number to another file.
+#[cfg(feature = "hook")]
+pub(crate) fn replace<R>(fd: c_int, call: impl FnOnce() -> R) -> R {
+    retire(fd, false, |_| call())
+}
+
+/// `finish` is told whether a reactor has taken over closing the descriptor.
+fn retire<R>(fd: c_int, may_defer: bool, finish: impl FnOnce(bool) -> R) -> R {
     if Descriptor::known(fd).kind == Kind::Signals {
         signals::unsubscribe(fd);
     }
@@ -19,10 +30,12 @@ pub(crate) fn close(fd: c_int) -> Result<()> {
     // A reactor whose pool is still using the number closes it later.
     let (mut was_in_use, mut is_deferred) = (false, false);
     let is_using = |sched: &Sched| sched.reactor.is_using(fd) || sched.ops.has_pending_on(fd);
-    while let Some(deferred) = with_first(is_using, |sched| sched.end_requests(fd, !is_deferred)) {
+    while let Some(deferred) =
+        with_first(is_using, |sched| sched.end_requests(fd, may_defer && !is_deferred))
+    {
         (was_in_use, is_deferred) = (true, is_deferred || deferred);
     }
-    let result = if is_deferred { Ok(()) } else { system().close(fd) };
+    let result = finish(is_deferred);
 
     // Callbacks come last: one may open another descriptor with this number.
     let deliver = |sched: Ptr<Sched>| sched.reactor().deliver();

@@ -16,6 +16,8 @@ mod tests;
 use core::cell::Cell;
 
 pub(crate) use self::close::close;
+#[cfg(feature = "hook")]
+pub(crate) use self::close::replace;
 use self::ops::Ops;
 use self::options::SchedOptions;
 use self::owner::Owner;
@@ -35,6 +37,8 @@ pub struct Sched {
     pub(crate) ops: Ops,
     owner: Owner,
     is_quiet: bool,
+    #[cfg(feature = "hook")]
+    pub(crate) hook: crate::hook::SchedState,
     next: Link<Sched>,
     prev: Link<Sched>,
 }
@@ -86,6 +90,8 @@ impl Sched {
             ops: Ops::new(),
             owner: Owner::default(),
             is_quiet: options.is_quiet(),
+            #[cfg(feature = "hook")]
+            hook: Default::default(),
             next: Cell::new(None),
             prev: Cell::new(None),
         });
@@ -99,6 +105,12 @@ impl Sched {
     pub(crate) fn of(executor: Ptr<Executor>) -> Ptr<Self> {
         // SAFETY: every executor is made by `with_driver`.
         unsafe { container_of!(executor, Sched, executor) }
+    }
+
+    /// False for a scheduler that another copy of the library made.
+    #[cfg(feature = "hook")]
+    pub(crate) fn exists(sched: Ptr<Self>) -> bool {
+        SCHEDULERS.with(|all| all.iter().any(|each| each == sched))
     }
 
     pub(crate) fn running() -> Option<Ptr<Self>> {

@@ -34,5 +34,6 @@ impl Thread {
 
 /// Lets another thread run, while the caller waits for it to leave a short stretch of code.
 pub(crate) fn yield_now() {
-    std::thread::yield_now();
+    // SAFETY: no preconditions.
+    unsafe { c::sched_yield() };
 }

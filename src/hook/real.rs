@@ -1,0 +1,72 @@
+//! libc's own functions, whatever the hooks do.
+
+#[allow(unused_imports)] // the table is whole, whether or not a build needs all of it
+pub(crate) use super::{
+    batch::real::*, close::real::*, connection::real::*, file::real::*, finish::real::*,
+    hostent::real::*, locks::real::*, names::real::*, once::real::*, open::real::*, poll::real::*,
+    signals::real::*, sleep::real::*, socket::real::*, spellings::real::*, transfer::real::*,
+};
+
+/// What `sched::sys::c` puts in front of libc, so that the scheduler does not call the hooks.
+///
+/// `sigaction` and `signal` are not here. The scheduler keeps the handler that it replaces and
+/// calls it later, so it has to see the program's handler, as the program does.
+#[allow(unused_imports)]
+pub(crate) mod for_scheduler {
+    use core::ffi::c_int;
+
+    use libc::{pthread_cond_t, pthread_mutex_t};
+
+    pub(crate) use super::{
+        accept, accept4, clock_nanosleep, close, connect, dup2, dup3, epoll_pwait, epoll_wait,
+        fdatasync, fsync, getaddrinfo, getnameinfo, nanosleep, open, openat, poll, ppoll, pread,
+        preadv2, pthread_join, pwrite, pwritev2, read, readv, recv, recvfrom, recvmsg, sched_yield,
+        send, sendmsg, sendto, wait4, waitid, waitpid, write, writev,
+    };
+    use crate::tools::{acquire, release};
+
+    real_functions! {
+        fn pthread_cond_wait(condition: *mut pthread_cond_t, lock: *mut pthread_mutex_t) -> c_int;
+    }
+
+    pub(crate) unsafe fn fcntl(fd: c_int, command: c_int, argument: c_int) -> c_int {
+        // SAFETY: the caller's contract.
+        unsafe { super::fcntl(fd, command, argument as usize) }
+    }
+
+    // When ThreadSanitizer stands in front of the hooks, going past them also goes past it. So
+    // these tell it what the lock means.
+
+    pub(crate) unsafe fn pthread_mutex_lock(lock: *mut pthread_mutex_t) -> c_int {
+        // SAFETY: the caller's contract.
+        let code = unsafe { super::pthread_mutex_lock(lock) };
+        acquire(lock);
+        code
+    }
+
+    pub(crate) unsafe fn pthread_mutex_trylock(lock: *mut pthread_mutex_t) -> c_int {
+        // SAFETY: the caller's contract.
+        let code = unsafe { super::pthread_mutex_trylock(lock) };
+        if code == 0 {
+            acquire(lock);
+        }
+        code
+    }
+
+    pub(crate) unsafe fn pthread_mutex_unlock(lock: *mut pthread_mutex_t) -> c_int {
+        release(lock);
+        // SAFETY: the caller's contract.
+        unsafe { super::pthread_mutex_unlock(lock) }
+    }
+
+    pub(crate) unsafe fn pthread_cond_wait(
+        condition: *mut pthread_cond_t,
+        lock: *mut pthread_mutex_t,
+    ) -> c_int {
+        release(lock);
+        // SAFETY: the caller's contract.
+        let code = unsafe { real::pthread_cond_wait(condition, lock) };
+        acquire(lock);
+        code
+    }
+}

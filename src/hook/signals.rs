@@ -1,0 +1,128 @@
+//! Knowing when a signal handler is running. A handler may have interrupted anything, the scheduler
+//! included, so its calls go straight to libc.
+//!
+//! Each handler that the program installs is called through one of ours, which marks the thread.
+//! The program never sees ours: it gets its own back when it asks.
+
+use core::ffi::{c_int, c_void};
+use core::mem::transmute;
+use core::sync::atomic::AtomicUsize;
+use core::sync::atomic::Ordering::{AcqRel, Acquire};
+
+use libc::{SIG_DFL, SIG_ERR, SIG_IGN, sighandler_t, siginfo_t};
+
+/// `signal` has several names, and `setjmp.h` picks among those of `longjmp`.
+macro_rules! signal_hooks {
+    (install: $($install:ident)*; jump: $($jump:ident)*;) => {
+        hooks! {
+            fn sigaction(
+                number: c_int, new: *const libc::sigaction, old: *mut libc::sigaction,
+            ) -> c_int {
+                forward set_action(number, new, old)
+            }
+            $(fn $install(number: c_int, handler: sighandler_t) -> sighandler_t {
+                forward {
+                    let earlier = Handlers::of(number);
+                    earlier.unwrap(real::$install(number, wrap(number, handler, false)))
+                }
+            })*
+            // A jump is how a handler is left without returning.
+            $(fn $jump(target: *mut c_void, value: c_int) -> () {
+                forward {
+                    handler_mark().write_volatile(0);
+                    real::$jump(target, value)
+                }
+            })*
+        }
+    };
+}
+
+signal_hooks! {
+    install: signal bsd_signal sysv_signal __sysv_signal;
+    jump: longjmp _longjmp siglongjmp __longjmp_chk;
+}
+
+thread_local_word! {
+    static IS_IN_HANDLER;
+    fn handler_mark;
+}
+
+#[inline]
+pub(crate) fn is_in_handler() -> bool {
+    // SAFETY: the word is this thread's.
+    unsafe { handler_mark().read_volatile() != 0 }
+}
+
+/// The program's handlers for each signal: without `SA_SIGINFO`, and with it. They are kept apart
+/// so that a signal which comes during a change never gives a handler the wrong arguments.
+static HANDLERS: [[AtomicUsize; 2]; 65] = [const { [const { AtomicUsize::new(0) }; 2] }; _];
+
+/// The kernel is given the instance that matches the action's `SA_SIGINFO`.
+unsafe extern "C" fn deliver<const HAS_INFO: bool>(
+    number: c_int,
+    info: *mut siginfo_t,
+    context: *mut c_void,
+) {
+    type Handler = unsafe extern "C" fn(c_int, *mut siginfo_t, *mut c_void);
+    let handler = HANDLERS[number as usize][usize::from(HAS_INFO)].load(Acquire);
+    // SAFETY: the word is this thread's. `wrap` stored the handler before we were installed, and it
+    // gets the registers that the kernel would have given it.
+    unsafe {
+        let outer = handler_mark().read_volatile();
+        handler_mark().write_volatile(1);
+        transmute::<usize, Handler>(handler)(number, info, context);
+        handler_mark().write_volatile(outer);
+    }
+}
+
+fn ours() -> [sighandler_t; 2] {
+    [deliver::<false> as *const () as sighandler_t, deliver::<true> as *const () as sighandler_t]
+}
+
+/// Records `handler`, and returns what to install in its place.
+fn wrap(number: c_int, handler: sighandler_t, has_info: bool) -> sighandler_t {
+    match HANDLERS.get(number as usize) {
+        Some(slots)
+            if ![SIG_DFL, SIG_IGN, SIG_ERR].contains(&handler) && !ours().contains(&handler) =>
+        {
+            slots[usize::from(has_info)].swap(handler, AcqRel);
+            ours()[usize::from(has_info)]
+        }
+        _ => handler,
+    }
+}
+
+/// The handlers that were recorded for a signal at some moment.
+struct Handlers([sighandler_t; 2]);
+
+impl Handlers {
+    fn of(number: c_int) -> Self {
+        let slots = HANDLERS.get(number as usize);
+        Self(slots.map_or([0; 2], |slots| slots.each_ref().map(|slot| slot.load(Acquire))))
+    }
+
+    /// The program's handler, for one that was installed at that moment.
+    fn unwrap(&self, installed: sighandler_t) -> sighandler_t {
+        ours().iter().position(|&ours| ours == installed).map_or(installed, |kind| self.0[kind])
+    }
+}
+
+unsafe fn set_action(
+    number: c_int,
+    new: *const libc::sigaction,
+    old: *mut libc::sigaction,
+) -> c_int {
+    let earlier = Handlers::of(number);
+    // SAFETY: the caller lends us both, or they are null.
+    unsafe {
+        let new = new.as_ref().map(|&action| {
+            let has_info = action.sa_flags & libc::SA_SIGINFO != 0;
+            libc::sigaction { sa_sigaction: wrap(number, action.sa_sigaction, has_info), ..action }
+        });
+        let code = real::sigaction(number, new.as_ref().map_or(core::ptr::null(), |new| new), old);
+        if let Some(old) = old.as_mut().filter(|_| code == 0) {
+            old.sa_sigaction = earlier.unwrap(old.sa_sigaction);
+        }
+        code
+    }
+}

@@ -1,0 +1,132 @@
+//! Reading and writing pipes, terminals and other descriptors that can be polled.
+//!
+//! Setting `O_NONBLOCK`, however briefly, would show in every process that shares the descriptor.
+//! So a try uses a flag for that one call where the kernel has one. Elsewhere it asks `poll`, and
+//! then makes a blocking call that `poll` says will not block.
+
+use core::ffi::c_int;
+use core::mem::MaybeUninit;
+
+use libc::iovec;
+
+use super::buffers::Buffers;
+use super::call::{Call, Descriptor};
+use super::errno::{Errno, Result, check};
+use super::real;
+use super::retry::Direction::{self, In, Out};
+use super::retry::Retry;
+use super::scheduler::FOREVER;
+
+#[derive(Clone, Copy)]
+struct Stream {
+    on: Descriptor,
+    direction: Direction,
+    /// The `S_IFMT` bits of its mode.
+    kind: libc::mode_t,
+    /// `O_RDONLY`, `O_WRONLY` or `O_RDWR`.
+    access: c_int,
+}
+
+/// # Safety
+/// The buffers are lent to us.
+pub(super) unsafe fn transfer(
+    call: Call,
+    on: Descriptor,
+    status: &libc::stat,
+    direction: Direction,
+    mut buffers: Buffers,
+) -> Result<isize> {
+    let flags = on.flags()?;
+    let (kind, access) = (status.st_mode & libc::S_IFMT, flags & libc::O_ACCMODE);
+    let stream = Stream { on, direction, kind, access };
+    let is_refused = access == if direction == In { libc::O_WRONLY } else { libc::O_RDONLY };
+    // SAFETY: the caller's contract.
+    unsafe {
+        if flags & libc::O_NONBLOCK != 0 || is_refused {
+            return stream.plain_call(buffers.unfinished());
+        }
+        let terminal = stream.terminal();
+        if direction == In {
+            let timeout = terminal.as_ref().and_then(read_timeout);
+            let deadline = call.deadline(timeout.unwrap_or(FOREVER));
+            let mut retry = Retry::until(call, on, In, deadline);
+            return match retry.run(|| stream.attempt(&mut buffers, usize::MAX)) {
+                Err(Errno::AGAIN) => Ok(0),
+                result => result,
+            };
+        }
+
+        // `poll` promises room for only so much. A write to any other device may be one message.
+        let can_split = kind == libc::S_IFIFO || terminal.is_some();
+        let limit = if can_split { libc::PIPE_BUF } else { usize::MAX };
+        let mut retry = Retry::until(call, on, Out, FOREVER);
+        loop {
+            match retry.run(|| stream.attempt(&mut buffers, limit)) {
+                Ok(count) if can_split && count > 0 => buffers.advance(count),
+                result if buffers.done() == 0 => return result,
+                _ => return Ok(buffers.done()),
+            }
+            if buffers.is_finished() {
+                return Ok(buffers.done());
+            }
+        }
+    }
+}
+
+/// How long a read waits before it gives 0, on a terminal that is set to do so.
+fn read_timeout(terminal: &libc::termios) -> Option<u64> {
+    let is_timed = terminal.c_lflag & libc::ICANON == 0 && terminal.c_cc[libc::VMIN] == 0;
+    is_timed.then(|| u64::from(terminal.c_cc[libc::VTIME]) * 100_000_000)
+}
+
+impl Stream {
+    fn terminal(self) -> Option<libc::termios> {
+        let mut settings = MaybeUninit::zeroed();
+        // SAFETY: all zeros is a valid `termios`, and it is writable.
+        unsafe {
+            (self.kind == libc::S_IFCHR && libc::tcgetattr(self.on.fd, settings.as_mut_ptr()) == 0)
+                .then(|| settings.assume_init())
+        }
+    }
+
+    unsafe fn plain_call(self, parts: &[iovec]) -> Result<isize> {
+        let (fd, count) = (self.on.fd, parts.len() as c_int);
+        // SAFETY: the caller lends us the buffers.
+        check(unsafe {
+            match self.direction {
+                In => real::readv(fd, parts.as_ptr(), count),
+                Out => real::writev(fd, parts.as_ptr(), count),
+            }
+        })
+    }
+
+    /// Moves what it can without blocking. `limit` bounds a call that relies on `poll`.
+    unsafe fn attempt(self, buffers: &mut Buffers, limit: usize) -> Result<isize> {
+        let (fd, parts) = (self.on.fd, buffers.window(usize::MAX));
+        let (array, count) = (parts.as_ptr(), parts.len() as c_int);
+        // SAFETY: the caller lends us the buffers.
+        unsafe {
+            // With `RWF_NOWAIT` a device such as /dev/zero may move less than it otherwise would.
+            if self.kind != libc::S_IFCHR {
+                match check(match self.direction {
+                    In => real::preadv2(fd, array, count, -1, libc::RWF_NOWAIT),
+                    Out => real::pwritev2(fd, array, count, -1, libc::RWF_NOWAIT),
+                }) {
+                    Err(Errno(libc::EOPNOTSUPP)) => {}
+                    result => return result,
+                }
+            }
+            // Unlike `poll`, this sees the end of a FIFO that has never had a writer.
+            if self.kind == libc::S_IFIFO && self.access == libc::O_RDONLY {
+                match check(libc::vmsplice(fd, array, parts.len(), libc::SPLICE_F_NONBLOCK)) {
+                    Err(Errno(libc::ENOSYS) | Errno::PERM) => {}
+                    result => return result,
+                }
+            }
+            match self.on.ready(self.direction.events()) {
+                0 => Err(Errno::AGAIN),
+                _ => self.plain_call(buffers.window(limit)),
+            }
+        }
+    }
+}

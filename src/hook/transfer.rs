@@ -1,0 +1,206 @@
+//! `read` and `write` in their forms, which work on any kind of descriptor.
+
+use core::ffi::{c_int, c_void};
+use core::mem::MaybeUninit;
+
+use libc::{iovec, off_t};
+
+use super::buffers::{Buffers, one};
+use super::call::{Call, is_on_disk};
+use super::errno::{Errno, Result, check};
+use super::retry::Direction::{self, In, Out};
+use super::{file, socket, stream};
+
+hooks! {
+    fn read(fd: c_int, buffer: *mut c_void, length: usize) -> isize {
+        on_fiber |call| transfer(call, fd, In, &one(buffer, length), 1)
+            .unwrap_or_else(|| check(real::read(fd, buffer, length)))
+    }
+    fn write(fd: c_int, buffer: *const c_void, length: usize) -> isize {
+        on_fiber |call| match transfer(call, fd, Out, &one(buffer, length), 1) {
+            Some(result) => result,
+            None if length == 0 => write_nothing(call, fd, buffer),
+            None => check(real::write(fd, buffer, length)),
+        }
+    }
+    fn readv(fd: c_int, parts: *const iovec, count: c_int) -> isize {
+        on_fiber |call| transfer(call, fd, In, parts, count)
+            .unwrap_or_else(|| check(real::readv(fd, parts, count)))
+    }
+    fn writev(fd: c_int, parts: *const iovec, count: c_int) -> isize {
+        on_fiber |call| transfer(call, fd, Out, parts, count)
+            .unwrap_or_else(|| check(real::writev(fd, parts, count)))
+    }
+    fn pread(fd: c_int, buffer: *mut c_void, length: usize, offset: off_t) -> isize {
+        on_fiber |call| transfer_at(call, fd, In, (&one(buffer, length), 1), Some(offset), 0)
+            .unwrap_or_else(|| check(real::pread(fd, buffer, length, offset)))
+    }
+    fn pwrite(fd: c_int, buffer: *const c_void, length: usize, offset: off_t) -> isize {
+        on_fiber |call| transfer_at(call, fd, Out, (&one(buffer, length), 1), Some(offset), 0)
+            .unwrap_or_else(|| check(real::pwrite(fd, buffer, length, offset)))
+    }
+    fn preadv(fd: c_int, parts: *const iovec, count: c_int, offset: off_t) -> isize {
+        on_fiber |call| transfer_at(call, fd, In, (parts, count), Some(offset), 0)
+            .unwrap_or_else(|| check(real::preadv(fd, parts, count, offset)))
+    }
+    fn pwritev(fd: c_int, parts: *const iovec, count: c_int, offset: off_t) -> isize {
+        on_fiber |call| transfer_at(call, fd, Out, (parts, count), Some(offset), 0)
+            .unwrap_or_else(|| check(real::pwritev(fd, parts, count, offset)))
+    }
+    fn preadv2(fd: c_int, parts: *const iovec, count: c_int, offset: off_t, flags: c_int) -> isize {
+        on_fiber |call| transfer_with(call, fd, In, (parts, count), offset, flags)
+            .unwrap_or_else(|| check(real::preadv2(fd, parts, count, offset, flags)))
+    }
+    fn pwritev2(
+        fd: c_int, parts: *const iovec, count: c_int, offset: off_t, flags: c_int,
+    ) -> isize {
+        on_fiber |call| transfer_with(call, fd, Out, (parts, count), offset, flags)
+            .unwrap_or_else(|| check(real::pwritev2(fd, parts, count, offset, flags)))
+    }
+    fn sendfile(to: c_int, from: c_int, offset: *mut off_t, length: usize) -> isize {
+        on_fiber |call| send_file(call, to, from, offset, length)
+    }
+}
+
+/// The call's result, or `None` if the real call is to be made, since it has nothing to wait for.
+type Handled = Option<Result<isize>>;
+
+/// Sockets are the common case, so it tries a socket call before it asks what `fd` is.
+#[inline]
+unsafe fn transfer(
+    call: Call,
+    fd: c_int,
+    direction: Direction,
+    parts: *const iovec,
+    count: c_int,
+) -> Handled {
+    // SAFETY: the caller lends us the array and its buffers.
+    unsafe {
+        let mut buffers = Buffers::from_c(parts, count)?;
+        let result = call.admit_on(fd).and_then(|descriptor| {
+            match socket::transfer(call, descriptor, direction, &mut buffers) {
+                Err(Errno(libc::ENOTSOCK)) => {}
+                result => return result,
+            }
+            let status = descriptor.status()?;
+            if is_on_disk(&status) {
+                file::Transfer { descriptor, direction, offset: None, flags: 0 }
+                    .run(call, &status, buffers)
+            } else {
+                stream::transfer(call, descriptor, &status, direction, buffers)
+            }
+        });
+        Some(result)
+    }
+}
+
+/// Writing no bytes to a datagram socket sends a datagram, which may have to wait for room.
+unsafe fn write_nothing(call: Call, fd: c_int, buffer: *const c_void) -> Result<isize> {
+    // SAFETY: no bytes are read.
+    unsafe {
+        match socket::send_to(call, fd, one(buffer, 0), 0, core::ptr::null(), 0) {
+            Err(Errno(libc::ENOTSOCK)) => check(real::write(fd, buffer, 0)),
+            result => result,
+        }
+    }
+}
+
+/// For the calls that make sense only on files.
+unsafe fn transfer_at(
+    call: Call,
+    fd: c_int,
+    direction: Direction,
+    (parts, count): (*const iovec, c_int),
+    offset: Option<off_t>,
+    flags: c_int,
+) -> Handled {
+    // SAFETY: the caller lends us the array.
+    let buffers = unsafe { Buffers::from_c(parts, count) }?;
+    if offset.is_some_and(|offset| offset < 0) {
+        return None;
+    }
+    let descriptor = match call.admit_on(fd) {
+        Ok(descriptor) => descriptor,
+        Err(error) => return Some(Err(error)),
+    };
+    let status = descriptor.status().ok().filter(is_on_disk)?;
+    // SAFETY: the caller lends us the buffers.
+    Some(unsafe {
+        file::Transfer { descriptor, direction, offset, flags }.run(call, &status, buffers)
+    })
+}
+
+/// For `preadv2` and `pwritev2`, where an offset of -1 means the current position.
+unsafe fn transfer_with(
+    call: Call,
+    fd: c_int,
+    direction: Direction,
+    array: (*const iovec, c_int),
+    offset: off_t,
+    flags: c_int,
+) -> Handled {
+    // SAFETY: the caller's contract is theirs.
+    unsafe {
+        match (offset, flags) {
+            _ if flags & libc::RWF_NOWAIT != 0 => None,
+            (-1, 0) => transfer(call, fd, direction, array.0, array.1),
+            (-1, _) => transfer_at(call, fd, direction, array, None, flags),
+            _ => transfer_at(call, fd, direction, array, Some(offset), flags),
+        }
+    }
+}
+
+/// The kernel has no flag to keep one `sendfile` from blocking, so where that could happen the
+/// bytes go through a buffer.
+unsafe fn send_file(
+    call: Call,
+    to: c_int,
+    from: c_int,
+    offset: *mut off_t,
+    length: usize,
+) -> Result<isize> {
+    let (sink, source) = (call.admit_on(to)?, super::call::Descriptor::new(from));
+    // SAFETY: `offset` is null or the caller's. Each read has the buffer's room, and each write
+    // takes only what was read.
+    unsafe {
+        let send = |length| check(real::sendfile(to, from, offset, length));
+        // This finds what is wrong with the arguments, as the real call would.
+        send(0)?;
+        if sink.flags()? & libc::O_NONBLOCK != 0 || !is_on_disk(&source.status()?) {
+            return send(length);
+        }
+        if is_on_disk(&sink.status()?) {
+            return file::on_pool(call, sink, || source.ensure_open().and_then(|()| send(length)));
+        }
+        let start = offset.as_ref().map_or_else(|| libc::lseek(from, 0, libc::SEEK_CUR), |at| *at);
+        let mut buffer = MaybeUninit::<[u8; 16 << 10]>::uninit();
+        let (mut sent, mut failure) = (0, None);
+        while sent < length {
+            let room = one(buffer.as_mut_ptr().cast(), size_of_val(&buffer).min(length - sent));
+            let mut copy = || {
+                source.ensure_open()?;
+                let at = Some(start + sent as off_t);
+                let read = transfer_at(call, from, In, (&room, 1), at, 0).unwrap_or(Ok(0))?;
+                sink.ensure_open()?;
+                let full = one(room.iov_base, read as usize);
+                let written = transfer(call, to, Out, &full, 1).unwrap_or(Ok(0))?;
+                sent += written as usize;
+                Ok(read > 0 && written == read)
+            };
+            match copy() {
+                Ok(true) => continue,
+                Ok(false) => {}
+                Err(error) => failure = Some(error),
+            }
+            break;
+        }
+        match offset.as_mut() {
+            Some(offset) => *offset = start + sent as off_t,
+            None if source.ensure_open().is_ok() => {
+                libc::lseek(from, start + sent as off_t, libc::SEEK_SET);
+            }
+            None => {}
+        }
+        failure.filter(|_| sent == 0).map_or(Ok(sent as isize), Err)
+    }
+}
