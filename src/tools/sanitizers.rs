@@ -6,10 +6,11 @@ use core::ptr::null_mut;
 
 use super::Region;
 
-include!("../../platform/sanitizers.rs");
+include!("../../platform/weak.rs");
 
 // Addresses and handles are only passed back and forth, so they are plain words here.
 weak_hooks! {
+    xco_sanitizer_hooks;
     start_switch = "__sanitizer_start_switch_fiber": fn(*mut usize, usize, usize);
     finish_switch = "__sanitizer_finish_switch_fiber": fn(usize, *mut usize, *mut usize);
     unpoison = "__asan_unpoison_memory_region": fn(usize, usize);

@@ -93,7 +93,7 @@ pub unsafe extern "C" fn xco_fiber_join(
     deadline: u64,
 ) -> c_int {
     match Fiber::calling() {
-        Err(error) if error == Errno::CANCELED => error.to_c(),
+        Err(error) if error != Errno::PERM => error.to_c(),
         _ if fiber.ended.set.get() => fiber.joined().map(|value| store(result, value)).to_c(),
         Err(error) => error.to_c(),
         Ok(caller) if caller == fiber => Errno::DEADLK.to_c(),

@@ -10,13 +10,22 @@
 use core::ffi::c_int;
 
 use crate::sched::driver::{System, system};
-use crate::sched::scheduler::close;
+use crate::sched::scheduler::{close, disown};
 use crate::sched::sys::ToC;
 
 /// Makes a descriptor the library's own, as if it had made it.
 #[unsafe(no_mangle)]
 pub extern "C" fn xco_io_adopt(fd: c_int) -> c_int {
     system().adopt(fd).to_c()
+}
+
+/// The reverse of `xco_io_adopt`, for a descriptor that other code will close with `close`. It
+/// becomes blocking, and stays close-on-exec. One that is not the library's is left as it is. Fails
+/// with `-EBUSY` while a call or an op on this thread is using it, and with `-EINVAL` for a
+/// descriptor from `xco_io_catch_signals`.
+#[unsafe(no_mangle)]
+pub extern "C" fn xco_io_disown(fd: c_int) -> c_int {
+    disown(fd).to_c()
 }
 
 /// Closes any descriptor, and ends with `-EBADF` all waits on it in this thread's schedulers. It

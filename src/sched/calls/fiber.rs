@@ -11,7 +11,7 @@ use core::ffi::{c_char, c_int};
 
 use crate::coro::cotask::CotaskFn;
 use crate::ptr::{Out, Ptr, store};
-use crate::sched::fiber::{Fiber, Name, Spawn};
+use crate::sched::fiber::{Body, Fiber, Name, Spawn};
 use crate::sched::scheduler::Sched;
 use crate::sched::scheduler::options::FiberOptions;
 use crate::sched::sys::{Result, ToC};
@@ -35,7 +35,7 @@ pub unsafe extern "C" fn xco_sched_spawn(
     arg: usize,
     out: Option<Out<Option<Ptr<Fiber>>>>,
 ) -> c_int {
-    hand_out(sched.executor().spawn(&Spawn { body, arg, ..Spawn::default() }), out)
+    hand_out(sched.executor().spawn(&Spawn::new(Body::Cotask(body), arg)), out)
 }
 
 /// `xco_sched_spawn` with options, which may be NULL. If it fails, `discard` is not called.
@@ -48,7 +48,7 @@ pub unsafe extern "C" fn xco_sched_spawn_with(
     out: Option<Out<Option<Ptr<Fiber>>>>,
 ) -> c_int {
     // SAFETY: the caller's contract.
-    let spawn = unsafe { FiberOptions::read(options, body, arg) };
+    let spawn = unsafe { FiberOptions::read(options, Body::Cotask(body), arg) };
     hand_out(spawn.and_then(|spawn| sched.executor().spawn(&spawn)), out)
 }
 
@@ -98,8 +98,9 @@ pub unsafe extern "C" fn xco_sched_cancel_all(sched: Ptr<Sched>) {
     sched.executor().cancel_all();
 }
 
-/// Hides cancellation from the calling fiber until the matching `xco_fiber_unshield`, so that
-/// clean-up code can block. Shields nest. Outside a fiber it does nothing.
+/// Hides cancellation, and the deadlines pushed so far, from the calling fiber until the matching
+/// `xco_fiber_unshield`, so that clean-up code can block.
+/// Shields nest. Outside a fiber it does nothing.
 #[unsafe(no_mangle)]
 pub extern "C" fn xco_fiber_shield() {
     Fiber::current().inspect(|fiber| fiber.shield());

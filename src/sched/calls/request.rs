@@ -10,7 +10,7 @@ use crate::sched::driver::{Descriptor, Operation, System, system};
 use crate::sched::fiber::{External, Fiber};
 use crate::sched::reactor::{IoWaiter, Reactor};
 use crate::sched::scheduler::{Sched, close};
-use crate::sched::sys::{Errno, MILLISECOND, Result};
+use crate::sched::sys::{Errno, MILLISECOND, Result, keeping_errno};
 
 /// A request that a fiber is waiting for. It lies on the fiber's stack.
 struct Call {
@@ -73,7 +73,17 @@ impl Target {
     /// What the operation points to can be used as its system call would.
     #[inline]
     pub(crate) unsafe fn perform(self, operation: Operation, deadline: u64) -> Result<usize> {
-        let fiber = Fiber::calling()?;
+        // SAFETY: the caller's contract.
+        keeping_errno(|| unsafe { self.perform_for(Fiber::calling()?, operation, deadline) })
+    }
+
+    #[inline(always)]
+    unsafe fn perform_for(
+        self,
+        fiber: Ptr<Fiber>,
+        operation: Operation,
+        deadline: u64,
+    ) -> Result<usize> {
         // A poll or a connect must not yield first. `xco_fiber_wake` ignores a fiber that is only
         // yielding, and nothing would close a half-connected socket if the scheduler were freed.
         if !matches!(operation, Operation::Poll { .. } | Operation::Connect { .. }) {
@@ -98,7 +108,7 @@ impl Target {
 /// As there.
 pub(crate) unsafe fn perform_job(operation: Operation, deadline: u64) -> Result<usize> {
     // SAFETY: the caller's contract.
-    unsafe { run(Fiber::calling()?, operation, Descriptor::NONE, deadline) }
+    keeping_errno(|| unsafe { run(Fiber::calling()?, operation, Descriptor::NONE, deadline) })
 }
 
 #[inline(always)]

@@ -7,7 +7,7 @@ use core::ffi::c_int;
 
 use crate::coro::cotask::CotaskFn;
 use crate::ptr::Ptr;
-use crate::sched::fiber::{Message, Spawn};
+use crate::sched::fiber::{Body, Message, Spawn};
 use crate::sched::scheduler::Sched;
 use crate::sched::scheduler::options::FiberOptions;
 use crate::sched::sys::{Errno, ToC, allocate, free};
@@ -42,13 +42,11 @@ struct RemoteSpawn {
 }
 
 fn spawn_here(remote: Ptr<RemoteSpawn>, _: usize) {
-    // SAFETY: the message has arrived, so its memory is ours. `discard` accepts the argument.
-    unsafe {
-        let (executor, spawn) = (remote.message.executor, remote.spawn);
-        free(remote);
-        if let (Err(_), Some(discard)) = (executor.spawn(&spawn), spawn.discard) {
-            discard(spawn.arg);
-        }
+    let (executor, spawn) = (remote.message.executor, remote.spawn);
+    // SAFETY: the message has arrived, so nothing else refers to it.
+    unsafe { free(remote) };
+    if executor.spawn(&spawn).is_err() {
+        spawn.discard();
     }
 }
 
@@ -67,7 +65,7 @@ pub unsafe extern "C" fn xco_sched_spawn_remote(
         // SAFETY: the caller's contract, and the message will lie in a `RemoteSpawn`.
         let (spawn, message) = unsafe {
             (
-                FiberOptions::read(options, body, arg)?,
+                FiberOptions::read(options, Body::Cotask(body), arg)?,
                 Message::new(sched.executor(), callback!(RemoteSpawn, message, spawn_here)),
             )
         };

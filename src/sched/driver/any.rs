@@ -1,6 +1,6 @@
 //! Choosing a driver. It is an enum, so that no call of it is an indirect one.
 
-use core::ffi::CStr;
+use core::ffi::{CStr, c_int};
 
 use super::interface::{Attempt, Driver};
 use super::poller;
@@ -108,6 +108,10 @@ impl Driver for AnyDriver {
 
     fn flush(&self) {
         forward!(self.flush());
+    }
+
+    fn fd(&self) -> Result<c_int> {
+        forward!(self.fd())
     }
 
     fn has_jobs(&self) -> bool {

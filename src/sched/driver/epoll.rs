@@ -74,6 +74,11 @@ impl Poller {
         Ok(())
     }
 
+    /// It is readable while there is something to report.
+    pub(super) fn fd(&self) -> c_int {
+        self.epoll.0
+    }
+
     pub(super) fn doorbell(&self) -> Doorbell {
         Doorbell { fd: self.doorbell.0, ring: |fd| _ = io::write(fd, &1u64.to_ne_bytes()) }
     }

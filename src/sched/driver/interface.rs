@@ -1,6 +1,6 @@
 //! What every driver promises.
 
-use core::ffi::{CStr, c_short};
+use core::ffi::{CStr, c_int, c_short};
 
 use super::descriptor::Descriptor;
 use super::request::{Operation, Request};
@@ -68,6 +68,12 @@ pub(crate) trait Driver {
 
     /// Makes the current or the next `wait` return. Any thread or signal handler may call it.
     fn wake(&self);
+
+    /// For a program that sleeps in a loop of its own: a descriptor that, after a `flush`, is
+    /// readable whenever `wait` would return at once.
+    fn fd(&self) -> Result<c_int> {
+        Err(Errno::NOSYS)
+    }
 
     /// Whether there are requests that the kernel hears of only at the next `wait` or `flush`.
     fn has_unsubmitted(&self) -> bool {

@@ -116,6 +116,10 @@ impl Poller {
         Ok(())
     }
 
+    pub(super) fn fd(&self) -> c_int {
+        self.0.fd
+    }
+
     pub(super) fn doorbell(&self) -> Doorbell {
         let ring = |queue| {
             let bell = event(0, c::EVFILT_USER, 0, DOORBELL);

@@ -234,6 +234,10 @@ impl Driver for Readiness {
         self.poller.doorbell().ring();
     }
 
+    fn fd(&self) -> Result<c_int> {
+        Ok(self.poller.fd())
+    }
+
     fn has_jobs(&self) -> bool {
         self.blocking.has_jobs()
     }

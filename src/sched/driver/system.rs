@@ -42,6 +42,9 @@ pub(crate) trait System {
     /// Makes a foreign descriptor ours.
     fn adopt(&self, fd: c_int) -> Result<()>;
 
+    /// Makes a descriptor of ours foreign, and blocking.
+    fn disown(&self, fd: c_int) -> Result<()>;
+
     fn address(&self, fd: c_int, end: End) -> Result<IoAddress>;
 
     fn shutdown(&self, fd: c_int, how: c_int) -> Result<()>;
@@ -178,6 +181,15 @@ impl System for Kernel {
             native::report_draining(fd);
         }
         register_adoption(fd, kind);
+        Ok(())
+    }
+
+    fn disown(&self, fd: c_int) -> Result<()> {
+        let flags = io::flags(fd)?;
+        if flags & c::O_NONBLOCK != 0 {
+            io::set_flags(fd, flags & !c::O_NONBLOCK)?;
+        }
+        register(fd, Kind::Unknown);
         Ok(())
     }
 

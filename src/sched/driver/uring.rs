@@ -222,6 +222,10 @@ impl Driver for Uring {
         self.wake();
     }
 
+    fn fd(&self) -> Result<c_int> {
+        self.readiness.fd()
+    }
+
     fn has_jobs(&self) -> bool {
         self.readiness.has_jobs()
     }

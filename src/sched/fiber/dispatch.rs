@@ -16,9 +16,10 @@ use crate::coro::{Coro, Stack};
 use crate::hint::prefetch;
 use crate::mach::{Mach, MachStatus, StepFn, StepResult};
 use crate::platform::Outcome;
-use crate::ptr::{FromC, Ptr};
+use crate::ptr::{FromC, Link, Ptr};
 use crate::runtime::Waker;
 use crate::runtime::ready::Order;
+use crate::sched::sys::ambient::Ambient;
 use crate::sched::util::{unlikely, usually};
 use crate::wait::Waiter;
 
@@ -30,12 +31,23 @@ pub(super) struct Dispatcher {
     /// What `may_hand_off` is for a fiber that the dispatcher resumed. It is false with a seed, and
     /// under a sanitizer or Valgrind.
     pub(super) hands_off: bool,
+    /// The variables of the thread that runs the fibers. A fiber that leaves takes its C++
+    /// exceptions along, so there are none when one is switched to.
+    pub(super) ambient: Cell<Ambient>,
+    /// The fiber that was last given a turn.
+    pub(super) latest: Link<Fiber>,
 }
 
 impl Dispatcher {
     pub(super) fn new(is_fifo: bool) -> Self {
         let hands_off = is_fifo && Coro::can_hand_off();
-        Self { mach: Mach::new(dispatch), may_hand_off: Cell::new(false), hands_off }
+        Self {
+            mach: Mach::new(dispatch),
+            may_hand_off: Cell::new(false),
+            hands_off,
+            ambient: Cell::new(Ambient::of_this_thread()),
+            latest: Cell::new(None),
+        }
     }
 }
 
@@ -51,7 +63,15 @@ unsafe extern "C" fn step(mach: Ptr<Mach>, value: usize) -> Outcome {
         misuse!("xco_step", "the fiber is waiting in its scheduler");
     }
     fiber.executor.dispatcher.may_hand_off.set(false);
-    field!(fiber, cotask.co).resume(value)
+    let ambient = Ambient::of_this_thread();
+    fiber.executor.dispatcher.ambient.set(ambient);
+    let errno = ambient.errno.replace(fiber.errno.get());
+    let exceptions = ambient.exceptions.replace(fiber.exceptions.take());
+    let outcome = field!(fiber, cotask.co).resume(value);
+    fiber.save_if_suspended(ambient);
+    ambient.errno.set(errno);
+    ambient.exceptions.set(exceptions);
+    outcome
 }
 
 unsafe extern "C" fn dispatch(_: Ptr<Mach>, fiber: usize) -> StepResult {
@@ -62,6 +82,8 @@ unsafe extern "C" fn dispatch(_: Ptr<Mach>, fiber: usize) -> StepResult {
         if fiber.prepare() {
             executor.dispatcher.may_hand_off.set(executor.dispatcher.hands_off);
             field!(fiber, cotask.co).resume(fiber.end_wait() as usize);
+            let dispatcher = &executor.dispatcher;
+            dispatcher.latest.get().inspect(|it| it.save_if_suspended(dispatcher.ambient.get()));
         } else {
             fiber.discard();
         }
@@ -78,8 +100,7 @@ unsafe extern "C" fn dispatch(_: Ptr<Mach>, fiber: usize) -> StepResult {
 unsafe extern "C" fn run(fiber: *mut c_void, _: usize) -> ! {
     // SAFETY: `start` passed the fiber, which keeps itself alive until it is reaped.
     let fiber = unsafe { Ptr::from_raw(fiber.cast::<Fiber>()) };
-    let result = field!(fiber, cotask).call(fiber.arg);
-    fiber.end(result);
+    let result = fiber.live();
     field!(fiber, cotask.co).finish(result)
 }
 
@@ -134,6 +155,15 @@ impl Ptr<Executor> {
 }
 
 impl Fiber {
+    /// For a fiber that has just come back. If it left through the core, it has saved nothing.
+    #[inline]
+    fn save_if_suspended(&self, ambient: Ambient) {
+        if self.state.phase() == Phase::Running {
+            self.errno.set(ambient.errno.get());
+            self.exceptions.set(ambient.exceptions.take());
+        }
+    }
+
     #[inline]
     pub(crate) fn current() -> Option<Ptr<Fiber>> {
         let coro = usually(Coro::current())?;
@@ -150,7 +180,10 @@ impl Ptr<Fiber> {
     #[inline]
     fn prepare(self) -> bool {
         match self.state.phase() {
-            Phase::New => return !self.cotask.task.cancel.set.get() && self.start(),
+            Phase::New => {
+                let is_wanted = !self.cotask.task.cancel.set.get() || self.member_body.is_some();
+                return is_wanted && self.start();
+            }
             Phase::Interrupted => self.take_waiter_back(),
             _ => {}
         }
@@ -176,6 +209,11 @@ impl Ptr<Fiber> {
     #[inline(never)]
     pub(super) extern "C" fn switch_away(self) -> c_int {
         let executor = self.executor;
+        let ambient = executor.dispatcher.ambient.get();
+        if unlikely(ambient.has_exceptions()) {
+            return self.leave_with_exceptions();
+        }
+        self.errno.set(ambient.errno.get());
         let may_hand_off = !unlikely(!executor.dispatcher.may_hand_off.get());
         let next = if may_hand_off { executor.next_fiber() } else { None };
         let Some(next) = next else { return field!(self, cotask.co).hand_back() };
@@ -183,6 +221,16 @@ impl Ptr<Fiber> {
             return self.prepare_and_switch(next);
         }
         self.switch_to(executor.take_turn(next))
+    }
+
+    /// The fiber is blocking in a `catch` block, or in a destructor that an exception has called.
+    #[cold]
+    #[inline(never)]
+    extern "C" fn leave_with_exceptions(self) -> c_int {
+        let exceptions = self.executor.dispatcher.ambient.get().exceptions.take();
+        let outcome = self.switch_away();
+        self.executor.dispatcher.ambient.get().exceptions.set(exceptions);
+        outcome
     }
 
     #[inline(never)]

@@ -6,11 +6,13 @@ use super::dispatch::Dispatcher;
 use super::inbox::Inbox;
 use super::life::Fibers;
 use super::order::RunOrder;
+use super::scope::Scopes;
 use crate::ptr::{Link, Ptr};
 use crate::runtime::Runtime;
 use crate::sched::driver::Driver;
 use crate::sched::reactor::Reactor;
 use crate::sched::stack::{Class, Stacks, guard_kind};
+use crate::sched::sys::ambient::Ambient;
 use crate::sched::sys::process::with_setting;
 use crate::sched::sys::{Result, free};
 use crate::sched::timer::{Wheel, XCO_FOREVER};
@@ -29,6 +31,7 @@ pub(crate) struct Executor {
     pub(crate) order: RunOrder,
     pub(super) dispatcher: Dispatcher,
     pub(crate) fibers: Fibers,
+    pub(super) scopes: Scopes,
     pub(crate) reactor: Ptr<Reactor>,
     /// The virtual clock is the time of the timers' latest advance.
     pub(crate) has_virtual_clock: bool,
@@ -63,6 +66,7 @@ impl Executor {
             dispatcher: Dispatcher::new(order.is_fifo()),
             order,
             fibers: Fibers::default(),
+            scopes: Scopes::default(),
             reactor,
             has_virtual_clock: options.has_virtual_clock,
             stacks,
@@ -121,7 +125,11 @@ impl Ptr<Executor> {
     pub(crate) fn enter<R>(self, body: impl FnOnce() -> R) -> R {
         self.is_running.set(true);
         self.outer.set(running().replace(Some(self)));
+        let ambient = Ambient::of_this_thread();
+        self.dispatcher.ambient.set(ambient);
+        let exceptions = ambient.exceptions.take();
         let result = field!(self, inbox.thread).enter(body);
+        ambient.exceptions.set(exceptions);
         running().set(self.outer.take());
         self.is_running.set(false);
         result

@@ -2,7 +2,6 @@
 //! scheduler may be using memory on the fiber's stack. So a deadline or a cancel only asks it to
 //! stop, and the call returns when it has.
 
-use core::ffi::c_int;
 use core::fmt;
 
 use super::{Fiber, Wait};
@@ -46,23 +45,20 @@ impl Ptr<Fiber> {
         self.external.set(Some(work));
         self.streak.set(0);
 
-        let outcome = self.wait_for_latch(done, deadline);
+        let wait = Wait::External(field!(done, base));
+        done.waiters.park(Some(self.waiter()));
+        let outcome = self.block_on(wait, None, deadline);
         if !done.set.get() {
             work.cancel();
             while !done.set.get() {
-                self.wait_for_latch(done, XCO_FOREVER);
+                done.waiters.park(Some(self.waiter()));
+                self.block_regardless(wait, XCO_FOREVER);
             }
         }
 
         self.external.set(None);
         count.set(count.get() - 1);
         Errno::decode(outcome as isize).map(drop)
-    }
-
-    #[inline]
-    fn wait_for_latch(self, latch: Ptr<Latch>, deadline: u64) -> c_int {
-        latch.waiters.park(Some(self.waiter()));
-        self.block_on(Wait::External(field!(latch, base)), None, deadline)
     }
 
     /// Shows `visit` the work that the fiber is waiting for, if it is in `wait_for`.

@@ -112,11 +112,19 @@ impl Ptr<Inbox> {
     /// Blocks the thread until a request completes, something is posted, the last hold goes, or the
     /// time is up. `was_held` is what the caller saw when it chose to sleep.
     pub(crate) fn sleep(self, timeout: Option<u64>, was_held: bool) -> Result<()> {
-        self.is_asleep.store(true, SeqCst);
-        let nothing_new = field!(self, thread).inbox().try_park() && (self.is_held() || !was_held);
-        let result = self.reactor.wait(if nothing_new { timeout } else { Some(0) });
-        self.is_asleep.store(false, Relaxed);
+        let result = self.reactor.wait(if self.begin_sleep(was_held) { timeout } else { Some(0) });
+        self.end_sleep();
         result.map(drop)
+    }
+
+    /// From now on, other threads wake the driver. False if one has already left something to do.
+    pub(crate) fn begin_sleep(self, was_held: bool) -> bool {
+        self.is_asleep.store(true, SeqCst);
+        field!(self, thread).inbox().try_park() && (self.is_held() || !was_held)
+    }
+
+    pub(crate) fn end_sleep(self) {
+        self.is_asleep.store(false, Relaxed);
     }
 
     /// Empties the inbox of a scheduler that is being freed. The program's waiters do not fire.

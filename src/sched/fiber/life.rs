@@ -3,7 +3,7 @@
 use core::cell::{Cell, UnsafeCell};
 use core::mem::MaybeUninit;
 
-use super::{Executor, Fiber, Name, Phase, State, dispatch, wait};
+use super::{Deadlines, Executor, Fiber, Locals, Membership, Name, Phase, State, dispatch, wait};
 use crate::coro::Coro;
 use crate::coro::cotask::{Cotask, CotaskFn};
 use crate::event::Latch;
@@ -12,23 +12,49 @@ use crate::mach::MachStatus::XCO_STEP_DEAD;
 use crate::ptr::{Link, Out, Ptr};
 use crate::runtime::Waker;
 use crate::sched::sys::{Errno, Result, allocate, free, whole_pages};
-use crate::sched::util::List;
+use crate::sched::timer::XCO_FOREVER;
+use crate::sched::util::{List, unlikely};
 use crate::task::Task;
 use crate::wait::Waiter;
+use core::ffi::{c_int, c_void};
+use core::ptr::with_exposed_provenance_mut;
+
+pub(crate) type MemberFn = unsafe extern "C" fn(*mut c_void) -> c_int;
+
+/// A fiber's function.
+#[derive(Clone, Copy)]
+pub(crate) enum Body {
+    Cotask(CotaskFn),
+    /// That of a scope's member or of `xco_sched_main`, which runs even if it is cancelled first.
+    Member(MemberFn),
+}
 
 /// What a new fiber is to do.
 ///
 /// # Invariants
 /// `body` and `discard` may be called with `arg`.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy)]
 pub(crate) struct Spawn {
-    pub(crate) body: CotaskFn,
+    pub(crate) body: Body,
     pub(crate) arg: usize,
     /// 0 for the executor's default.
     pub(crate) stack_size: usize,
     pub(crate) name: Name,
     /// Called in place of `body` if that never runs.
     pub(crate) discard: Option<unsafe extern "C" fn(usize)>,
+}
+
+impl Spawn {
+    #[inline(always)]
+    pub(crate) fn new(body: Body, arg: usize) -> Self {
+        Self { body, arg, stack_size: 0, name: Name::default(), discard: None }
+    }
+
+    /// For a body that will never have a fiber.
+    pub(crate) fn discard(self) {
+        // SAFETY: the invariant of the type.
+        self.discard.inspect(|discard| unsafe { discard(self.arg) });
+    }
 }
 
 /// An executor's fibers.
@@ -70,7 +96,10 @@ impl Ptr<Executor> {
     /// The result is borrowed.
     #[inline(always)]
     pub(crate) fn spawn(self, spawn: &Spawn) -> Result<Ptr<Fiber>> {
-        spawn.body.ok_or(Errno::INVAL)?;
+        let (cotask_body, member_body) = match spawn.body {
+            Body::Cotask(body) => (Some(body.ok_or(Errno::INVAL)?), None),
+            Body::Member(body) => (None, Some(body)),
+        };
         let stacks = match spawn.stack_size {
             0 => self.default_stacks,
             size => self.stacks.class(whole_pages(size)?)?,
@@ -87,18 +116,26 @@ impl Ptr<Executor> {
         let turn = Waker::new(Some(field!(self, runtime)), Some(field!(self, dispatcher.mach)));
         turn.resume_value.set(place.as_raw().expose_provenance());
         let fiber = memory.write(Fiber {
-            cotask: Cotask { task, co: Coro::without_stack(dispatch::STEP), r#fn: spawn.body },
+            cotask: Cotask { task, co: Coro::without_stack(dispatch::STEP), r#fn: cotask_body },
             executor: self,
             state: State::new(),
             streak: Cell::new(0),
             shields: Cell::new(0),
             turn,
             outcome: Cell::new(0),
+            errno: Cell::new(0),
+            pushed_deadline: Cell::new(XCO_FOREVER),
             out: Cell::new(None),
             waiter: QueueSendWaiter::new(Waker::calling(wait::DELIVERED)),
             alarm: UnsafeCell::new(MaybeUninit::uninit()),
             cancel_watch: Waiter::new(Some(wait::CANCELLED)),
             external: Cell::new(None),
+            exceptions: Cell::default(),
+            deadlines: Deadlines::new(),
+            membership: Membership::default(),
+            open_scopes: List::new(),
+            locals: Locals::default(),
+            member_body,
             ended: Latch::new(),
             references: Cell::new(1),
             arg: spawn.arg,
@@ -171,6 +208,7 @@ impl Ptr<Executor> {
             if fiber.state.phase() == Phase::New {
                 fiber.discard();
             } else {
+                fiber.discard_queued_members();
                 kept = Some(fiber);
             }
             // A callback may have stepped it to its end, which moves it to another list.
@@ -185,9 +223,20 @@ impl Ptr<Executor> {
         let next = || live.pop().or_else(|| ended.pop()).or_else(|| self.fibers.take_spare());
         while let Some(fiber) = next() {
             field!(fiber, cotask.co).abandon();
+            while fiber.locals.take_newest().is_some() {}
             // SAFETY: the caller's contract.
-            unsafe { free(fiber) };
+            unsafe {
+                fiber.free_scopes();
+                free(fiber);
+            }
         }
+    }
+}
+
+impl Fiber {
+    /// The address of the fiber's function.
+    pub(crate) fn body_address(&self) -> Option<usize> {
+        self.member_body.map(|body| body as usize).or(self.cotask.r#fn.map(|body| body as usize))
     }
 }
 
@@ -233,16 +282,50 @@ impl Ptr<Fiber> {
             unsafe { discard(self.arg) }
         }
         field!(self, cotask.task.done).set(0);
-        self.end(0);
+        self.end(0, Err(Errno::NOMEM));
     }
 
-    pub(super) fn end(self, result: usize) {
+    /// Runs the fiber's function on its own stack, and ends the fiber. Returns the result.
+    #[inline(always)]
+    pub(super) fn live(self) -> usize {
+        // SAFETY: the invariant of `Spawn`.
+        let result = unsafe {
+            match (self.member_body, self.cotask.r#fn) {
+                (Some(body), _) => body(with_exposed_provenance_mut(self.arg)) as usize,
+                (None, body) => body.map_or(0, |body| body(field!(self, cotask.task), self.arg)),
+            }
+        };
+        if unlikely(!self.locals.is_empty() | !self.open_scopes.is_empty()) {
+            self.clean_up();
+        }
+        field!(self, cotask.task.done).set(result);
+        self.end(result, Errno::decode(result as isize).map(drop));
+        result
+    }
+
+    #[inline(never)]
+    fn clean_up(self) {
+        loop {
+            if !self.open_scopes.is_empty() {
+                misuse!("xco_fiber_scope_close", "a fiber has returned with a scope still open");
+            }
+            self.forget_frames();
+            let Some(value) = self.locals.take_newest() else { return };
+            // SAFETY: the function came with the value.
+            value.destroy.inspect(|destroy| unsafe { destroy(value.pointer) });
+        }
+    }
+
+    /// `verdict` is what the end means to the fiber's scope, if it has one.
+    #[inline]
+    fn end(self, result: usize, verdict: Result<()>) {
         let executor = self.executor;
         self.state.enter(Phase::Ended);
         executor.fibers.live.remove(self);
         executor.fibers.count.set(executor.fibers.count.get() - 1);
         executor.fibers.ended.push(self);
         field!(self, ended).set(result);
+        self.leave_scope(verdict);
         executor.reap();
         executor.fibers.last_ended.set(Some(self));
     }

@@ -5,16 +5,20 @@
 //! | `state` | The states of a fiber, and the table of their transitions |
 //! | `life` | Spawning, ending and counting handles |
 //! | `wait`, `external` | The one way to block, and its form for what cannot be taken back at once |
+//! | `scope`, `deadline`, `local` | Scopes; pushed deadlines and shields; fiber-local values |
 //! | `dispatch`, `order` | Which fiber runs next, and the switch to it |
 //! | `executor`, `inbox` | What the fibers of one scheduler share, and how other threads reach it |
 
+mod deadline;
 mod dispatch;
 mod executor;
 mod external;
 mod inbox;
 mod life;
+mod local;
 mod name;
 mod order;
+mod scope;
 mod state;
 mod wait;
 
@@ -22,14 +26,22 @@ use core::cell::{Cell, UnsafeCell};
 use core::ffi::c_int;
 use core::mem::MaybeUninit;
 
+use self::deadline::Deadlines;
+pub(crate) use self::deadline::Frame;
 pub(crate) use self::executor::{Executor, ExecutorOptions};
 pub(crate) use self::external::External;
 pub(crate) use self::inbox::Message;
-pub(crate) use self::life::Spawn;
+pub(crate) use self::life::{Body, MemberFn, Spawn};
+use self::local::Locals;
+pub(crate) use self::local::Value;
 pub(crate) use self::name::Name;
+pub(crate) use self::scope::FiberScope;
+use self::scope::Membership;
 pub(crate) use self::state::{Phase, State, Wait};
 use self::wait::Alarm;
 use super::stack::{Class, Slot};
+use super::sys::ambient::Exceptions;
+use super::util::List;
 use crate::coro::cotask::Cotask;
 use crate::event::Latch;
 use crate::event::queue::QueueSendWaiter;
@@ -49,6 +61,10 @@ pub struct Fiber {
     shields: Cell<u32>,
     /// Once it is queued: what the blocking call returns.
     outcome: Cell<c_int>,
+    /// Its `errno`, while it is not running.
+    errno: Cell<c_int>,
+    /// The earliest of `deadlines` that no shield hides.
+    pushed_deadline: Cell<u64>,
     /// Where the blocking call wants its payload, which waits in `waiter.value` until then.
     out: Cell<Option<Out<usize>>>,
     /// Its place in the ready queue. It steps the dispatcher, with this fiber as the value.
@@ -63,6 +79,16 @@ pub struct Fiber {
     cancel_watch: Waiter,
     /// Set while it is in `wait_for`.
     external: Cell<Option<*const dyn External>>,
+
+    /// Its C++ exceptions, while it is suspended through the core.
+    exceptions: Cell<Exceptions>,
+
+    deadlines: Deadlines,
+    pub(crate) membership: Membership,
+    pub(crate) open_scopes: List<FiberScope>,
+    pub(crate) locals: Locals,
+    /// The function of a member, whose cotask has none.
+    member_body: Option<MemberFn>,
 
     /// Set, to the function's result, when that returns or is discarded.
     pub(crate) ended: Latch,

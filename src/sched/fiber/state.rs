@@ -3,7 +3,7 @@
 use core::cell::Cell;
 
 use self::Phase::*;
-use super::Fiber;
+use super::{Fiber, FiberScope};
 use crate::event::queue::Queue;
 use crate::ptr::Ptr;
 use crate::wait::Event;
@@ -59,6 +59,10 @@ pub(crate) enum Wait {
     Receive(Ptr<Queue>),
     /// The other fiber stays for as long as the waiter is parked on it, since it has not ended.
     Join(Ptr<Fiber>),
+    /// A place in a scope that is at its limit.
+    Room(Ptr<FiberScope>),
+    /// The end of the members of a scope that the fiber is closing.
+    Close(Ptr<FiberScope>),
     /// The latch of an `External`.
     External(Ptr<Event>),
 }

@@ -24,6 +24,8 @@ pub(super) struct Alarm {
     /// It comes first, so that its address is the alarm's.
     waiter: Waiter,
     timer: Timer,
+    /// Whether the deadline is the pushed one, which comes before that of the call.
+    is_pushed: bool,
 }
 
 /// The callback of a fiber's waiter, by which one is known.
@@ -42,8 +44,13 @@ fn delivered(fiber: Ptr<Fiber>, value: usize) {
 }
 
 fn timed_out(fiber: Ptr<Fiber>, _: usize) {
+    let is_pushed = fiber.alarm().is_some_and(|alarm| alarm.is_pushed);
     fiber.state.has_alarm.set(false);
+    if let Wait::Close(scope) = fiber.state.wait() {
+        scope.note_interruption(Errno::TIMEDOUT);
+    }
     fiber.interrupt(match fiber.state.wait() {
+        _ if is_pushed => Err(fiber.pushed_deadline_strikes()),
         Wait::Sleep => Ok(()),
         _ => Err(Errno::TIMEDOUT),
     });
@@ -52,9 +59,13 @@ fn timed_out(fiber: Ptr<Fiber>, _: usize) {
 fn cancelled(fiber: Ptr<Fiber>, _: usize) {
     let is_yielding =
         fiber.state.phase() == Phase::Ready && matches!(fiber.state.wait(), Wait::Yield);
-    if fiber.is_cancelled() && (fiber.state.is_blocked() || is_yielding) {
+    if !fiber.is_cancelled() {
+        return;
+    }
+    if fiber.state.is_blocked() || is_yielding {
         fiber.interrupt(Err(Errno::CANCELED));
     }
+    fiber.cancel_own_scopes();
 }
 
 impl Fiber {
@@ -62,7 +73,31 @@ impl Fiber {
     #[inline]
     pub(crate) fn calling() -> Result<Ptr<Self>> {
         let fiber = Self::current().ok_or(Errno::PERM)?;
-        if fiber.is_cancelled() { Err(Errno::CANCELED) } else { Ok(fiber) }
+        if fiber.may_be_refused() { fiber.refusal().map_or(Ok(fiber), Err) } else { Ok(fiber) }
+    }
+
+    /// False if `refusal` is sure to be `None`.
+    #[inline(always)]
+    pub(crate) fn may_be_refused(&self) -> bool {
+        unlikely(self.cotask.task.cancel.set.get() | (self.pushed_deadline() != XCO_FOREVER))
+    }
+
+    /// The error with which every blocking call of this fiber now fails.
+    #[inline(never)]
+    pub(crate) fn refusal(&self) -> Option<Errno> {
+        if self.is_cancelled() {
+            return Some(Errno::CANCELED);
+        }
+        self.executor.is_past(self.pushed_deadline()).then(|| self.pushed_deadline_strikes())
+    }
+
+    /// If the deadline came from the fiber's scope, that scope's `close` reports it.
+    fn pushed_deadline_strikes(&self) -> Errno {
+        let is_inherited = self.pushed_deadline() == self.deadlines.inherited.get();
+        if let Some(scope) = self.membership.scope.get().filter(|_| is_inherited) {
+            scope.note_interruption(Errno::TIMEDOUT);
+        }
+        Errno::TIMEDOUT
     }
 
     /// `calling`, and then `be_fair`.
@@ -80,16 +115,8 @@ impl Fiber {
     }
 
     #[inline]
-    fn is_cancelled(&self) -> bool {
+    pub(crate) fn is_cancelled(&self) -> bool {
         unlikely(self.cotask.task.cancel.set.get()) && self.shields.get() == 0
-    }
-
-    pub(crate) fn shield(&self) {
-        self.shields.set(self.shields.get().saturating_add(1));
-    }
-
-    pub(crate) fn unshield(&self) {
-        self.shields.set(self.shields.get().saturating_sub(1));
     }
 
     /// What joining an ended fiber gives.
@@ -150,17 +177,32 @@ impl Ptr<Fiber> {
     fn block(self, phase: Phase, wait: Wait, deadline: u64) -> c_int {
         self.state.set_wait(wait);
         self.state.enter(phase);
-        if deadline == XCO_FOREVER { self.switch_away() } else { self.switch_away_until(deadline) }
+        if deadline & self.pushed_deadline() == XCO_FOREVER {
+            return self.switch_away();
+        }
+        self.switch_away_until(deadline, self.pushed_deadline())
+    }
+
+    /// `block_on`, but a pushed deadline does not end it. A cancel still does, once.
+    #[inline(always)]
+    pub(crate) fn block_regardless(self, wait: Wait, deadline: u64) -> c_int {
+        self.state.set_wait(wait);
+        self.state.enter(Phase::Waiting);
+        if deadline == XCO_FOREVER {
+            return self.switch_away();
+        }
+        self.switch_away_until(deadline, XCO_FOREVER)
     }
 
     #[inline(never)]
-    extern "C" fn switch_away_until(self, deadline: u64) -> c_int {
+    extern "C" fn switch_away_until(self, deadline: u64, pushed: u64) -> c_int {
         // SAFETY: the alarm of a fiber that was running is not armed, and this writes all of it.
         unsafe {
             let alarm = field!(self, alarm).cast::<Alarm>();
             field!(alarm, waiter).write(Waiter::new(Some(TIMED_OUT)));
+            field!(alarm, is_pushed).write(pushed < deadline);
             let timers = field!(self.executor.timers, source);
-            field!(alarm, timer).start(timers, deadline, Some(field!(alarm, waiter)));
+            field!(alarm, timer).start(timers, deadline.min(pushed), Some(field!(alarm, waiter)));
         }
         self.state.has_alarm.set(true);
         self.switch_away()
@@ -168,8 +210,18 @@ impl Ptr<Fiber> {
 
     #[inline(always)]
     pub(crate) fn yield_now(self) -> c_int {
+        if self.may_be_refused() { self.yield_and_fail() } else { self.yield_with(0) }
+    }
+
+    #[inline(never)]
+    extern "C" fn yield_and_fail(self) -> c_int {
+        self.yield_with(self.refusal().map_or(0, Errno::to_c))
+    }
+
+    #[inline(always)]
+    fn yield_with(self, outcome: c_int) -> c_int {
         self.state.set_wait(Wait::Yield);
-        self.outcome.set(if self.is_cancelled() { Errno::CANCELED.to_c() } else { 0 });
+        self.outcome.set(outcome);
         self.enqueue(Phase::Ready);
         self.switch_away()
     }
@@ -275,6 +327,8 @@ impl Ptr<Fiber> {
             Wait::Send(queue) => queue.senders().unpark(self.waiter()),
             Wait::Receive(queue) => queue.receivers().unpark(self.waiter()),
             Wait::Join(other) => other.ended.waiters.unpark(self.waiter()),
+            Wait::Room(scope) => scope.spawners.unpark(self.waiter()),
+            Wait::Close(scope) => scope.closer.unpark(self.waiter()),
             Wait::Yield | Wait::Park | Wait::Sleep | Wait::Pause => {}
         }
     }
@@ -283,6 +337,9 @@ impl Ptr<Fiber> {
     #[inline(always)]
     pub(super) fn end_wait(self) -> c_int {
         self.state.enter(Phase::Running);
+        let dispatcher = &self.executor.dispatcher;
+        dispatcher.latest.set(Some(self));
+        dispatcher.ambient.get().errno.set(self.errno.get());
         let outcome = self.outcome.get();
         if let Some(out) = self.out.take().filter(|_| outcome == 0) {
             out.write(self.waiter.value.get());

@@ -9,7 +9,7 @@ use super::trace::Trace;
 use crate::event::{broadcast, latch, notify, queue, semaphore};
 use crate::mach::MachStatus::XCO_STEP_RUNNING;
 use crate::ptr::Ptr;
-use crate::sched::fiber::{Executor, Fiber, Phase, Wait};
+use crate::sched::fiber::{Executor, Fiber, FiberScope, Phase, Wait};
 use crate::sched::sys::Result;
 use crate::sched::sys::io::STDERR_FILENO;
 use crate::wait::Event;
@@ -55,6 +55,8 @@ fn write_wait(out: &mut Output, fiber: Ptr<Fiber>) {
         Wait::Send(queue) => write!(out, "sending to queue {:p}", queue.as_raw()),
         Wait::Receive(queue) => write!(out, "receiving from queue {:p}", queue.as_raw()),
         Wait::Join(other) => write!(out, "joining {}", Title(&other)),
+        Wait::Room(scope) => write!(out, "waiting for room in scope {:p}", scope.as_raw()),
+        Wait::Close(scope) => write!(out, "closing scope {:p}", scope.as_raw()),
         Wait::External(_) => _ = fiber.with_external(|work| write!(out, "{work}")),
     }
 }
@@ -78,6 +80,70 @@ fn write_state(out: &mut Output, fiber: Ptr<Fiber>, now: u64) {
     }
 }
 
+/// A line of the tree of scopes.
+#[derive(Clone, Copy)]
+enum Node {
+    Fiber(Ptr<Fiber>),
+    Scope(Ptr<FiberScope>),
+}
+
+impl Node {
+    fn first_child(self) -> Option<Self> {
+        match self {
+            Self::Fiber(fiber) => fiber.open_scopes.first().map(Self::Scope),
+            Self::Scope(scope) => scope.first_member().map(Self::Fiber),
+        }
+    }
+
+    fn next_sibling(self) -> Option<Self> {
+        match self {
+            Self::Fiber(fiber) => fiber.membership.next_member().map(Self::Fiber),
+            Self::Scope(scope) => scope.next.get().map(Self::Scope),
+        }
+    }
+
+    fn parent(self) -> Option<Self> {
+        match self {
+            Self::Fiber(fiber) => fiber.membership.scope.get().map(Self::Scope),
+            Self::Scope(scope) => Some(Self::Fiber(scope.opener)),
+        }
+    }
+
+    fn write(self, out: &mut Output) {
+        let scope = match self {
+            Self::Fiber(fiber) => return writeln!(out, "{}", Title(&fiber)),
+            Self::Scope(scope) => scope,
+        };
+        write!(out, "scope {:p}", scope.as_raw());
+        if scope.limit != usize::MAX {
+            write!(out, ", limit {}, {} queued", scope.limit, scope.queued_count());
+        }
+        writeln!(out, "{}", if scope.is_cancelled.get() { ", cancelled" } else { "" });
+    }
+}
+
+/// It does not recurse, since scopes can nest deeper than the caller's stack allows.
+fn write_tree(out: &mut Output, root: Ptr<Fiber>) {
+    const DEEPEST_INDENT: usize = 40;
+    write!(out, "scopes of ");
+    let (mut node, mut depth) = (Node::Fiber(root), 0);
+    loop {
+        write!(out, "{:1$}", "", 2 * depth.min(DEEPEST_INDENT));
+        node.write(out);
+        if let Some(child) = node.first_child() {
+            (node, depth) = (child, depth + 1);
+            continue;
+        }
+        node = loop {
+            match (node.next_sibling(), node.parent()) {
+                (Some(sibling), _) => break sibling,
+                (None, Some(parent)) => (node, depth) = (parent, depth - 1),
+                (None, None) => return,
+            }
+        };
+    }
+}
+
 pub(crate) fn dump(executor: &Executor, fd: c_int, heading: &str) -> Result<()> {
     let (mut out, symbols) = (Output::new(fd), Symbols::new());
     let (count, now) = (executor.fibers.count.get(), executor.now());
@@ -98,6 +164,11 @@ pub(crate) fn dump(executor: &Executor, fd: c_int, heading: &str) -> Result<()> 
         }
         trace.write(&mut out, &symbols, &fiber);
         out.flush()?;
+    }
+    let is_root =
+        |it: &Ptr<Fiber>| it.membership.scope.get().is_none() && !it.open_scopes.is_empty();
+    for root in executor.fibers.live.iter().filter(is_root) {
+        write_tree(&mut out, root);
     }
     out.flush()
 }

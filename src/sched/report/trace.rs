@@ -91,8 +91,8 @@ impl Trace {
         if self.is_cut {
             writeln!(out, "    ...");
         }
-        if let Some(body) = fiber.cotask.r#fn {
-            symbols.describe(out, "    spawned as", body as usize + 1);
+        if let Some(body) = fiber.body_address() {
+            symbols.describe(out, "    spawned as", body + 1);
         }
     }
 }

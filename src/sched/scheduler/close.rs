@@ -1,4 +1,4 @@
-//! Closing a descriptor that this thread's schedulers may be using.
+//! Closing or giving back a descriptor that this thread's schedulers may be using.
 
 use core::ffi::c_int;
 
@@ -7,7 +7,7 @@ use super::owner::with_first;
 use crate::ptr::Ptr;
 use crate::sched::driver::descriptor::register;
 use crate::sched::driver::{Descriptor, Kind, System, signals, system};
-use crate::sched::sys::Result;
+use crate::sched::sys::{Errno, Result};
 
 /// Closes the descriptor, and ends every request on it with `EBADF`.
 pub(crate) fn close(fd: c_int) -> Result<()> {
@@ -29,7 +29,7 @@ fn retire<R>(fd: c_int, may_defer: bool, finish: impl FnOnce(bool) -> R) -> R {
 
     // A reactor whose pool is still using the number closes it later.
     let (mut was_in_use, mut is_deferred) = (false, false);
-    let is_using = |sched: &Sched| sched.reactor.is_using(fd) || sched.ops.has_pending_on(fd);
+    let is_using = |sched: &Sched| sched.is_using(fd);
     while let Some(deferred) =
         with_first(is_using, |sched| sched.end_requests(fd, may_defer && !is_deferred))
     {
@@ -41,6 +41,22 @@ fn retire<R>(fd: c_int, may_defer: bool, finish: impl FnOnce(bool) -> R) -> R {
     let deliver = |sched: Ptr<Sched>| sched.reactor().deliver();
     while was_in_use && with_first(|sched| sched.reactor.has_finished(), deliver).is_some() {}
     result
+}
+
+/// What `xco_io_disown` does.
+pub(crate) fn disown(fd: c_int) -> Result<()> {
+    match Descriptor::known(fd).kind {
+        Kind::Unknown => system().kind_of(fd).map(drop),
+        Kind::Signals => Err(Errno::INVAL),
+        _ if with_first(|sched| sched.is_using(fd), drop).is_some() => Err(Errno::BUSY),
+        _ => system().disown(fd),
+    }
+}
+
+impl Sched {
+    fn is_using(&self, fd: c_int) -> bool {
+        self.reactor.is_using(fd) || self.ops.has_pending_on(fd)
+    }
 }
 
 impl Ptr<Sched> {

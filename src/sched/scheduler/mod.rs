@@ -3,21 +3,23 @@
 mod close;
 #[cfg(target_os = "linux")]
 mod debugger;
+mod embed;
 pub(crate) mod io_op;
 mod ops;
 pub(crate) mod options;
 mod owner;
 mod pending;
 mod run;
+pub(crate) mod team;
 mod teardown;
 #[cfg(test)]
 mod tests;
 
 use core::cell::Cell;
 
-pub(crate) use self::close::close;
 #[cfg(feature = "hook")]
 pub(crate) use self::close::replace;
+pub(crate) use self::close::{close, disown};
 use self::ops::Ops;
 use self::options::SchedOptions;
 use self::owner::Owner;
@@ -36,7 +38,8 @@ pub struct Sched {
     pub(crate) reactor: Reactor,
     pub(crate) ops: Ops,
     owner: Owner,
-    is_quiet: bool,
+    is_quiet: Cell<bool>,
+    pub(crate) place: Cell<Place>,
     #[cfg(feature = "hook")]
     pub(crate) hook: crate::hook::SchedState,
     next: Link<Sched>,
@@ -44,6 +47,13 @@ pub struct Sched {
 }
 
 chained!(Sched);
+
+/// Which of the schedulers of an `xco_sched_main` this is.
+#[derive(Clone, Copy)]
+pub(crate) struct Place {
+    pub(crate) index: usize,
+    pub(crate) count: usize,
+}
 
 /// Every scheduler in the process, for the debugger.
 static SCHEDULERS: Shared<List<Sched>> = Shared::new(List::new());
@@ -89,7 +99,8 @@ impl Sched {
             reactor: Reactor::new(driver),
             ops: Ops::new(),
             owner: Owner::default(),
-            is_quiet: options.is_quiet(),
+            is_quiet: Cell::new(options.is_quiet()),
+            place: Cell::new(Place { index: 0, count: 1 }),
             #[cfg(feature = "hook")]
             hook: Default::default(),
             next: Cell::new(None),

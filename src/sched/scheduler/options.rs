@@ -8,13 +8,12 @@
 //! xco_sched_options_t options = {.size = sizeof options, .clock = XCO_CLOCK_VIRTUAL};
 //! ```
 
-use core::ffi::c_char;
+use core::ffi::{c_char, c_int, c_void};
 use core::mem::offset_of;
 
-use crate::coro::cotask::CotaskFn;
 use crate::ptr::{FromC, Size};
 use crate::sched::driver::Choice;
-use crate::sched::fiber::{ExecutorOptions, Name, Spawn};
+use crate::sched::fiber::{Body, ExecutorOptions, Name, Spawn};
 use crate::sched::sys::{Errno, Result, whole_pages};
 
 #[repr(C)]
@@ -26,6 +25,9 @@ pub enum Clock {
     /// ready, no descriptor is ready, no pool job runs and nothing is held.
     XCO_CLOCK_VIRTUAL,
 }
+
+/// The body of `xco_sched_main`, or of a member of a scope. A negative result is a failure.
+pub type FiberFn = Option<unsafe extern "C" fn(arg: *mut c_void) -> c_int>;
 
 /// Flag: write no dump on deadlock.
 pub const XCO_SCHED_QUIET: u64 = 1;
@@ -135,7 +137,7 @@ impl FiberOptions {
     /// # Safety
     /// `options` is null, or starts with its size and is that long. The rest is as for
     /// `xco_sched_spawn_with`.
-    pub(crate) unsafe fn read(options: *const Self, body: CotaskFn, arg: usize) -> Result<Spawn> {
+    pub(crate) unsafe fn read(options: *const Self, body: Body, arg: usize) -> Result<Spawn> {
         // SAFETY: the caller's contract.
         unsafe {
             let Self { stack_size, name, discard, .. } = read(options)?;

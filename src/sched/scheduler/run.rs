@@ -179,7 +179,7 @@ impl Ptr<Sched> {
         if self.executor.fibers.live.is_empty() {
             return Ok(());
         }
-        if !self.is_quiet {
+        if !self.is_quiet.get() {
             dump::report_deadlock(&self.executor);
         }
         Err(Errno::DEADLK)

@@ -12,7 +12,7 @@ use crate::sched::calls::request::Target;
 use crate::sched::driver::descriptor::register;
 use crate::sched::driver::scripted::{Completion, Scripted};
 use crate::sched::driver::{AnyDriver, Kind, Operation};
-use crate::sched::fiber::Spawn;
+use crate::sched::fiber::{Body, Spawn};
 use crate::sched::sys::{Errno, Result};
 use crate::sched::timer::XCO_FOREVER;
 use crate::task::Task;
@@ -50,7 +50,7 @@ fn run(readers: &[(c_int, u64)], driver: Scripted) -> Outcome {
     READERS.set(readers.to_vec());
     for (arg, &(fd, _)) in readers.iter().enumerate() {
         register(fd, Kind::Socket);
-        sched.executor().spawn(&Spawn { body: Some(reader), arg, ..Spawn::default() }).unwrap();
+        sched.executor().spawn(&Spawn::new(Body::Cotask(Some(reader)), arg)).unwrap();
     }
     assert_eq!(sched.run(XCO_FOREVER), Ok(()));
     let AnyDriver::Scripted(driver) = &sched.reactor.driver else { unreachable!() };

@@ -90,11 +90,13 @@ pub(crate) fn check<T: PartialOrd + Default>(result: T) -> Result<T> {
     if result < T::default() { Err(Errno::last()) } else { Ok(result) }
 }
 
-/// For signal handlers, which must leave `errno` as they found it.
-pub(crate) fn keeping_errno(body: impl FnOnce()) {
-    let saved = Errno::last();
-    body();
-    errno().set(saved.0);
+/// For signal handlers and blocking calls, which must leave `errno` as they found it.
+#[inline(always)]
+pub(crate) fn keeping_errno<R>(body: impl FnOnce() -> R) -> R {
+    let saved = errno().get();
+    let result = body();
+    errno().set(saved);
+    result
 }
 
 /// C's convention: zero or a count, or a negative errno.

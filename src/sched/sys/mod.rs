@@ -1,6 +1,7 @@
 //! The operating system, in forms that report failure and never abort.
 
 mod address;
+pub(crate) mod ambient;
 pub(crate) mod c;
 pub(crate) mod child;
 mod clock;

@@ -37,3 +37,17 @@ pub(crate) fn yield_now() {
     // SAFETY: no preconditions.
     unsafe { c::sched_yield() };
 }
+
+/// How many CPUs the calling thread may run on.
+pub(crate) fn usable_cpus() -> usize {
+    #[cfg(target_os = "linux")]
+    {
+        // Room for the largest kernels that there are.
+        let mut mask = [0u64; 8192 / 64];
+        // SAFETY: the mask is that long.
+        if unsafe { c::sched_getaffinity(0, size_of_val(&mask), mask.as_mut_ptr().cast()) } == 0 {
+            return mask.iter().map(|word| word.count_ones() as usize).sum();
+        }
+    }
+    super::plain::sysconf(c::_SC_NPROCESSORS_ONLN).map_or(1, |count| count.max(1) as usize)
+}

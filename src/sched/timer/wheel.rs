@@ -70,6 +70,11 @@ impl Wheel {
         self.count.get() == 0
     }
 
+    /// The earliest deadline, or `XCO_FOREVER` if there is no timer.
+    pub(crate) fn earliest(&self) -> u64 {
+        self.due_at(XCO_FOREVER).map_or(XCO_FOREVER, |timer| timer.deadline)
+    }
+
     /// Disarms every timer, so that its owner can deinitialise it when the wheel is gone.
     pub(crate) fn clear(&self) {
         while let Some(timer) = self.due_at(XCO_FOREVER) {
@@ -169,7 +174,7 @@ extern "C" fn advance(wheel: Ptr<Wheel>, now: u64) {
 }
 
 extern "C" fn peek(wheel: Ptr<Wheel>) -> u64 {
-    wheel.due_at(XCO_FOREVER).map_or(XCO_FOREVER, |timer| timer.deadline)
+    wheel.earliest()
 }
 
 #[cfg(test)]

@@ -1,9 +1,9 @@
-// Weak references to the sanitizers' entry points, which stable Rust cannot spell. The linker
-// leaves a null in the table for each one that the program does not have.
+// Weak references to functions that a program may not have, which stable Rust cannot spell. The
+// linker leaves a null in the table for each one that is missing.
 
-/// Defines the struct `Hooks`, and `hooks()` to reach the one instance.
+/// Defines the struct `Hooks`, and `hooks()` to reach the one instance, whose symbol is `$table`.
 macro_rules! weak_hooks {
-    ($($field:ident = $symbol:literal: fn($($parameter:ty),*) $(-> $result:ty)?;)*) => {
+    ($table:ident; $($field:ident = $symbol:literal: fn($($parameter:ty),*) $(-> $result:ty)?;)*) => {
         #[repr(C)]
         pub(super) struct Hooks {
             $(pub(super) $field: Option<unsafe extern "C" fn($($parameter),*) $(-> $result)?>,)*
@@ -11,11 +11,11 @@ macro_rules! weak_hooks {
 
         #[cfg(target_os = "linux")]
         core::arch::global_asm!(
-            ".pushsection .data.rel.ro.xco_sanitizer_hooks, \"aw\"",
-            ".globl xco_sanitizer_hooks",
-            ".hidden xco_sanitizer_hooks",
+            concat!(".pushsection .data.rel.ro.", stringify!($table), ", \"aw\""),
+            concat!(".globl ", stringify!($table)),
+            concat!(".hidden ", stringify!($table)),
             ".balign 8",
-            "xco_sanitizer_hooks:",
+            concat!(stringify!($table), ":"),
             $(concat!(".weak ", $symbol), concat!(".dc.a ", $symbol),)*
             ".popsection",
         );
@@ -23,9 +23,9 @@ macro_rules! weak_hooks {
         #[cfg(target_os = "linux")]
         pub(super) fn hooks() -> &'static Hooks {
             unsafe extern "C" {
-                safe static xco_sanitizer_hooks: Hooks;
+                safe static $table: Hooks;
             }
-            &xco_sanitizer_hooks
+            &$table
         }
 
         #[cfg(not(target_os = "linux"))]

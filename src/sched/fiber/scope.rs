@@ -1,0 +1,369 @@
+//! Scopes. A scope owns the fibers that are spawned in it, its members, and is closed by the fiber
+//! that opened it. It lies in this layer because it takes part in each member's life: how that
+//! starts, how a cancel reaches it, and what its end means.
+
+use core::cell::Cell;
+
+use super::{Executor, Fiber, Spawn, Wait};
+use crate::ptr::{Link, Out, Ptr};
+use crate::sched::sys::{Errno, Result, allocate, free};
+use crate::sched::timer::XCO_FOREVER;
+use crate::sched::util::{List, unlikely};
+use crate::wait::{WaitList, chained};
+
+pub struct FiberScope {
+    pub(crate) opener: Ptr<Fiber>,
+    /// The most members at once, or `usize::MAX`.
+    pub(crate) limit: usize,
+    keeps_going: bool,
+    /// The opener's pushed deadline when it opened the scope.
+    deadline: u64,
+
+    members: List<Membership>,
+    /// The members, and the places that have been handed to blocked spawns.
+    places_taken: Cell<usize>,
+    /// The bodies that were spawned from inside at the limit, and have no fiber yet.
+    queued: List<Queued>,
+    /// The fibers whose spawns are blocked at the limit.
+    pub(super) spawners: WaitList,
+    /// The opener, while it is blocked in `close`.
+    pub(super) closer: WaitList,
+    /// The calls in progress that will touch the scope again. `close` waits for these too.
+    users: Cell<usize>,
+
+    pub(crate) is_cancelled: Cell<bool>,
+    /// The first failure of a member.
+    failure: Cell<Option<Errno>>,
+    /// Set if the opener's cancellation or deadline has reached a member.
+    interruption: Cell<Option<Errno>>,
+    /// Its place in the executor's stack of scopes whose members are being cancelled.
+    next_to_cancel: Link<FiberScope>,
+    /// Its place among its opener's scopes.
+    pub(crate) next: Link<FiberScope>,
+    prev: Link<FiberScope>,
+}
+
+chained!(FiberScope);
+
+/// A fiber's place in a scope.
+#[derive(Default)]
+pub(crate) struct Membership {
+    pub(crate) scope: Link<FiberScope>,
+    /// Whether the scope's cancellation has been passed on to it.
+    is_told: Cell<bool>,
+    next: Link<Membership>,
+    prev: Link<Membership>,
+}
+
+chained!(Membership);
+
+struct Queued {
+    spawn: Spawn,
+    next: Link<Queued>,
+    prev: Link<Queued>,
+}
+
+chained!(Queued);
+
+/// What an executor keeps for its scopes.
+#[derive(Default)]
+pub(super) struct Scopes {
+    /// A cancel goes down through any depth of scopes, on a stack that may be small. So it does not
+    /// recurse: it adds each scope here, and the outermost call works through them.
+    to_cancel: Link<FiberScope>,
+    is_cancelling: Cell<bool>,
+    /// The memory of the scope that was closed last, for the next one.
+    spare: Link<FiberScope>,
+}
+
+impl Drop for Scopes {
+    fn drop(&mut self) {
+        // SAFETY: nothing refers to a spare scope.
+        self.spare.get().inspect(|&scope| unsafe { free(scope) });
+    }
+}
+
+fn fiber_of(membership: Ptr<Membership>) -> Ptr<Fiber> {
+    // SAFETY: every membership lies in a fiber.
+    unsafe { container_of!(membership, Fiber, membership) }
+}
+
+impl Membership {
+    /// The member after this one in its scope.
+    pub(crate) fn next_member(&self) -> Option<Ptr<Fiber>> {
+        self.next.get().map(fiber_of)
+    }
+}
+
+impl FiberScope {
+    pub(crate) fn first_member(&self) -> Option<Ptr<Fiber>> {
+        self.members.first().map(fiber_of)
+    }
+
+    pub(crate) fn queued_count(&self) -> usize {
+        self.queued.iter().count()
+    }
+
+    fn is_done(&self) -> bool {
+        self.places_taken.get() == 0 && self.users.get() == 0
+    }
+
+    /// Notes that the opener's cancellation or deadline has come, if there is a member to reach.
+    pub(super) fn note_interruption(&self, reason: Errno) {
+        if !self.members.is_empty() && self.interruption.get().is_none() {
+            self.interruption.set(Some(reason));
+        }
+    }
+
+    /// Marks the scope, and has the executor's next `pass_on_cancels` tell its members.
+    fn mark_cancelled(&self, this: Ptr<Self>) {
+        if !self.is_cancelled.replace(true) {
+            self.users.set(self.users.get() + 1);
+            self.next_to_cancel.set(self.opener.executor.scopes.to_cancel.replace(Some(this)));
+        }
+    }
+
+    fn take_queued(&self) -> Option<Spawn> {
+        let queued = self.queued.pop()?;
+        let spawn = queued.spawn;
+        // SAFETY: only the list led to it.
+        unsafe { free(queued) };
+        Some(spawn)
+    }
+}
+
+impl Ptr<Executor> {
+    fn pass_on_cancels(self) {
+        if self.scopes.is_cancelling.replace(true) {
+            return;
+        }
+        while let Some(scope) = self.scopes.to_cancel.get() {
+            // A callback may end any member. So each moves to the back before it is told, and the
+            // walk has no place to lose.
+            if let Some(member) = scope.members.first().filter(|first| !first.is_told.replace(true))
+            {
+                scope.members.remove(member);
+                scope.members.push(member);
+                fiber_of(member).cancel();
+            } else {
+                self.scopes.to_cancel.set(scope.next_to_cancel.take());
+                let round = scope.spawners.take();
+                round.fire(false.into());
+                scope.end_use();
+            }
+        }
+        self.scopes.is_cancelling.set(false);
+    }
+}
+
+impl Ptr<Fiber> {
+    /// `self` is the running fiber.
+    #[inline]
+    pub(crate) fn open_scope(self, limit: usize, keeps_going: bool) -> Result<Ptr<FiberScope>> {
+        // SAFETY: nothing refers to a spare scope.
+        let reuse = |spare: Ptr<FiberScope>| Ok(unsafe { Out::from_raw(spare.as_raw()) });
+        let scope =
+            self.executor.scopes.spare.take().map_or_else(allocate, reuse)?.write(FiberScope {
+                opener: self,
+                limit,
+                keeps_going,
+                deadline: self.pushed_deadline(),
+                members: List::new(),
+                places_taken: Cell::new(0),
+                queued: List::new(),
+                spawners: WaitList::new(),
+                closer: WaitList::new(),
+                users: Cell::new(0),
+                is_cancelled: Cell::new(self.is_cancelled()),
+                failure: Cell::new(None),
+                interruption: Cell::new(None),
+                next_to_cancel: Cell::new(None),
+                next: Cell::new(None),
+                prev: Cell::new(None),
+            });
+        self.open_scopes.push(scope);
+        Ok(scope)
+    }
+
+    /// The fiber is cancelled, and has no shield up.
+    pub(super) fn cancel_own_scopes(self) {
+        for scope in self.open_scopes.iter() {
+            scope.note_interruption(Errno::CANCELED);
+            scope.mark_cancelled(scope);
+        }
+        self.executor.pass_on_cancels();
+    }
+
+    /// Whether it is a member of `scope`, or of a scope below that.
+    fn descends_from(self, scope: Ptr<FiberScope>) -> bool {
+        let above = |scope: &Ptr<FiberScope>| scope.opener.membership.scope.get();
+        core::iter::successors(self.membership.scope.get(), above).any(|other| other == scope)
+    }
+
+    /// Tells the fiber's scope, if it has one, that the fiber has ended.
+    #[inline]
+    pub(super) fn leave_scope(self, result: Result<()>) {
+        let Some(scope) = self.membership.scope.take() else { return };
+        scope.members.remove(field!(self, membership));
+        if let Err(error) = result
+            && !(error == Errno::CANCELED && self.cotask.task.cancel.set.get())
+        {
+            scope.fail(error);
+        }
+        scope.pass_place_on();
+    }
+
+    /// For a fiber that will never run again. Discards what is queued in its scopes.
+    pub(super) fn discard_queued_members(self) {
+        while let Some(spawn) = self.open_scopes.iter().find_map(|scope| scope.take_queued()) {
+            spawn.discard();
+        }
+    }
+
+    /// # Safety
+    /// The executor is going, and nothing is queued.
+    pub(super) unsafe fn free_scopes(self) {
+        // SAFETY: the caller's contract.
+        self.open_scopes.take().for_each(|scope| unsafe { free(scope) });
+    }
+}
+
+impl Ptr<FiberScope> {
+    pub(crate) fn cancel(self) {
+        let executor = self.opener.executor;
+        self.mark_cancelled(self);
+        executor.pass_on_cancels();
+    }
+
+    /// The caller holds a place, so the scope outlasts the callbacks.
+    #[cold]
+    fn fail(self, error: Errno) {
+        self.failure.set(self.failure.get().or(Some(error)));
+        if !self.keeps_going {
+            self.cancel();
+        }
+    }
+
+    #[inline]
+    pub(crate) fn spawn(self, spawn: &Spawn) -> Result<()> {
+        // Only with a limit is this a call that can block.
+        let caller = (self.limit != usize::MAX).then(Fiber::calling);
+        if self.is_cancelled.get() {
+            return Err(Errno::CANCELED);
+        }
+        if let Some(Err(error)) = caller.filter(|&caller| caller != Err(Errno::PERM)) {
+            return Err(error);
+        }
+        if let Some(caller) = caller.filter(|_| self.places_taken.get() == self.limit) {
+            return self.spawn_at_limit(caller?, spawn);
+        }
+        self.start_member(spawn)?;
+        self.places_taken.set(self.places_taken.get() + 1);
+        Ok(())
+    }
+
+    #[inline(never)]
+    fn spawn_at_limit(self, caller: Ptr<Fiber>, spawn: &Spawn) -> Result<()> {
+        if caller.descends_from(self) {
+            let (spawn, next, prev) = (*spawn, Cell::new(None), Cell::new(None));
+            self.queued.push(allocate()?.write(Queued { spawn, next, prev }));
+            return Ok(());
+        }
+        self.users.set(self.users.get() + 1);
+        self.spawners.park(Some(caller.waiter()));
+        let outcome = caller.block_on(Wait::Room(self), None, XCO_FOREVER);
+        let has_place = outcome == 0 && caller.waiter.value.get() != 0;
+        let result = match Errno::decode(outcome as isize) {
+            Err(error) => Err(error),
+            Ok(_) if self.is_cancelled.get() => Err(Errno::CANCELED),
+            Ok(_) => self.start_member(spawn),
+        };
+        if has_place && result.is_err() {
+            self.pass_place_on();
+        }
+        self.end_use();
+        result
+    }
+
+    #[inline(always)]
+    fn start_member(self, spawn: &Spawn) -> Result<()> {
+        let fiber = self.opener.executor.spawn(spawn)?;
+        fiber.inherit_deadline(self.deadline);
+        fiber.membership.scope.set(Some(self));
+        self.members.push(field!(fiber, membership));
+        if unlikely(self.is_cancelled.get()) {
+            fiber.membership.is_told.set(true);
+            fiber.cancel();
+        }
+        Ok(())
+    }
+
+    /// Gives a place that has come free to a queued body, or else to a blocked spawn.
+    #[inline]
+    fn pass_place_on(self) {
+        if unlikely(!self.queued.is_empty()) && self.start_queued() {
+            return;
+        }
+        if let Some(spawner) = self.spawners.pop() {
+            return spawner.fire(true.into());
+        }
+        self.places_taken.set(self.places_taken.get() - 1);
+        self.wake_closer();
+    }
+
+    /// False if none could be started.
+    #[inline(never)]
+    fn start_queued(self) -> bool {
+        while let Some(spawn) = self.take_queued() {
+            if self.start_member(&spawn).is_ok() {
+                return true;
+            }
+            spawn.discard();
+            self.fail(Errno::NOMEM);
+        }
+        false
+    }
+
+    fn end_use(self) {
+        self.users.set(self.users.get() - 1);
+        self.wake_closer();
+    }
+
+    #[inline]
+    fn wake_closer(self) {
+        if self.is_done()
+            && let Some(closer) = self.closer.pop()
+        {
+            closer.fire(0);
+        }
+    }
+
+    /// Waits for every member, and frees the scope.
+    ///
+    /// # Safety
+    /// The opener is the running fiber, and nothing uses the scope afterwards.
+    #[inline]
+    pub(crate) unsafe fn close(self) -> Result<()> {
+        let opener = self.opener;
+        let mut deadline = opener.pushed_deadline();
+        while !self.is_done() {
+            if opener.executor.is_past(deadline) {
+                deadline = XCO_FOREVER;
+                self.note_interruption(Errno::TIMEDOUT);
+                self.cancel();
+            } else {
+                self.closer.park(Some(opener.waiter()));
+                opener.block_regardless(Wait::Close(self), deadline);
+            }
+        }
+        let result = self.failure.get().or(self.interruption.get()).map_or(Ok(()), Err);
+        opener.open_scopes.remove(self);
+        // Under a tool it is freed at once, so that a stale pointer can be caught.
+        let executor = opener.executor;
+        let keeps = executor.dispatcher.hands_off;
+        let unwanted = if keeps { executor.scopes.spare.replace(Some(self)) } else { Some(self) };
+        // SAFETY: the caller's contract.
+        unwanted.inspect(|&scope| unsafe { free(scope) });
+        result
+    }
+}
