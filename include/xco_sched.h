@@ -148,8 +148,11 @@ xco_runtime_t *xco_sched_runtime(xco_sched_t *sched);
  * disarms all timers. The other fibers are not unwound: their own selects and xco_awaits stay
  * linked. To let them clean up, call xco_sched_cancel_all and run again first.
  *
- * Requires: the scheduler is not running, and its timers, its ops and the events that its fibers
- * wait on still exist. */
+ * It may be called from an `atexit` handler although a fiber has called `exit`, and then does
+ * nothing. It may also be called once a fiber has ended the thread with `pthread_exit`.
+ *
+ * Requires: otherwise the scheduler is not running. Its timers, its ops and the events that its
+ * fibers wait on still exist. */
 void xco_sched_free(xco_sched_t *sched);
 
 /* The back end in use: "epoll", "kqueue" or "io_uring". A flag in the options chooses it, or

@@ -10,7 +10,7 @@ use super::Coro;
 use super::switch::{Private, current};
 use crate::mach::MachStatus::*;
 use crate::mach::{Mach, StepFn};
-use crate::platform::Context;
+use crate::platform::{self, Context};
 use crate::ptr::Ptr;
 
 unsafe extern "C" {
@@ -29,6 +29,12 @@ unsafe extern "C" {
     fn inspect(argument: *mut c_void, visit: unsafe extern "C" fn(*mut c_void), context: Context);
 }
 
+/// What `inspect` is given to call, with the address of a `&mut dyn FnMut()`.
+unsafe extern "C" fn call(visit: *mut c_void) {
+    // SAFETY: the closure outlives the call of `inspect`.
+    unsafe { (*visit.cast::<&mut dyn FnMut()>())() }
+}
+
 impl Coro {
     /// A coroutine that cannot be resumed until it has been given a stack by `init`.
     pub(crate) fn without_stack(step: StepFn) -> Self {
@@ -39,6 +45,38 @@ impl Coro {
             _reserved: MaybeUninit::uninit(),
         };
         Self { base: Mach::new(step), private }
+    }
+
+    /// For a thread that has jumped out of all its coroutines, as `pthread_exit` does.
+    pub(crate) fn forget_current() {
+        current().set(None);
+    }
+
+    /// Calls `body` on the stack that ends at `top`. A backtrace taken there goes on to the caller.
+    ///
+    /// # Safety
+    /// `top` is aligned, the stack is free for ever, and `body` does not return.
+    pub(crate) unsafe fn leave_for(top: *mut u8, body: &mut dyn FnMut()) -> ! {
+        struct Start<'a> {
+            body: &'a mut dyn FnMut(),
+            caller: Context,
+        }
+        unsafe extern "C" fn enter(start: *mut c_void, _: usize) -> ! {
+            // SAFETY: this is the address of `start`, into which the switch has saved the caller.
+            unsafe {
+                let start = start.cast::<Start>();
+                inspect((&raw mut (*start).body).cast(), call, (*start).caller);
+            }
+            unreachable!()
+        }
+        let mut start = Start { body, caller: Context(null_mut()) };
+        let start = &raw mut start;
+        // SAFETY: the caller's contract.
+        unsafe {
+            let target = platform::prepare(top, enter, start.cast());
+            platform::resume(&raw mut (*start).caller, 0, target);
+        }
+        unreachable!()
     }
 
     /// Whether `hand_off` may be used in place of a suspend and a step.
@@ -82,10 +120,6 @@ impl Ptr<Coro> {
     /// Calls `visit` in such a way that a backtrace taken there walks this coroutine's stack. Does
     /// nothing unless the coroutine is suspended.
     pub(crate) fn inspect(self, mut visit: &mut dyn FnMut()) {
-        unsafe extern "C" fn call(visit: *mut c_void) {
-            // SAFETY: this is the address of `visit`, which outlives the call.
-            unsafe { (*visit.cast::<&mut dyn FnMut()>())() }
-        }
         if self.base.status.get() == XCO_STEP_SUSPENDED {
             // SAFETY: a suspended coroutine has its own context in `other`.
             unsafe { inspect((&raw mut visit).cast(), call, self.private.other.get()) }

@@ -53,6 +53,12 @@ impl Node for Waiter {
 }
 
 impl Thread {
+    /// For a thread that has jumped out of `enter`, as `pthread_exit` does.
+    #[cfg_attr(standalone, allow(dead_code))]
+    pub(crate) fn forget_current() {
+        current().set(None);
+    }
+
     /// An empty inbox that is to be stored at `place`.
     pub(crate) fn new(
         place: Ptr<Self>,

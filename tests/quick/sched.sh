@@ -64,6 +64,9 @@ if getconf GNU_LIBC_VERSION >/dev/null 2>&1; then
         run_both "$name"
     done
     run_with_mprotect memory
+    compile_objects c_tests/sched/linux/tidying.c
+    link_both tidying "$OUT/obj/test.o" "$OUT/obj/support.o" "$OUT/obj/tidying.o"
+    run_cases static "$OUT/tidying-static"
 else
     skip "memory and allocation" "these tests need Linux and glibc"
 fi

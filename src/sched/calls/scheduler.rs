@@ -48,9 +48,12 @@ pub unsafe extern "C" fn xco_sched_runtime(sched: Ptr<Sched>) -> Ptr<Runtime> {
 /// timers. The other fibers are not unwound: their own selects and `xco_await`s stay linked. To let
 /// them clean up, call `xco_sched_cancel_all` and run again first.
 ///
+/// It may be called from an `atexit` handler although a fiber has called `exit`, and then does
+/// nothing. It may also be called once a fiber has ended the thread with `pthread_exit`.
+///
 /// # Safety
-/// The scheduler is not running, and its timers, its ops and the events that its fibers wait on
-/// still exist.
+/// Otherwise the scheduler is not running. Its timers, its ops and the events that its fibers wait
+/// on still exist.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn xco_sched_free(sched: Option<Ptr<Sched>>) {
     if let Some(sched) = sched {

@@ -47,6 +47,15 @@ impl AnyDriver {
             Choice::Uring => Err(Errno::NOSYS),
         }
     }
+
+    /// Whether `now` is `CLOCK_MONOTONIC`, so that a shorter wait changes nothing for the program.
+    pub(crate) fn keeps_real_time(&self) -> bool {
+        #[cfg(target_os = "linux")]
+        if matches!(self, Self::Uring(_)) {
+            return true;
+        }
+        matches!(self, Self::Readiness(_))
+    }
 }
 
 /// Calls the same method of whichever driver there is.

@@ -78,6 +78,7 @@ unsafe extern "C" fn dispatch(_: Ptr<Mach>, fiber: usize) -> StepResult {
     // SAFETY: only a fiber's `turn` steps the dispatcher, and its value is that fiber.
     let mut fiber = unsafe { Ptr::<Fiber>::from_raw(with_exposed_provenance_mut(fiber)) };
     let executor = fiber.executor;
+    executor.tidying.note_that_fibers_run();
     loop {
         if fiber.prepare() {
             executor.dispatcher.may_hand_off.set(executor.dispatcher.hands_off);
@@ -114,6 +115,8 @@ impl Ptr<Executor> {
                 return None;
             }
             self.order.fifo.begin(&self.runtime);
+        } else if unlikely(self.must_watch_timers()) {
+            return None;
         }
         Some(fiber)
     }

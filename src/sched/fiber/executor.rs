@@ -6,7 +6,9 @@ use super::dispatch::Dispatcher;
 use super::inbox::Inbox;
 use super::life::Fibers;
 use super::order::RunOrder;
+use super::schedule::Schedule;
 use super::scope::Scopes;
+use crate::coro::Coro;
 use crate::ptr::{Link, Ptr};
 use crate::runtime::Runtime;
 use crate::sched::driver::Driver;
@@ -16,6 +18,7 @@ use crate::sched::sys::ambient::Ambient;
 use crate::sched::sys::process::with_setting;
 use crate::sched::sys::{Result, free};
 use crate::sched::timer::{Wheel, XCO_FOREVER};
+use crate::wait::Thread;
 
 pub(crate) struct ExecutorOptions {
     pub(crate) has_virtual_clock: bool,
@@ -38,7 +41,9 @@ pub(crate) struct Executor {
     pub(crate) stacks: Stacks,
     pub(super) default_stacks: Ptr<Class>,
     pub(crate) inbox: Inbox,
+    pub(super) tidying: Schedule,
     is_running: Cell<bool>,
+    was_abandoned: Cell<bool>,
     /// While it runs: the executor inside which it does.
     outer: Link<Executor>,
 }
@@ -65,14 +70,16 @@ impl Executor {
             timers: Wheel::new(0)?,
             dispatcher: Dispatcher::new(order.is_fifo()),
             order,
-            fibers: Fibers::default(),
+            fibers: Fibers::new(options.seed != 0 || !Coro::can_hand_off()),
             scopes: Scopes::default(),
             reactor,
             has_virtual_clock: options.has_virtual_clock,
             stacks,
             default_stacks,
             inbox: Inbox::new(field!(place, inbox), reactor),
+            tidying: Schedule::new(),
             is_running: Cell::new(false),
+            was_abandoned: Cell::new(false),
             outer: Cell::new(None),
         })
     }
@@ -89,6 +96,25 @@ impl Executor {
 
     pub(crate) fn is_running(&self) -> bool {
         self.is_running.get()
+    }
+
+    /// If it is running, it no longer is: its thread is ending, and will not return from `enter`.
+    pub(crate) fn abandon_run(&self) {
+        if self.is_running.replace(false) {
+            self.outer.set(None);
+            self.was_abandoned.set(true);
+        }
+    }
+
+    pub(crate) fn was_abandoned(&self) -> bool {
+        self.was_abandoned.get()
+    }
+
+    /// For a thread whose runs have been abandoned.
+    pub(crate) fn forget_running() {
+        running().set(None);
+        Coro::forget_current();
+        Thread::forget_current();
     }
 
     pub(crate) fn now(&self) -> u64 {

@@ -3,6 +3,7 @@
 use core::cell::{Cell, UnsafeCell};
 use core::mem::MaybeUninit;
 
+use super::records::Records;
 use super::{Deadlines, Executor, Fiber, Locals, Membership, Name, Phase, State, dispatch, wait};
 use crate::coro::Coro;
 use crate::coro::cotask::{Cotask, CotaskFn};
@@ -70,6 +71,12 @@ pub(crate) struct Fibers {
     /// The memory of a few that are gone, linked by `next`, for the next spawns.
     spare: Link<Fiber>,
     spare_count: Cell<usize>,
+    records: Records,
+    /// Under a tool, or a seed, each record comes from `malloc` and is freed at once, so that a
+    /// stale handle can be caught.
+    uses_malloc: bool,
+    /// How far the present round of tidying has got in `live`.
+    pub(super) next_to_trim: Link<Fiber>,
     last_id: Cell<u64>,
     /// How many are in `wait_for`.
     pub(crate) waiting_externally: Cell<usize>,
@@ -78,10 +85,38 @@ pub(crate) struct Fibers {
 const MOST_SPARE: usize = 64;
 
 impl Fibers {
+    pub(super) fn new(uses_malloc: bool) -> Self {
+        Self { uses_malloc, ..Self::default() }
+    }
+
+    #[inline]
     fn allocate(&self) -> Result<Out<Fiber>> {
-        // SAFETY: nothing refers to a spare fiber.
-        self.take_spare()
-            .map_or_else(allocate, |fiber| Ok(unsafe { Out::from_raw(fiber.as_raw()) }))
+        match self.take_spare() {
+            // SAFETY: nothing refers to a spare fiber.
+            Some(fiber) => Ok(unsafe { Out::from_raw(fiber.as_raw()) }),
+            None if self.uses_malloc => allocate(),
+            None => self.records.take(),
+        }
+    }
+
+    /// # Safety
+    /// The fiber came from `allocate`, and nothing refers to it.
+    #[inline(never)]
+    unsafe fn free(&self, fiber: Ptr<Fiber>) {
+        // SAFETY: the caller's contract.
+        unsafe { if self.uses_malloc { free(fiber) } else { self.records.give_back(fiber) } }
+    }
+
+    /// Gives back a little of the memory of fibers that are gone. False if there is none to give.
+    pub(super) fn tidy_step(&self) -> bool {
+        if !self.records.has_many_chunks() {
+            return false;
+        }
+        while let Some(fiber) = self.take_spare() {
+            // SAFETY: nothing refers to a spare fiber.
+            unsafe { self.free(fiber) };
+        }
+        self.records.unmap_one()
     }
 
     fn take_spare(&self) -> Option<Ptr<Fiber>> {
@@ -227,7 +262,7 @@ impl Ptr<Executor> {
             // SAFETY: the caller's contract.
             unsafe {
                 fiber.free_scopes();
-                free(fiber);
+                self.fibers.free(fiber);
             }
         }
     }
@@ -262,13 +297,12 @@ impl Ptr<Fiber> {
         let executor = self.executor;
         let fibers = &executor.fibers;
         fibers.ended.remove(self);
-        // Under a tool, or a seed, it is freed at once, so that a stale handle can be caught.
-        if executor.dispatcher.hands_off && fibers.spare_count.get() < MOST_SPARE {
+        if !fibers.uses_malloc && fibers.spare_count.get() < MOST_SPARE {
             fibers.spare_count.set(fibers.spare_count.get() + 1);
             self.next.set(fibers.spare.replace(Some(self)));
         } else {
             // SAFETY: that was the last reference.
-            unsafe { free(self) }
+            unsafe { fibers.free(self) }
         }
     }
 
@@ -321,6 +355,9 @@ impl Ptr<Fiber> {
     fn end(self, result: usize, verdict: Result<()>) {
         let executor = self.executor;
         self.state.enter(Phase::Ended);
+        if executor.fibers.next_to_trim.get() == Some(self) {
+            executor.fibers.next_to_trim.set(self.next.get());
+        }
         executor.fibers.live.remove(self);
         executor.fibers.count.set(executor.fibers.count.get() - 1);
         executor.fibers.ended.push(self);

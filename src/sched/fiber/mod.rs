@@ -6,7 +6,8 @@
 //! | `life` | Spawning, ending and counting handles |
 //! | `wait`, `external` | The one way to block, and its form for what cannot be taken back at once |
 //! | `scope`, `deadline`, `local` | Scopes; pushed deadlines and shields; fiber-local values |
-//! | `dispatch`, `order` | Which fiber runs next, and the switch to it |
+//! | `dispatch`, `order`, `pass` | Which fiber runs next, the switch to it, and when a pass ends |
+//! | `records`, `tidy`, `schedule` | The memory of fibers, giving it back, and when to do so |
 //! | `executor`, `inbox` | What the fibers of one scheduler share, and how other threads reach it |
 
 mod deadline;
@@ -18,8 +19,12 @@ mod life;
 mod local;
 mod name;
 mod order;
+mod pass;
+mod records;
+mod schedule;
 mod scope;
 mod state;
+mod tidy;
 mod wait;
 
 use core::cell::{Cell, UnsafeCell};
@@ -35,6 +40,7 @@ pub(crate) use self::life::{Body, MemberFn, Spawn};
 use self::local::Locals;
 pub(crate) use self::local::Value;
 pub(crate) use self::name::Name;
+pub(crate) use self::order::next_stride;
 pub(crate) use self::scope::FiberScope;
 use self::scope::Membership;
 pub(crate) use self::state::{Phase, State, Wait};
@@ -59,7 +65,7 @@ pub struct Fiber {
     streak: Cell<u8>,
     /// How many shields are up.
     shields: Cell<u32>,
-    /// Once it is queued: what the blocking call returns.
+    /// Once it is queued: what the blocking call returns. While it is blocked, `tidy` uses it.
     outcome: Cell<c_int>,
     /// Its `errno`, while it is not running.
     errno: Cell<c_int>,

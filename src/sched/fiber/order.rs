@@ -7,11 +7,28 @@ use crate::runtime::ready::{Fifo, Order};
 use crate::runtime::{Runtime, Waker};
 use crate::sched::sys::Result;
 
+/// Reading the clock costs as much as several steps. So the number of steps from one reading to
+/// the next, the *stride*, doubles for as long as the last one took little time.
+pub(crate) fn next_stride(stride: isize, time_taken: u64) -> isize {
+    const LONGEST: isize = 64;
+    const QUICK: u64 = 25_000;
+    if time_taken < QUICK { LONGEST.min(stride * 2) } else { 1 }
+}
+
+/// How a long pass keeps an eye on the timers.
+pub(super) struct Watch {
+    /// The clock is read once the budget has fallen to this.
+    pub(super) at_budget: Cell<isize>,
+    pub(super) stride: Cell<isize>,
+    pub(super) last_reading: Cell<u64>,
+}
+
 pub(crate) struct RunOrder {
     pub(crate) fifo: Fifo,
-    /// How many more steps may be taken before the loop consults the clock and the kernel. It is
-    /// looked at only between passes, so it can go below zero.
+    /// How many more steps may be taken before the loop consults the clock and the kernel. The
+    /// loop waits for the end of the pass, so it can go below zero.
     pub(crate) budget: Cell<isize>,
+    pub(super) watch: Watch,
     shuffle: Option<Shuffle>,
 }
 
@@ -30,7 +47,9 @@ impl RunOrder {
             candidates: RefCell::default(),
             steps_left: Cell::new(0),
         });
-        Self { fifo: Fifo::default(), budget: Cell::new(0), shuffle }
+        let watch =
+            Watch { at_budget: Cell::new(0), stride: Cell::new(1), last_reading: Cell::new(0) };
+        Self { fifo: Fifo::default(), budget: Cell::new(0), watch, shuffle }
     }
 
     pub(crate) fn is_fifo(&self) -> bool {

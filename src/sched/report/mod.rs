@@ -3,5 +3,6 @@
 pub(crate) mod dump;
 mod output;
 pub(crate) mod overflow;
+mod spare_stack;
 mod symbols;
 mod trace;

@@ -3,6 +3,7 @@
 
 use super::dump::Title;
 use super::output::Output;
+use super::spare_stack;
 use super::symbols::Symbols;
 use super::trace::Trace;
 use crate::ptr::Ptr;
@@ -11,42 +12,46 @@ use crate::sched::sys::Result;
 use crate::sched::sys::fault::{self, Fault};
 use crate::sched::sys::io::STDERR_FILENO;
 
+/// The most that the kernel pushes to deliver a signal.
+const LARGEST_SIGNAL_FRAME: usize = 12 << 10;
+/// More than a switch pushes.
+const SWITCH_FRAME: usize = 256;
+
 pub(crate) fn watch_this_thread() -> Result<()> {
     fault::watch_this_thread(inspect)
 }
 
 fn inspect(fault: Fault) {
     let culprit = match fault {
-        Fault::At(address) => overflowed_fiber(address),
-        Fault::Unplaced => Fiber::current().filter(|fiber| has_no_room_for_a_signal(fiber)),
+        Fault::Access { address, stack_pointer } => overflowed_fiber(address, stack_pointer),
+        Fault::NoRoomForSignal { stack_pointer } => Fiber::current().filter(|fiber| {
+            fiber.stack.get().is_some_and(|slot| {
+                let too_low = slot.guard().start..slot.guard().end + LARGEST_SIGNAL_FRAME;
+                too_low.contains(&stack_pointer)
+            })
+        }),
     };
     if let Some(fiber) = culprit {
-        report(&fiber);
-        fault::die();
+        spare_stack::finish_on(report, fiber);
     }
 }
 
-fn overflowed_fiber(address: usize) -> Option<Ptr<Fiber>> {
-    let executor = Executor::all_running().find(|executor| executor.stacks.contains(address))?;
-    let owns =
-        |fiber: &Fiber| fiber.stack.get().is_some_and(|slot| slot.extent().contains(&address));
-    executor.fibers.live.iter().find(|fiber| owns(fiber))
-}
-
-fn has_no_room_for_a_signal(fiber: &Fiber) -> bool {
-    const LARGEST_FRAME: usize = 12 << 10;
-    fiber.stack.get().is_some_and(|slot| {
-        let mut trace = Trace::new();
-        trace.capture(slot.extent());
-        trace.innermost_frame().is_some_and(|frame| frame < slot.base().addr() + LARGEST_FRAME)
+/// A fiber overflows only its own stack. An access to another's guard is a wild pointer.
+fn overflowed_fiber(address: usize, stack_pointer: usize) -> Option<Ptr<Fiber>> {
+    let is_hit =
+        |fiber: &Ptr<Fiber>| fiber.stack.get().is_some_and(|slot| slot.guard().contains(&address));
+    Fiber::current().filter(is_hit).or_else(|| {
+        // In the middle of a switch, the coroutine that is about to run is already the current one.
+        let is_push = address.abs_diff(stack_pointer) < SWITCH_FRAME;
+        let executors = Executor::all_running().filter(|_| is_push);
+        executors.flat_map(|executor| executor.fibers.live.iter()).find(is_hit)
     })
 }
 
-#[inline(never)]
-fn report(fiber: &Fiber) {
+fn report(fiber: Ptr<Fiber>) -> ! {
     let mut out = Output::new(STDERR_FILENO);
     let size = fiber.stacks.size() / 1024;
-    writeln!(out, "xco: stack overflow in {}, whose stack is {size} KiB", Title(fiber));
+    writeln!(out, "xco: stack overflow in {}, whose stack is {size} KiB", Title(&fiber));
     let _ = out.flush();
 
     // The rest is not safe in a handler: the fiber may have stopped inside `malloc`, holding its
@@ -57,6 +62,7 @@ fn report(fiber: &Fiber) {
         trace.capture(slot.extent());
         trace.starts_at_fault();
     }
-    trace.write(&mut out, &Symbols::new(), fiber);
+    trace.write(&mut out, &Symbols::new(), &fiber);
     let _ = out.flush();
+    fault::die()
 }

@@ -11,7 +11,6 @@ pub(super) struct Trace {
     calls: [Call; 48],
     length: usize,
     is_cut: bool,
-    innermost_frame: Option<usize>,
     /// The address in the last frame that was passed over for not lying in the stack.
     passed_over: usize,
 }
@@ -25,18 +24,18 @@ struct Call {
 impl Trace {
     pub(super) fn new() -> Self {
         let calls = [Call::default(); 48];
-        Self { calls, length: 0, is_cut: false, innermost_frame: None, passed_over: 0 }
+        Self { calls, length: 0, is_cut: false, passed_over: 0 }
     }
 
     /// Records the caller's callers, from the first whose frame lies in `stack`.
     pub(super) fn capture(&mut self, stack: Range<usize>) {
+        let mut is_inside = false;
         let visit = |frame: &backtrace::Frame| {
-            let address = Some(frame.sp().addr()).filter(|address| stack.contains(address));
-            self.innermost_frame = self.innermost_frame.or(address);
-            if self.innermost_frame.is_none() {
+            is_inside |= stack.contains(&frame.sp().addr());
+            if !is_inside {
                 self.passed_over = frame.ip().addr();
             }
-            self.innermost_frame.is_none() || frame.ip().is_null() || self.push(frame.ip().addr())
+            !is_inside || frame.ip().is_null() || self.push(frame.ip().addr())
         };
         // SAFETY: the system's unwinder needs no lock.
         unsafe { backtrace::trace_unsynchronized(visit) }
@@ -49,10 +48,6 @@ impl Trace {
         let mut hasher = DefaultHasher::new();
         self.calls[..self.length].iter().for_each(|call| hasher.write_usize(call.return_address));
         hasher.finish()
-    }
-
-    pub(super) fn innermost_frame(&self) -> Option<usize> {
-        self.innermost_frame
     }
 
     fn push(&mut self, return_address: usize) -> bool {

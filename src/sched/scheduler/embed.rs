@@ -48,9 +48,6 @@ impl Ptr<Sched> {
             let is_idle = work != Work::Ready
                 && !self.reactor.has_finished()
                 && inbox.begin_sleep(work == Work::Awaited { is_held: true });
-            if is_idle {
-                executor.stacks.tidy();
-            }
             Ok(Step {
                 has_work: !is_idle || work != Work::None || !executor.fibers.live.is_empty(),
                 wake_at: if is_idle { executor.timers.earliest() } else { executor.now() },

@@ -4,6 +4,7 @@ mod close;
 #[cfg(target_os = "linux")]
 mod debugger;
 mod embed;
+mod exits;
 pub(crate) mod io_op;
 mod ops;
 pub(crate) mod options;

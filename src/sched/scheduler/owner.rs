@@ -54,6 +54,20 @@ pub(super) unsafe fn forget_all() {
     }
 }
 
+/// The calling thread's number, or 0.
+pub(super) fn this_thread() -> usize {
+    NUMBER.get()
+}
+
+/// Calls `visit`, which runs no code of the program, for each scheduler that `thread` owns.
+pub(super) fn for_each(thread: usize, visit: impl Fn(Ptr<Sched>)) {
+    let list = list_of(thread).lock();
+    for owner in list.iter().filter(|owner| owner.thread.load(Relaxed) == thread) {
+        // SAFETY: every owner lies in a scheduler.
+        visit(unsafe { container_of!(owner, Sched, owner) });
+    }
+}
+
 /// Calls `visit` for the first of this thread's schedulers that passes `test`, if one does.
 pub(super) fn with_first<R>(
     test: impl Fn(&Sched) -> bool,

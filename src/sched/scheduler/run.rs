@@ -5,16 +5,16 @@
 //! 2. *Prepare* starts the ops that the pass submitted, and finds out what work is left.
 //! 3. *Wait* asks the driver for completions, and sleeps there if nothing is ready.
 
-use super::Sched;
+use super::{Sched, exits};
 use crate::ptr::Ptr;
 use crate::sched::driver::Driver;
+use crate::sched::fiber::next_stride;
 use crate::sched::report::{dump, overflow};
-use crate::sched::sys::{Errno, Result};
+use crate::sched::sys::{Errno, Result, monotonic};
 use crate::sched::timer::XCO_FOREVER;
 
-/// Reading the clock costs as much as several steps, and polling as much as dozens. So while steps
-/// are quick, the clock is read only after this many, and the kernel asked only this often.
-const LONGEST_STRIDE: isize = 64;
+/// Polling costs as much as dozens of steps. So while there is other work, the kernel is asked only
+/// this often.
 const POLL_INTERVAL: u64 = 50_000;
 
 /// The one answer to "is there work left?".
@@ -46,6 +46,7 @@ impl Loop {
         sched.serve_ops();
         sched.poll()?;
         this.read_clock();
+        this.tidy();
         Ok(this)
     }
 
@@ -54,7 +55,10 @@ impl Loop {
             let is_last = self.is_at_deadline();
             self.dispatch()?;
             match self.prepare() {
-                Work::None => return self.sched.end(),
+                Work::None => {
+                    self.sched.executor.tidy_until(self.deadline);
+                    return self.sched.end();
+                }
                 _ if is_last => {
                     self.sched.reactor.driver.flush();
                     return Err(Errno::TIMEDOUT);
@@ -78,7 +82,7 @@ impl Loop {
         if sched.reactor.is_busy() && executor.timers.bound.get() <= self.now {
             sched.poll()?;
         }
-        field!(executor, runtime).pass(self.now, field!(executor, order));
+        executor.pass(self.now, !self.is_at_deadline());
         executor.reap();
         if sched.reactor.is_inherited() { Err(Errno::CHILD) } else { Ok(()) }
     }
@@ -101,12 +105,24 @@ impl Loop {
         self.sched.executor.order.budget.set(self.stride);
     }
 
+    fn keeps_real_time(&self) -> bool {
+        !self.sched.executor.has_virtual_clock && self.sched.reactor.driver.keeps_real_time()
+    }
+
+    /// Gives a little memory back, if that is due. Returns when it next is, if the loop should wake
+    /// up for that. Tidying is not work: it keeps no run going, and moves no simulated clock.
+    fn tidy(&self) -> u64 {
+        let (executor, is_real) = (&self.sched.executor, self.keeps_real_time());
+        executor.tidy(if is_real { self.now } else { monotonic() });
+        if is_real { executor.tidying_due() } else { XCO_FOREVER }
+    }
+
     /// Gives timers and descriptors their turn while there is other work.
     fn look_around(&mut self) -> Result<()> {
         let (executor, reactor) = (self.sched.executor(), self.sched.reactor());
+        self.tidy();
         let before = core::mem::replace(&mut self.now, executor.now());
-        let is_quick = self.now - before < POLL_INTERVAL / 2;
-        self.stride = if is_quick { LONGEST_STRIDE.min(self.stride * 2) } else { 1 };
+        self.stride = next_stride(self.stride, self.now - before);
         executor.order.budget.set(self.stride);
 
         let is_overdue = executor.has_virtual_clock || self.now - self.polled_at >= POLL_INTERVAL;
@@ -121,10 +137,9 @@ impl Loop {
     /// Waits until there may be something to do.
     fn idle(&mut self, is_held: bool) -> Result<()> {
         let (sched, executor) = (self.sched, self.sched.executor());
-        let until = executor.timers.bound.get().min(self.deadline);
+        let until = executor.timers.bound.get().min(self.deadline).min(self.tidy());
         let has_end = until != XCO_FOREVER || !executor.timers.is_empty();
         if !executor.has_virtual_clock {
-            executor.stacks.tidy();
             let timeout = (until != XCO_FOREVER).then(|| until.saturating_sub(executor.now()));
             sched.sleep(timeout, is_held)?;
         } else if is_held || sched.reactor.driver.has_jobs() || !has_end {
@@ -194,14 +209,12 @@ impl Ptr<Sched> {
             return Err(Errno::BUSY);
         }
         overflow::watch_this_thread()?;
+        self.claim();
+        exits::watch_this_thread()?;
         self.enter(body)
     }
 
     pub(crate) fn run(self, deadline: u64) -> Result<()> {
-        self.run_with(|| {
-            let result = Loop::begin(self, deadline).and_then(Loop::run);
-            self.executor.stacks.rest();
-            result
-        })
+        self.run_with(|| Loop::begin(self, deadline).and_then(Loop::run))
     }
 }

@@ -65,11 +65,8 @@ impl Ptr<Sched> {
     /// # Safety
     /// As for `xco_sched_free`.
     pub(crate) unsafe fn free(self) {
-        if self.executor.is_running() {
-            if self.reactor.is_inherited() {
-                return;
-            }
-            misuse!("xco_sched_free", "the scheduler is running");
+        if !self.may_be_freed() {
+            return;
         }
         self.enter(|| self.wind_down());
         SCHEDULERS.with(|all| all.remove(self));

@@ -2,152 +2,95 @@
 //!
 //! A spawn only reserves a stack, which makes sure that one is mapped. The fiber takes the most
 //! recently used one when it first runs, so fibers that finish without blocking share a page.
+//!
+//! An idle stack is *warm* while it may hold memory, and *cold* once that has gone back to the
+//! system. Stacks are mapped several at a time, as a *slab*, which can be unmapped when all of its
+//! stacks are cold. All stacks of one size are a *class*.
 
+mod class;
+mod classes;
 mod slab;
 
-use core::cell::{Cell, RefCell};
+use core::cell::Cell;
 
-use self::slab::{Shape, Slab};
+pub(crate) use self::class::Class;
+use self::classes::Classes;
+use self::slab::Shape;
 pub(crate) use self::slab::{Slot, guard_kind};
-use super::sys::{GuardKind, Result, allocate, free, trim_heap};
+use super::sys::{GuardKind, Result, process};
 use crate::ptr::Ptr;
-use crate::sched::util::List;
 
-/// Idle stacks give their memory back when their sizes add up to more than this.
-const WARM_WHILE_RUNNING: usize = 64 << 20;
-const WARM_AT_REST: usize = 16 << 20;
+/// The sizes of the warm stacks never add up to more than this.
+const MOST_WARM: usize = 64 << 20;
+/// What tidying leaves of them.
+const WARM_WHEN_TIDY: usize = 16 << 20;
 
-/// Stacks that have given their memory back still cost page tables. This many of a size are kept.
-const SPARE_SLOTS: usize = 1024;
+/// The address space that tidying leaves to idle stacks of the default size, and to those of all
+/// other sizes together. It costs only page tables, unless the process has a limit on it.
+const SPARE: usize = 256 << 20;
+const SPARE_UNDER_A_LIMIT: usize = 8 << 20;
 
-/// All stacks of one size.
-pub(crate) struct Class {
-    shape: Shape,
-    /// Idle stacks that may hold memory, the most recently used last. There is room for all.
-    warm: RefCell<Vec<Slot>>,
-    /// The slabs that have cold stacks; those that have nothing else are at the tail.
-    open: List<Slab>,
-    full: List<Slab>,
-    slots: Cell<usize>,
-    /// How many idle stacks are not reserved.
-    available: Cell<usize>,
-}
+/// With more classes than this, mapping stacks for one first retires others that are not in use.
+const MANY_CLASSES: usize = 32;
 
 pub(crate) struct Stacks {
+    warm_bytes: Cell<usize>,
     guard_size: usize,
     guard_kind: Cell<GuardKind>,
-    classes: RefCell<Vec<Ptr<Class>>>,
-    warm_bytes: Cell<usize>,
-}
-
-impl Class {
-    pub(crate) fn size(&self) -> usize {
-        self.shape.stack
-    }
-
-    pub(crate) fn unreserve(&self) {
-        self.available.set(self.available.get() + 1);
-    }
-
-    fn grow(&self, guard_kind: &Cell<GuardKind>) -> Result<()> {
-        let wanted = self.shape.slots_per_slab(self.slots.get());
-        let mut warm = self.warm.borrow_mut();
-        let in_use = self.slots.get() - warm.len();
-        warm.try_reserve(in_use + wanted)?;
-        let slab = Slab::new(self.shape, wanted, guard_kind)
-            .or_else(|_| Slab::new(self.shape, 1, guard_kind))?;
-        self.open.push(slab);
-        self.slots.set(self.slots.get() + slab.slots);
-        self.available.set(self.available.get() + slab.slots);
-        Ok(())
-    }
-
-    #[cold]
-    fn take_cold(&self, guard_kind: &Cell<GuardKind>) -> Option<Slot> {
-        let slab = self.open.first().expect("a reserved stack is idle");
-        let slot = slab.take(guard_kind)?;
-        if !slab.has_cold() {
-            self.open.remove(slab);
-            self.full.push(slab);
-        }
-        Some(slot)
-    }
-
-    /// Returns the memory of all warm stacks. It may be running on a very small one.
-    #[cold]
-    fn cool(&self) {
-        let mut warm = self.warm.borrow_mut();
-        warm.iter().for_each(|slot| slot.mark());
-        for slab in warm.iter().map(|slot| slot.slab).filter(|slab| slab.has_marked()) {
-            (if slab.has_cold() { &self.open } else { &self.full }).remove(slab);
-            slab.give_back_marked();
-            if slab.is_all_cold() { self.open.push(slab) } else { self.open.push_front(slab) }
-        }
-        warm.clear();
-    }
-
-    /// True if it unmapped any.
-    fn unmap_beyond(&self, spare: usize) -> bool {
-        let before = self.slots.get();
-        while let Some(slab) = self.open.last().filter(|slab| slab.is_all_cold())
-            && self.available.get() >= spare + slab.slots
-        {
-            self.open.remove(slab);
-            self.slots.set(self.slots.get() - slab.slots);
-            self.available.set(self.available.get() - slab.slots);
-            // SAFETY: no fiber has or is owed one of its stacks.
-            unsafe { free(slab) };
-        }
-        self.slots.get() < before
-    }
+    classes: Classes,
+    /// While tidying: how much idle address space the classes already passed have kept.
+    kept: Cell<usize>,
+    /// Whether the system has refused a mapping since `forget_shortage`.
+    is_short: Cell<bool>,
 }
 
 impl Stacks {
     /// `guard_size`, like every stack size, is a whole number of pages.
     pub(crate) fn new(guard_size: usize, guard_kind: GuardKind) -> Self {
         Self {
+            warm_bytes: Cell::new(0),
             guard_size,
             guard_kind: Cell::new(guard_kind),
-            classes: RefCell::default(),
-            warm_bytes: Cell::new(0),
+            classes: Classes::default(),
+            kept: Cell::new(0),
+            is_short: Cell::new(false),
         }
     }
 
+    /// The first class that is asked for is the default one, and lasts as long as the pool. Any
+    /// other lasts while one of its stacks is reserved or in use, so call `reserve` next.
     pub(crate) fn class(&self, size: usize) -> Result<Ptr<Class>> {
-        let mut classes = self.classes.borrow_mut();
-        if let Some(&class) = classes.iter().find(|class| class.size() == size) {
-            return Ok(class);
-        }
-        let shape = Shape::new(self.guard_size, size)?;
-        classes.try_reserve(1)?;
-        let class = allocate()?.write(Class {
-            shape,
-            warm: RefCell::default(),
-            open: List::new(),
-            full: List::new(),
-            slots: Cell::new(0),
-            available: Cell::new(0),
-        });
-        classes.push(class);
-        Ok(class)
+        self.classes.find(size).map_or_else(|| self.add_class(size), Ok)
+    }
+
+    #[cold]
+    fn add_class(&self, size: usize) -> Result<Ptr<Class>> {
+        let is_default = self.classes.count() == 0;
+        self.classes.add(Class::new(Shape::new(self.guard_size, size)?, is_default))
     }
 
     /// Makes sure that there is a stack for one `take`.
     #[inline]
     pub(crate) fn reserve(&self, class: &Class) -> Result<()> {
-        if class.available.get() == 0 {
+        if !class.has_available() {
             self.grow(class)?;
         }
-        class.available.set(class.available.get() - 1);
+        class.reserve();
         Ok(())
     }
 
     #[cold]
     fn grow(&self, class: &Class) -> Result<()> {
+        let others = |other: &Ptr<Class>| other.size() != class.size();
+        if self.classes.count() > MANY_CLASSES {
+            // Two for each that is added, so that their number falls.
+            let candidates = (0..2).filter_map(|_| self.classes.next_in_turn()).filter(others);
+            candidates.filter(|other| other.is_small_and_unused()).for_each(|one| self.empty(one));
+        }
         class.grow(&self.guard_kind).or_else(|_| {
             // Idle stacks of other sizes may be holding the room.
-            self.cool_beyond(0);
-            self.classes.borrow().iter().for_each(|other| _ = other.unmap_beyond(0));
+            self.is_short.set(true);
+            self.classes.iter().filter(others).for_each(|other| self.empty(other));
             class.grow(&self.guard_kind)
         })
     }
@@ -155,9 +98,7 @@ impl Stacks {
     /// Takes a reserved stack. `None` if the kernel has no memory left to guard it.
     #[inline]
     pub(crate) fn take(&self, class: &Class) -> Option<Slot> {
-        let Some(slot) = class.warm.borrow_mut().pop() else {
-            return class.take_cold(&self.guard_kind);
-        };
+        let Some(slot) = class.take_warm() else { return class.take_cold(&self.guard_kind) };
         self.warm_bytes.set(self.warm_bytes.get() - class.size());
         Some(slot)
     }
@@ -165,52 +106,74 @@ impl Stacks {
     /// # Safety
     /// The stack came from `take` with this class, and nothing runs on it any more.
     pub(crate) unsafe fn put(&self, class: &Class, slot: Slot) {
-        class.warm.borrow_mut().push(slot);
-        class.unreserve();
+        // SAFETY: the caller's contract.
+        unsafe { class.put(slot) };
         self.warm_bytes.set(self.warm_bytes.get() + class.size());
-        self.cool_beyond(WARM_WHILE_RUNNING);
-    }
-
-    #[inline]
-    fn cool_beyond(&self, limit: usize) {
-        if self.warm_bytes.get() > limit {
-            self.classes.borrow().iter().for_each(|class| class.cool());
-            self.warm_bytes.set(0);
+        if self.warm_bytes.get() > MOST_WARM {
+            self.limit_warmth(class);
         }
     }
 
-    /// Unmaps what a burst of fibers has left behind. For when there is nothing better to do.
-    pub(crate) fn tidy(&self) {
-        let classes = self.classes.borrow();
-        if classes.iter().filter(|class| class.unmap_beyond(SPARE_SLOTS)).count() > 0 {
-            // The fibers themselves came from `malloc`, which holds on to small blocks.
-            trim_heap();
+    /// The classes give up stacks in turn, so that one which is no longer used cannot keep all the
+    /// warm ones. If that is not enough, the class that has just got one back can make up the rest.
+    #[cold]
+    fn limit_warmth(&self, last_put: &Class) {
+        self.classes.next_in_turn().inspect(|class| _ = self.cool_some(class));
+        if self.warm_bytes.get() > MOST_WARM {
+            self.cool_some(last_put);
         }
     }
 
-    /// For when the scheduler stops running.
-    pub(crate) fn rest(&self) {
-        self.cool_beyond(WARM_AT_REST);
-        self.tidy();
+    /// False if the class has no warm stack.
+    fn cool_some(&self, class: &Class) -> bool {
+        let cooled = class.cool_oldest();
+        self.warm_bytes.set(self.warm_bytes.get() - cooled * class.size());
+        cooled > 0
     }
 
-    /// Whether `address` lies in one of these stacks or guards. It is safe in a signal handler.
-    pub(crate) fn contains(&self, address: usize) -> bool {
-        let Ok(classes) = self.classes.try_borrow() else { return false };
-        let mut slabs = classes.iter().flat_map(|class| class.open.iter().chain(class.full.iter()));
-        slabs.any(|slab| slab.contains(address))
+    /// One step towards having at most `spare` idle bytes mapped. False if none is left to take.
+    fn shrink(&self, class: &Class, spare: usize) -> bool {
+        // A single warm stack keeps its whole slab mapped.
+        class.idle_bytes() > spare && (class.unmap_one() || self.cool_some(class))
     }
-}
 
-impl Drop for Stacks {
-    fn drop(&mut self) {
-        for &class in self.classes.get_mut().iter() {
-            while let Some(slab) = class.open.pop().or_else(|| class.full.pop()) {
-                // SAFETY: the class owned the slab.
-                unsafe { free(slab) };
-            }
-            // SAFETY: we own the class.
-            unsafe { free(class) };
+    /// Unmaps all that the class does not need, and retires it if that is everything.
+    fn empty(&self, class: Ptr<Class>) {
+        while self.shrink(&class, 0) {}
+        self.classes.retire_if_empty(class);
+    }
+
+    pub(crate) fn is_short(&self) -> bool {
+        self.is_short.get()
+    }
+
+    pub(crate) fn forget_shortage(&self) {
+        self.is_short.set(false);
+    }
+
+    /// Starts a walk through the classes, which `tidy_step` carries out.
+    pub(crate) fn begin_tidying(&self) {
+        self.classes.begin_walk();
+        self.kept.set(0);
+    }
+
+    /// Gives back a bounded part of what a burst of fibers has left. False once the walk is over.
+    pub(crate) fn tidy_step(&self) -> bool {
+        let Some(class) = self.classes.walk_position() else { return false };
+        let kept = if class.is_default { 0 } else { self.kept.get() };
+        let is_limited = kept + class.idle_bytes() > SPARE_UNDER_A_LIMIT
+            && (self.is_short() || process::has_address_space_limit());
+        let spare = if is_limited { SPARE_UNDER_A_LIMIT } else { SPARE };
+        if self.shrink(&class, spare.saturating_sub(kept))
+            || (self.warm_bytes.get() > WARM_WHEN_TIDY && self.cool_some(&class))
+        {
+            return true;
         }
+        if !class.is_default {
+            self.kept.set(kept + class.idle_bytes());
+        }
+        self.classes.walk_on();
+        self.classes.retire_if_empty(class);
+        true
     }
 }

@@ -9,7 +9,7 @@ use core::ffi::CStr;
 use core::ops::Range;
 
 use crate::ptr::{Link, Ptr};
-use crate::sched::sys::{Errno, GuardKind, Mapping, Result, allocate};
+use crate::sched::sys::{Errno, GuardKind, Mapping, Result, allocate, page_size};
 use crate::wait::chained;
 
 /// The kind that the platform and `XCO_STACK_GUARD` ask for.
@@ -32,14 +32,14 @@ impl Shape {
         guard.checked_add(stack).map(|_| Self { guard, stack }).ok_or(Errno::NOMEM)
     }
 
-    fn stride(self) -> usize {
+    pub(super) fn stride(self) -> usize {
         self.guard + self.stack
     }
 
-    /// Slabs grow with the number of stacks that there are, up to the width of the bit set.
-    pub(super) fn slots_per_slab(self, existing: usize) -> usize {
+    /// As many as are wanted, up to the width of the bit set.
+    pub(super) fn slots_per_slab(self, wanted: usize) -> usize {
         const LARGEST: usize = 32 << 20;
-        existing.clamp(4, u64::BITS as usize).min(LARGEST / self.stride()).max(1)
+        wanted.min(u64::BITS as usize).min(LARGEST / self.stride()).max(1)
     }
 }
 
@@ -88,6 +88,22 @@ impl Slot {
         base - self.slab.shape.guard..base + self.slab.shape.stack
     }
 
+    pub(crate) fn guard(self) -> Range<usize> {
+        self.extent().start..self.base().addr()
+    }
+
+    /// Gives back the whole pages below `stack_pointer`, if that lies in this stack.
+    ///
+    /// # Safety
+    /// Nothing runs on the stack, and it holds nothing below `stack_pointer`.
+    pub(crate) unsafe fn give_back_below(self, stack_pointer: *mut u8) {
+        let depth = stack_pointer.addr().wrapping_sub(self.base().addr());
+        if depth < self.slab.shape.stack {
+            // SAFETY: the caller's contract.
+            unsafe { self.slab.memory.discard(self.offset(), depth - depth % page_size()) };
+        }
+    }
+
     pub(super) fn mark(self) {
         self.slab.marked.set(self.slab.marked.get() | 1 << self.index);
     }
@@ -128,26 +144,22 @@ impl Slab {
         self.cold.get() == bits(self.slots)
     }
 
-    pub(super) fn contains(&self, address: usize) -> bool {
-        self.memory.contains(address)
-    }
-
     pub(super) fn has_marked(&self) -> bool {
         self.marked.get() != 0
     }
 
-    /// Makes the marked stacks cold, with one call for each run of neighbours. Guards stay.
+    /// Makes the marked stacks cold, with one call for each run of neighbours if guards survive it.
     pub(super) fn give_back_marked(&self) {
         let Shape { guard, .. } = self.shape;
         let mut marked = self.marked.take();
         self.cold.set(self.cold.get() | marked);
         while marked != 0 {
             let first = marked.trailing_zeros() as usize;
-            let count = (marked >> first).trailing_ones() as usize;
+            let run = (marked >> first).trailing_ones() as usize;
+            let count = if Mapping::DISCARD_KEEPS_GUARDS { run } else { 1 };
             let (start, length) = (first * self.shape.stride(), count * self.shape.stride());
-            // If this fails, as it does for locked memory, the pages just stay.
             // SAFETY: only idle stacks are marked.
-            let _ = unsafe { self.memory.discard(start + guard, length - guard) };
+            unsafe { self.memory.discard(start + guard, length - guard) };
             marked &= !(bits(count) << first);
         }
     }

@@ -7,8 +7,9 @@ use core::ptr::{null, null_mut};
 use std::sync::OnceLock;
 
 use super::fork::Shared;
+use super::interrupted::Interrupted;
 use super::signal::{self, SignalSet};
-use super::{Errno, Mapping, Result, c, check, page_size, plain};
+use super::{Errno, Mapping, Result, c, check, page_size, plain, process};
 
 /// macOS reports a touched guard as a bus error.
 const FAULTS: &[c_int] =
@@ -18,10 +19,14 @@ const SI_KERNEL: c_int = 0x80;
 const SIGNAL_STACK: usize = 256 << 10;
 
 pub(crate) enum Fault {
-    /// An access to this address.
-    At(usize),
-    /// The kernel gives no address, as when it has found no room for a signal's frame.
-    Unplaced,
+    Access {
+        address: usize,
+        stack_pointer: usize,
+    },
+    /// The kernel has raised the fault by itself, as it does if a signal's frame does not fit.
+    NoRoomForSignal {
+        stack_pointer: usize,
+    },
 }
 
 /// Looks at each fault, in the signal handler. If it returns, the program's handler is next.
@@ -39,6 +44,7 @@ pub(crate) fn watch_this_thread(inspector: fn(Fault)) -> Result<()> {
     if IS_WATCHED.get() {
         return Ok(());
     }
+    process::stay_loaded();
     let key = KEY.with(|key| {
         INSPECTOR.get_or_init(|| inspector);
         let installed = key.get().map_or_else(install, Ok)?;
@@ -101,9 +107,15 @@ fn install() -> Result<c::pthread_key_t> {
 unsafe extern "C" fn on_fault(signal: c_int, info: *mut c::siginfo_t, context: *mut c_void) {
     // SAFETY: the kernel passes a valid record.
     let (code, address) = unsafe { ((*info).si_code, (*info).si_addr().addr()) };
+    // SAFETY: it passes a valid context too.
+    let Interrupted { stack_pointer, is_bad_instruction } = unsafe { Interrupted::read(context) };
     let (has_address, is_sent) = (code > 0 && code != SI_KERNEL, code <= 0);
-    if let Some(inspect) = INSPECTOR.get().filter(|_| !is_sent) {
-        inspect(if has_address { Fault::At(address) } else { Fault::Unplaced });
+    if let Some(inspect) = INSPECTOR.get() {
+        if has_address {
+            inspect(Fault::Access { address, stack_pointer });
+        } else if !is_sent && !is_bad_instruction {
+            inspect(Fault::NoRoomForSignal { stack_pointer });
+        }
     }
 
     let index = FAULTS.iter().position(|&fault| fault == signal);
@@ -118,8 +130,9 @@ unsafe extern "C" fn on_fault(signal: c_int, info: *mut c::siginfo_t, context: *
             c::signal(signal, c::SIG_DFL);
         }
         if !has_handler {
-            // A fault recurs on return, and leaves a core file that points at its cause.
-            if !has_address {
+            // A fault recurs on return, and leaves a core file that points at its cause. But
+            // on macOS for arm64 a signal that was sent looks just like a fault, and would not.
+            if !has_address || cfg!(not(target_os = "linux")) {
                 c::raise(signal);
             }
         } else if previous.sa_flags & c::SA_SIGINFO != 0 {

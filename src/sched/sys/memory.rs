@@ -40,12 +40,6 @@ pub(crate) fn whole_pages(size: usize) -> Result<usize> {
     size.checked_next_multiple_of(page_size()).ok_or(Errno::NOMEM)
 }
 
-/// Asks `malloc` to give its free pages back to the system, where it can be asked.
-pub(crate) fn trim_heap() {
-    #[cfg(all(target_os = "linux", target_env = "gnu"))]
-    let _ = plain::malloc_trim(0);
-}
-
 /// How a stack's guard is made.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum GuardKind {
@@ -93,17 +87,34 @@ impl Mapping {
         self.length
     }
 
-    pub(crate) fn contains(&self, address: usize) -> bool {
-        address.wrapping_sub(self.start.addr()) < self.length
-    }
+    /// Whether `discard` may be given a part that has guards in it.
+    pub(crate) const DISCARD_KEEPS_GUARDS: bool = cfg!(target_os = "linux");
 
-    /// Gives the memory of a part back to the system.
+    /// Gives the memory of a part back to the system. If that fails, as it does for locked memory,
+    /// the pages just stay.
     ///
     /// # Safety
     /// As for `advise`.
-    pub(crate) unsafe fn discard(&self, offset: usize, length: usize) -> Result<()> {
+    pub(crate) unsafe fn discard(&self, offset: usize, length: usize) {
         // SAFETY: the caller's contract.
-        unsafe { self.advise(offset, length, c::MADV_DONTNEED) }
+        unsafe {
+            if Self::DISCARD_KEEPS_GUARDS {
+                let _ = self.advise(offset, length, c::MADV_DONTNEED);
+            } else {
+                self.replace(offset, length);
+            }
+        }
+    }
+
+    /// Maps new pages over a part. This is for macOS, where `MADV_DONTNEED` frees nothing.
+    ///
+    /// # Safety
+    /// As for `advise`.
+    unsafe fn replace(&self, offset: usize, length: usize) {
+        let access = c::PROT_READ | c::PROT_WRITE;
+        let flags = c::MAP_PRIVATE | c::MAP_ANON | c::MAP_FIXED;
+        // SAFETY: the caller's contract.
+        unsafe { c::mmap(self.start.add(offset).cast(), length, access, flags, -1, 0) };
     }
 
     /// # Safety
@@ -164,5 +175,25 @@ impl Drop for Mapping {
     fn drop(&mut self) {
         // SAFETY: the mapping is ours.
         unsafe { c::munmap(self.start.cast(), self.length) };
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::{Mapping, page_size};
+
+    #[test]
+    fn both_ways_to_discard_drop_the_part_and_nothing_else() {
+        let page = page_size();
+        for discard in [Mapping::discard, Mapping::replace] {
+            let Ok(memory) = Mapping::new(3 * page) else { panic!("no memory") };
+            // SAFETY: all of this lies in the mapping.
+            let edges = unsafe {
+                memory.start().write_bytes(1, 3 * page);
+                discard(&memory, page, page);
+                [page - 1, page, 2 * page - 1, 2 * page].map(|at| memory.start().add(at).read())
+            };
+            assert_eq!(edges, [1, 0, 0, 1]);
+        }
     }
 }

@@ -9,6 +9,7 @@ mod doorbell;
 mod errno;
 pub(crate) mod fault;
 pub(crate) mod fork;
+mod interrupted;
 pub(crate) mod io;
 #[cfg(all(kqueue, target_os = "linux"))]
 mod kevent;
@@ -32,7 +33,7 @@ pub(crate) use errno::{Errno, Result, ToC, check, keeping_errno};
 pub(crate) use io::Owned;
 pub(crate) use lock::{Condition, Lock};
 pub(crate) use memory::{
-    GuardKind, Mapping, allocate, free, free_unwritten, page_size, trim_heap, whole_pages,
+    GuardKind, Mapping, allocate, free, free_unwritten, page_size, whole_pages,
 };
 
 /// C's `ssize_t`.

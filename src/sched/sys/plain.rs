@@ -27,8 +27,6 @@ plain_calls! {
     fn kqueue() -> c_int;
     fn listen(fd: c_int, backlog: c_int) -> c_int;
     fn lseek(fd: c_int, offset: c::off_t, origin: c_int) -> c::off_t;
-    #[cfg(all(target_os = "linux", target_env = "gnu"))]
-    fn malloc_trim(padding: usize) -> c_int;
     fn shutdown(fd: c_int, how: c_int) -> c_int;
     fn socket(family: c_int, style: c_int, protocol: c_int) -> c_int;
     fn sysconf(name: c_int) -> c_long;

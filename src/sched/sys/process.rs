@@ -2,6 +2,8 @@
 
 use core::ffi::{CStr, c_void};
 use core::mem::zeroed;
+use core::sync::atomic::AtomicBool;
+use core::sync::atomic::Ordering::Relaxed;
 
 use super::c;
 
@@ -15,15 +17,79 @@ pub(crate) fn with_setting<R>(name: &CStr, read: impl FnOnce(Option<&CStr>) -> R
     read(value.filter(|value| !value.is_empty()))
 }
 
+/// What the dynamic linker knows of the code at `address`. The file's name is a C string.
+fn look_up(address: usize) -> Option<c::Dl_info> {
+    // SAFETY: all zeros is a valid `Dl_info`.
+    unsafe {
+        let mut info: c::Dl_info = zeroed();
+        let is_known = c::dladdr(address as *const c_void, &mut info) != 0;
+        (is_known && !info.dli_fname.is_null()).then_some(info)
+    }
+}
+
 /// Shows `read` the name of the file whose code lies at `address`, and the offset in that file.
 pub(crate) fn with_code_file<R>(address: usize, read: impl FnOnce(&CStr, usize) -> R) -> Option<R> {
-    // SAFETY: all zeros is a valid `Dl_info`, and `dladdr` gives a C string or null.
-    let (file, base) = unsafe {
-        let mut info: c::Dl_info = zeroed();
-        if c::dladdr(address as *const c_void, &mut info) == 0 || info.dli_fname.is_null() {
-            return None;
-        }
-        (CStr::from_ptr(info.dli_fname), info.dli_fbase.addr())
+    let info = look_up(address)?;
+    // SAFETY: the promise of `look_up`.
+    Some(read(unsafe { CStr::from_ptr(info.dli_fname) }, address - info.dli_fbase.addr()))
+}
+
+/// Keeps `dlclose` from unmapping the file that holds this library, which may be a plugin. Our
+/// handlers cannot be taken out again, since a later handler may have kept their addresses.
+pub(crate) fn stay_loaded() {
+    static IS_SETTLED: AtomicBool = AtomicBool::new(false);
+    if IS_SETTLED.load(Relaxed) {
+        return;
+    }
+    let plugin = look_up(stay_loaded as *const () as usize).filter(|ours| !is_the_program(ours));
+    // SAFETY: the name is a C string. The file is loaded already, so none of its code is run.
+    let hold = |file: c::Dl_info| unsafe {
+        !c::dlopen(file.dli_fname, c::RTLD_LAZY | c::RTLD_NOLOAD | c::RTLD_NODELETE).is_null()
     };
-    Some(read(file, address - base))
+    IS_SETTLED.store(plugin.is_none_or(hold), Relaxed);
+}
+
+/// Linux knows the program by its `argv[0]`, which `dlopen` would search for.
+#[cfg(target_os = "linux")]
+fn is_the_program(file: &c::Dl_info) -> bool {
+    // SAFETY: no preconditions.
+    let headers = unsafe { c::getauxval(c::AT_PHDR) };
+    look_up(headers as usize).is_some_and(|program| program.dli_fbase == file.dli_fbase)
+}
+
+#[cfg(not(target_os = "linux"))]
+fn is_the_program(_: &c::Dl_info) -> bool {
+    false
+}
+
+/// Whether the caller is a handler that `exit` or `pthread_exit` is running. No system call tells,
+/// and a handler of our own might run later than the program's, so this looks at a backtrace.
+pub(crate) fn is_inside_exit() -> bool {
+    let is_exit = |frame: &backtrace::Frame| {
+        // The address serves in a static program, where the dynamic linker knows no names.
+        let name = look_up(frame.ip().addr().wrapping_sub(1)).map(|info| info.dli_sname);
+        // SAFETY: `dladdr` gives a C string or null.
+        let name = name.filter(|name| !name.is_null()).map(|name| unsafe { CStr::from_ptr(name) });
+        frame.symbol_address().addr() == c::exit as *const () as usize
+            || name.is_some_and(|name| [c"exit", c"quick_exit", c"pthread_exit"].contains(&name))
+    };
+    let mut is_found = false;
+    // SAFETY: the system's unwinder needs no lock.
+    unsafe {
+        backtrace::trace_unsynchronized(|frame| {
+            is_found = is_exit(frame);
+            !is_found
+        });
+    }
+    is_found
+}
+
+/// Whether `RLIMIT_AS` or `RLIMIT_DATA` is set, which count a mapping even if it is never touched.
+pub(crate) fn has_address_space_limit() -> bool {
+    [c::RLIMIT_AS, c::RLIMIT_DATA].into_iter().any(|resource| {
+        let mut limit = c::rlimit { rlim_cur: c::RLIM_INFINITY, rlim_max: 0 };
+        // SAFETY: `limit` is writable.
+        unsafe { c::getrlimit(resource, &mut limit) };
+        limit.rlim_cur != c::RLIM_INFINITY
+    })
 }

@@ -1,9 +1,11 @@
 //! Starting and joining threads. Unlike `std`'s, these cannot abort for lack of memory.
 
+use core::cell::Cell;
 use core::ffi::c_void;
 use core::mem::MaybeUninit;
-use core::ptr::{null, null_mut};
+use core::ptr::{null, null_mut, without_provenance};
 
+use super::fork::Shared;
 use super::{Errno, Result, c};
 
 /// A thread that has not been joined.
@@ -50,4 +52,31 @@ pub(crate) fn usable_cpus() -> usize {
         }
     }
     super::plain::sysconf(c::_SC_NPROCESSORS_ONLN).map_or(1, |count| count.max(1) as usize)
+}
+
+/// A function that is called as a thread ends, on each thread that has armed it.
+pub(crate) struct ExitHook {
+    function: extern "C" fn(*mut c_void),
+    key: Shared<Cell<Option<c::pthread_key_t>>>,
+}
+
+impl ExitHook {
+    pub(crate) const fn new(function: extern "C" fn(*mut c_void)) -> Self {
+        Self { function, key: Shared::new(Cell::new(None)) }
+    }
+
+    /// The function will get `value`, which is not 0, as the address of its argument.
+    pub(crate) fn arm(&self, value: usize) -> Result<()> {
+        self.key.with(|made| {
+            let mut key = made.get().unwrap_or_default();
+            // SAFETY: `key` is writable, and the function is safe to call with any argument.
+            unsafe {
+                if made.get().is_none() {
+                    Errno::unless_zero(c::pthread_key_create(&mut key, Some(self.function)))?;
+                    made.set(Some(key));
+                }
+                Errno::unless_zero(c::pthread_setspecific(key, without_provenance(value)))
+            }
+        })
+    }
 }

@@ -1,0 +1,157 @@
+//! All stacks of one size.
+
+use core::cell::{Cell, RefCell};
+
+use super::MOST_WARM;
+use super::slab::{Shape, Slab, Slot};
+use crate::ptr::Link;
+use crate::sched::sys::{GuardKind, Result, free};
+use crate::sched::util::List;
+use crate::wait::chained;
+
+/// How much is cooled at a time. The kernel frees that much in a fraction of a millisecond.
+const BATCH_BYTES: usize = 4 << 20;
+const BATCH_STACKS: usize = 64;
+
+pub(crate) struct Class {
+    shape: Shape,
+    /// The warm stacks, the most recently used last. There is room for as many as can be warm.
+    warm: RefCell<Vec<Slot>>,
+    /// How many idle stacks are not reserved.
+    available: Cell<usize>,
+    /// How many stacks are mapped.
+    slots: Cell<usize>,
+    /// The slabs that have cold stacks; those that have nothing else are at the tail.
+    open: List<Slab>,
+    full: List<Slab>,
+    pub(super) is_default: bool,
+    pub(super) next: Link<Class>,
+    prev: Link<Class>,
+}
+
+chained!(Class);
+
+impl Class {
+    pub(super) fn new(shape: Shape, is_default: bool) -> Self {
+        Self {
+            shape,
+            warm: RefCell::default(),
+            available: Cell::new(0),
+            slots: Cell::new(0),
+            open: List::new(),
+            full: List::new(),
+            is_default,
+            next: Cell::new(None),
+            prev: Cell::new(None),
+        }
+    }
+
+    pub(crate) fn size(&self) -> usize {
+        self.shape.stack
+    }
+
+    /// The address space of the stacks that no fiber has or is owed, with their guards.
+    pub(super) fn idle_bytes(&self) -> usize {
+        self.available.get() * self.shape.stride()
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.slots.get() == 0
+    }
+
+    /// Whether all of it can be unmapped, in a few system calls.
+    pub(super) fn is_small_and_unused(&self) -> bool {
+        self.available.get() == self.slots.get() && self.slots.get() <= BATCH_STACKS
+    }
+
+    #[inline]
+    pub(super) fn has_available(&self) -> bool {
+        self.available.get() > 0
+    }
+
+    #[inline]
+    pub(super) fn reserve(&self) {
+        self.available.set(self.available.get() - 1);
+    }
+
+    #[inline]
+    pub(crate) fn unreserve(&self) {
+        self.available.set(self.available.get() + 1);
+    }
+
+    /// Maps a slab. Slabs grow with the number of stacks, and a rare size may need only one.
+    pub(super) fn grow(&self, guard_kind: &Cell<GuardKind>) -> Result<()> {
+        let fewest = if self.is_default { 4 } else { 1 };
+        let wanted = self.shape.slots_per_slab(self.slots.get().max(fewest));
+        let room = (self.slots.get() + wanted).min(MOST_WARM / self.size() + 1);
+        let mut warm = self.warm.borrow_mut();
+        let more = room - warm.len();
+        warm.try_reserve(more)?;
+        let slab = Slab::new(self.shape, wanted, guard_kind)
+            .or_else(|_| Slab::new(self.shape, 1, guard_kind))?;
+        self.open.push(slab);
+        self.slots.set(self.slots.get() + slab.slots);
+        self.available.set(self.available.get() + slab.slots);
+        Ok(())
+    }
+
+    #[inline]
+    pub(super) fn take_warm(&self) -> Option<Slot> {
+        self.warm.borrow_mut().pop()
+    }
+
+    /// A stack is reserved, and none is warm.
+    #[cold]
+    pub(super) fn take_cold(&self, guard_kind: &Cell<GuardKind>) -> Option<Slot> {
+        let slab = self.open.first().expect("a reserved stack is idle");
+        let slot = slab.take(guard_kind)?;
+        if !slab.has_cold() {
+            self.open.remove(slab);
+            self.full.push(slab);
+        }
+        Some(slot)
+    }
+
+    /// # Safety
+    /// The stack was taken from this class, and nothing runs on it any more.
+    #[inline]
+    pub(super) unsafe fn put(&self, slot: Slot) {
+        self.warm.borrow_mut().push(slot);
+        self.unreserve();
+    }
+
+    /// Gives back the memory of the stacks that have been warm longest, and returns how many they
+    /// were. The caller may be running on a very small stack.
+    pub(super) fn cool_oldest(&self) -> usize {
+        let mut warm = self.warm.borrow_mut();
+        let count = (BATCH_BYTES / self.size()).clamp(1, BATCH_STACKS).min(warm.len());
+        warm[..count].iter().for_each(|slot| slot.mark());
+        for slab in warm.drain(..count).map(|slot| slot.slab).filter(|slab| slab.has_marked()) {
+            (if slab.has_cold() { &self.open } else { &self.full }).remove(slab);
+            slab.give_back_marked();
+            if slab.is_all_cold() { self.open.push(slab) } else { self.open.push_front(slab) }
+        }
+        count
+    }
+
+    /// Unmaps a slab whose stacks are all cold. False if none can be spared.
+    pub(super) fn unmap_one(&self) -> bool {
+        let can_go = |slab: &Slab| slab.is_all_cold() && slab.slots <= self.available.get();
+        let Some(slab) = self.open.last().filter(|slab| can_go(slab)) else { return false };
+        self.open.remove(slab);
+        self.slots.set(self.slots.get() - slab.slots);
+        self.available.set(self.available.get() - slab.slots);
+        // SAFETY: no fiber has or is owed one of its stacks.
+        unsafe { free(slab) };
+        true
+    }
+}
+
+impl Drop for Class {
+    fn drop(&mut self) {
+        while let Some(slab) = self.open.pop().or_else(|| self.full.pop()) {
+            // SAFETY: the class owned the slab.
+            unsafe { free(slab) };
+        }
+    }
+}
