@@ -804,11 +804,60 @@ void xco_sched_channel_free(xco_sched_channel_t *channel);
 
 /* ---- Waiting for the first of several things ------------------------------------------------- */
 
+/* One of the things that a select waits for. Only the winner's `result` and `value` are written. */
+typedef struct {
+    /* One of the kinds below, each of which stands for a single call. */
+    int kind;
+    /* For XCO_FIBER_FD. */
+    int fd;
+    /* For XCO_FIBER_FD: XCO_READABLE, XCO_WRITABLE or both. */
+    int events;
+    /* In the winner: what the single call would have returned. */
+    int result;
+    /* The event, queue, channel or fiber. */
+    void *object;
+    /* What to send. In a winner that receives: what it received. */
+    uintptr_t value;
+    /* The scheduler's. It need not be initialised. */
+    uint64_t reserved[24];
+} xco_fiber_case_t;
+
+/* Waits until one of the cases completes, and returns its index. Exactly that case takes effect:
+ * the others send, take and acquire nothing. If the call fails, none does. A case that ends in
+ * an error wins too, so check its `result`. If several are ready at once, the first in the array
+ * wins, or with a seed a random one. With no cases it waits for the deadline.
+ *
+ * A select never pairs with itself, and xco_fiber_wake does not end it. An unknown kind or a
+ * NULL `object` is -EINVAL. The array can be used again as it is.
+ *
+ * Requires: the array and the objects stay in place, and the array is left alone, until the call
+ * returns. */
+int xco_fiber_select(xco_fiber_case_t *cases, size_t count, uint64_t deadline);
+
 /* `poll` for a fiber: waits until any of the descriptors is ready, fills in every `revents`, and
  * returns how many are not 0. With none ready at the deadline it gives -ETIMEDOUT, never 0. A
  * descriptor that xco_io_close closes during the wait gets POLLNVAL. xco_fiber_wake does not end
  * it. */
 int xco_io_poll(struct pollfd *fds, size_t count, uint64_t deadline);
+
+enum {
+    /* The case is ignored. */
+    XCO_FIBER_SKIP = 0,
+    /* xco_fiber_wait on the event `object`. Its payload goes to `value`. */
+    XCO_FIBER_EVENT = 1,
+    /* xco_fiber_send of `value` to the queue `object`. */
+    XCO_FIBER_SEND = 2,
+    /* xco_fiber_recv from the queue `object`, into `value`. */
+    XCO_FIBER_RECV = 3,
+    /* xco_sched_channel_send of `value` to the channel `object`. */
+    XCO_FIBER_CHANNEL_SEND = 4,
+    /* xco_sched_channel_recv from the channel `object`, into `value`. */
+    XCO_FIBER_CHANNEL_RECV = 5,
+    /* xco_fiber_wait_fd for `events` on `fd`. */
+    XCO_FIBER_FD = 6,
+    /* xco_fiber_join of the fiber `object`. Its result goes to `value`. */
+    XCO_FIBER_JOIN = 7,
+};
 
 /* ---- I/O as ops ------------------------------------------------------------------------------ */
 

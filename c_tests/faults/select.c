@@ -35,6 +35,47 @@ SWEEP(polling) {
     run_fiber(poll_two_pipes, 0);
 }
 
+FIBER(send_later) {
+    MUST(xco_fiber_sleep(MILLISECONDS(1) / 4));
+    MUST(xco_sched_channel_send((xco_sched_channel_t *)arg, 7, XCO_FOREVER));
+    return 0;
+}
+
+/* The winner's index, or the error of the call or of the winning case. */
+static int select_case(xco_fiber_case_t *cases) {
+    int winner = xco_fiber_select(cases, WATCHED, XCO_FOREVER);
+    return winner >= 0 && cases[winner].result < 0 ? cases[winner].result : winner;
+}
+
+FIBER(select_every_kind) {
+    int ends[2];
+    xco_queue_t queue;
+    xco_sched_channel_t *channel;
+    xco_chan_init(&queue);
+    MUST(xco_io_pipe(ends));
+    MUST(xco_sched_channel_new(&channel, 2));
+    xco_fiber_case_t cases[WATCHED] = {{.kind = XCO_FIBER_RECV, .object = &queue},
+                                       {.kind = XCO_FIBER_CHANNEL_RECV, .object = channel}};
+    for (int i = 2; i < WATCHED; i++) {
+        cases[i] = (xco_fiber_case_t){.kind = XCO_FIBER_FD, .fd = ends[0], .events = XCO_READABLE};
+    }
+    xco_fiber_t *sender = start(send_later, (uintptr_t)channel);
+    CHECK(MUST(select_case(cases)) == 1 && cases[1].value == 7);
+    join(sender);
+    xco_fiber_t *writer = start(write_later, (uintptr_t)ends[1]);
+    CHECK(MUST(select_case(cases)) >= 2);
+    join(writer);
+    CHECK(queue.recv_head == NULL);
+    xco_sched_channel_free(channel);
+    close_fd(ends[0]);
+    close_fd(ends[1]);
+    return 0;
+}
+
+SWEEP(selecting) {
+    run_fiber(select_every_kind, 0);
+}
+
 FIBER(poll_for_ever) {
     struct pollfd fds[WATCHED];
     for (int i = 0; i < WATCHED; i++) {

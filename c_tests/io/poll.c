@@ -182,6 +182,16 @@ FIBER_TEST(poll_is_cancelled_during_the_wait_and_on_entry) {
     CHECK_EQ(xco_io_poll(fds, 1, XCO_FOREVER), -ECANCELED);
 }
 
+FIBER_TEST(poll_ends_at_a_pushed_deadline_and_leaves_errno_alone) {
+    struct pollfd fds[] = {{open_pipe().in, POLLIN, 0}};
+    xco_fiber_deadline_t frame;
+    xco_fiber_push_deadline(&frame, after(MS));
+    errno = ERANGE;
+    CHECK_EQ(xco_io_poll(fds, 1, XCO_FOREVER), -ETIMEDOUT);
+    CHECK_EQ(errno, ERANGE);
+    xco_fiber_pop_deadline(&frame);
+}
+
 FIBER(stop_polling) {
     *(bool *)arg = true;
 }

@@ -7,8 +7,24 @@
 use core::ffi::c_int;
 
 use crate::ptr::{Out, Ptr, Size, store};
+use crate::sched::fiber::Fiber;
+use crate::sched::scheduler::Sched;
 use crate::sched::sync::channel::{SchedChannel, Transfer};
-use crate::sched::sys::{Errno, ToC, free};
+use crate::sched::sync::select::wait_for_channel;
+use crate::sched::sys::{Errno, Result, ToC};
+
+#[inline(always)]
+fn transfer(channel: Ptr<SchedChannel>, transfer: Transfer, deadline: u64) -> Result<usize> {
+    let fiber = match Fiber::calling_fairly(deadline) {
+        Err(Errno::PERM) if deadline == 0 => None,
+        fiber => Some(fiber?),
+    };
+    let is_alone = |fiber: Ptr<Fiber>| fiber.executor.runtime.head.get().is_none();
+    let may_spin = || deadline != 0 && fiber.is_some_and(is_alone);
+    channel.shared().try_transfer(transfer, Sched::caller, may_spin).unwrap_or_else(|| {
+        wait_for_channel(fiber.ok_or(Errno::TIMEDOUT)?, channel, transfer, deadline, Sched::caller)
+    })
+}
 
 /// Makes a channel that buffers `capacity` values, and stores it in `out`. With a capacity of 0,
 /// each sender waits for a receiver.
@@ -29,7 +45,7 @@ pub unsafe extern "C" fn xco_sched_channel_send(
     value: usize,
     deadline: u64,
 ) -> c_int {
-    channel.transfer(Transfer::Send(value), deadline).map(drop).to_c()
+    transfer(channel, Transfer::Send(value), deadline).map(drop).to_c()
 }
 
 /// Receives a value into `out`, which may be NULL. Returns `-EPIPE` once the channel is closed and
@@ -40,13 +56,13 @@ pub unsafe extern "C" fn xco_sched_channel_recv(
     out: Option<Out<usize>>,
     deadline: u64,
 ) -> c_int {
-    channel.transfer(Transfer::Receive, deadline).map(|value| store(out, value)).to_c()
+    transfer(channel, Transfer::Receive, deadline).map(|value| store(out, value)).to_c()
 }
 
 /// Closes the channel, from any thread. Buffered values can still be received.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn xco_sched_channel_close(channel: Ptr<SchedChannel>) {
-    channel.close();
+    channel.shared().close(Sched::caller());
 }
 
 /// Frees the channel. NULL does nothing.
@@ -57,6 +73,6 @@ pub unsafe extern "C" fn xco_sched_channel_close(channel: Ptr<SchedChannel>) {
 pub unsafe extern "C" fn xco_sched_channel_free(channel: Option<Ptr<SchedChannel>>) {
     if let Some(channel) = channel {
         // SAFETY: the caller's contract.
-        unsafe { free(channel) }
+        unsafe { channel.free() }
     }
 }

@@ -22,6 +22,9 @@ pub(crate) trait External: fmt::Display {
     /// It may be called again.
     fn cancel(&self);
 
+    /// Takes any waiters of its own off the program's events, because the scheduler is being freed.
+    fn leave_events(&self) {}
+
     /// Releases what the work has acquired, for a fiber that will never run again.
     fn release_result(&self) {}
 
@@ -36,12 +39,24 @@ impl Ptr<Fiber> {
     /// first, cancels the work and returns that reason. Only the work knows whether it took effect.
     #[inline]
     pub(crate) fn wait_for(self, work: &(dyn External + 'static), deadline: u64) -> Result<()> {
+        let count = field!(self.executor, fibers.waiting_externally);
+        count.set(count.get() + 1);
+        let result = self.wait_for_local(work, deadline);
+        count.set(count.get() - 1);
+        result
+    }
+
+    /// `wait_for`, for work that no other thread can end. Such a wait may be part of a deadlock.
+    #[inline]
+    pub(crate) fn wait_for_local(
+        self,
+        work: &(dyn External + 'static),
+        deadline: u64,
+    ) -> Result<()> {
         let done = work.done();
         if done.set.get() {
             return Ok(());
         }
-        let count = field!(self.executor, fibers.waiting_externally);
-        count.set(count.get() + 1);
         self.external.set(Some(work));
         self.streak.set(0);
 
@@ -57,7 +72,6 @@ impl Ptr<Fiber> {
         }
 
         self.external.set(None);
-        count.set(count.get() - 1);
         Errno::decode(outcome as isize).map(drop)
     }
 

@@ -61,6 +61,11 @@ impl RunOrder {
         self.shuffle.as_ref().map_or(Ok(()), |shuffle| shuffle.make_room(fibers + 64))
     }
 
+    /// Which of `count` equal choices to take: the first, or with a seed, any.
+    pub(crate) fn pick(&self, count: usize) -> usize {
+        self.shuffle.as_ref().map_or(0, |shuffle| shuffle.random_below(count))
+    }
+
     /// Ends the pass after the current step, and sends control back to the loop.
     pub(crate) fn cut_short(&self) {
         self.budget.set(0);

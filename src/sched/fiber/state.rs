@@ -1,10 +1,12 @@
 //! The states of a fiber. docs/architecture.md draws them.
 
 use core::cell::Cell;
+use core::fmt;
 
 use self::Phase::*;
 use super::{Fiber, FiberScope};
-use crate::event::queue::Queue;
+use crate::event::queue::{self, Queue};
+use crate::event::{broadcast, latch, notify, semaphore};
 use crate::ptr::Ptr;
 use crate::wait::Event;
 
@@ -65,6 +67,39 @@ pub(crate) enum Wait {
     Close(Ptr<FiberScope>),
     /// The latch of an `External`.
     External(Ptr<Event>),
+}
+
+fn event_kind(event: &Event) -> &'static str {
+    let kinds = [
+        (&latch::xco__latch_vt, "latch"),
+        (&notify::xco__notify_vt, "notify"),
+        (&semaphore::xco__semaphore_acquire_vt, "semaphore"),
+        (&queue::xco__queue_recv_vt, "queue"),
+        (&broadcast::xco__broadcast_vt, "broadcast"),
+    ];
+    let kind = kinds.into_iter().find(|&(vtable, _)| core::ptr::eq(vtable, event.vt.get()));
+    kind.map_or("event", |(_, name)| name)
+}
+
+/// Says what the fiber is doing, in the dump.
+impl fmt::Display for Wait {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        match *self {
+            Wait::Yield => write!(out, "ready"),
+            Wait::Park => write!(out, "parked"),
+            Wait::Pause => write!(out, "pausing before it tries again"),
+            Wait::Sleep => write!(out, "sleeping"),
+            Wait::Event(event) => {
+                write!(out, "waiting for {} {:p}", event_kind(&event), event.as_raw())
+            }
+            Wait::Send(queue) => write!(out, "sending to queue {:p}", queue.as_raw()),
+            Wait::Receive(queue) => write!(out, "receiving from queue {:p}", queue.as_raw()),
+            Wait::Join(other) => write!(out, "joining fiber {} \"{}\"", other.id, other.name.get()),
+            Wait::Room(scope) => write!(out, "waiting for room in scope {:p}", scope.as_raw()),
+            Wait::Close(scope) => write!(out, "closing scope {:p}", scope.as_raw()),
+            Wait::External(_) => write!(out, "waiting for work outside the fiber"),
+        }
+    }
 }
 
 #[repr(C)]

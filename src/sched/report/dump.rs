@@ -6,13 +6,11 @@ use core::fmt;
 use super::output::Output;
 use super::symbols::Symbols;
 use super::trace::Trace;
-use crate::event::{broadcast, latch, notify, queue, semaphore};
 use crate::mach::MachStatus::XCO_STEP_RUNNING;
 use crate::ptr::Ptr;
 use crate::sched::fiber::{Executor, Fiber, FiberScope, Phase, Wait};
 use crate::sched::sys::Result;
 use crate::sched::sys::io::STDERR_FILENO;
-use crate::wait::Event;
 
 /// `fiber 7 "name"`
 pub(super) struct Title<'a>(pub(super) &'a Fiber);
@@ -31,36 +29,6 @@ impl fmt::Display for Seconds {
     }
 }
 
-fn event_kind(event: &Event) -> &'static str {
-    let kinds = [
-        (&latch::xco__latch_vt, "latch"),
-        (&notify::xco__notify_vt, "notify"),
-        (&semaphore::xco__semaphore_acquire_vt, "semaphore"),
-        (&queue::xco__queue_recv_vt, "queue"),
-        (&broadcast::xco__broadcast_vt, "broadcast"),
-    ];
-    let kind = kinds.into_iter().find(|&(vtable, _)| core::ptr::eq(vtable, event.vt.get()));
-    kind.map_or("event", |(_, name)| name)
-}
-
-fn write_wait(out: &mut Output, fiber: Ptr<Fiber>) {
-    match fiber.state.wait() {
-        Wait::Yield => write!(out, "ready"),
-        Wait::Park => write!(out, "parked"),
-        Wait::Pause => write!(out, "pausing before it tries again"),
-        Wait::Sleep => write!(out, "sleeping"),
-        Wait::Event(event) => {
-            write!(out, "waiting for {} {:p}", event_kind(&event), event.as_raw())
-        }
-        Wait::Send(queue) => write!(out, "sending to queue {:p}", queue.as_raw()),
-        Wait::Receive(queue) => write!(out, "receiving from queue {:p}", queue.as_raw()),
-        Wait::Join(other) => write!(out, "joining {}", Title(&other)),
-        Wait::Room(scope) => write!(out, "waiting for room in scope {:p}", scope.as_raw()),
-        Wait::Close(scope) => write!(out, "closing scope {:p}", scope.as_raw()),
-        Wait::External(_) => _ = fiber.with_external(|work| write!(out, "{work}")),
-    }
-}
-
 fn write_state(out: &mut Output, fiber: Ptr<Fiber>, now: u64) {
     match fiber.state.phase() {
         Phase::Running if fiber.cotask.co.base.status.get() == XCO_STEP_RUNNING => {
@@ -69,7 +37,10 @@ fn write_state(out: &mut Output, fiber: Ptr<Fiber>, now: u64) {
         Phase::Running => write!(out, "suspended in xco_await, xco_yield or xco_suspend"),
         Phase::New => write!(out, "not started"),
         Phase::Ready | Phase::Interrupted => write!(out, "ready"),
-        Phase::Waiting | Phase::Sleeping => write_wait(out, fiber),
+        Phase::Waiting | Phase::Sleeping => match fiber.state.wait() {
+            Wait::External(_) => _ = fiber.with_external(|work| write!(out, "{work}")),
+            wait => write!(out, "{wait}"),
+        },
         Phase::Ended => write!(out, "ended"),
     }
     if let Some(deadline) = fiber.deadline() {

@@ -28,6 +28,7 @@ use super::driver::{AnyDriver, signals};
 use super::fiber::Executor;
 use super::reactor::Reactor;
 use super::report::overflow;
+use super::sync::channel::{Caller, ChannelInbox};
 use super::sys::fork::{self, Shared};
 use super::sys::{Result, allocate, free_unwritten};
 use super::util::List;
@@ -38,6 +39,7 @@ pub struct Sched {
     pub(crate) executor: Executor,
     pub(crate) reactor: Reactor,
     pub(crate) ops: Ops,
+    channels: ChannelInbox,
     owner: Owner,
     is_quiet: Cell<bool>,
     pub(crate) place: Cell<Place>,
@@ -99,6 +101,7 @@ impl Sched {
             executor,
             reactor: Reactor::new(driver),
             ops: Ops::new(),
+            channels: ChannelInbox::new(field!(place, executor)),
             owner: Owner::default(),
             is_quiet: Cell::new(options.is_quiet()),
             place: Cell::new(Place { index: 0, count: 1 }),
@@ -127,6 +130,12 @@ impl Sched {
 
     pub(crate) fn running() -> Option<Ptr<Self>> {
         Executor::running().map(Self::of)
+    }
+
+    /// The calling thread, as a channel knows it.
+    pub(crate) fn caller() -> Caller {
+        let mailbox = Self::running().map(|sched| field!(sched, channels.mailbox));
+        Caller { thread: owner::this_thread(), mailbox }
     }
 }
 

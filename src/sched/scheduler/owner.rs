@@ -108,6 +108,7 @@ impl Ptr<Sched> {
         if NUMBER.get() == 0 {
             NUMBER.set(LAST_NUMBER.fetch_add(1, Relaxed) + 1);
         }
+        self.channels.move_to(NUMBER.get());
         self.owner.thread.store(NUMBER.get(), Relaxed);
         list_of(NUMBER.get()).lock().push(field!(self, owner));
     }

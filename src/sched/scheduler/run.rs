@@ -185,7 +185,8 @@ impl Ptr<Sched> {
     }
 
     pub(super) fn sleep(self, timeout: Option<u64>, is_held: bool) -> Result<()> {
-        let result = field!(self, executor.inbox).sleep(timeout, is_held);
+        let sleep = || field!(self, executor.inbox).sleep(timeout, is_held);
+        let result = field!(self, channels.mailbox).open_during(sleep);
         self.reactor().deliver();
         result
     }

@@ -21,7 +21,10 @@ impl Ptr<Sched> {
     fn wind_down(self) {
         let executor = self.executor();
         loop {
-            self.for_each_fiber(|fiber| fiber.take_waiter_back());
+            self.for_each_fiber(|fiber| {
+                fiber.take_waiter_back();
+                fiber.with_external(|work| work.leave_events());
+            });
             self.drop_ops();
             if !self.reactor.is_inherited() {
                 self.end_external_work();
@@ -48,7 +51,7 @@ impl Ptr<Sched> {
             self.wait_while(|| fiber.has_unfinished_external());
             fiber.abandon_external();
         });
-        self.wait_while(|| self.reactor.is_busy());
+        self.wait_while(|| self.reactor.is_busy() || self.channels.mailbox.is_rung());
         self.reactor.driver.stop();
         self.executor.inbox.wait_for_callers();
         field!(self, executor.inbox).receive_own_messages();

@@ -1,134 +1,113 @@
-//! A channel between threads. A waiter fires on the thread that signals, and sends word through the
-//! inbox of its fiber's executor.
+//! A channel between threads.
+//!
+//! | File | Job |
+//! |---|---|
+//! | `ring` | The buffer, with a lock at each end |
+//! | `shared` | The lines of waiting senders and receivers, and how they are served |
+//! | `mailbox` | How one case of a select wins, and how its fiber's thread hears of that |
+//!
+//! Those three know nothing of fibers, and tests/loom compiles them. This file joins them to a
+//! scheduler. A fiber that has to wait for a channel does so as a select.
 
+mod mailbox;
+mod ring;
 mod shared;
 
-use core::cell::Cell;
-use core::fmt;
-use core::mem::MaybeUninit;
+use core::ptr::NonNull;
+use core::sync::atomic::AtomicUsize;
+use std::alloc::{Layout, alloc_zeroed};
 
-use self::shared::SharedQueue;
-use crate::event::Latch;
-use crate::event::queue::QueueSendWaiter;
-use crate::ptr::{Out, Ptr};
-use crate::runtime::Waker;
-use crate::sched::fiber::{Executor, External, Fiber, Message};
-use crate::sched::sys::{Errno, Result, allocate};
+pub(crate) use self::mailbox::{Caller, Mailbox, Selector, Win};
+use self::shared::Shared;
+pub(crate) use self::shared::{Transfer, Waiter as ChannelWaiter};
+use crate::ptr::Ptr;
+use crate::sched::fiber::{Executor, Message};
+use crate::sched::sys::{Errno, MILLISECOND, Result, allocate, free, monotonic, thread};
+
+/// When a select needs one on a busy thread, the two threads first just nudge each other this many
+/// times, since one of them usually goes to sleep. Then each waits for the other, for a time that
+/// starts at `FIRST_LINGER` and doubles up to `LONGEST_LINGER`.
+const FREE_RETRIES: u32 = 1;
+const FIRST_LINGER: u64 = 16_000;
+const LONGEST_LINGER: u64 = 4 * MILLISECOND;
 
 pub struct SchedChannel {
-    queue: SharedQueue,
+    shared: Shared,
+}
+
+/// The pages of a large buffer are committed only as they are used.
+fn zeroed_words(count: usize) -> Result<Box<[AtomicUsize]>> {
+    if count == 0 {
+        return Ok(Box::default());
+    }
+    let layout = Layout::array::<AtomicUsize>(count).map_err(|_| Errno::NOMEM)?;
+    // SAFETY: the size is not zero, the layout is that of the box, and zero is a valid word.
+    unsafe {
+        let first = NonNull::new(alloc_zeroed(layout)).ok_or(Errno::NOMEM)?;
+        Ok(Box::from_raw(NonNull::slice_from_raw_parts(first.cast(), count).as_ptr()))
+    }
 }
 
 impl SchedChannel {
     /// The result is for `free`.
     pub(crate) fn new(capacity: usize) -> Result<Ptr<Self>> {
-        let queue = SharedQueue::new(capacity)?;
-        Ok(allocate()?.write(Self { queue }))
-    }
-}
-
-#[derive(Clone, Copy)]
-pub(crate) enum Transfer {
-    Send(usize),
-    Receive,
-}
-
-/// A fiber's place in the channel's line.
-struct Place {
-    waiter: QueueSendWaiter,
-    channel: Ptr<SchedChannel>,
-    transfer: Transfer,
-    /// Set under the lock when the waiter fires.
-    result: Cell<Option<Result<usize>>>,
-    message: Message,
-    done: Latch,
-}
-
-fn served(place: Ptr<Place>, value: usize) {
-    place.result.set(Some(if place.channel.queue.is_closed() {
-        Err(Errno::PIPE)
-    } else {
-        Ok(value)
-    }));
-    if Executor::running() == Some(place.message.executor) {
-        place.done().set(0);
-    } else {
-        field!(place, message).send();
-    }
-}
-
-fn arrived(place: Ptr<Place>, _: usize) {
-    // The fiber may free the channel as soon as it runs, so see the other thread out of it first.
-    place.channel.queue.wait_for_callbacks();
-    place.done().set(0);
-}
-
-impl External for Ptr<Place> {
-    fn done(&self) -> Ptr<Latch> {
-        field!(*self, done)
-    }
-
-    fn cancel(&self) {
-        if self.channel.queue.withdraw(field!(*self, waiter.sw.base)) {
-            self.done().set(0);
-        }
-    }
-}
-
-impl fmt::Display for Ptr<Place> {
-    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        let verb =
-            if let Transfer::Receive = self.transfer { "receiving from" } else { "sending to" };
-        write!(out, "{verb} channel {:p}", self.channel.as_raw())
+        let shared = Shared::new(zeroed_words(capacity)?);
+        Ok(allocate()?.write(Self { shared }))
     }
 }
 
 impl Ptr<SchedChannel> {
-    pub(crate) fn close(self) {
-        field!(self, queue).close();
+    #[inline]
+    pub(crate) fn shared(self) -> Ptr<Shared> {
+        field!(self, shared)
     }
 
-    #[inline]
-    pub(crate) fn transfer(self, transfer: Transfer, deadline: u64) -> Result<usize> {
-        let fiber = match Fiber::calling_fairly(deadline) {
-            Err(Errno::PERM) if deadline == 0 => None,
-            fiber => Some(fiber?),
-        };
-        let mut storage = MaybeUninit::<Place>::uninit();
-        let mut waiting = None;
-        let mut queue_up = || {
-            let fiber = fiber.filter(|fiber| !fiber.executor.is_past(deadline))?;
-            // SAFETY: `wait_for` returns only once the channel and the inbox have let go.
-            let (memory, message) = unsafe {
-                (
-                    Out::from_raw(storage.as_mut_ptr()),
-                    Message::new(fiber.executor, callback!(Place, message, arrived)),
-                )
-            };
-            let place = memory.write(Place {
-                waiter: QueueSendWaiter::new(Waker::calling(callback!(
-                    Place,
-                    waiter.sw.base,
-                    served
-                ))),
-                channel: self,
-                transfer,
-                result: Cell::new(None),
-                message,
-                done: Latch::new(),
-            });
-            waiting = Some((fiber, place));
-            Some(field!(place, waiter))
-        };
-        let queue = field!(self, queue);
-        let result = match transfer {
-            Transfer::Send(value) => queue.send(value, queue_up),
-            Transfer::Receive => queue.receive(|| queue_up().map(|waiter| field!(waiter, sw.base))),
-        };
-        result.unwrap_or_else(|| {
-            let (fiber, place) = waiting.ok_or(Errno::TIMEDOUT)?;
-            let outcome = fiber.wait_for(&place, deadline);
-            place.result.get().unwrap_or(outcome.map(|()| 0))
-        })
+    /// # Safety
+    /// Every call on it has returned, or has had its effect and is about to.
+    pub(crate) unsafe fn free(self) {
+        self.shared.quiesce();
+        // SAFETY: the caller's contract.
+        unsafe { free(self) }
+    }
+}
+
+/// A scheduler's mailbox, and the one message that has it delivered.
+pub(crate) struct ChannelInbox {
+    pub(crate) mailbox: Mailbox,
+    message: Message,
+}
+
+fn ring(inbox: Ptr<ChannelInbox>, _: usize) {
+    field!(inbox, message).send();
+}
+
+fn arrived(inbox: Ptr<ChannelInbox>, _: usize) {
+    field!(inbox, mailbox).deliver(linger);
+}
+
+fn linger(retries: u32, has_winner: &dyn Fn() -> bool) {
+    let Some(doublings) = retries.checked_sub(FREE_RETRIES) else { return };
+    let until = monotonic() + LONGEST_LINGER.min(FIRST_LINGER << doublings.min(16));
+    while !has_winner() && monotonic() < until {
+        thread::yield_now();
+    }
+}
+
+impl ChannelInbox {
+    pub(crate) fn new(executor: Ptr<Executor>) -> Self {
+        // SAFETY: each accepts its field of this struct.
+        unsafe {
+            Self {
+                mailbox: Mailbox::new(callback!(ChannelInbox, mailbox, ring)),
+                message: Message::new(executor, callback!(ChannelInbox, message, arrived)),
+            }
+        }
+    }
+
+    /// Makes `owner` the thread that the scheduler belongs to.
+    pub(crate) fn move_to(&self, owner: usize) {
+        while !self.mailbox.move_to(owner) {
+            thread::yield_now();
+        }
     }
 }

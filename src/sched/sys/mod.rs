@@ -31,7 +31,7 @@ pub(crate) use clock::{MILLISECOND, monotonic, timespec};
 pub(crate) use doorbell::Doorbell;
 pub(crate) use errno::{Errno, Result, ToC, check, keeping_errno};
 pub(crate) use io::Owned;
-pub(crate) use lock::{Condition, Lock};
+pub(crate) use lock::{Condition, Guard, Lock};
 pub(crate) use memory::{
     GuardKind, Mapping, allocate, free, free_unwritten, page_size, whole_pages,
 };

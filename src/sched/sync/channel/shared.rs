@@ -1,172 +1,344 @@
-//! The core's queue, made fit for several threads.
+//! The part of a channel that threads share: its buffer, and its lines of waiting senders and
+//! receivers.
 //!
-//! One lock guards the queue. If receivers took it for every value, its cache line would change
-//! hands as often, so they lease all that is buffered at once and read that under a lock of their
-//! own. A leased value stays in the queue, and counts against its capacity, until it has been read
-//! and someone who holds the queue's lock has caught up with that.
+//! While nobody waits and the channel is open, a call locks only its own end of the ring. Any other
+//! call locks both ends, which also guards the lines, and ends by serving every waiter that it can.
 
 use core::cell::Cell;
-use core::sync::atomic::Ordering::{Relaxed, SeqCst};
-use core::sync::atomic::{AtomicBool, AtomicUsize};
+use core::sync::atomic::AtomicUsize;
 
-use crate::event::queue::QueueSendStatus::*;
-use crate::event::queue::RecvStatus::*;
-use crate::event::queue::{Queue, QueuePolicy, QueueSendWaiter};
-use crate::ptr::{FromC, Out, Ptr};
-use crate::sched::sys::{Errno, Lock, Result};
-use crate::sched::util::Apart;
-use crate::wait::Waiter;
+use super::mailbox::{Caller, Mailbox, Reach, Selector, Wakeups};
+use super::ring::{Receiving, Ring, Sending};
+use crate::ptr::{Link, Ptr};
+use crate::sched::sys::{Errno, Result};
+use crate::sched::util::List;
+use crate::wait::chained;
 
-pub(super) struct SharedQueue {
-    /// Guards `queue`, and its waiters' callbacks run under it. It is taken after `lease`.
-    lock: Lock<()>,
-    queue: Queue,
-    receivers: Apart<Receivers>,
+pub(crate) struct Shared {
+    ring: Ring,
+    senders: List<Waiter>,
+    receivers: List<Waiter>,
+    is_closed: Cell<bool>,
 }
 
-struct Receivers {
-    lease: Lock<Lease>,
-    /// How many leased values have been read and are still in the queue.
-    read: AtomicUsize,
-    /// Set while a sender may be parked. A sender sets it and then looks at `read`; a receiver
-    /// raises `read` and then looks at this. So one of them makes the room.
-    is_room_wanted: AtomicBool,
-    /// The queue's ring, described again so that reading it touches none of the queue's memory.
-    ring: *const usize,
-    capacity: usize,
-    _storage: Vec<usize>,
+#[derive(Clone, Copy)]
+pub(crate) enum Transfer {
+    Send(usize),
+    Receive,
 }
 
+/// A selector's place in one of a channel's lines.
+pub(crate) struct Waiter {
+    pub(super) selector: Ptr<Selector>,
+    channel: Ptr<Shared>,
+    transfer: Transfer,
+    /// The selector's next waiter.
+    sibling: Link<Waiter>,
+
+    // The channel's locks guard the rest.
+    is_in_line: Cell<bool>,
+    next: Link<Waiter>,
+    prev: Link<Waiter>,
+}
+
+chained!(Waiter);
+
+impl Waiter {
+    pub(crate) fn new(selector: Ptr<Selector>, channel: Ptr<Shared>, transfer: Transfer) -> Self {
+        let (sibling, next, prev) = Default::default();
+        Self { selector, channel, transfer, sibling, is_in_line: Cell::new(false), next, prev }
+    }
+
+    /// What a sender offers.
+    fn value(&self) -> usize {
+        if let Transfer::Send(value) = self.transfer { value } else { 0 }
+    }
+}
+
+/// A channel with both ends locked.
+struct Both<'a> {
+    channel: &'a Shared,
+    wakeups: &'a Wakeups,
+    receiving: Receiving<'a>,
+    sending: Sending<'a>,
+}
+
+/// The mailbox that a walk along a line has last nudged. Its thread will serve all its waiters, so
+/// the walk skips the guarded ones that follow.
 #[derive(Default)]
-struct Lease {
-    index: Cell<usize>,
-    length: Cell<usize>,
-}
+struct Nudged(Option<Ptr<Mailbox>>);
 
-impl SharedQueue {
-    pub(super) fn new(capacity: usize) -> Result<Self> {
-        let mut storage = Vec::new();
-        storage.try_reserve_exact(capacity)?;
-        let ring = storage.as_mut_ptr();
-        Ok(Self {
-            lock: Lock::new(()),
-            queue: Queue::new(ring, capacity, FromC::new(QueuePolicy::XCO_QUEUE_BLOCK)),
-            receivers: Apart(Receivers {
-                lease: Lock::new(Lease::default()),
-                read: AtomicUsize::new(0),
-                is_room_wanted: AtomicBool::new(false),
-                ring,
-                capacity,
-                _storage: storage,
-            }),
-        })
-    }
-
-    /// For a waiter's callback, which runs under the lock.
-    pub(super) fn is_closed(&self) -> bool {
-        self.queue.closed.get()
-    }
-
-    /// Returns once any thread that was firing a waiter has let go of the queue.
-    pub(super) fn wait_for_callbacks(&self) {
-        let _lease = self.receivers.0.lease.lock_politely();
-        drop(self.lock.lock_politely());
-    }
-
-    /// True if the waiter was still parked.
-    pub(super) fn withdraw(&self, waiter: Ptr<Waiter>) -> bool {
-        let _locked = self.lock.lock_politely();
-        let is_parked = waiter.prev.get().is_some();
-        // Senders and receivers never wait at the same time.
-        let queue = &self.queue;
-        (if queue.send_head.is_empty() { queue.receivers() } else { queue.senders() })
-            .unpark(waiter);
-        is_parked
+impl Nudged {
+    fn covers(&self, waiter: &Waiter) -> bool {
+        waiter.selector.is_guarded && self.0 == Some(waiter.selector.mailbox)
     }
 }
 
-impl Ptr<SharedQueue> {
-    /// Drops the values that have been read, which lets parked senders in. The lock is held.
-    fn catch_up(self) {
-        for _ in 0..self.receivers.0.read.swap(0, SeqCst) {
-            field!(self, queue).receive(None);
+impl Both<'_> {
+    fn line(&self, transfer: Transfer) -> &List<Waiter> {
+        match transfer {
+            Transfer::Send(_) => &self.channel.senders,
+            Transfer::Receive => &self.channel.receivers,
         }
     }
 
-    /// The lock is held.
-    fn note_senders(self) {
-        let is_wanted = !self.queue.send_head.is_empty();
-        if self.receivers.0.is_room_wanted.load(Relaxed) != is_wanted {
-            self.receivers.0.is_room_wanted.store(is_wanted, SeqCst);
+    fn remove(&self, waiter: Ptr<Waiter>) {
+        if waiter.is_in_line.replace(false) {
+            self.line(waiter.transfer).remove(waiter);
         }
     }
 
-    /// `None` if there is no room. Then it has parked what `sender` returns, if anything.
-    #[inline]
-    pub(super) fn send(
-        self,
-        value: usize,
-        sender: impl FnOnce() -> Option<Ptr<QueueSendWaiter>>,
-    ) -> Option<Result<usize>> {
-        let _locked = self.lock.lock_politely();
-        let queue = field!(self, queue);
-        let mut status = queue.send(value, None);
-        if status == XCO_QSEND_BLOCKED {
-            self.receivers.0.is_room_wanted.store(true, SeqCst);
-            self.catch_up();
-            status = queue.send(value, sender());
-            self.note_senders();
-        }
-        match status {
-            XCO_QSEND_ACCEPTED => Some(Ok(0)),
-            XCO_QSEND_CLOSED => Some(Err(Errno::PIPE)),
-            XCO_QSEND_BLOCKED => None,
-        }
-    }
-
-    /// `None` if there is no value. Then it has parked what `receiver` returns, if anything.
-    #[inline]
-    pub(super) fn receive(
-        self,
-        receiver: impl FnOnce() -> Option<Ptr<Waiter>>,
-    ) -> Option<Result<usize>> {
-        let Receivers { lease, read, is_room_wanted, ring, capacity, .. } = &self.receivers.0;
-        let lease = lease.lock_politely();
-        if let Some(length) = lease.length.get().checked_sub(1) {
-            let index = lease.index.get();
-            lease.index.set(if index + 1 == *capacity { 0 } else { index + 1 });
-            lease.length.set(length);
-            // SAFETY: no sender writes to a leased slot.
-            let value = unsafe { ring.add(index).read() };
-            read.fetch_add(1, SeqCst);
-            if is_room_wanted.load(SeqCst) {
-                let _locked = self.lock.lock_politely();
-                self.catch_up();
-                self.note_senders();
+    /// Goes along a line for as long as `offer` has a result for the next waiter. Calls `taken`
+    /// with the value of each waiter that gets the result.
+    fn serve(
+        &self,
+        line: &List<Waiter>,
+        offer: impl Fn() -> Option<Result<usize>>,
+        taken: impl Fn(usize),
+    ) {
+        let mut nudged = Nudged::default();
+        for waiter in line.iter() {
+            let Some(result) = offer() else { return };
+            if nudged.covers(&waiter) {
+                continue;
             }
-            return Some(Ok(value));
-        }
-
-        let _locked = self.lock.lock_politely();
-        self.catch_up();
-        let (queue, mut value) = (field!(self, queue), 0);
-        // SAFETY: `value` outlives the call.
-        let status = queue.receive(Some(unsafe { Out::from_raw(&raw mut value) }));
-        self.note_senders();
-        lease.index.set(queue.head.get());
-        lease.length.set(queue.len.get());
-        match status {
-            XCO_RECV_GOT => Some(Ok(value)),
-            XCO_RECV_CLOSED => Some(Err(Errno::PIPE)),
-            XCO_RECV_EMPTY => {
-                queue.receivers().park(receiver());
-                None
+            let mailbox = waiter.selector.mailbox;
+            let mail = mailbox.lock();
+            match mail.reach(&waiter.selector, self.wakeups.caller) {
+                Reach::Never => self.remove(waiter),
+                Reach::Later => {
+                    mail.nudge(waiter.selector, self.wakeups);
+                    nudged = Nudged(Some(mailbox));
+                }
+                Reach::Now => {
+                    self.remove(waiter);
+                    taken(waiter.value());
+                    mail.award(waiter, result, self.wakeups);
+                }
             }
         }
     }
 
-    pub(super) fn close(self) {
-        let _locked = self.lock.lock_politely();
-        field!(self, queue).close();
+    /// Gives `result` to the first waiter of the line that can take it, and returns its value.
+    fn serve_one(&self, line: &List<Waiter>, result: usize) -> Option<usize> {
+        let value = Cell::new(None);
+        let offer = || value.get().is_none().then_some(Ok(result));
+        self.serve(line, offer, |taken| value.set(Some(taken)));
+        value.get()
+    }
+
+    /// Moves values from the buffer to receivers and from senders to the buffer.
+    fn serve_from_buffer(&self) {
+        let Self { channel, sending, receiving, .. } = self;
+        loop {
+            let offer = || receiving.has_slot().then(|| Ok(receiving.first()));
+            self.serve(&channel.receivers, offer, |_| receiving.advance());
+            let is_refilled = Cell::new(false);
+            let offer = || sending.has_slot().then_some(Ok(0));
+            self.serve(&channel.senders, offer, |value| {
+                sending.push(value);
+                is_refilled.set(true);
+            });
+            if !is_refilled.get() {
+                return;
+            }
+        }
+    }
+
+    /// Passes a value between two waiters if both can be reached now, and otherwise nudges those
+    /// that can be reached later. Returns the reach of each.
+    fn pair(&self, sender: Ptr<Waiter>, receiver: Ptr<Waiter>) -> [Reach; 2] {
+        let mut mailboxes = [sender.selector.mailbox, receiver.selector.mailbox];
+        mailboxes.sort_unstable_by_key(|mailbox| mailbox.as_raw());
+        let first = mailboxes[0].lock();
+        let second = (mailboxes[0] != mailboxes[1]).then(|| mailboxes[1].lock());
+        let mail = |waiter: Ptr<Waiter>| match &second {
+            Some(second) if waiter.selector.mailbox == mailboxes[1] => second,
+            _ => &first,
+        };
+
+        let waiters = [sender, receiver];
+        let reaches =
+            waiters.map(|waiter| mail(waiter).reach(&waiter.selector, self.wakeups.caller));
+        let results = [0, sender.value()];
+        for ((waiter, reach), result) in waiters.into_iter().zip(reaches).zip(results) {
+            if reaches == [Reach::Now; 2] {
+                self.remove(waiter);
+                mail(waiter).award(waiter, Ok(result), self.wakeups);
+            } else if reach == Reach::Never {
+                self.remove(waiter);
+            } else if reach == Reach::Later && !reaches.contains(&Reach::Never) {
+                mail(waiter).nudge(waiter.selector, self.wakeups);
+            }
+        }
+        reaches
+    }
+
+    /// Pairs the senders and receivers of a channel with no buffer. True if a pair has to wait for
+    /// a busy thread.
+    fn serve_pairs(&self) -> bool {
+        let (mut is_held_up, mut nudged_senders) = (false, Nudged::default());
+        'senders: for sender in self.channel.senders.iter() {
+            if nudged_senders.covers(&sender) {
+                continue;
+            }
+            let (mut has_skipped_itself, mut nudged) = (false, Nudged::default());
+            for receiver in self.channel.receivers.iter() {
+                has_skipped_itself |= receiver.selector == sender.selector;
+                if receiver.selector == sender.selector || nudged.covers(&receiver) {
+                    continue;
+                }
+                // Once they are paired, either may be gone.
+                let mailboxes = (sender.selector.mailbox, receiver.selector.mailbox);
+                match self.pair(sender, receiver) {
+                    [Reach::Never, _] | [Reach::Now, Reach::Now] => continue 'senders,
+                    [_, Reach::Never] => {}
+                    [Reach::Now, Reach::Later] => {
+                        (is_held_up, nudged) = (true, Nudged(Some(mailboxes.1)));
+                    }
+                    [Reach::Later, _] => {
+                        (is_held_up, nudged_senders) = (true, Nudged(Some(mailboxes.0)));
+                        continue 'senders;
+                    }
+                }
+            }
+            if !has_skipped_itself {
+                // No receiver can be reached, so the other senders would fare no better.
+                break;
+            }
+        }
+        is_held_up
+    }
+
+    /// Serves every waiter that can be served, and unlocks. True as for `serve_pairs`.
+    fn finish(self) -> bool {
+        let Shared { ring, senders, receivers, is_closed } = self.channel;
+        let mut is_held_up = false;
+        if is_closed.get() {
+            self.serve(senders, || Some(Err(Errno::PIPE)), drop);
+            let offer = || self.receiving.has_slot().then(|| Ok(self.receiving.first()));
+            self.serve(receivers, offer, |_| self.receiving.advance());
+            self.serve(
+                receivers,
+                || (!self.receiving.has_slot()).then_some(Err(Errno::PIPE)),
+                drop,
+            );
+        } else if ring.capacity() == 0 {
+            is_held_up = self.serve_pairs();
+        } else {
+            self.serve_from_buffer();
+        }
+        let needs_both = is_closed.get() || !senders.is_empty() || !receivers.is_empty();
+        self.sending.set_needs_both(needs_both);
+        self.receiving.set_needs_both(needs_both);
+        is_held_up
+    }
+
+    fn transfer(&self, transfer: Transfer) -> Option<Result<usize>> {
+        let Shared { ring, senders, receivers, is_closed } = self.channel;
+        match transfer {
+            Transfer::Receive if self.receiving.has_slot() => Some(Ok(self.receiving.pop())),
+            _ if is_closed.get() => Some(Err(Errno::PIPE)),
+            Transfer::Send(value) if self.sending.has_slot() => {
+                self.sending.push(value);
+                Some(Ok(0))
+            }
+            _ if ring.capacity() > 0 => None,
+            Transfer::Send(value) => self.serve_one(receivers, value).map(Ok),
+            Transfer::Receive => self.serve_one(senders, 0).map(Ok),
+        }
+    }
+}
+
+impl Shared {
+    pub(crate) fn new(slots: Box<[AtomicUsize]>) -> Self {
+        let (senders, receivers) = (List::new(), List::new());
+        Self { ring: Ring::new(slots), senders, receivers, is_closed: Cell::new(false) }
+    }
+
+    fn lock<'a>(&'a self, wakeups: &'a Wakeups) -> Both<'a> {
+        let sending = self.ring.lock();
+        Both { channel: self, wakeups, receiving: self.ring.lock(), sending }
+    }
+
+    /// Returns once other threads have left the calls whose effects the caller has seen.
+    pub(crate) fn quiesce(&self) {
+        let _sending: Sending = self.ring.lock();
+        let _receiving: Receiving = self.ring.lock();
+    }
+}
+
+impl Ptr<Shared> {
+    /// Calls `body` with both ends locked. It does not touch the channel after unlocking, since a
+    /// fiber that it wakes may free it.
+    #[inline(never)]
+    fn with_both<R>(self, caller: Caller, body: impl FnOnce(&Both) -> R) -> R {
+        let wakeups = Wakeups::new(caller);
+        let both = self.lock(&wakeups);
+        let result = body(&both);
+        both.finish();
+        wakeups.send();
+        result
+    }
+
+    /// Sends or receives, or returns `None` if that would have to wait. A send gives 0. `may_spin`
+    /// says whether the thread has nothing better to do than to wait a moment for the other end.
+    #[inline(always)]
+    pub(crate) fn try_transfer(
+        self,
+        transfer: Transfer,
+        caller: impl FnOnce() -> Caller,
+        may_spin: impl FnOnce() -> bool,
+    ) -> Option<Result<usize>> {
+        if let Transfer::Send(value) = transfer {
+            let end: Sending = self.ring.lock();
+            if !end.needs_both() {
+                return end.await_slot(may_spin).then(|| end.push(value)).map(|()| Ok(0));
+            }
+        } else {
+            let end: Receiving = self.ring.lock();
+            if !end.needs_both() {
+                return end.await_slot(may_spin).then(|| Ok(end.pop()));
+            }
+        }
+        self.with_both(caller(), |both| both.transfer(transfer))
+    }
+
+    pub(crate) fn close(self, caller: Caller) {
+        self.with_both(caller, |both| both.channel.is_closed.set(true));
+    }
+}
+
+impl Ptr<Waiter> {
+    /// Joins the line. The waiter may win at once, and then `on_win` is called before this returns.
+    ///
+    /// # Safety
+    /// This is the selector's thread, and the waiter and its channel stay in place until the
+    /// selector has left or the waiter has won.
+    pub(crate) unsafe fn park(self, caller: Caller) {
+        self.sibling.set(self.selector.waiters.replace(Some(self)));
+        self.channel.with_both(caller, |both| {
+            both.line(self.transfer).push(self);
+            self.is_in_line.set(true);
+        });
+    }
+}
+
+impl Ptr<Selector> {
+    fn waiters(self) -> impl Iterator<Item = Ptr<Waiter>> {
+        core::iter::successors(self.waiters.get(), |waiter| waiter.sibling.get())
+    }
+
+    /// Serves the selector's channels, after a nudge. True as for `serve_pairs`.
+    pub(super) fn retry(self, wakeups: &Wakeups) -> bool {
+        self.waiters().filter(|waiter| waiter.channel.lock(wakeups).finish()).count() > 0
+    }
+
+    /// Takes the losers out of their lines. That serves each channel once more, so a nudge that the
+    /// selector got on behalf of others is not lost.
+    pub(super) fn withdraw(self, winner: Option<Ptr<Waiter>>, caller: Caller) {
+        for waiter in self.waiters().filter(|&waiter| Some(waiter) != winner) {
+            waiter.channel.with_both(caller, |both| both.remove(waiter));
+        }
     }
 }

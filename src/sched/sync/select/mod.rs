@@ -1,0 +1,75 @@
+//! Select: a wait for the first of several cases.
+//!
+//! It tries every case before it parks on any. A case that succeeds can run callbacks, and if one
+//! of those completed a case that was already parked, there would be two winners.
+
+pub(crate) mod case;
+mod waiting;
+
+use core::cell::Cell;
+
+use self::case::{Cases, FiberCase};
+use super::channel::{Caller, SchedChannel, Transfer};
+use crate::ptr::Ptr;
+use crate::sched::fiber::Fiber;
+use crate::sched::sys::{Errno, Result};
+
+/// Tries the cases in a random order. It is shuffled as it goes, in their `reserved` fields.
+#[cold]
+fn attempt_shuffled(fiber: Ptr<Fiber>, cases: Cases, caller: fn() -> Caller) -> Option<usize> {
+    // SAFETY: nothing else uses the field yet, and each is written before it is read.
+    let place = |index| unsafe { field!(cases.get(index), reserved).cast::<Cell<usize>>() };
+    // SAFETY: as above.
+    (0..cases.len()).for_each(|index| unsafe { place(index).write(Cell::new(index)) });
+    (1..=cases.len()).rev().find_map(|left| {
+        let pick = place(fiber.executor.order.pick(left));
+        Some(pick.replace(place(left - 1).get()))
+            .filter(|&index| cases.get(index).attempt(fiber, caller))
+    })
+}
+
+/// Returns the winner's index. `caller` is asked only if there is a channel among the cases.
+///
+/// # Safety
+/// `first` points to `count` cases. Each object is what its kind says, and stays until this returns.
+#[inline]
+pub(crate) unsafe fn select(
+    fiber: Ptr<Fiber>,
+    first: *mut FiberCase,
+    count: usize,
+    deadline: u64,
+    caller: fn() -> Caller,
+) -> Result<usize> {
+    // SAFETY: the caller's contract.
+    let cases = unsafe { Cases::new(first, count) };
+    if !cases.iter().all(|case| case.is_valid()) {
+        return Err(Errno::INVAL);
+    }
+    let winner = if fiber.executor.order.is_fifo() {
+        cases.iter().position(|case| case.attempt(fiber, caller))
+    } else {
+        attempt_shuffled(fiber, cases, caller)
+    };
+    let Some(winner) = winner else { return waiting::wait(fiber, cases, deadline, caller) };
+    if cases.get(winner).is_external() && !fiber.executor.is_past(deadline) {
+        // A yield before the attempts could miss a notify. Now the select has its result, whatever
+        // happens during the yield.
+        let _ = fiber.be_fair(deadline);
+    }
+    Ok(winner)
+}
+
+/// Waits for a channel that has just been tried, as a select with that one case.
+#[inline(never)]
+pub(crate) fn wait_for_channel(
+    fiber: Ptr<Fiber>,
+    channel: Ptr<SchedChannel>,
+    transfer: Transfer,
+    deadline: u64,
+    caller: fn() -> Caller,
+) -> Result<usize> {
+    let mut case = FiberCase::of_channel(channel, transfer);
+    // SAFETY: the case outlives the wait.
+    waiting::wait(fiber, unsafe { Cases::new(&raw mut case, 1) }, deadline, caller)?;
+    Errno::decode(case.result.get() as isize).map(|_| case.value.get())
+}
