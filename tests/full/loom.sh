@@ -1,8 +1,8 @@
 #!/bin/sh
-# The inbox loses nothing under loom, and would if an ordering were weaker.
+# The inbox and the channel lose nothing under loom, and would if an ordering were weaker.
 # shellcheck source=tests/lib.sh
 . "$(dirname "$0")/../lib.sh"
 . tests/rust.sh
 
 export RUST_BACKTRACE=0
-cargo_cases inbox --manifest-path tests/loom/Cargo.toml
+cargo_cases loom --manifest-path tests/loom/Cargo.toml

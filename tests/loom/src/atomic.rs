@@ -1,4 +1,4 @@
-//! loom's atomics, with a switch that takes half of the ordering away from one line of the inbox.
+//! loom's atomics, with a switch that takes half of the ordering away from one line of source.
 
 use std::cell::Cell;
 use std::panic::Location;
@@ -7,7 +7,10 @@ use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 
 use loom::sync::atomic as real;
 
-const SOURCE: &str = include_str!("../../../src/wait/inbox.rs");
+const SOURCES: [(&str, &str); 2] = [
+    ("inbox.rs", include_str!("../../../src/wait/inbox.rs")),
+    ("ring.rs", include_str!("../../../src/sched/sync/channel/ring.rs")),
+];
 
 #[derive(Clone, Copy, Debug)]
 pub enum Half {
@@ -17,7 +20,7 @@ pub enum Half {
 
 thread_local! {
     // loom runs all of a model's threads on the one that calls it.
-    static WEAKENED: Cell<Option<(u32, Half)>> = const { Cell::new(None) };
+    static WEAKENED: Cell<Option<(&str, u32, Half)>> = const { Cell::new(None) };
 }
 
 /// In force until it is dropped.
@@ -25,10 +28,13 @@ pub struct Weakening;
 
 impl Weakening {
     pub fn begin(code: &str, half: Half) -> Self {
-        let lines: Vec<_> =
-            (1..).zip(SOURCE.lines()).filter(|line| line.1.contains(code)).collect();
-        assert_eq!(lines.len(), 1, "`{code}` must be on one line of the inbox");
-        WEAKENED.set(Some((lines[0].0, half)));
+        let find = |(file, source): (_, &'static str)| {
+            let lines = (1..).zip(source.lines()).filter(|line| line.1.contains(code));
+            lines.map(move |(number, _)| (file, number, half))
+        };
+        let places: Vec<_> = SOURCES.into_iter().flat_map(find).collect();
+        assert_eq!(places.len(), 1, "`{code}` must be on one line");
+        WEAKENED.set(Some(places[0]));
         Self
     }
 }
@@ -42,11 +48,11 @@ impl Drop for Weakening {
 #[track_caller]
 fn effective(order: Ordering) -> Ordering {
     let caller = Location::caller();
-    let here = |&(line, _): &_| caller.line() == line && caller.file().ends_with("inbox.rs");
+    let here = |&(file, line, _): &_| caller.line() == line && caller.file().ends_with(file);
     match (WEAKENED.get().filter(here), order) {
-        (Some((_, Half::Acquire)), AcqRel) => Release,
-        (Some((_, Half::Release)), AcqRel) => Acquire,
-        (Some((_, Half::Acquire)), Acquire) | (Some((_, Half::Release)), Release) => Relaxed,
+        (Some((.., Half::Acquire)), AcqRel) => Release,
+        (Some((.., Half::Release)), AcqRel) => Acquire,
+        (Some((.., Half::Acquire)), Acquire) | (Some((.., Half::Release)), Release) => Relaxed,
         _ => order,
     }
 }
@@ -81,5 +87,23 @@ impl<T> AtomicPtr<T> {
     #[track_caller]
     pub fn swap(&self, value: *mut T, order: Ordering) -> *mut T {
         self.0.swap(value, effective(order))
+    }
+}
+
+pub struct AtomicUsize(real::AtomicUsize);
+
+impl AtomicUsize {
+    pub fn new(value: usize) -> Self {
+        Self(real::AtomicUsize::new(value))
+    }
+
+    #[track_caller]
+    pub fn load(&self, order: Ordering) -> usize {
+        self.0.load(effective(order))
+    }
+
+    #[track_caller]
+    pub fn store(&self, value: usize, order: Ordering) {
+        self.0.store(value, effective(order));
     }
 }

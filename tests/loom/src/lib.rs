@@ -1,10 +1,15 @@
-//! The library's own inbox, under every interleaving and reordering that loom can produce.
+//! The library's own inbox and channel, under the interleavings and reorderings that loom produces.
 
 #![cfg(test)]
 
-// The inbox takes its atomics from `core::sync::atomic`. Here that path leads to `atomic.rs`.
+// They take their atomics from `core::sync::atomic`. Here that path leads to `atomic.rs`.
 extern crate self as core;
-use std::{cell, ptr};
+use std::{cell, hint, iter, mem, ops};
+
+#[macro_use]
+mod library;
+use library::{ptr, sched, tools, wait};
+mod channel;
 mod sync {
     pub(crate) use crate::atomic;
 }

@@ -1,0 +1,60 @@
+//! What the channel's source imports from the rest of the library. The pointer and the list are the
+//! library's own. The lock is loom's.
+
+#[macro_use]
+#[path = "../../../src/ptr.rs"]
+#[allow(dead_code, unused_macros)]
+mod own_ptr;
+
+#[path = "../../../src/wait/chain.rs"]
+pub(crate) mod wait;
+
+#[path = "../../../src/sched/util/list.rs"]
+#[allow(dead_code)]
+mod list;
+
+/// This is both `crate::ptr` and `core::ptr`.
+pub(crate) mod ptr {
+    pub(crate) use std::ptr::*;
+
+    pub(crate) use super::own_ptr::{Link, Ptr};
+}
+
+pub(crate) mod tools {
+    pub(crate) fn acquire<T>(_: *const T) {}
+    pub(crate) fn release<T>(_: *const T) {}
+}
+
+pub(crate) mod sched {
+    pub(crate) mod util {
+        pub(crate) use crate::library::list::List;
+
+        pub(crate) struct Apart<T>(pub(crate) T);
+
+        pub(crate) type Callback<T> = unsafe extern "C" fn(crate::ptr::Ptr<T>, usize);
+    }
+
+    pub(crate) mod sys {
+        pub(crate) use loom::sync::MutexGuard as Guard;
+
+        #[derive(Clone, Copy, Debug, PartialEq)]
+        #[allow(clippy::upper_case_acronyms)] // the library's spelling
+        pub(crate) enum Errno {
+            PIPE,
+        }
+
+        pub(crate) type Result<T> = std::result::Result<T, Errno>;
+
+        pub(crate) struct Lock<T>(loom::sync::Mutex<T>);
+
+        impl<T> Lock<T> {
+            pub(crate) fn new(value: T) -> Self {
+                Self(loom::sync::Mutex::new(value))
+            }
+
+            pub(crate) fn lock_politely(&self) -> Guard<'_, T> {
+                self.0.lock().unwrap()
+            }
+        }
+    }
+}
