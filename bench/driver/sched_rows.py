@@ -6,6 +6,7 @@ from .model import Kind, Measure, Row, Target, timed_row
 from .programs import BARE_EPOLL, BOOST_FIBER, GO, STATE_THREADS, TOKIO, Program, libuv, xco
 
 FIBERS = xco("fibers", "xco-sched")
+CORE_SELECT = replace(FIBERS, label="xco, core select", environment=(("BENCH_CORE_SELECT", "1"),))
 TIMERS = xco("timers", "xco-sched")
 CHANNEL = replace(xco("channel", "xco-sched"), label="xco, channel")
 POST = replace(xco("post", "xco-sched"), label="xco, post")
@@ -30,7 +31,7 @@ def _fiber_rows() -> list[Row]:
     ]
     spawn = [Target(FIBERS, STACKFUL, 0.5), Target(FIBERS, (STATE_THREADS,), 1.0), tokio]
     tree = [Target(FIBERS, STACKFUL, 0.5), tokio]
-    select = Target(FIBERS, (GO, TOKIO), 0.5)
+    select = [Target(FIBERS, (GO, TOKIO), 0.5), Target(FIBERS, (CORE_SELECT,), 1.0, on_page=True)]
     idle = Row(
         name="idle",
         workload="idle",
@@ -53,7 +54,7 @@ def _fiber_rows() -> list[Row]:
         _yield_row("100k", 100_000, rounds=3),
         timed_row("ping-pong", "rendezvous ping-pong", 1, 200_000, *ping_pong),
         timed_row("pipeline", "buffered pipeline", 64, 300_000, Target(FIBERS, EVERY_PEER, 0.5)),
-        timed_row("select", "select over 4 queues", 64, 300_000, select),
+        timed_row("select", "select over 4 queues", 64, 300_000, *select),
         timed_row("spawn", "spawn and join", 1, 200_000, *spawn),
         replace(timed_row("tree", "tree of 100,000 fibers", 100_000, 1, *tree), rounds=3),
         idle,

@@ -1,4 +1,5 @@
 /* The scheduler's fibers, with default options: guarded stacks and the real clock. */
+#include <stdlib.h>
 #include <xco_sched.h>
 
 #include "bench.h"
@@ -126,6 +127,21 @@ static uintptr_t select_source(xco_task_t *task, uintptr_t index) {
 
 static uintptr_t select_sink(xco_task_t *task, uintptr_t count) {
     (void)task;
+    xco_fiber_case_t cases[SELECT_QUEUES];
+    for (size_t i = 0; i < SELECT_QUEUES; i++) {
+        cases[i] = (xco_fiber_case_t){.kind = XCO_FIBER_RECV, .object = &queues[i]};
+    }
+    for (size_t i = 0; i < count; i++) {
+        int winner = xco_fiber_select(cases, SELECT_QUEUES, XCO_FOREVER);
+        REQUIRE(winner >= 0 && cases[winner].result == 0);
+        received += cases[winner].value;
+    }
+    return 0;
+}
+
+/* The same with the core's select, for comparison. */
+static uintptr_t core_select_sink(xco_task_t *task, uintptr_t count) {
+    (void)task;
     xco_event_t *sources[SELECT_QUEUES];
     for (size_t i = 0; i < SELECT_QUEUES; i++) {
         sources[i] = xco_queue_recv_event(&queues[i]);
@@ -148,7 +164,7 @@ static void run_select(size_t size, size_t iterations) {
     for (size_t i = 0; i < SELECT_QUEUES; i++) {
         spawn(select_source, i, NULL);
     }
-    spawn(select_sink, iterations, NULL);
+    spawn(getenv("BENCH_CORE_SELECT") ? core_select_sink : select_sink, iterations, NULL);
     uint64_t elapsed = time_run();
     REQUIRE(received == bench_sum_below(iterations));
     bench_report("time", elapsed, iterations);
