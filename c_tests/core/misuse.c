@@ -158,3 +158,11 @@ TEST(ndebug_program_survives_time_going_back) {
     xco_timers_advance(timers, 20);
     CHECK(xco_timer_fired(timer));
 }
+
+TEST_STOPS(sending_to_a_full_queue_of_an_unknown_policy, "send", "policy") {
+    uintptr_t buffer[1];
+    xco_queue_t queue;
+    xco_queue_init(&queue, buffer, 1, (xco_queue_policy_t)77);
+    CHECK_EQ(xco_queue_send_poll(&queue, 1, NULL), XCO_QSEND_ACCEPTED);
+    xco_queue_send_poll(&queue, 2, NULL);
+}

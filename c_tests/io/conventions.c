@@ -122,6 +122,48 @@ FIBER_TEST(every_wait_ends_at_its_deadline_and_no_earlier) {
     open_gate();
 }
 
+FIBER_TEST(every_wait_ends_at_a_pushed_deadline_and_leaves_errno_alone) {
+    prepare_to_wait();
+    for (size_t i = 0; i < waiting_calls; i++) {
+        xco_fiber_deadline_t frame;
+        uint64_t deadline = after(2 * MS);
+        xco_fiber_push_deadline(&frame, deadline);
+        errno = EDOM;
+        expect(&calls[i], calls[i].call(XCO_FOREVER), -ETIMEDOUT);
+        expect(&calls[i], errno, EDOM);
+        CHECK(now() >= deadline);
+        xco_fiber_pop_deadline(&frame);
+    }
+    open_gate();
+}
+
+FIBER_TEST(passed_pushed_deadline_refuses_every_call) {
+    prepare();
+    put_byte(stream.far);
+    xco_fiber_deadline_t frame;
+    xco_fiber_push_deadline(&frame, 0);
+    expect_of_all(-ETIMEDOUT);
+    CHECK_EQ(xco_io_listen("127.0.0.1:0", 0, XCO_FOREVER), -ETIMEDOUT);
+    xco_fiber_pop_deadline(&frame);
+    hear(stream.near, "x");
+}
+
+FIBER_TEST(calls_that_fail_in_the_kernel_leave_errno_alone) {
+    int taken = listen_on_loopback(), deaf = plain_bound_socket();
+    const char *name = name_of(taken);
+    errno = EDOM;
+    CHECK_EQ(xco_io_listen(name, 0, XCO_FOREVER), -EADDRINUSE);
+    CHECK_EQ(errno, EDOM);
+    CHECK_EQ(xco_io_connect(name_of(deaf), 0, patiently()), -ECONNREFUSED);
+    CHECK_EQ(errno, EDOM);
+    CHECK_EQ(xco_io_connect("unix:/no/such/socket", 0, patiently()), -ENOENT);
+    CHECK_EQ(errno, EDOM);
+    CHECK_EQ(xco_io_open("/no/such/file", O_RDONLY, 0, patiently()), -ENOENT);
+    CHECK_EQ(errno, EDOM);
+    CHECK_EQ(xco_io_read(-1, &byte, 1, patiently()), -EBADF);
+    CHECK_EQ(errno, EDOM);
+}
+
 FIBER_TEST(every_wait_ends_on_cancel_and_ignores_wake) {
     prepare_to_wait();
     for (size_t i = 0; i < waiting_calls; i++) {

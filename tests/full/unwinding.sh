@@ -37,6 +37,21 @@ exceptions() {
     check "$label: an exception_ptr survives any order" prints "1 2 " "$program" saved
 }
 
+# fiber_exceptions COMPILER FILE FLAG...
+fiber_exceptions() {
+    label="$*"
+    compiler=$1
+    file=$2
+    shift 2
+    # shellcheck disable=SC2086 # SCHED_LIBS is a list of words.
+    "$compiler" -std=c++17 -O2 -Wall -Wextra -Werror -Iinclude -I"platform/$PLATFORM" -DXCO_MT "$@" \
+        "$here/fiber_exceptions.cpp" "$LIBDIR/$file" -Wl,-rpath,"$LIBDIR" $SCHED_LIBS -o "$OUT/fibers"
+    for seed in 0 1 2; do
+        check "$label, seed $seed: each fiber has its own exceptions" \
+            prints "......the caller's own" "$OUT/fibers" "$seed"
+    done
+}
+
 longjmp_is_fortified() {
     nm "$1" | grep __longjmp_chk
     silent "$1" longjmp
@@ -57,6 +72,8 @@ shared_library_claims_nothing() {
 exceptions g++ libxco.a
 exceptions clang++ libxco.so
 exceptions g++ libxco-sched.so -DXCO_MT -fsanitize=address
+fiber_exceptions g++ libxco-sched.a -static-libstdc++
+fiber_exceptions clang++ libxco-sched.so
 
 objects "$OUT/fortified" -O2 -U_FORTIFY_SOURCE -D_FORTIFY_SOURCE=2 "$here/stacks.c"
 link "$OUT/fortified/program" libxco.a "$OUT/fortified"/*.o

@@ -9,7 +9,7 @@ use super::fifo;
 use super::request::{Target, perform, perform_job};
 use crate::ptr::Size;
 use crate::sched::driver::Operation;
-use crate::sched::sys::{Errno, SignedSize, ToC};
+use crate::sched::sys::{Errno, SignedSize, ToC, keeping_errno};
 
 /// As `open`, and returns a descriptor of the library's own. The wait for the other end of a FIFO
 /// ends at the deadline, except for a reader on macOS.
@@ -26,7 +26,9 @@ pub unsafe extern "C" fn xco_io_open(
     // SAFETY: the caller's contract.
     unsafe {
         match perform_job(Operation::Open { path, flags, mode }, deadline) {
-            Err(Errno::INPROGRESS) => fifo::open(path, flags, mode, deadline).to_c(),
+            Err(Errno::INPROGRESS) => {
+                keeping_errno(|| fifo::open(path, flags, mode, deadline)).to_c()
+            }
             result => result.to_c() as c_int,
         }
     }

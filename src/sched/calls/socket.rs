@@ -13,7 +13,7 @@ use super::request::{Target, perform, while_peer_is_full};
 use crate::sched::driver::{Driver, Operation, SocketOptions, System, system};
 use crate::sched::fiber::Fiber;
 use crate::sched::scheduler::{Sched, close};
-use crate::sched::sys::{Errno, IoAddress, MILLISECOND, Result, ToC};
+use crate::sched::sys::{Errno, IoAddress, MILLISECOND, Result, ToC, keeping_errno};
 
 /// Flag: UDP, or a Unix datagram socket.
 pub const XCO_IO_DATAGRAM: c_int = 1;
@@ -60,9 +60,11 @@ unsafe fn with_addresses(
     let mut room = [MaybeUninit::<IoAddress>::uninit(); MOST_ADDRESSES];
     let start = room.as_mut_ptr().cast();
     // SAFETY: the caller's contract, and `resolve` has written as many as it says.
-    visit(unsafe {
-        let count = resolve(text, purpose, options(flags), (start, MOST_ADDRESSES), deadline)?;
-        core::slice::from_raw_parts(start, count)
+    keeping_errno(|| {
+        visit(unsafe {
+            let count = resolve(text, purpose, options(flags), (start, MOST_ADDRESSES), deadline)?;
+            core::slice::from_raw_parts(start, count)
+        })
     })
 }
 
@@ -102,7 +104,7 @@ pub unsafe extern "C" fn xco_io_resolve(
         let count = unsafe { resolve(address, Purpose::Connect, options(flags), room, deadline) }?;
         Ok(count as c_int)
     };
-    count().to_c()
+    keeping_errno(count).to_c()
 }
 
 /// Returns a socket that listens on `address`, or with `XCO_IO_DATAGRAM`, is bound to it. Of a
@@ -117,8 +119,8 @@ pub unsafe extern "C" fn xco_io_listen(
     if flags & !(XCO_IO_DATAGRAM | XCO_IO_SHARED | XCO_IO_IPV6_ONLY | XCO_IO_REPLACE) != 0 {
         return Errno::INVAL.to_c();
     }
-    if Fiber::calling().is_err_and(|error| error == Errno::CANCELED) {
-        return Errno::CANCELED.to_c();
+    if let Some(error) = Fiber::current().and_then(|fiber| fiber.refusal()) {
+        return error.to_c();
     }
     // Move on only from a family that this host lacks: a port that is taken is to be reported.
     let is_final = |error| !matches!(error, Errno::AFNOSUPPORT | Errno::ADDRNOTAVAIL);
@@ -143,6 +145,7 @@ pub unsafe extern "C" fn xco_io_connect(
         }
         let attempt = |to: &IoAddress| connect(to, flags, deadline);
         let is_final = |error| {
+            let deadline = deadline.min(fiber.pushed_deadline());
             error == Errno::CANCELED
                 || (error == Errno::TIMEDOUT && fiber.executor.is_past(deadline))
         };
