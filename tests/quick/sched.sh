@@ -58,7 +58,7 @@ fi
 
 # Programs of their own, because they measure or replace the allocator of the whole process.
 if getconf GNU_LIBC_VERSION >/dev/null 2>&1; then
-    for name in memory allocation; do
+    for name in memory scope_memory allocation; do
         compile_objects "c_tests/sched/linux/$name.c"
         link_both "$name" "$OUT/obj/test.o" "$OUT/obj/support.o" "$OUT/obj/$name.o"
         run_both "$name"
