@@ -136,6 +136,19 @@ FIBER_TEST(buffered_calls_of_a_cancelled_fiber_take_nothing_though_they_need_not
     close_stream();
 }
 
+FIBER_TEST(buffered_input_survives_a_pushed_deadline) {
+    open_stream(0);
+    say(ends.far, "a");
+    xco_fiber_deadline_t frame;
+    xco_fiber_push_deadline(&frame, after(5 * MS));
+    CHECK_EQ(xco_io_stream_read_line(stream, text, sizeof text, XCO_FOREVER), -ETIMEDOUT);
+    CHECK_EQ(xco_io_stream_read(stream, text, 1, XCO_FOREVER), -ETIMEDOUT);
+    xco_fiber_pop_deadline(&frame);
+    say(ends.far, "\n");
+    hear_line("a\n");
+    close_stream();
+}
+
 FIBER_TEST(buffered_output_waits_for_a_flush_or_for_a_write_that_does_not_fit) {
     open_stream(4);
     OK(xco_io_stream_write(stream, "ab", 2, patiently()));

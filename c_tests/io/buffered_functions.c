@@ -10,6 +10,7 @@ static void open_stream(xco_io_stream_options_t options) {
 
 static ssize_t note_read(void *context, void *buffer, size_t length, uint64_t deadline) {
     (void)buffer;
+    errno = ERANGE;
     note("read:%zu@%d", length, (int)deadline);
     return *(ssize_t *)context;
 }
@@ -23,7 +24,9 @@ FIBER_TEST(buffered_functions_get_the_deadline_and_their_errors_come_back) {
     char byte;
     ssize_t result = -EPROTO;
     open_stream((xco_io_stream_options_t){0, 8, note_read, note_write, &result});
+    errno = EDOM;
     CHECK_EQ(xco_io_stream_read(stream, &byte, 1, 11), -EPROTO);
+    CHECK_EQ(errno, EDOM);
     OK(xco_io_stream_write(stream, "abcd", 4, 12));
     CHECK_EQ(xco_io_stream_flush(stream, 13), -EPROTO);
     result = 2;
@@ -78,6 +81,17 @@ FIBER_TEST(buffered_input_grows_with_what_arrives_and_not_with_what_is_asked) {
     open_stream((xco_io_stream_options_t){.read = note_read, .context = &result});
     CHECK_EQ(xco_io_stream_read_exact(stream, &byte, SIZE_MAX / 2, 0), -ETIMEDOUT);
     CHECK_STR(notes(), "read:4096@0");
+    xco_io_stream_free(stream);
+}
+
+FIBER_TEST(buffered_read_that_is_larger_than_the_buffer_is_not_cut_into_pieces) {
+    char bytes[100];
+    size_t total = 0;
+    open_stream((xco_io_stream_options_t){0, 8, read_endless_line, NULL, &total});
+    CHECK_EQ(xco_io_stream_read(stream, bytes, 1, 0), 1);
+    CHECK_EQ(xco_io_stream_read(stream, bytes, sizeof bytes, 0), 7);
+    CHECK_EQ(xco_io_stream_read(stream, bytes, sizeof bytes, 0), sizeof bytes);
+    CHECK_EQ(total, 8 + sizeof bytes);
     xco_io_stream_free(stream);
 }
 

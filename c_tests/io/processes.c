@@ -107,6 +107,16 @@ FIBER_TEST(process_takes_the_pipe_of_another_as_a_blocking_input) {
     CHECK_EQ(ending(second), 0);
 }
 
+FIBER_TEST(process_cannot_take_a_descriptor_that_a_fiber_is_reading) {
+    pipe_t pipe = io_pipe();
+    xco_fiber_t *reader = blocked(read_byte, pipe.in);
+    xco_io_process_t *child;
+    const int stdio[] = {pipe.in, 1, 2};
+    CHECK_EQ(xco_io_process_start(&child, ARGUMENTS("cat"), OPTIONS(.stdio = stdio)), -EBUSY);
+    say(pipe.out, "x");
+    CHECK_EQ(outcome(reader), 'x');
+}
+
 FIBER_TEST(process_gets_dev_null_for_minus_one) {
     const char **arguments = SHELL("cat && echo lost && echo lost >&2 && [ -c /dev/fd/0 ]");
     CHECK_EQ(ending(start(arguments, OPTIONS(.stdio = (int[]){-1, -1, -1}))), 0);
@@ -212,6 +222,18 @@ FIBER_TEST(process_free_kills_and_reaps_even_in_a_cancelled_fiber) {
     xco_io_process_free(child);
     check_no_child_is_left();
     CHECK_EQ(open_descriptors(), before);
+}
+
+FIBER_TEST(process_wait_ends_at_a_pushed_deadline_but_free_does_not) {
+    xco_io_process_t *child = start(ARGUMENTS("sleep", "300"), NULL);
+    xco_fiber_deadline_t frame;
+    xco_fiber_push_deadline(&frame, after(5 * MS));
+    errno = EDOM;
+    CHECK_EQ(xco_io_process_wait(child, NULL, XCO_FOREVER), -ETIMEDOUT);
+    xco_io_process_free(child);
+    CHECK_EQ(errno, EDOM);
+    xco_fiber_pop_deadline(&frame);
+    check_no_child_is_left();
 }
 
 TEST(process_is_started_and_freed_outside_a_fiber_but_not_waited_for) {

@@ -15,7 +15,7 @@ use self::options::IoProcessOptions;
 use crate::ptr::{Out, Ptr, store};
 use crate::sched::scheduler::options::read;
 use crate::sched::sys::child::pid_t;
-use crate::sched::sys::{Errno, ToC, free};
+use crate::sched::sys::{Errno, ToC, free, keeping_errno};
 
 /// Runs the program `arguments[0]` with those arguments, which end with NULL. A name with no slash
 /// is looked for in the parent's `PATH`. Stores the child in `out`, or NULL if it cannot be run.
@@ -50,7 +50,7 @@ pub unsafe extern "C" fn xco_io_process_wait(
     status: Option<Out<c_int>>,
     deadline: u64,
 ) -> c_int {
-    process.wait(deadline).map(|value| store(status, value)).to_c()
+    keeping_errno(|| process.wait(deadline)).map(|value| store(status, value)).to_c()
 }
 
 /// Sends the signal `number`. Once a wait has seen the child end, it returns `-ESRCH` instead, since
@@ -69,7 +69,7 @@ pub unsafe extern "C" fn xco_io_process_signal(process: Ptr<IoProcess>, number: 
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn xco_io_process_free(process: Option<Ptr<IoProcess>>) {
     if let Some(process) = process {
-        process.finish();
+        keeping_errno(|| process.finish());
         // SAFETY: the caller's contract.
         unsafe { free(process) }
     }

@@ -56,12 +56,8 @@ pub unsafe extern "C" fn xco_io_stream_read(
     length: Size,
     deadline: u64,
 ) -> SignedSize {
-    let result = stream.input(deadline).and_then(|input| {
-        let count = input.gather(length.min(1))?.min(length);
-        // SAFETY: the caller has room for `length` bytes.
-        Ok(unsafe { input.take(buffer.cast(), count) })
-    });
-    result.to_c()
+    // SAFETY: the caller's contract.
+    stream.with_input(deadline, |input| unsafe { input.read(buffer, length) }).to_c()
 }
 
 /// Reads exactly `length` bytes and returns `length`, or 0 at the end. If the input ends part-way
@@ -73,7 +69,7 @@ pub unsafe extern "C" fn xco_io_stream_read_exact(
     length: Size,
     deadline: u64,
 ) -> SignedSize {
-    let result = stream.input(deadline).and_then(|input| match input.gather(length)? {
+    let result = stream.with_input(deadline, |input| match input.gather(length)? {
         0 => Ok(0),
         held if held < length => Err(Errno::PIPE),
         // SAFETY: the caller has room for `length` bytes.
@@ -93,7 +89,7 @@ pub unsafe extern "C" fn xco_io_stream_read_line(
     size: Size,
     deadline: u64,
 ) -> SignedSize {
-    let result = stream.input(deadline).and_then(|input| {
+    let result = stream.with_input(deadline, |input| {
         let length = input.gather_line(size.checked_sub(1).ok_or(Errno::INVAL)?)?;
         // SAFETY: the caller has room for `size` bytes, and the length is less.
         unsafe {
@@ -113,7 +109,7 @@ pub unsafe extern "C" fn xco_io_stream_peek(
     length: Size,
     deadline: u64,
 ) -> SignedSize {
-    let result = stream.input(deadline).and_then(|input| {
+    let result = stream.with_input(deadline, |input| {
         let count = input.gather(length)?.min(length);
         // SAFETY: the caller has room for `length` bytes.
         Ok(unsafe { input.copy(buffer.cast(), count) })
@@ -131,11 +127,11 @@ pub unsafe extern "C" fn xco_io_stream_write(
     deadline: u64,
 ) -> c_int {
     // SAFETY: the caller's contract.
-    stream.output(deadline).and_then(|it| unsafe { it.write(buffer.cast(), length) }).to_c()
+    stream.with_output(deadline, |it| unsafe { it.write(buffer.cast(), length) }).to_c()
 }
 
 /// Sends all of the stream's output, and returns 0. If it fails, it can be called again.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn xco_io_stream_flush(stream: Ptr<IoStream>, deadline: u64) -> c_int {
-    stream.output(deadline).and_then(|output| output.flush()).to_c()
+    stream.with_output(deadline, |output| output.flush()).to_c()
 }

@@ -3,7 +3,8 @@
 use core::ffi::c_int;
 
 use super::options::IoProcessOptions;
-use crate::sched::driver::descriptor::{Descriptor, Kind, register};
+use crate::sched::driver::descriptor::{Kind, register};
+use crate::sched::scheduler::disown;
 use crate::sched::sys::child::{Source, is_inherited, make_blocking};
 use crate::sched::sys::io::copy_above_standard;
 use crate::sched::sys::{Errno, Owned, Result, native};
@@ -47,7 +48,12 @@ impl Stdio {
             stdio.sources[index] = match given.map(|given| given[index]) {
                 None if is_inherited(index as c_int)? => Source::Inherited,
                 None | Some(-1) => Source::Null,
-                Some(fd) => lend(fd).map(|()| Source::Copy(fd))?,
+                Some(fd) => {
+                    // The child expects it to block, and the library's own descriptors must not.
+                    disown(fd)?;
+                    make_blocking(fd)?;
+                    Source::Copy(fd)
+                }
             };
         }
         for (index, slot) in slots.into_iter().enumerate() {
@@ -90,12 +96,4 @@ impl Stdio {
             }
         }
     }
-}
-
-/// Makes a descriptor of the program's fit to share with a child, which expects it to block.
-fn lend(fd: c_int) -> Result<()> {
-    if Descriptor::known(fd).is_ours() {
-        register(fd, Kind::Unknown);
-    }
-    make_blocking(fd)
 }

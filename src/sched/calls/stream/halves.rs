@@ -2,7 +2,7 @@
 //! that buffer stays in place while the kernel or the program's function is using it.
 
 use core::cell::RefCell;
-use core::ffi::c_int;
+use core::ffi::{c_int, c_void};
 
 use super::buffer::Buffer;
 use super::options::IoStreamOptions;
@@ -11,7 +11,7 @@ use crate::ptr::Ptr;
 use crate::sched::calls::request::Target;
 use crate::sched::driver::Operation;
 use crate::sched::fiber::Fiber;
-use crate::sched::sys::{Errno, Result, allocate};
+use crate::sched::sys::{Errno, Result, allocate, keeping_errno};
 
 const DEFAULT_BUFFER_SIZE: usize = 4096;
 
@@ -44,14 +44,22 @@ impl IoStream {
 }
 
 impl Ptr<IoStream> {
-    /// Waits for the calling fiber's turn to read.
-    pub(super) fn input(self, deadline: u64) -> Result<Input> {
-        Turn::take(self, field!(self, input), deadline).map(Input)
+    /// Waits for the calling fiber's turn to read, and makes the call.
+    pub(super) fn with_input<R>(
+        self,
+        deadline: u64,
+        call: impl FnOnce(Input) -> Result<R>,
+    ) -> Result<R> {
+        keeping_errno(|| call(Input(Turn::take(self, field!(self, input), deadline)?)))
     }
 
-    /// Waits for the calling fiber's turn to write.
-    pub(super) fn output(self, deadline: u64) -> Result<Output> {
-        Turn::take(self, field!(self, output), deadline).map(Output)
+    /// The same for writing.
+    pub(super) fn with_output<R>(
+        self,
+        deadline: u64,
+        call: impl FnOnce(Output) -> Result<R>,
+    ) -> Result<R> {
+        keeping_errno(|| call(Output(Turn::take(self, field!(self, output), deadline)?)))
     }
 }
 
@@ -111,22 +119,45 @@ impl Input {
 
     /// Reads once, and returns how many bytes that added.
     fn read_more(&self, goal: usize) -> Result<usize> {
-        let Turn { stream, half, deadline } = self.0;
-        let room = half.buffer.borrow_mut().room(goal).map(core::ptr::from_mut)?;
-        let (buffer, length) = (room.cast(), room.len());
-        // SAFETY: the room is writable and stays in place, and `new` vouches for the function.
+        let buffer = &self.0.half.buffer;
+        let room = buffer.borrow_mut().room(goal).map(core::ptr::from_mut)?;
+        // SAFETY: the room is writable and stays in place, and the read says how much it wrote.
+        unsafe {
+            let count = self.read_into(room.cast(), room.len())?;
+            buffer.borrow_mut().commit(count);
+            Ok(count)
+        }
+    }
+
+    /// Takes up to `length` bytes, and waits only for the first.
+    ///
+    /// # Safety
+    /// `to` has room for them.
+    pub(super) unsafe fn read(&self, to: *mut c_void, length: usize) -> Result<usize> {
+        // SAFETY: the caller's contract.
+        unsafe {
+            // The buffer would only cut a large read into pieces.
+            if self.0.held() == 0 && !self.0.half.buffer.borrow().has_room_for(length) {
+                return self.read_into(to, length);
+            }
+            Ok(self.take(to.cast(), self.gather(length.min(1))?.min(length)))
+        }
+    }
+
+    /// One read of the descriptor, or one call of the program's function.
+    ///
+    /// # Safety
+    /// `length` bytes at `buffer` are writable.
+    unsafe fn read_into(&self, buffer: *mut c_void, length: usize) -> Result<usize> {
+        let Turn { stream, deadline, .. } = self.0;
+        // SAFETY: the caller's contract, and `new` vouches for the function.
         let count = unsafe {
             match (stream.options.read, stream.options.context) {
                 (Some(read), context) => Errno::decode(read(context, buffer, length, deadline)),
                 _ => self.0.target()?.perform(Operation::Read { buffer, length }, deadline),
             }
         }?;
-        if count > length {
-            return Err(Errno::IO);
-        }
-        // SAFETY: the read has written that many bytes.
-        unsafe { half.buffer.borrow_mut().commit(count) };
-        Ok(count)
+        if count > length { Err(Errno::IO) } else { Ok(count) }
     }
 
     /// Copies the first `count` of the bytes that are held, and returns `count`.
