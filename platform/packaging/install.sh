@@ -67,7 +67,7 @@ write_cmake() {
 }
 
 # In a folder of their own, so that a program's copy of xco.h and ours never shadow each other.
-for header in include/*.h "platform/$PLATFORM/xco_platform.h"; do
+for header in include/*.h include/*.hpp "platform/$PLATFORM/xco_platform.h"; do
     entry "$includedir/xco/${header##*/}" install -m 644 "$header"
 done
 

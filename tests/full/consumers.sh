@@ -64,6 +64,13 @@ throws_beside() {
     "$scratch/exceptions"
 }
 
+# shellcheck disable=SC2046 # pkg-config prints a list of words.
+finds_cpp_header() {
+    printf '#include <xco.hpp>\nint main() { return xco::run([] { xco::scope scope; }); }\n' |
+        c++ -std=c++17 -xc++ - $(pkg-config --cflags --libs xco-sched) -o "$scratch/lambda"
+    LD_LIBRARY_PATH=$lib "$scratch/lambda"
+}
+
 serves_from_elsewhere() {
     mv "$prefix" "$scratch/a moved prefix"
     with_cmake static "$scratch/a moved prefix"
@@ -96,6 +103,7 @@ for library in $libraries; do
     check "$library: Python drives it through dlopen" \
         tests/ports/consumer/drive.py "$lib/lib$library.so.1"
 done
+check "xco.hpp is installed" finds_cpp_header
 check "C++ exceptions work beside static xco-sched" throws_beside
 check "C++ exceptions work in a fully static program" throws_beside -static
 check "CMake finds a prefix that was moved" serves_from_elsewhere
