@@ -2,11 +2,14 @@
  *
  *     echo_server 127.0.0.1:7000      or [::1]:7000, or unix:/tmp/echo
  */
+#include <errno.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <xco_sched.h>
+
+static xco_fiber_scope_t *scope;
 
 static int or_exit(int result, const char *what) {
     if (result < 0) {
@@ -20,39 +23,45 @@ static void hang_up(uintptr_t client) {
     xco_io_close((int)client);
 }
 
-static uintptr_t echo(xco_task_t *self, uintptr_t client) {
-    (void)self;
+static int echo(void *arg) {
+    int client = (int)(intptr_t)arg;
     char buffer[2048];
     ssize_t count;
-    while ((count = xco_io_read((int)client, buffer, sizeof buffer, XCO_FOREVER)) > 0) {
-        if (xco_io_write_all((int)client, buffer, (size_t)count, NULL, XCO_FOREVER) < 0) {
-            break;
-        }
+    while ((count = xco_io_read(client, buffer, sizeof buffer, XCO_FOREVER)) > 0 &&
+           xco_io_write_all(client, buffer, (size_t)count, NULL, XCO_FOREVER) == 0) {
     }
-    hang_up(client);
-    return 0;
+    return xco_io_close(client);
 }
 
-static uintptr_t accept_clients(xco_task_t *self, uintptr_t listener) {
-    /* A fiber that is cancelled before it starts never runs: `discard` then closes its socket. */
+static int accept_clients(void *listener) {
+    /* If there is no memory for a fiber's stack, `discard` is called in its place. */
     const xco_fiber_options_t options = {.size = sizeof options, .discard = hang_up};
-    xco_sched_t *sched = xco_sched_self();
-    while (!xco_task_is_cancelled(self)) {
-        int client = xco_io_accept((int)listener, NULL, XCO_FOREVER);
-        if (client >= 0 && xco_sched_spawn_with(sched, echo, client, &options, NULL) < 0) {
+    intptr_t client;
+    while ((client = xco_io_accept(*(int *)listener, NULL, XCO_FOREVER)) != -ECANCELED) {
+        if (client >= 0 && xco_fiber_scope_spawn(scope, echo, (void *)client, &options) < 0) {
             hang_up(client);
         }
     }
-    /* The last accept may have won over the cancel, and its client has yet to hear of it. */
-    xco_sched_cancel_all(sched);
-    return 0;
+    return xco_io_close(*(int *)listener);
 }
 
-static uintptr_t stop_on_signal(xco_task_t *self, uintptr_t signals) {
-    (void)self;
-    xco_io_wait_signal((int)signals, XCO_FOREVER);
-    xco_sched_cancel_all(xco_sched_self());
-    return 0;
+static int run(void *address) {
+    int signals = or_exit(xco_io_catch_signals((int[]){SIGINT, SIGTERM}, 2), "signals");
+    int listener = or_exit(xco_io_listen(address, 0, XCO_FOREVER), address);
+    xco_io_address_t bound;
+    char text[XCO_IO_ADDRESS_MAX];
+    or_exit(xco_io_local_address(listener, &bound), "address");
+    or_exit(xco_io_format_address(&bound, text, sizeof text), "address");
+    printf("listening on %s\n", text);
+    fflush(stdout);
+
+    xco_fiber_scope_options_t options = {.size = sizeof options, .flags = XCO_FIBER_KEEP_GOING};
+    or_exit(xco_fiber_scope_open(&scope, &options), "scope");
+    or_exit(xco_fiber_scope_spawn(scope, accept_clients, &listener, NULL), "spawn");
+    xco_io_wait_signal(signals, XCO_FOREVER);
+    xco_fiber_scope_cancel(scope);
+    xco_fiber_scope_close(scope); /* every client has now been hung up on */
+    return xco_io_close(signals);
 }
 
 int main(int argc, char **argv) {
@@ -60,23 +69,5 @@ int main(int argc, char **argv) {
         fputs("usage: echo_server ADDRESS\n", stderr);
         return 2;
     }
-    xco_sched_t *sched;
-    or_exit(xco_sched_new(&sched, NULL), "scheduler");
-    int signals = or_exit(xco_io_catch_signals((int[]){SIGINT, SIGTERM}, 2), "signals");
-    int listener = or_exit(xco_io_listen(argv[1], 0, XCO_FOREVER), argv[1]);
-    or_exit(xco_sched_spawn(sched, accept_clients, listener, NULL), "spawn");
-    or_exit(xco_sched_spawn(sched, stop_on_signal, signals, NULL), "spawn");
-
-    xco_io_address_t bound;
-    char address[XCO_IO_ADDRESS_MAX];
-    or_exit(xco_io_local_address(listener, &bound), "address");
-    or_exit(xco_io_format_address(&bound, address, sizeof address), "address");
-    printf("listening on %s\n", address);
-    fflush(stdout);
-
-    or_exit(xco_sched_run(sched), "run");
-    xco_io_close(listener);
-    xco_io_close(signals);
-    xco_sched_free(sched);
-    return 0;
+    return or_exit(xco_sched_main(run, argv[1], 1, NULL), "run");
 }

@@ -1,33 +1,28 @@
 #include <stdio.h>
 #include <xco_sched.h>
 
-static uintptr_t count_down(xco_task_t *self, uintptr_t channel) {
-    (void)self;
+static int count_down(void *channel) {
     for (uintptr_t n = 3; n > 0; n--) {
-        xco_fiber_send((xco_chan_t *)channel, n, XCO_FOREVER);
+        xco_fiber_send(channel, n, XCO_FOREVER);
         xco_fiber_sleep(100 * 1000 * 1000); /* 100 ms; only this fiber waits */
     }
-    xco_chan_close((xco_chan_t *)channel);
+    xco_chan_close(channel);
     return 0;
 }
 
-static uintptr_t announce(xco_task_t *self, uintptr_t channel) {
-    (void)self;
-    for (uintptr_t n; xco_fiber_recv((xco_chan_t *)channel, &n, XCO_FOREVER) == 0;)
-        printf("%d...\n", (int)n);
+static int announce(void *channel) {
+    xco_fiber_scope_t *scope;
+    if (xco_fiber_scope_open(&scope, NULL) < 0)
+        return -1;
+    if (xco_fiber_scope_spawn(scope, count_down, channel, NULL) == 0)
+        for (uintptr_t n; xco_fiber_recv(channel, &n, XCO_FOREVER) == 0;)
+            printf("%d...\n", (int)n);
     puts("lift-off");
-    return 0;
+    return xco_fiber_scope_close(scope); /* waits until count_down has returned */
 }
 
 int main(void) {
-    xco_sched_t *sched;
     xco_chan_t channel;
-    if (xco_sched_new(&sched, NULL) < 0)
-        return 1;
     xco_chan_init(&channel);
-    xco_sched_spawn(sched, count_down, (uintptr_t)&channel, NULL);
-    xco_sched_spawn(sched, announce, (uintptr_t)&channel, NULL);
-    int result = xco_sched_run(sched); /* until both fibers have returned */
-    xco_sched_free(sched);
-    return result < 0;
+    return xco_sched_main(announce, &channel, 1, NULL) < 0;
 }

@@ -20,6 +20,7 @@ typedef struct {
 
 static const char *target;
 static uint64_t idle_time;
+static xco_fiber_scope_t *scope;
 
 static int or_exit(int result, const char *what) {
     if (result < 0) {
@@ -55,72 +56,68 @@ static int copy(tunnel_t *tunnel, int from, int to) {
     }
 }
 
-static void relay(tunnel_t *tunnel, int from, int to) {
-    if (copy(tunnel, from, to) < 0) {
-        /* This ends the other direction too, whichever socket it is waiting on. */
-        xco_io_shutdown(from, SHUT_RDWR);
-        xco_io_shutdown(to, SHUT_RDWR);
-    }
+static int copy_requests(void *arg) {
+    tunnel_t *tunnel = arg;
+    return copy(tunnel, tunnel->client, tunnel->server);
 }
 
-static uintptr_t relay_replies(xco_task_t *self, uintptr_t arg) {
-    (void)self;
-    tunnel_t *tunnel = (tunnel_t *)arg;
-    relay(tunnel, tunnel->server, tunnel->client);
-    return 0;
-}
-
-static void relay_both_ways(tunnel_t *tunnel) {
-    xco_fiber_t *replies;
-    if (xco_sched_spawn(xco_sched_self(), relay_replies, (uintptr_t)tunnel, &replies) < 0) {
-        return;
-    }
-    relay(tunnel, tunnel->client, tunnel->server);
-
-    /* The other fiber uses the tunnel, so wait for it even when cancelled. */
-    xco_fiber_shield();
-    xco_fiber_join(replies, NULL, XCO_FOREVER);
-    xco_fiber_unshield();
-    xco_fiber_release(replies);
+static int copy_replies(void *arg) {
+    tunnel_t *tunnel = arg;
+    return copy(tunnel, tunnel->server, tunnel->client);
 }
 
 static void hang_up(uintptr_t client) {
     xco_io_close((int)client);
 }
 
-static uintptr_t serve(xco_task_t *self, uintptr_t client) {
-    (void)self;
+static int serve(void *client) {
     int server = xco_io_connect(target, 0, xco_fiber_deadline(idle_time));
+    tunnel_t tunnel = {(int)(intptr_t)client, server, xco_fiber_deadline(idle_time)};
+    xco_fiber_scope_t *directions; /* if one fails, the scope cancels the other */
+    if (server >= 0 && xco_fiber_scope_open(&directions, NULL) == 0) {
+        if (xco_fiber_scope_spawn(directions, copy_requests, &tunnel, NULL) < 0 ||
+            xco_fiber_scope_spawn(directions, copy_replies, &tunnel, NULL) < 0) {
+            xco_fiber_scope_cancel(directions);
+        }
+        xco_fiber_scope_close(directions);
+    }
     if (server >= 0) {
-        relay_both_ways(&(tunnel_t){(int)client, server, xco_fiber_deadline(idle_time)});
         xco_io_close(server);
     } else if (server != -ECANCELED) {
         fprintf(stderr, "proxy: %s: %s\n", target, strerror(-server));
     }
-    hang_up(client);
-    return 0;
+    return xco_io_close(tunnel.client);
 }
 
-static uintptr_t accept_clients(xco_task_t *self, uintptr_t listener) {
-    /* A fiber that is cancelled before it starts never runs: `discard` then closes its socket. */
+static int accept_clients(void *listener) {
+    /* If there is no memory for a fiber's stack, `discard` is called in its place. */
     const xco_fiber_options_t options = {.size = sizeof options, .discard = hang_up};
-    xco_sched_t *sched = xco_sched_self();
-    while (!xco_task_is_cancelled(self)) {
-        int client = xco_io_accept((int)listener, NULL, XCO_FOREVER);
-        if (client >= 0 && xco_sched_spawn_with(sched, serve, client, &options, NULL) < 0) {
+    intptr_t client;
+    while ((client = xco_io_accept(*(int *)listener, NULL, XCO_FOREVER)) != -ECANCELED) {
+        if (client >= 0 && xco_fiber_scope_spawn(scope, serve, (void *)client, &options) < 0) {
             hang_up(client);
         }
     }
-    /* The last accept may have won over the cancel, and its client has yet to hear of it. */
-    xco_sched_cancel_all(sched);
-    return 0;
+    return xco_io_close(*(int *)listener);
 }
 
-static uintptr_t stop_on_signal(xco_task_t *self, uintptr_t signals) {
-    (void)self;
-    xco_io_wait_signal((int)signals, XCO_FOREVER);
-    xco_sched_cancel_all(xco_sched_self());
-    return 0;
+static int run(void *address) {
+    int signals = or_exit(xco_io_catch_signals((int[]){SIGINT, SIGTERM}, 2), "signals");
+    int listener = or_exit(xco_io_listen(address, 0, XCO_FOREVER), address);
+    xco_io_address_t bound;
+    char text[XCO_IO_ADDRESS_MAX];
+    or_exit(xco_io_local_address(listener, &bound), "address");
+    or_exit(xco_io_format_address(&bound, text, sizeof text), "address");
+    printf("listening on %s\n", text);
+    fflush(stdout);
+
+    xco_fiber_scope_options_t options = {.size = sizeof options, .flags = XCO_FIBER_KEEP_GOING};
+    or_exit(xco_fiber_scope_open(&scope, &options), "scope");
+    or_exit(xco_fiber_scope_spawn(scope, accept_clients, &listener, NULL), "spawn");
+    xco_io_wait_signal(signals, XCO_FOREVER);
+    xco_fiber_scope_cancel(scope);
+    xco_fiber_scope_close(scope); /* every client has now been hung up on */
+    return xco_io_close(signals);
 }
 
 int main(int argc, char **argv) {
@@ -132,24 +129,5 @@ int main(int argc, char **argv) {
     }
     target = argv[2];
     idle_time = (uint64_t)idle_ms * MILLISECOND;
-
-    xco_sched_t *sched;
-    or_exit(xco_sched_new(&sched, NULL), "scheduler");
-    int signals = or_exit(xco_io_catch_signals((int[]){SIGINT, SIGTERM}, 2), "signals");
-    int listener = or_exit(xco_io_listen(argv[1], 0, XCO_FOREVER), argv[1]);
-    or_exit(xco_sched_spawn(sched, accept_clients, listener, NULL), "spawn");
-    or_exit(xco_sched_spawn(sched, stop_on_signal, signals, NULL), "spawn");
-
-    xco_io_address_t bound;
-    char address[XCO_IO_ADDRESS_MAX];
-    or_exit(xco_io_local_address(listener, &bound), "address");
-    or_exit(xco_io_format_address(&bound, address, sizeof address), "address");
-    printf("listening on %s\n", address);
-    fflush(stdout);
-
-    or_exit(xco_sched_run(sched), "run");
-    xco_io_close(listener);
-    xco_io_close(signals);
-    xco_sched_free(sched);
-    return 0;
+    return or_exit(xco_sched_main(run, argv[1], 1, NULL), "run");
 }

@@ -204,6 +204,9 @@ FIBER_TEST(http_server_closes_when_asked_or_when_it_refuses) {
     memset(big, 'a', 100 * KIB);
     const char *const exchanges[][2] = {
         {"GET / HTTP/1.1\r\nconnection: Close\r\n\r\n" GET, GREETING("Connection: close\r\n")},
+        {"GET / HTTP/1.1\r\nConnection:close\r\n\r\n" GET, GREETING("Connection: close\r\n")},
+        {"GET / HTTP/1.1\r\nCONNECTION: \t CLOSE \r\n\r\n", GREETING("Connection: close\r\n")},
+        {"GET / HTTP/1.1\r\nConnection: TE,close\r\n\r\n", GREETING("Connection: close\r\n")},
         {"GET / HTTP/1.0\r\n\r\n", GREETING("Connection: close\r\n")},
         {"DELETE / HTTP/1.1\r\n\r\n", REFUSAL("501 Not Implemented")},
         {"GET / HTTP/1.1\r\ncontent-length: 30\r\n\r\n" GET, REFUSAL("501 Not Implemented")},
@@ -218,5 +221,30 @@ FIBER_TEST(http_server_closes_when_asked_or_when_it_refuses) {
         hear(client, exchanges[i][1]);
         hear_end(client);
     }
+    stop_server(&server, SIGTERM);
+}
+
+FIBER_TEST(http_server_stays_open_when_close_is_not_a_connection_option) {
+    const char *const headers[] = {
+        "Connection: keep-alive", "Connection: disclosed", "X-Connection: close", "Door: close",
+    };
+    server_t server = START("http_server", "0", "1");
+    int client = dial(&server);
+    for (size_t i = 0; i < COUNT_OF(headers); i++) {
+        say(client, formatted("GET /close HTTP/1.1\r\n%s\r\n\r\n", headers[i]));
+        hear(client, GREETING(""));
+    }
+    stop_server(&server, SIGTERM);
+}
+
+FIBER_TEST(http_server_limits_the_sum_of_many_short_headers) {
+    server_t server = START("http_server", "0", "1");
+    int client = dial(&server);
+    say(client, "GET / HTTP/1.1\r\n");
+    for (int i = 0; i < 1000; i++) {
+        say(client, "A: b\r\n");
+    }
+    hear(client, REFUSAL("431 Request Header Fields Too Large"));
+    hear_end(client);
     stop_server(&server, SIGTERM);
 }
