@@ -48,14 +48,19 @@ macro_rules! diverted {
 
 /// Defines functions that fail with ENOSYS in a simulation, returning -1 or null. Their arguments
 /// are only passed on, and integers and pointers travel in the same registers, so each is declared
-/// as one word.
+/// as one word. They are in a module of their own, since a module has room for one `simulated!`.
 macro_rules! refused {
     (@each $($name:ident($($argument:ident),*) $result:ty;)*) => {
-        simulated! {$(
-            fn $name($($argument: usize),*) -> $result {
-                |process| Err::<$result, _>(process.refuse(stringify!($name)))
-            }
-        )*}
+        mod refusals {
+            #[allow(unused_imports)]
+            use core::ffi::{c_int, c_void};
+
+            simulated! {$(
+                fn $name($($argument: usize),*) -> $result {
+                    |process| Err::<$result, _>(process.refuse(stringify!($name)))
+                }
+            )*}
+        }
     };
     ($($($name:ident),+: $arguments:tt -> $result:ty;)*) => {
         refused!(@each $($($name $arguments $result;)+)*);
@@ -107,7 +112,7 @@ macro_rules! returned_as_number {
         }
     )*};
 }
-returned_as_number!(c_int => c_int, usize => isize, isize => isize, u64 => i64, u32 => u32);
+returned_as_number!(c_int => c_int, usize => isize, isize => isize, u64 => i64, u32 => u32, u64 => u64);
 
 impl<T> Returned<*mut T> for *mut T {
     const FAILURE: Self = null_mut();

@@ -21,7 +21,7 @@ use std::collections::BTreeSet;
 use std::rc::Rc;
 use std::sync::atomic::{AtomicU32, Ordering};
 
-pub(crate) use locks::{Lock, Owner};
+pub(crate) use locks::{Lock, Locks, Owner};
 pub(crate) use node::{Body, Device, Handle, Node};
 pub(crate) use path::{Follow, Place};
 pub(crate) use tree::Rename;

@@ -1,7 +1,5 @@
 //! The file calls that are not simulated, and would otherwise reach the real disk.
 
-use std::ffi::{c_int, c_void};
-
 refused! {
     freopen, freopen64: (path, mode, stream) -> *mut c_void;
     ftw, ftw64: (path, visit, descriptors) -> c_int;

@@ -209,7 +209,7 @@ fn open_stream(
     mode: u32,
 ) -> Result<*mut FILE> {
     let fd = open_at(process, AT_FDCWD, path, flags, mode)?;
-    new_stream(process, fd, flags).inspect_err(|_| drop(process.close(fd)))
+    new_stream(process, fd, flags).inspect_err(|_| _ = process.close(fd))
 }
 
 fn adopt(process: &'static Process, fd: c_int, flags: c_int) -> Result<*mut FILE> {

@@ -1,0 +1,75 @@
+//! Everything that is due to happen at a later time.
+
+use core::cell::{Cell, RefCell};
+use core::cmp::Ordering;
+use std::collections::BinaryHeap;
+use std::rc::Rc;
+
+use super::net::End;
+use super::thread::Thread;
+
+pub enum Event {
+    /// The next segment of a stream reaches this end.
+    Segment(End),
+    /// The thread may have reached its deadline.
+    Alarm(Rc<Thread>),
+    /// Anything that is too rare to deserve a variant.
+    Call(Box<dyn FnOnce()>),
+}
+
+struct Entry {
+    time: u64,
+    /// Events with the same time happen in the order in which they were scheduled.
+    sequence: u64,
+    event: Event,
+}
+
+impl Ord for Entry {
+    /// The earliest is the greatest, since the heap gives out its greatest first.
+    fn cmp(&self, other: &Self) -> Ordering {
+        (other.time, other.sequence).cmp(&(self.time, self.sequence))
+    }
+}
+
+impl PartialOrd for Entry {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
+}
+
+impl PartialEq for Entry {
+    fn eq(&self, other: &Self) -> bool {
+        self.sequence == other.sequence
+    }
+}
+
+impl Eq for Entry {}
+
+#[derive(Default)]
+pub struct Events {
+    heap: RefCell<BinaryHeap<Entry>>,
+    scheduled: Cell<u64>,
+}
+
+impl Events {
+    #[inline]
+    pub fn schedule(&self, time: u64, event: Event) {
+        let sequence = self.scheduled.replace(self.scheduled.get() + 1);
+        self.heap.borrow_mut().push(Entry { time, sequence, event });
+    }
+
+    #[inline]
+    pub fn is_due(&self, now: u64) -> bool {
+        self.heap.borrow().peek().is_some_and(|entry| entry.time <= now)
+    }
+
+    /// Takes the earliest, with its time.
+    #[inline]
+    pub fn pop(&self) -> Option<(u64, Event)> {
+        self.heap.borrow_mut().pop().map(|entry| (entry.time, entry.event))
+    }
+
+    pub fn clear(&self) {
+        drop(self.heap.take());
+    }
+}

@@ -1,0 +1,150 @@
+//! Who holds which of the program's locks, and who waits on which condition variable.
+//!
+//! To libc the whole simulation is one thread, so it cannot keep one fiber out of a lock that
+//! another holds. A fiber therefore first takes the lock in this table, which goes by address, and
+//! only then the real one, which keeps out the program's other real threads.
+
+use core::cell::RefCell;
+
+use super::clock::FOREVER;
+use super::seam::Caller;
+use super::wait::{Ticket, Wait, Woken};
+use super::{Errno, Process, Random, Result, Signal};
+
+/// Gives up the real lock at an address.
+pub(super) type Release = unsafe fn(usize) -> core::ffi::c_int;
+
+#[derive(Clone, Copy)]
+pub(super) struct Hold {
+    pub address: usize,
+    /// Whether others may hold the lock too, for reading.
+    pub is_shared: bool,
+    pub release: Option<Release>,
+}
+
+#[derive(Default)]
+pub(super) struct Locks {
+    /// A lock that was taken twice is here twice. Few are held at any time.
+    held: RefCell<Vec<(Hold, Caller, &'static Process)>>,
+    released: Signal,
+    /// Those who wait on a condition variable, by its address, the oldest first.
+    sleepers: RefCell<Vec<(usize, Ticket)>>,
+}
+
+impl Locks {
+    pub fn is_any_held(&self) -> bool {
+        !self.held.borrow().is_empty()
+    }
+
+    pub fn is_any_held_by(&self, caller: Caller) -> bool {
+        self.held.borrow().iter().any(|&(_, holder, _)| holder == caller)
+    }
+
+    pub fn is_any_held_in(&self, process: &Process) -> bool {
+        self.held.borrow().iter().any(|(.., owner)| owner.pid == process.pid)
+    }
+
+    pub fn holders_in(&self, process: &Process) -> Vec<Caller> {
+        let held = self.held.borrow();
+        held.iter().filter(|(.., owner)| owner.pid == process.pid).map(|&(_, it, _)| it).collect()
+    }
+
+    pub fn is_held_by(&self, address: usize, caller: Caller) -> bool {
+        self.held
+            .borrow()
+            .iter()
+            .any(|&(hold, holder, _)| (hold.address, holder) == (address, caller))
+    }
+
+    /// Whether `caller` would be kept out by somebody else.
+    pub fn is_contended(&self, wanted: Hold, caller: Caller) -> bool {
+        self.held.borrow().iter().any(|&(hold, holder, _)| {
+            hold.address == wanted.address
+                && holder != caller
+                && !(hold.is_shared && wanted.is_shared)
+        })
+    }
+
+    /// Frees the locks of a process that will not run again.
+    pub fn take_from(&self, process: &Process) {
+        let is_its = |(.., owner): &mut (Hold, Caller, &Process)| owner.pid == process.pid;
+        for (hold, ..) in self.held.borrow_mut().extract_if(.., is_its) {
+            // SAFETY: a lock that is held exists, and this real thread holds it.
+            hold.release.inspect(|release| _ = unsafe { release(hold.address) });
+            self.released.notify();
+        }
+    }
+
+    pub fn await_condition(&self, address: usize, ticket: Ticket) {
+        let mut sleepers = self.sleepers.borrow_mut();
+        sleepers.retain(|(_, ticket)| ticket.is_valid());
+        sleepers.push((address, ticket));
+    }
+
+    /// Wakes all who wait on the condition variable, or with `random` any one of them.
+    pub fn signal_condition(&self, address: usize, one_by: Option<&Random>) {
+        let sleepers = self.sleepers.borrow();
+        let waits = |(it, ticket): &&(usize, Ticket)| *it == address && ticket.is_valid();
+        let mut waiting = sleepers.iter().filter(waits).map(|&(_, ticket)| ticket);
+        match (one_by, waiting.clone().count()) {
+            (Some(random), count @ 1..) => {
+                waiting.nth(random.index(count)).map_or((), Ticket::wake)
+            }
+            _ => waiting.for_each(Ticket::wake),
+        }
+    }
+}
+
+impl Process {
+    /// Waits until some lock is released.
+    pub(super) fn await_release(&'static self, deadline: u64) -> Result<()> {
+        match self.sleep_on(Wait::Lock, &self.host.world.locks.released, deadline)? {
+            Woken::Early => Ok(()),
+            Woken::AtDeadline => Err(Errno::TIMEDOUT),
+        }
+    }
+
+    /// Waits until nobody else keeps the caller out.
+    pub(super) fn await_turn(&'static self, hold: Hold, deadline: u64) -> Result<()> {
+        while self.host.world.locks.is_contended(hold, self.caller()) {
+            self.await_release(deadline)?;
+        }
+        Ok(())
+    }
+
+    pub(super) fn record_hold(&'static self, hold: Hold) {
+        self.host.world.locks.held.borrow_mut().push((hold, self.caller(), self));
+    }
+
+    /// Forgets the caller's hold on a lock, or if it has none, anybody's.
+    pub(super) fn forget_hold(&self, address: usize) {
+        let (locks, caller) = (&self.host.world.locks, self.caller());
+        let mut held = locks.held.borrow_mut();
+        let own =
+            held.iter().rposition(|&(hold, holder, _)| (hold.address, holder) == (address, caller));
+        if let Some(index) =
+            own.or_else(|| held.iter().position(|(hold, ..)| hold.address == address))
+        {
+            held.remove(index);
+            locks.released.notify();
+        }
+    }
+
+    /// Takes a recursive lock that has no real lock behind it.
+    pub fn lock(&'static self, address: usize) {
+        let hold = Hold { address, is_shared: false, release: None };
+        // That fails only while the world is freeing the process, when nobody else can run.
+        let _ = self.await_turn(hold, FOREVER);
+        self.record_hold(hold);
+    }
+
+    pub fn try_lock(&'static self, address: usize) -> bool {
+        let hold = Hold { address, is_shared: false, release: None };
+        self.await_turn(hold, 0).inspect(|()| self.record_hold(hold)).is_ok()
+    }
+
+    pub fn unlock(&'static self, address: usize) {
+        self.forget_hold(address);
+        self.stop_if_dead();
+    }
+}

@@ -1,0 +1,363 @@
+//! TCP and Unix stream sockets: binding, listening, connecting and closing.
+
+use core::cell::{Cell, OnceCell, RefCell};
+use core::ffi::{c_int, c_short};
+use core::net::SocketAddr;
+use std::collections::VecDeque;
+use std::rc::{Rc, Weak};
+
+use super::address::route;
+use super::connection::{End, Segment, State};
+use super::ports::Key;
+use super::{Address, Options, Received, Socket, host_at, when};
+use crate::sim::descriptors::anonymous_stat;
+use crate::sim::{Errno, File, Process, Result, Signal};
+
+const MAX_BACKLOG: usize = 4096;
+
+/// Between hosts, the seed picks how much a stream buffers from this range of powers of two.
+const BUFFER_BITS: (u64, u64) = (15, 18);
+
+pub(super) struct StreamSocket {
+    this: Weak<Self>,
+    process: &'static Process,
+    end: End,
+    flags: Cell<c_int>,
+    options: Options,
+    key: OnceCell<Key>,
+    backlog: RefCell<Option<Box<Backlog>>>,
+    /// Whether `connect` has yet to report how an attempt ended.
+    is_connecting: Cell<bool>,
+}
+
+#[derive(Default)]
+struct Backlog {
+    /// As on Linux, the queue holds one more than this.
+    limit: usize,
+    queue: VecDeque<End>,
+    /// The far ends of those who found the queue full, and keep trying.
+    waiting: VecDeque<End>,
+}
+
+impl Backlog {
+    fn is_full(&mut self) -> bool {
+        if self.queue.len() > self.limit {
+            // The kernel gives up a handshake that the other side does not complete.
+            self.queue
+                .retain(|end| end.state.get() != State::Accepting || !end.peer().has_lost_power());
+        }
+        self.queue.len() > self.limit
+    }
+
+    fn first_complete(&self) -> Option<usize> {
+        self.queue.iter().position(|end| end.state.get() != State::Accepting)
+    }
+}
+
+/// A request for a connection has reached the host of `end`.
+pub(super) fn answer(end: End) {
+    let host = end.host.get();
+    let Address::Inet(address) = end.address.borrow().clone() else { return };
+    if end.peer().state.get() != State::Connecting {
+        return;
+    }
+    end.power_cuts.set(host.power_cuts.get());
+    match host.bindings.streams.find(&host.world.random, address, Socket::is_listening) {
+        Some(listener) => listener.admit(end),
+        None => end.send(Segment::Reset),
+    }
+}
+
+impl StreamSocket {
+    pub fn new(process: &'static Process, options: Options) -> Rc<Self> {
+        Self::around(process, End::new(process.host, Address::unbound(options.family)), options)
+    }
+
+    fn around(process: &'static Process, end: End, options: Options) -> Rc<Self> {
+        Rc::new_cyclic(|this| Self {
+            this: this.clone(),
+            process,
+            end,
+            flags: Cell::new(libc::O_RDWR),
+            options,
+            key: OnceCell::new(),
+            backlog: RefCell::new(None),
+            is_connecting: Cell::new(false),
+        })
+    }
+
+    pub fn pair(process: &'static Process, options: Options) -> [Rc<dyn File>; 2] {
+        let end = End::new(process.host, Address::unbound(libc::AF_UNIX));
+        [end.other(), end].map(|end| {
+            end.enter(State::Connected);
+            Self::around(process, end, options.clone()) as Rc<dyn File>
+        })
+    }
+
+    fn is_unix(&self) -> bool {
+        self.options.family == libc::AF_UNIX
+    }
+
+    fn bind_if_unbound(&self) -> Result<()> {
+        let address = self.local_address();
+        if address.is_bound() { Ok(()) } else { self.bind(&address) }
+    }
+
+    /// Answers a TCP request that is meant for this listener.
+    fn admit(&self, end: End) {
+        let mut slot = self.backlog.borrow_mut();
+        let backlog = slot.as_mut().expect("the socket is listening");
+        if backlog.is_full() {
+            return backlog.waiting.push_back(end);
+        }
+        backlog.queue.push_back(end.clone());
+        drop(slot);
+        end.state.set(State::Accepting);
+        end.listener.set(Some(self.end.clone()));
+        end.send(Segment::Accept);
+    }
+
+    /// Gives one who found the queue full another try. False if there is none.
+    fn retry_one(&self, waiting: Option<End>) -> bool {
+        match waiting {
+            Some(end) if self.is_unix() => end.peer().signal.notify(),
+            Some(end) if self.process.host.has_power() => answer(end),
+            Some(end) => end.other().send(Segment::Open),
+            None => return false,
+        }
+        true
+    }
+
+    fn retry_while_there_is_room(&self) {
+        let next = || {
+            let mut slot = self.backlog.borrow_mut();
+            slot.as_mut().and_then(|it| if it.is_full() { None } else { it.waiting.pop_front() })
+        };
+        while self.retry_one(next()) {}
+    }
+
+    fn stop_listening(&self) {
+        let Some(mut backlog) = self.backlog.take() else { return };
+        backlog.queue.iter().for_each(|end| self.close(end, true));
+        while self.retry_one(backlog.waiting.pop_front()) {}
+        self.end.signal.notify();
+    }
+
+    fn close(&self, end: &End, reset: bool) {
+        if !self.is_unix() {
+            return end.close(reset);
+        }
+        if end.state.replace(State::Closed) == State::Connected {
+            let peer = end.peer();
+            if reset || end.arrived.get() > 0 {
+                peer.error.set(Some(Errno(libc::ECONNRESET)));
+            }
+            peer.reading_is_shut.set(true);
+            peer.writing_is_shut.set(true);
+            peer.signal.notify();
+        }
+    }
+
+    fn connect_unix(&self, name: &Rc<[u8]>) -> Result<()> {
+        let listener = self.process.host.bindings.streams.find_unix(self.process, name)?;
+        let mut slot = listener.backlog.borrow_mut();
+        let backlog = slot.as_mut().ok_or(Errno(libc::ECONNREFUSED))?;
+        let far = self.end.other();
+        if backlog.is_full() {
+            backlog.waiting.push_back(far);
+            return Err(Errno(libc::EAGAIN));
+        }
+        far.address.replace(listener.local_address());
+        far.enter(State::Connected);
+        self.end.enter(State::Connected);
+        backlog.queue.push_back(far);
+        listener.end.signal.notify();
+        Ok(())
+    }
+
+    fn connect_tcp(&self, to: SocketAddr) -> Result<()> {
+        let (host, far) = (self.process.host, self.end.peer());
+        far.host.set(host_at(host, to.ip())?);
+        self.bind_if_unbound().map_err(|_| Errno(libc::EADDRNOTAVAIL))?;
+        let Address::Inet(bound) = self.local_address() else { unreachable!("it is TCP") };
+        let (to, source) = route(host, bound.ip(), to);
+        self.end.address.replace(Address::Inet((source, bound.port()).into()));
+        far.address.replace(Address::Inet(to));
+        if !self.end.is_local() {
+            let size = || 1 << host.world.random.between(BUFFER_BITS.0, BUFFER_BITS.1);
+            self.end.capacity.set(size());
+            far.capacity.set(size());
+        }
+        self.is_connecting.set(true);
+        self.end.state.set(State::Connecting);
+        self.end.send(Segment::Open);
+        Err(Errno(libc::EINPROGRESS))
+    }
+}
+
+impl Socket for StreamSocket {
+    fn options(&self) -> &Options {
+        &self.options
+    }
+
+    fn bind(&self, address: &Address) -> Result<()> {
+        if self.local_address().is_bound() {
+            return Err(Errno(libc::EINVAL));
+        }
+        let ports = &self.process.host.bindings.streams;
+        let (key, address) = ports.bind(self.process, &self.this, &self.options, address)?;
+        self.key.get_or_init(|| key);
+        self.end.address.replace(address);
+        Ok(())
+    }
+
+    fn listen(&self, backlog: c_int) -> Result<()> {
+        if self.end.state.get() != State::Idle || (self.is_unix() && self.key.get().is_none()) {
+            return Err(Errno(libc::EINVAL));
+        }
+        self.bind_if_unbound()?;
+        if let Some(key) = self.key.get().filter(|_| !self.is_listening()) {
+            self.process.host.bindings.streams.check_sole_listener(key, self)?;
+        }
+        let limit = usize::try_from(backlog).unwrap_or(MAX_BACKLOG).min(MAX_BACKLOG);
+        self.backlog.borrow_mut().get_or_insert_default().limit = limit;
+        self.retry_while_there_is_room();
+        Ok(())
+    }
+
+    fn is_listening(&self) -> bool {
+        self.backlog.borrow().is_some()
+    }
+
+    fn accept(&self) -> Result<(Rc<dyn File>, Address)> {
+        let mut slot = self.backlog.borrow_mut();
+        let backlog = slot.as_mut().ok_or(Errno(libc::EINVAL))?;
+        let end = backlog.first_complete().and_then(|index| backlog.queue.remove(index));
+        drop(slot);
+        let end = end.ok_or(Errno(libc::EAGAIN))?;
+        self.retry_while_there_is_room();
+        let peer = end.peer().address.borrow().clone();
+        Ok((Self::around(self.process, end, self.options.clone()), peer))
+    }
+
+    fn connect(&self, address: &Address) -> Result<()> {
+        match (self.end.state.get(), address) {
+            (State::Connecting, _) => Err(Errno(libc::EALREADY)),
+            (State::Broken, _)
+                if self.is_connecting.get() && self.end.peer().state.get() == State::Idle =>
+            {
+                self.is_connecting.set(false);
+                self.end.start_afresh();
+                Err(self.take_error().unwrap_or(Errno(libc::ECONNABORTED)))
+            }
+            _ if self.is_connecting.replace(false) => Ok(()),
+            (State::Idle, Address::Inet(to)) if !self.is_listening() => self.connect_tcp(*to),
+            (State::Idle, Address::Unix(name)) if !self.is_listening() => self.connect_unix(name),
+            (_, Address::Unspecified) => Err(Errno(libc::EAFNOSUPPORT)),
+            _ => Err(Errno(libc::EISCONN)),
+        }
+    }
+
+    fn send(&self, bytes: &[u8], _to: Option<&Address>) -> Result<usize> {
+        if self.is_unix() {
+            match self.end.state.get() {
+                State::Idle => return Err(Errno(libc::ENOTCONN)),
+                _ if self.end.writing_is_shut.get() => return Err(Errno(libc::EPIPE)),
+                _ => {}
+            }
+        }
+        if let Some(size) = self.options.buffer(libc::SO_SNDBUF) {
+            self.end.peer().capacity.set(size);
+        }
+        self.end.write(bytes)
+    }
+
+    fn receive(&self, into: &mut [u8], peek: bool) -> Result<Received> {
+        let count = self.end.read(into, peek)?;
+        Ok(Received { count, length: count, from: None })
+    }
+
+    fn shutdown(&self, reading: bool, writing: bool) -> Result<()> {
+        let end = &self.end;
+        if self.is_listening() {
+            return Ok(if reading {
+                self.stop_listening()
+            });
+        }
+        if end.state.get() != State::Connected {
+            return Err(Errno(libc::ENOTCONN));
+        }
+        if reading {
+            end.reading_is_shut.set(true);
+            if self.is_unix() {
+                end.peer().writing_is_shut.set(true);
+                end.peer().signal.notify();
+            }
+        }
+        if writing {
+            end.finish_writing();
+        }
+        end.signal.notify();
+        Ok(())
+    }
+
+    fn local_address(&self) -> Address {
+        self.end.address.borrow().clone()
+    }
+
+    fn peer_address(&self) -> Result<Address> {
+        let is_connected = self.end.state.get() == State::Connected;
+        is_connected.then(|| self.end.peer().address.borrow().clone()).ok_or(Errno(libc::ENOTCONN))
+    }
+
+    fn take_error(&self) -> Option<Errno> {
+        self.end.error.take()
+    }
+}
+
+impl File for StreamSocket {
+    fn read(&self, into: &mut [u8]) -> Result<usize> {
+        if into.is_empty() { Ok(0) } else { self.end.read(into, false) }
+    }
+
+    fn write(&self, from: &[u8]) -> Result<usize> {
+        self.send(from, None)
+    }
+
+    fn stat(&self) -> libc::stat {
+        anonymous_stat(libc::S_IFSOCK)
+    }
+
+    fn flags(&self) -> &Cell<c_int> {
+        &self.flags
+    }
+
+    fn ready(&self) -> c_short {
+        match &*self.backlog.borrow() {
+            Some(backlog) => when(backlog.first_complete().is_some(), libc::POLLIN),
+            None => self.end.ready(),
+        }
+    }
+
+    fn signal(&self) -> Option<&Signal> {
+        Some(&self.end.signal)
+    }
+
+    fn unread(&self) -> Result<usize> {
+        Ok(self.end.arrived.get())
+    }
+
+    fn socket(&self) -> Option<&dyn Socket> {
+        Some(self)
+    }
+}
+
+impl Drop for StreamSocket {
+    fn drop(&mut self) {
+        if let Some(key) = self.key.get() {
+            self.process.host.bindings.streams.release(key);
+        }
+        self.stop_listening();
+        self.close(&self.end, !self.is_unix() && self.options.resets_on_close());
+    }
+}

@@ -1,0 +1,194 @@
+//! What the simulator does with fibers.
+
+use core::cell::{Cell, RefCell};
+use core::ffi::{c_int, c_void};
+use core::fmt;
+
+use super::new_scheduler;
+use crate::event::Latch;
+use crate::ptr::Ptr;
+use crate::runtime::Waker;
+use crate::sched::fiber::{Body, Executor, External, Fiber, Name, Phase, Spawn};
+use crate::sched::timer::XCO_FOREVER;
+use crate::sim::thread::Thread;
+use crate::sim::wait::{Ticket, Wait};
+use crate::sim::{Errno, Process, Result, current};
+
+/// Whoever makes a call: a fiber, or outside one, a simulated thread.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Caller {
+    Fiber(Ptr<Fiber>),
+    Thread(u64),
+}
+
+impl Caller {
+    #[inline]
+    pub fn on(thread: Option<&Thread>) -> Self {
+        // The scheduler also makes callbacks on the stack of a fiber that is blocking or ending.
+        let fiber =
+            thread.and(Fiber::current()).filter(|fiber| fiber.state.phase() == Phase::Running);
+        fiber.map_or_else(|| Self::Thread(thread.map_or(0, |thread| thread.id)), Self::Fiber)
+    }
+
+    pub fn fiber(self) -> Option<Ptr<Fiber>> {
+        if let Self::Fiber(fiber) = self { Some(fiber) } else { None }
+    }
+
+    /// False if it is no fiber.
+    pub fn yield_fiber(self) -> bool {
+        self.fiber().map(|fiber| fiber.yield_now()).is_some()
+    }
+
+    pub fn be_fair(self) {
+        self.fiber().map(|fiber| fiber.be_fair(XCO_FOREVER));
+    }
+
+    /// Ends the fiber's wait in a call of xco, and makes its next ones fail.
+    pub fn cancel(self) {
+        self.fiber().inspect(|fiber| fiber.cancel());
+    }
+}
+
+/// A fiber's wait in a libc call. It lies in that call's frame.
+pub struct FiberWait {
+    done: Latch,
+    wait: Wait,
+    ticket: Cell<Option<Ticket>>,
+}
+
+impl FiberWait {
+    pub fn new(wait: Wait) -> Self {
+        Self { done: Latch::new(), wait, ticket: Cell::new(None) }
+    }
+
+    pub fn finish(&self) {
+        self.done().set(0);
+    }
+
+    /// Fails only because of a cancel or a pushed deadline.
+    pub fn block(&self, fiber: Ptr<Fiber>, ticket: Ticket, deadline: u64) -> Result<()> {
+        self.ticket.set(Some(ticket));
+        let wait = || {
+            Fiber::calling().inspect_err(|_| ticket.void())?;
+            fiber.wait_for(self, deadline).or_else(|_| Fiber::calling().map(drop))
+        };
+        if !self.wait.is_cancellable() {
+            fiber.shield();
+            let _ = wait();
+            fiber.unshield();
+            return Ok(());
+        }
+        // So that a library which retries for ever starves nobody.
+        wait().inspect_err(|_| _ = fiber.yield_now())
+    }
+}
+
+impl External for FiberWait {
+    fn done(&self) -> Ptr<Latch> {
+        // SAFETY: a latch changes only through its cells.
+        unsafe { Ptr::from_raw((&raw const self.done).cast_mut()) }
+    }
+
+    fn cancel(&self) {
+        self.ticket.get().inspect(|ticket| ticket.void());
+        self.finish();
+    }
+}
+
+impl fmt::Display for FiberWait {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        self.wait.fmt(out)
+    }
+}
+
+/// Applies xco-hook's rules for fairness, and for calls after a cancel.
+#[inline]
+pub fn admit_call(caller: Caller) -> Result<()> {
+    caller.fiber().map_or(Ok(()), |_| crate::hook::call::admit_in_simulation())
+}
+
+pub fn was_cancelled() -> bool {
+    Fiber::current().is_some_and(|fiber| fiber.cotask.task.cancel.set.get())
+}
+
+/// Makes the process's first scheduler, and runs `main` on it. It returns only if that fails.
+pub fn run_main_fiber(process: &'static Process) -> Errno {
+    unsafe extern "C" fn start(_: *mut c_void) -> c_int {
+        current().expect("it is a simulated fiber").main()
+    }
+    let run = || {
+        // SAFETY: all zeros gives the default options.
+        let sched = new_scheduler(&unsafe { core::mem::zeroed() }).ok_or(Errno::PERM)??;
+        // SAFETY: the name is a C string.
+        let name = unsafe { Name::new(process.host.name.as_ptr()) };
+        sched.executor().spawn(&Spawn { name, ..Spawn::new(Body::Member(start), 0) })?;
+        // The world decides whether there is a deadlock, since another host may yet wake a fiber.
+        sched.executor.inbox.hold();
+        sched.run(XCO_FOREVER)
+    };
+    run().err().unwrap_or(Errno::INVAL)
+}
+
+/// Ends the calling fiber, or outside one the thread, without unwinding it.
+pub fn end_caller(process: &Process) -> ! {
+    match process.caller() {
+        Caller::Fiber(fiber) => fiber.exit(),
+        Caller::Thread(_) => process.thread().expect("a thread is running").stop(),
+    }
+}
+
+/// Starts the fiber of a pthread, which `posix::run_pthread` finds by its `id`.
+pub fn spawn_pthread(process: &Process, id: usize, stack_size: usize) -> Result<()> {
+    unsafe extern "C" fn start(id: *mut c_void) -> c_int {
+        crate::sim::posix::run_pthread(current().expect("it is a simulated fiber"), id.addr());
+        0
+    }
+    // SAFETY: the name is a C string.
+    let name = unsafe { Name::new(c"pthread".as_ptr()) };
+    let spawn = Spawn { stack_size, name, ..Spawn::new(Body::Member(start), id) };
+    // Cancelling all fibers does not reach a real thread.
+    process.schedulers.first().executor().spawn(&spawn).map(|fiber| fiber.shield())
+}
+
+/// Takes the waker that is to have the next turn out of a scheduler's `candidates`, or gives `None`
+/// if none is left. Other threads may run first.
+#[inline]
+pub(crate) fn next_turn(candidates: &RefCell<Vec<Ptr<Waker>>>) -> Option<Ptr<Waker>> {
+    let process = current()?;
+    let (world, thread, executor) = (process.host.world, process.thread()?, Executor::running()?);
+    let fiber_of = |waker: &Ptr<Waker>| executor.fiber_of(field!(*waker, base));
+    let key = |waker: &Ptr<Waker>| thread.id << 32 ^ fiber_of(waker).map_or(0, |fiber| fiber.id);
+    thread.spend();
+    loop {
+        let (mut wakers, was_dead) = (candidates.borrow_mut(), process.is_dead());
+        if was_dead {
+            wakers.retain(|it| {
+                fiber_of(it).is_some_and(|it| world.locks.is_any_held_by(Caller::Fiber(it)))
+            });
+        }
+        if wakers.is_empty() {
+            return None;
+        }
+        let index = world.order.choose(&world.random, &wakers, key);
+        thread.key.set(key(&wakers[index]));
+        // Another host may spawn a fiber here meanwhile, which makes room among the candidates.
+        drop(wakers);
+        thread.give_way();
+        if process.is_dead() == was_dead {
+            let waker = world.order.remove(&mut candidates.borrow_mut(), index);
+            world.beat();
+            world.journal.mix(thread.key.get() ^ world.now().rotate_left(20));
+            if world.journal.trace.is_some() {
+                match fiber_of(&waker) {
+                    Some(it) => process.host.trace(format_args!(
+                        "fiber {} \"{}\" runs",
+                        it.id,
+                        it.name.get()
+                    )),
+                    None => process.host.trace(format_args!("a machine runs")),
+                }
+            }
+            return Some(waker);
+        }
+    }
+}

@@ -1,0 +1,104 @@
+//! Where the simulator and the scheduler meet. The scheduler uses nothing else of the simulator, and
+//! the simulator reaches fibers, stacks and schedulers only through here and the driver.
+
+mod fibers;
+mod schedulers;
+mod stacks;
+
+use core::cell::{Cell, RefCell};
+use core::ffi::c_int;
+use core::sync::atomic::AtomicU32;
+use std::rc::Rc;
+
+pub(crate) use self::fibers::next_turn;
+pub(super) use self::fibers::*;
+pub(super) use self::schedulers::*;
+pub(crate) use self::schedulers::{new_scheduler, run_scheduler};
+pub(super) use self::stacks::ThreadStack;
+pub(crate) use self::stacks::spare_stacks;
+use super::define::is_real;
+use super::descriptors::{DEFAULT_LIMIT, FIRST};
+pub(crate) use super::driver::Simulated;
+pub(crate) use super::process::outside;
+pub(crate) use super::system::system;
+use super::{Errno, File, Process, Result, current, net};
+use crate::sched::driver::Kind;
+use crate::sched::driver::descriptor::register;
+
+#[inline(always)]
+pub(crate) fn is_active() -> bool {
+    current().is_some()
+}
+
+/// Writes part of a dump to a simulated descriptor, which must have room. `None` for a real one.
+pub(crate) fn write_at_once(fd: c_int, bytes: &[u8]) -> Option<Result<()>> {
+    // Symbols are read `outside`, so there may be no current process.
+    let thread = super::world::active().filter(|_| !is_real(fd))?.running.get()?;
+    let file = thread.process.descriptors.get(fd);
+    let count = file.and_then(|file| file.write(bytes));
+    Some(count.and_then(|count| if count == bytes.len() { Ok(()) } else { Err(Errno::AGAIN) }))
+}
+
+/// Where a descriptor lies in a scheduler's tables. The first simulated numbers change places with
+/// low ones, so that a host with a few descriptors has small tables. Twice is the identity.
+#[inline(always)]
+pub(crate) fn table_index(fd: c_int) -> c_int {
+    const SHIFT: c_int = FIRST - 3;
+    match fd {
+        3..FIRST => fd + SHIFT,
+        FIRST.. if fd < FIRST + SHIFT => fd - SHIFT,
+        _ => fd,
+    }
+}
+
+const TAGS_PER_BLOCK: usize = 32;
+
+/// What the scheduler would keep in globals, for one process.
+#[derive(Default)]
+pub(super) struct Globals {
+    /// A tag is handed out by reference, so each block stays where it is.
+    #[allow(clippy::vec_box)]
+    tags: RefCell<Vec<Box<[AtomicU32; TAGS_PER_BLOCK]>>>,
+    /// For each `xco_io_catch_signals`: the set, and the writing end of its pipe.
+    subscribers: RefCell<Vec<(u64, Rc<dyn File>)>>,
+    /// To the scheduler, all of a process's threads are one.
+    pub thread_number: Cell<usize>,
+}
+
+/// The current process's tag for a descriptor number, or `None` outside a simulation.
+#[inline]
+pub(crate) fn tag_of(fd: c_int) -> Option<Option<&'static AtomicU32>> {
+    let process = current()?;
+    let (index, mut blocks) = (table_index(fd) as usize, process.globals.tags.borrow_mut());
+    if index / TAGS_PER_BLOCK >= blocks.len() {
+        if !(0..DEFAULT_LIMIT).contains(&fd) || process.descriptors.serial(fd).is_err() {
+            return Some(None);
+        }
+        blocks.resize_with(index / TAGS_PER_BLOCK + 1, Default::default);
+    }
+    // SAFETY: the block lasts as long as the process.
+    Some(Some(unsafe { &*(&raw const blocks[index / TAGS_PER_BLOCK][index % TAGS_PER_BLOCK]) }))
+}
+
+/// `xco_io_catch_signals` in a simulation, where only `raise` and `kill` send any. `None` elsewhere.
+pub(crate) fn catch_signals(set: u64) -> Option<Result<c_int>> {
+    let (process, [reader, writer]) = (current()?, net::pipe());
+    if set & (1 << (libc::SIGKILL - 1) | 1 << (libc::SIGSTOP - 1)) != 0 {
+        return Some(Err(Errno::INVAL));
+    }
+    process.globals.subscribers.borrow_mut().push((set, writer));
+    Some(
+        process
+            .install(reader, libc::O_NONBLOCK | libc::O_CLOEXEC)
+            .map(|fd| register(fd, Kind::Signals)),
+    )
+}
+
+/// False if the process does not catch the signal.
+pub(super) fn deliver_signal(process: &Process, number: c_int) -> bool {
+    let bit = 1u64.checked_shl(number.wrapping_sub(1) as u32).unwrap_or(0);
+    let mut subscribers = process.globals.subscribers.borrow_mut();
+    subscribers
+        .retain(|(set, pipe)| set & bit == 0 || pipe.write(&[number as u8]) != Err(Errno::PIPE));
+    subscribers.iter().any(|(set, _)| set & bit != 0)
+}

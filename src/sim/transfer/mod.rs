@@ -1,0 +1,158 @@
+//! Moving bytes and connections through descriptors, for the driver and for libc's calls alike.
+//! Each transfer goes into the journal here.
+
+mod blocking;
+mod parts;
+
+use core::ffi::c_int;
+use std::rc::Rc;
+
+pub(super) use self::blocking::Blocking;
+pub(super) use self::parts::{Parts, one_part};
+use super::net::{Address, Received};
+use super::{Errno, File, Process, Result};
+
+pub(super) fn as_number<T>(result: &Result<T>, number: impl FnOnce(&T) -> i64) -> i64 {
+    result.as_ref().map_or_else(|error| -i64::from(error.0), number)
+}
+
+/// These try once, and give `EAGAIN` if the call would have to wait.
+impl Process {
+    #[inline]
+    fn note_transfer(&self, what: &'static str, fd: c_int, bytes: &[u8], result: Result<usize>) {
+        if result != Err(Errno::AGAIN) {
+            self.host.world.journal.mix_bytes(&bytes[..result.unwrap_or(0)]);
+            self.host.note(
+                what,
+                [fd.into(), bytes.len() as i64, as_number(&result, |&count| count as i64)],
+            );
+        }
+    }
+
+    /// `flags` are those of `recv`. Without them, the file need not be a socket.
+    #[inline]
+    pub(super) fn try_read(
+        &self,
+        (fd, file): (c_int, &dyn File),
+        into: &mut [u8],
+        flags: Option<c_int>,
+    ) -> Result<Received> {
+        let result = match flags {
+            Some(flags) => file.as_socket()?.receive(into, flags & libc::MSG_PEEK != 0),
+            None => file.read(into).map(|count| Received { count, length: count, from: None }),
+        };
+        if !file.is_real() {
+            let count = result.as_ref().map(|received| received.count).map_err(|error| *error);
+            self.note_transfer("read({}, {} bytes) = {r}", fd, into, count);
+        }
+        result
+    }
+
+    #[inline]
+    pub(super) fn try_write(
+        &self,
+        (fd, file): (c_int, &dyn File),
+        bytes: &[u8],
+        to: Option<&[u8]>,
+    ) -> Result<usize> {
+        let result = match to {
+            Some(to) => {
+                let socket = file.as_socket()?;
+                socket.send(bytes, Some(&Address::decode(to, socket.options().family)?))
+            }
+            None => file.write(bytes),
+        };
+        if !file.is_real() {
+            self.note_transfer("write({}, {} bytes) = {r}", fd, bytes, result);
+        }
+        result
+    }
+
+    pub(super) fn try_read_at(
+        &self,
+        (fd, file): (c_int, &dyn File),
+        into: &mut [u8],
+        at: u64,
+    ) -> Result<usize> {
+        let result = file.read_at(into, at);
+        self.note_transfer("pread({}, {} bytes) = {r}", fd, into, result);
+        result
+    }
+
+    pub(super) fn try_write_at(
+        &self,
+        (fd, file): (c_int, &dyn File),
+        bytes: &[u8],
+        at: u64,
+    ) -> Result<usize> {
+        let result = file.write_at(bytes, at);
+        self.note_transfer("pwrite({}, {} bytes) = {r}", fd, bytes, result);
+        result
+    }
+
+    /// `flags` are those of `accept4`. Returns the descriptor, and passes the peer's `sockaddr` on.
+    pub(super) fn try_accept(
+        &self,
+        (fd, file): (c_int, &dyn File),
+        flags: c_int,
+        tell_peer: impl FnOnce(&[u8]),
+    ) -> Result<c_int> {
+        let socket = file.as_socket()?;
+        // Without a free number, the connection stays in the queue.
+        self.descriptors.lowest_free(0)?;
+        let (accepted, peer) = socket.accept()?;
+        let (bytes, length) = peer.encode(socket.options().family);
+        tell_peer(&bytes[..length]);
+        let new = self.install(accepted, flags)?;
+        self.host.note_text(
+            "accept({}) = {}, from {s}",
+            self.name_of(&peer).as_bytes(),
+            [fd.into(), new.into(), 0],
+        );
+        Ok(new)
+    }
+
+    /// `Socket::connect`, with the bytes of a `sockaddr`.
+    pub(super) fn try_connect(&self, (fd, file): (c_int, &dyn File), to: &[u8]) -> Result<()> {
+        let socket = file.as_socket()?;
+        let address = Address::decode(to, socket.options().family)?;
+        let result = socket.connect(&address);
+        if !matches!(result, Err(Errno(libc::EALREADY | libc::EAGAIN))) {
+            let numbers = [fd.into(), as_number(&result, |()| 0), 0];
+            self.host.note_text(
+                "connect({}, {s}) = {r}",
+                self.name_of(&address).as_bytes(),
+                numbers,
+            );
+        }
+        result
+    }
+
+    /// An address for the journal, by its host's name if it has one.
+    pub(super) fn name_of(&self, address: &Address) -> String {
+        if let Address::Inet(at) = address
+            && let Ok(host) = super::net::host_at(self.host, at.ip())
+        {
+            return format!("{host}:{}", at.port());
+        }
+        address.to_string()
+    }
+
+    /// Gives a new file a descriptor. `flags` may have `O_NONBLOCK` and `O_CLOEXEC`.
+    pub(super) fn install(&self, file: Rc<dyn File>, flags: c_int) -> Result<c_int> {
+        self.check_alive()?;
+        file.set_nonblocking(flags & libc::O_NONBLOCK != 0);
+        self.descriptors.insert(file, flags & libc::O_CLOEXEC != 0)
+    }
+
+    pub(super) fn install_pair(
+        &self,
+        [one, other]: [Rc<dyn File>; 2],
+        flags: c_int,
+    ) -> Result<[c_int; 2]> {
+        let first = self.install(one, flags)?;
+        let second =
+            self.install(other, flags).inspect_err(|_| drop(self.descriptors.remove(first)))?;
+        Ok([first, second])
+    }
+}
