@@ -22,7 +22,7 @@ CFLAGS    ?= -O2 -g
 MACHINE   := $(or $(RUST_TARGET),$(shell $(CC) $(CFLAGS) -dumpmachine))
 PLATFORM  ?= $(shell echo $(MACHINE) | sed 's/-.*//; s/^arm64/aarch64/; s/^thumb.*/arm/; s/gc$$//')
 HAS_GLIBC := $(filter %-linux-gnu %-linux,$(MACHINE))
-LIBRARIES ?= xco $(if $(findstring -none-,$(MACHINE)),,xco-mt xco-sched) $(if $(HAS_GLIBC),xco-hook)
+LIBRARIES ?= xco $(if $(findstring -none-,$(MACHINE)),,xco-mt xco-sched) $(if $(HAS_GLIBC),xco-hook xco-sim)
 
 override BUILD := $(abspath $(BUILD))
 VERSION    := $(shell sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)

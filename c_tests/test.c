@@ -34,6 +34,10 @@ void test_register(test_case_t *entry) {
     last_link = &entry->next;
 }
 
+__attribute__((weak)) void test_call(void (*body)(void)) {
+    body();
+}
+
 void test_fail(const char *file, int line, const char *format, ...) {
     fflush(stdout);
     fprintf(stderr, "%s:%d: check failed: ", file, line);
@@ -138,7 +142,7 @@ static int run_forked(const test_case_t *entry) {
     pid_t child = fork_flushed();
     if (child == 0) {
         setpgid(0, 0);
-        entry->run();
+        test_call(entry->run);
         verdict->returned = true;
         /* Not _exit: leak checkers and coverage report from exit handlers. */
         exit(0);
@@ -224,7 +228,7 @@ int main(int argc, char **argv) {
         if (has_option(arguments, "--list")) {
             puts(entry->name);
         } else if (has_option(arguments, "--no-fork")) {
-            entry->run();
+            test_call(entry->run);
             printf("ok - %s\n", entry->name);
         } else if (!report(entry->name, run_forked(entry))) {
             all_passed = false;

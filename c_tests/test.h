@@ -47,6 +47,9 @@ test_child_t test_run_child(void (*function)(void));
 /* Ends a case that cannot run here. With CI=true that is a failure. */
 _Noreturn void test_skip(const char *reason);
 
+/* Calls the body of each case. A program may define its own, to run them all in some setting. */
+void test_call(void (*body)(void));
+
 /* The rest serves the macros. */
 
 typedef struct test_case {

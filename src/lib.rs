@@ -49,3 +49,6 @@ mod sched;
 #[cfg(feature = "hook")]
 #[macro_use]
 mod hook;
+
+#[cfg(feature = "sim")]
+mod sim;

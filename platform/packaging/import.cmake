@@ -1,6 +1,6 @@
 # The targets xco::<component>, for the installed package and the source tree alike.
 
-set(_xco_components xco mt sched hook)
+set(_xco_components xco mt sched hook sim)
 
 # Sets `name` and `file` to the library behind xco::<component>. It is shared if BUILD_SHARED_LIBS
 # is on, and static otherwise.

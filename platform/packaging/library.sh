@@ -44,7 +44,12 @@ describe() {
         features=hook defines=-DXCO_MT libs=$SCHED_LIBS
         need_glibc "$1"
         ;;
-    *) die "unknown library '$1'; known libraries: xco, xco-mt, xco-sched, xco-hook" ;;
+    xco-sim)
+        about='xco-hook, with a deterministic simulator of hosts, networks and disks'
+        features=sim defines=-DXCO_MT libs=$SCHED_LIBS
+        need_glibc "$1"
+        ;;
+    *) die "unknown library '$1'; known libraries: xco, xco-mt, xco-sched, xco-hook, xco-sim" ;;
     esac
     case $system in
     linux) shared=lib$1.so.$VERSION soname=lib$1.so.$major linkname=lib$1.so ;;

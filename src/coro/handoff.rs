@@ -136,6 +136,18 @@ impl Ptr<Coro> {
         }
     }
 
+    /// Suspends this coroutine from any that is running inside it. They all go on when it is resumed.
+    #[cfg(feature = "sim")]
+    #[inline]
+    pub(crate) fn suspend_from_within(self) {
+        let innermost = current().get();
+        match self.private.watch {
+            None => self.suspend(0),
+            Some(watch) => watch.from_within(|| self.suspend(0)),
+        };
+        current().set(innermost);
+    }
+
     /// Where a suspended coroutine's registers lie.
     #[inline]
     pub(crate) fn stack_pointer(self) -> *mut u8 {

@@ -205,3 +205,9 @@ impl Pauses {
         }
     }
 }
+
+/// Starts a simulated call. Pauses and locks mean nothing there, but the other rules hold.
+#[cfg(feature = "sim")]
+pub(crate) fn admit_in_simulation() -> Result<()> {
+    Caller::current().map_or(Ok(()), |caller| Call { caller }.admit())
+}

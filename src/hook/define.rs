@@ -45,6 +45,10 @@ macro_rules! hook_body {
     };
     // Every other kind of body comes here, so this is where a call can be diverted.
     ($name:ident($($argument:ident: $type:ty),*) -> $result:ty { always $value:expr }) => {{
+        #[cfg(feature = "sim")]
+        if $crate::sim::seam::is_active() {
+            return $crate::sim::posix::$name($($argument),*);
+        }
         $value
     }};
     ($name:ident($($argument:ident: $type:ty),*) -> $result:ty {}) => {

@@ -42,7 +42,7 @@ pub(crate) mod real;
 mod retry;
 pub(crate) mod scheduler;
 pub(crate) mod signals;
-mod sleep;
+pub(crate) mod sleep;
 mod socket;
 mod spellings;
 mod stream;
@@ -85,6 +85,9 @@ pub(crate) struct FiberState {
 pub unsafe extern "C" fn xco_hook_enable(sched: Option<Ptr<Sched>>) -> c_int {
     let Some(sched) = sched else { return -libc::EINVAL };
     match scheduler::state_of(sched) {
+        // In a simulation they are always on.
+        #[cfg(feature = "sim")]
+        Some(_) if crate::sim::seam::is_active() => 0,
         Some(state) if sleep::trial_call_arrives() => {
             state.is_enabled.set(true);
             0

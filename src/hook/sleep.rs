@@ -50,7 +50,7 @@ hooks! {
 }
 
 /// `timespec` and `timeval`.
-pub(super) trait Time {
+pub(crate) trait Time {
     /// `None` if the kernel would refuse it. It saturates.
     fn nanoseconds(&self) -> Option<u64>;
 

@@ -27,3 +27,14 @@ pub(super) fn report(_runtime: Option<Ptr<Runtime>>, _change: OpChange) {
         observer(runtime, _change);
     }
 }
+
+/// A waker has been queued. In a simulation several schedulers share a real thread, so one may do
+/// that to another that is asleep.
+#[cfg(feature = "sim")]
+#[inline]
+pub(super) fn report_ready(runtime: &Runtime) {
+    if let Some(thread) = runtime.thread.get().filter(|thread| !thread.is_current()) {
+        // SAFETY: the hook accepts the thread that holds it, and may be called at any time.
+        thread.wakeup.inspect(|wakeup| unsafe { wakeup(thread) });
+    }
+}

@@ -102,6 +102,8 @@ impl Runtime {
             Some(last) => last.next.set(Some(waiter)),
             None => self.head.set(Some(waiter)),
         }
+        #[cfg(feature = "sim")]
+        super::observer::report_ready(self);
     }
 
     /// Takes `first`, which is the head of the ready queue.

@@ -35,6 +35,17 @@ impl Watch {
 }
 
 impl Ptr<Watch> {
+    /// Runs `switch`, which suspends the coroutine from another that runs inside it. Its resumer
+    /// expects to leave and enter the coroutine's own stack, so this announces the step between.
+    #[cfg(feature = "sim")]
+    #[cold]
+    pub(crate) fn from_within<R>(self, switch: impl FnOnce() -> R) -> R {
+        let innermost = self.flow.get().enter();
+        let result = switch();
+        innermost.enter();
+        result
+    }
+
     /// Announces `stack`, which holds this record. Its bytes may be anything.
     #[inline]
     pub(crate) fn begin(self, stack: Region) {

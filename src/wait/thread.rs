@@ -76,6 +76,16 @@ impl Thread {
             rt: Cell::new(None),
         }
     }
+
+    /// Runs `body` with no current thread.
+    #[cfg(feature = "sim")]
+    #[inline]
+    pub(crate) fn aside<R>(body: impl FnOnce() -> R) -> R {
+        let own = current().take();
+        let result = body();
+        current().set(own);
+        result
+    }
 }
 
 impl Ptr<Thread> {

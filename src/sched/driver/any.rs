@@ -22,6 +22,8 @@ pub(crate) enum AnyDriver {
     Uring(Uring),
     #[cfg(test)]
     Scripted(Scripted),
+    #[cfg(feature = "sim")]
+    Simulated(crate::sim::seam::Simulated),
 }
 
 #[derive(Clone, Copy)]
@@ -67,6 +69,8 @@ macro_rules! forward {
             Self::Uring(driver) => driver.$($call)+,
             #[cfg(test)]
             Self::Scripted(driver) => driver.$($call)+,
+            #[cfg(feature = "sim")]
+            Self::Simulated(driver) => driver.$($call)+,
         }
     };
 }

@@ -43,6 +43,10 @@ static TAGS: [AtomicU32; 1 << 20] = [const { AtomicU32::new(0) }; _];
 /// Neighbouring numbers often belong to different threads, so their tags lie 128 bytes apart.
 #[inline]
 fn tag_of(fd: c_int) -> Option<&'static AtomicU32> {
+    #[cfg(feature = "sim")]
+    if let Some(tag) = crate::sim::seam::tag_of(fd) {
+        return tag;
+    }
     let number = fd as usize;
     TAGS.get(number & !1023 | (number & 31) << 5 | number >> 5 & 31)
 }

@@ -30,5 +30,12 @@ pub(crate) use any::{AnyDriver, Choice};
 pub(crate) use descriptor::{Descriptor, Kind};
 pub(crate) use interface::{Attempt, BATCH, Driver};
 pub(crate) use request::{Direction, Operation, Request};
-pub(crate) use system::{SocketOptions, System, system};
+#[cfg(not(feature = "sim"))]
+pub(crate) use system::system;
+#[cfg(feature = "sim")]
+pub(crate) use system::system as kernel;
+pub(crate) use system::{SocketOptions, System};
 pub(crate) use table::Table;
+
+#[cfg(feature = "sim")]
+pub(crate) use crate::sim::seam::system;

@@ -104,6 +104,10 @@ pub(crate) fn subscribe(signals: &[c_int]) -> Result<c_int> {
         }
         set |= 1 << (signal - 1);
     }
+    #[cfg(feature = "sim")]
+    if let Some(result) = crate::sim::seam::catch_signals(set) {
+        return result;
+    }
     let [reader, writer] = native::pipe()?;
     let fd = reader.release();
     let subscribed = REPLACED.with(|replaced| {
@@ -129,6 +133,11 @@ fn subscriber_of(reader: c_int) -> Option<&'static Subscriber> {
 
 /// Takes a signal that found the pipe of `reader` full, if there is one.
 pub(crate) fn take_missed(reader: c_int) -> Result<Option<c_int>> {
+    #[cfg(feature = "sim")]
+    if crate::sim::seam::is_active() {
+        let is_ours = super::descriptor::Descriptor::known(reader).kind == Kind::Signals;
+        return is_ours.then_some(None).ok_or(Errno::BADF);
+    }
     let missed = &subscriber_of(reader).ok_or(Errno::BADF)?.missed;
     let without_lowest = |set: u64| (set != 0).then(|| set & (set - 1));
     let before = missed.fetch_update(Relaxed, Relaxed, without_lowest);

@@ -1,9 +1,13 @@
 //! An array with an entry for each descriptor number, which grows as needed.
 
 use core::cell::{Ref, RefCell};
+#[cfg(not(feature = "sim"))]
+use core::convert::identity as index;
 use core::ffi::c_int;
 
 use crate::sched::sys::{Errno, Result};
+#[cfg(feature = "sim")]
+use crate::sim::seam::table_index as index;
 
 /// No entry may be borrowed across a callback, since that may grow the table.
 #[derive(Default)]
@@ -12,16 +16,17 @@ pub(crate) struct Table<T>(RefCell<Vec<T>>);
 impl<T: Default> Table<T> {
     #[inline]
     pub(crate) fn get(&self, fd: c_int) -> Option<Ref<'_, T>> {
-        Ref::filter_map(self.0.borrow(), |entries| entries.get(fd as usize)).ok()
+        Ref::filter_map(self.0.borrow(), |entries| entries.get(index(fd) as usize)).ok()
     }
 
     /// The caller has seen that `fd` is open, which bounds the table.
     #[inline]
     pub(crate) fn get_or_add(&self, fd: c_int) -> Result<Ref<'_, T>> {
-        if fd as usize >= self.len() {
-            self.grow(usize::try_from(fd).map_err(|_| Errno::BADF)? + 1)?;
+        let at = index(fd);
+        if at as usize >= self.len() {
+            self.grow(usize::try_from(at).map_err(|_| Errno::BADF)? + 1)?;
         }
-        Ok(Ref::map(self.0.borrow(), |entries| &entries[fd as usize]))
+        Ok(Ref::map(self.0.borrow(), |entries| &entries[at as usize]))
     }
 
     #[cold]
@@ -31,6 +36,11 @@ impl<T: Default> Table<T> {
         entries.try_reserve(missing)?;
         entries.resize_with(length, T::default);
         Ok(())
+    }
+
+    /// The descriptors that have an entry.
+    pub(crate) fn numbers(&self) -> impl Iterator<Item = c_int> + use<T> {
+        (0..self.len() as c_int).map(index)
     }
 
     pub(crate) fn len(&self) -> usize {

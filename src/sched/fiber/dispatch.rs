@@ -144,7 +144,7 @@ impl Ptr<Executor> {
 
     /// The fiber whose turn this entry of the ready queue is.
     #[inline]
-    fn fiber_of(self, ready: Ptr<Waiter>) -> Option<Ptr<Fiber>> {
+    pub(crate) fn fiber_of(self, ready: Ptr<Waiter>) -> Option<Ptr<Fiber>> {
         let dispatcher = field!(self, dispatcher.mach);
         // SAFETY: only wakers are enqueued, and one that steps the dispatcher is a fiber's turn.
         unsafe {

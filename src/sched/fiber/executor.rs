@@ -89,6 +89,16 @@ impl Executor {
         running().get()
     }
 
+    /// Runs `body` with no running executor.
+    #[cfg(feature = "sim")]
+    #[inline]
+    pub(crate) fn aside<R>(body: impl FnOnce() -> R) -> R {
+        let own = running().take();
+        let result = body();
+        running().set(own);
+        result
+    }
+
     /// The running executor, and those inside which it runs.
     pub(crate) fn all_running() -> impl Iterator<Item = Ptr<Self>> {
         core::iter::successors(Self::running(), |executor| executor.outer.get())

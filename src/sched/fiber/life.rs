@@ -337,6 +337,15 @@ impl Ptr<Fiber> {
         result
     }
 
+    /// Ends the running fiber where it is, as if its function had returned 0.
+    #[cfg(feature = "sim")]
+    pub(crate) fn exit(self) -> ! {
+        self.clean_up();
+        field!(self, cotask.task.done).set(0);
+        self.end(0, Ok(()));
+        field!(self, cotask.co).finish(0)
+    }
+
     #[inline(never)]
     fn clean_up(self) {
         loop {

@@ -42,7 +42,11 @@ struct Shuffle {
 
 impl RunOrder {
     pub(crate) fn new(seed: u64) -> Self {
-        let shuffle = (seed != 0).then(|| Shuffle {
+        let is_shuffled = seed != 0;
+        // A simulation picks by its own seed, from the same array.
+        #[cfg(feature = "sim")]
+        let is_shuffled = is_shuffled || crate::sim::seam::is_active();
+        let shuffle = is_shuffled.then(|| Shuffle {
             state: Cell::new(seed),
             candidates: RefCell::default(),
             steps_left: Cell::new(0),
@@ -63,7 +67,8 @@ impl RunOrder {
 
     /// Which of `count` equal choices to take: the first, or with a seed, any.
     pub(crate) fn pick(&self, count: usize) -> usize {
-        self.shuffle.as_ref().map_or(0, |shuffle| shuffle.random_below(count))
+        let seeded = self.shuffle.as_ref().filter(|shuffle| shuffle.state.get() != 0);
+        seeded.map_or(0, |shuffle| shuffle.random_below(count))
     }
 
     /// Ends the pass after the current step, and sends control back to the loop.
@@ -118,6 +123,14 @@ impl Shuffle {
     }
 
     fn next(&self, runtime: &Runtime) -> Option<Ptr<Waker>> {
+        #[cfg(feature = "sim")]
+        if crate::sim::seam::is_active() {
+            self.gather(runtime);
+            if let Some(steps_left) = self.steps_left.get().checked_sub(1) {
+                self.steps_left.set(steps_left);
+                return crate::sim::seam::next_turn(&self.candidates);
+            }
+        }
         let Some(steps_left) = self.steps_left.get().checked_sub(1) else {
             for waker in self.candidates.borrow_mut().drain(..) {
                 runtime.enqueue(field!(waker, base));

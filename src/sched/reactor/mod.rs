@@ -183,7 +183,7 @@ impl Reactor {
     /// Cancels every request, and refuses any that would have to wait from now on.
     pub(crate) fn close(&self) {
         self.is_closed.set(true);
-        for lines in (0..self.table.len()).filter_map(|fd| self.table.get(fd as c_int)) {
+        for lines in self.table.numbers().filter_map(|fd| self.table.get(fd)) {
             self.cancel_lines(&lines, Errno::CANCELED);
         }
         self.others.iter().for_each(|waiter| self.cancel(waiter, Errno::CANCELED));

@@ -26,6 +26,11 @@ impl Output {
 
     pub(super) fn flush(&mut self) -> Result<()> {
         let mut rest = &self.buffer[..core::mem::take(&mut self.length)];
+        #[cfg(feature = "sim")]
+        if let Some(result) = crate::sim::seam::write_at_once(self.fd, rest) {
+            self.status = self.status.and(result);
+            return self.status;
+        }
         while !rest.is_empty() && self.status.is_ok() {
             match without_sigpipe(self.fd, || io::write(self.fd, rest)) {
                 Ok(count) => rest = &rest[count..],

@@ -69,6 +69,11 @@ impl Symbols {
 
     /// Runs `body` in the reader's coroutine. False if it did not get to its end.
     fn read(&self, mut body: &mut dyn FnMut()) -> bool {
+        // The symbols are in real files.
+        #[cfg(feature = "sim")]
+        if crate::sim::seam::is_active() {
+            return crate::sim::seam::outside(|| self.read(body));
+        }
         unsafe extern "C" fn run(body: *mut c_void, _: usize) -> ! {
             // SAFETY: this is the address of `body`, and this is the reader.
             unsafe {

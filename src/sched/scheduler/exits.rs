@@ -18,6 +18,10 @@ std::thread_local! {
 
 /// The thread owns a scheduler.
 pub(super) fn watch_this_thread() -> Result<()> {
+    #[cfg(feature = "sim")]
+    if crate::sim::seam::is_active() {
+        return Ok(());
+    }
     if !IS_WATCHED.get() {
         // The hook is given the number, because macOS frees thread-locals before it calls one.
         THREAD_EXIT.arm(owner::this_thread())?;

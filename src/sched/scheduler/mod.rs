@@ -24,6 +24,8 @@ pub(crate) use self::close::{close, disown};
 use self::ops::Ops;
 use self::options::SchedOptions;
 use self::owner::Owner;
+#[cfg(feature = "sim")]
+pub(crate) use self::owner::as_thread;
 use super::driver::{AnyDriver, signals};
 use super::fiber::Executor;
 use super::reactor::Reactor;
@@ -79,6 +81,10 @@ impl Sched {
         options.check()?;
         watch_forks()?;
         overflow::watch_this_thread()?;
+        #[cfg(feature = "sim")]
+        if let Some(result) = crate::sim::seam::new_scheduler(options.driver().map(|_| options)?) {
+            return result;
+        }
         Self::with_driver(AnyDriver::new(options.driver()?)?, options)
     }
 

@@ -38,6 +38,17 @@ std::thread_local! {
     static NUMBER: Cell<usize> = const { Cell::new(0) };
 }
 
+/// Runs `body` as the thread that has this number, which is 0 until it needs one. A simulated
+/// process counts as a thread of its own.
+#[cfg(feature = "sim")]
+#[inline]
+pub(crate) fn as_thread<R>(number: &Cell<usize>, body: impl FnOnce() -> R) -> R {
+    let own = NUMBER.replace(number.get());
+    let result = body();
+    number.set(NUMBER.replace(own));
+    result
+}
+
 fn list_of(thread: usize) -> &'static Lock<List<Owner>> {
     &LISTS[thread % LISTS.len()].0
 }

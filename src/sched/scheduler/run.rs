@@ -212,6 +212,9 @@ impl Ptr<Sched> {
         overflow::watch_this_thread()?;
         self.claim();
         exits::watch_this_thread()?;
+        #[cfg(feature = "sim")]
+        return crate::sim::seam::run_scheduler(self, || self.enter(body));
+        #[cfg(not(feature = "sim"))]
         self.enter(body)
     }
 

@@ -18,7 +18,7 @@ impl Ptr<Sched> {
     }
 
     /// Takes back all that refers to the fibers' stacks, and gives up what was promised a turn.
-    fn wind_down(self) {
+    pub(crate) fn wind_down(self) {
         let executor = self.executor();
         loop {
             self.for_each_fiber(|fiber| {

@@ -47,6 +47,10 @@ pub(crate) struct Stacks {
 impl Stacks {
     /// `guard_size`, like every stack size, is a whole number of pages.
     pub(crate) fn new(guard_size: usize, guard_kind: GuardKind) -> Self {
+        #[cfg(feature = "sim")]
+        if let Some(stacks) = crate::sim::seam::spare_stacks() {
+            return stacks;
+        }
         Self {
             warm_bytes: Cell::new(0),
             guard_size,

@@ -29,6 +29,12 @@ impl Thread {
     }
 
     pub(crate) fn join(self) {
+        #[cfg(feature = "sim")]
+        if crate::sim::seam::is_active() {
+            // SAFETY: as below. In a simulation the thread is a fiber, which libc knows nothing of.
+            unsafe { crate::sim::posix::pthread_join(self.0, null_mut()) };
+            return;
+        }
         // SAFETY: the thread is joinable, and this consumes the only handle.
         unsafe { c::pthread_join(self.0, null_mut()) };
     }
