@@ -13,6 +13,10 @@ static void check_gives_up(int flags) {
     uint64_t deadline = after(20 * MS);
     CHECK_EQ(xco_io_open(scratch_path(), flags, 0, deadline), -ETIMEDOUT);
     CHECK(now() >= deadline);
+    xco_fiber_deadline_t frame;
+    xco_fiber_push_deadline(&frame, after(5 * MS));
+    CHECK_EQ(xco_io_open(scratch_path(), flags, 0, XCO_FOREVER), -ETIMEDOUT);
+    xco_fiber_pop_deadline(&frame);
     xco_fiber_t *opener = blocked(open_fifo, (uintptr_t)flags);
     check_idle();
     CHECK(!xco_fiber_wake(opener));

@@ -102,8 +102,8 @@ static void check_large_writes(pipe_t ends) {
     const struct iovec parts[] = {{flood, 3}, {flood + 3, 0}, {flood + 3, sizeof flood - 3}};
     size_t sent = (size_t)OK(xco_io_writev(ends.out, parts, 3, patiently()));
     CHECK(sent > 3 && sent < sizeof flood);
-    CHECK_EQ(xco_io_write_all(ends.out, flood + sent, sizeof flood - sent, &written, after(20 * MS)),
-             -ETIMEDOUT);
+    size_t rest = sizeof flood - sent;
+    CHECK_EQ(xco_io_write_all(ends.out, flood + sent, rest, &written, after(20 * MS)), -ETIMEDOUT);
     sent += written;
     size_t total = sent + 64 * KIB;
     xco_fiber_t *reader = spawn(read_flood, total << 16 | (size_t)ends.in);

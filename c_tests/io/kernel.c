@@ -88,8 +88,8 @@ TEST(ports_are_free_as_soon_as_the_process_has_ended) {
         CHECK_EQ(waitpid(child, &status, 0), child);
         CHECK_EQ(status, 0);
         CHECK_EQ(read(ends[0], ports, sizeof ports), sizeof ports);
-        OK(xco_io_close(OK(xco_io_listen(formatted("127.0.0.1:%d", ports[0]), 0, 0))));
-        OK(xco_io_close(OK(xco_io_listen(formatted("127.0.0.1:%d", ports[1]), XCO_IO_DATAGRAM, 0))));
+        OK(xco_io_listen(formatted("127.0.0.1:%d", ports[0]), 0, 0));
+        OK(xco_io_listen(formatted("127.0.0.1:%d", ports[1]), XCO_IO_DATAGRAM, 0));
     }
 }
 

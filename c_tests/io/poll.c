@@ -200,8 +200,9 @@ FIBER_TEST(poll_that_never_waits_starves_nobody) {
     struct pollfd fds[] = {{open_pipe().out, POLLOUT, 0}};
     bool is_done = false;
     spawn_detached(stop_polling, (uintptr_t)&is_done);
-    for (int calls = 0; !is_done; calls++) {
-        CHECK(calls < 1000 && xco_io_poll(fds, 1, XCO_FOREVER) == 1);
+    int calls = 0;
+    while (!is_done) {
+        CHECK(calls++ < 1000 && xco_io_poll(fds, 1, XCO_FOREVER) == 1);
     }
 }
 

@@ -89,6 +89,18 @@ FIBER_TEST(race_that_nobody_wins_ends_by_deadline_or_cancel_and_leaks_nothing) {
     CHECK_EQ(open_descriptors(), before);
 }
 
+FIBER_TEST(race_ends_at_a_pushed_deadline) {
+    listen_on_both();
+    silence(first);
+    silence(second);
+    int before = open_descriptors();
+    xco_fiber_deadline_t frame;
+    xco_fiber_push_deadline(&frame, after(30 * MS));
+    CHECK_EQ(xco_io_connect(name, 0, XCO_FOREVER), -ETIMEDOUT);
+    xco_fiber_pop_deadline(&frame);
+    CHECK_EQ(open_descriptors(), before);
+}
+
 static void make_both_silent(void) {
     listen_on_both();
     silence(first);

@@ -36,6 +36,16 @@ FIBER_TEST(read_that_stops_at_an_urgent_mark_hides_nothing_behind_it) {
     CHECK_STR(notes(), "before after before after");
 }
 
+FIBER_TEST(socket_that_is_given_back_gets_no_control_messages) {
+    pair_t pair = tcp_pair();
+    say(pair.near, "x");
+    OK(xco_io_disown(pair.far));
+    char byte;
+    struct msghdr message = {.msg_iov = &(struct iovec){&byte, 1}, .msg_iovlen = 1};
+    CHECK_EQ(recvmsg(pair.far, &message, 0), 1);
+    CHECK_EQ(message.msg_flags & MSG_CTRUNC, 0);
+}
+
 FIBER_TEST(shutdown_ends_an_accept_now_and_later) {
     const char *const addresses[] = {"127.0.0.1:0", formatted("unix:%s", scratch_path())};
     for (size_t i = 0; i < COUNT_OF(addresses); i++) {
@@ -181,7 +191,8 @@ FIBER_TEST(read_of_a_partly_cached_file_is_short_only_at_the_end) {
     CHECK_EQ(xco_io_read(fd, bytes, sizeof bytes, patiently()), 2 * CACHED);
     check_pattern(bytes, 2 * CACHED, 0);
     hear_end(fd);
-    CHECK_EQ(xco_io_pread(half_cached_file(bytes), bytes, sizeof bytes, 0, patiently()), 2 * CACHED);
+    fd = half_cached_file(bytes);
+    CHECK_EQ(xco_io_pread(fd, bytes, sizeof bytes, 0, patiently()), 2 * CACHED);
     check_pattern(bytes, 2 * CACHED, 0);
 }
 

@@ -1,7 +1,8 @@
 /* kqueue and kevent, on epoll. A use that is not modelled stops the program.
  *
- * A queue's descriptor is an epoll that watches four others: an epoll for each direction, so that an
- * event of one filter never brings the other with it, a timerfd, and an eventfd for EVFILT_USER. */
+ * A queue's descriptor is an epoll that watches four others: an epoll for each direction, so that
+ * one filter's event never brings the other's with it, a timerfd, and an eventfd for
+ * EVFILT_USER. */
 #include "xnu.h"
 
 #include <errno.h>

@@ -1,4 +1,4 @@
-/* The ways in which XNU's other calls differ from Linux's. Each names its place in XNU's sources. */
+/* How XNU's other calls differ from Linux's. Each names its place in XNU's sources. */
 #include "xnu.h"
 
 #include <errno.h>

@@ -1,6 +1,6 @@
 /* A stand-in for the parts of macOS's kernel, XNU, that the library's I/O code depends on, so that
- * the kqueue back end can run on Linux. It follows kqueue(2) and XNU's sources, and is no substitute
- * for a Mac: whatever it leaves out behaves as on Linux.
+ * the kqueue back end can run on Linux. It follows kqueue(2) and XNU's sources, and is no
+ * substitute for a Mac: whatever it leaves out behaves as on Linux.
  *
  * kevent.c has the queue. quirks.c has the other calls, which the linker's --wrap puts in front of
  * the C library's, for the library and the tests alike. */

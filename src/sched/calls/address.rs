@@ -40,7 +40,7 @@ fn port_of_service(name: &str, is_datagram: bool, deadline: u64) -> Result<u16> 
     address.as_ip().map(|address| address.port()).ok_or(Errno::INVAL)
 }
 
-/// Stores the addresses of `text` in the order in which to try them. Returns how many: at least one.
+/// Stores the addresses of `text` in the order to try them. Returns how many: at least one.
 ///
 /// # Safety
 /// `text` is null or a C string, and `out` has room for `capacity` addresses, which is not 0.

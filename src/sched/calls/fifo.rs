@@ -1,7 +1,8 @@
 //! Opening a FIFO, which waits for its other end.
 //!
 //! The kernel's own wait cannot be ended at a deadline, and no event tells when the other end has
-//! been opened. So the FIFO is opened without waiting, and the fiber looks for its peer now and then.
+//! been opened. So the FIFO is opened without waiting, and the fiber looks for its peer at
+//! intervals.
 
 use core::ffi::{c_char, c_int, c_uint};
 use core::fmt;

@@ -69,8 +69,8 @@ pub(crate) enum Operation {
     Sync,
 
     // The rest have no descriptor.
-    /// Gives a descriptor of the library's own. Where `open` would wait for the other end of a FIFO,
-    /// this may give `EINPROGRESS` instead, having done nothing.
+    /// Gives a descriptor of the library's own. Where `open` would wait for the other end of a
+    /// FIFO, this may give `EINPROGRESS` instead, having done nothing.
     Open {
         path: *const c_char,
         flags: c_int,

@@ -84,7 +84,7 @@ fn open_socket(address: &IoAddress, options: SocketOptions) -> Result<(Owned, Ki
     }
     // Connections inherit it from their listener.
     set_option(socket.0, c::IPPROTO_TCP, c::TCP_NODELAY, true)?;
-    native::report_draining(socket.0);
+    native::report_draining(socket.0, true);
     Ok((socket, Kind::Tcp))
 }
 
@@ -178,7 +178,7 @@ impl System for Kernel {
             }
         }
         if kind == Kind::Tcp {
-            native::report_draining(fd);
+            native::report_draining(fd, true);
         }
         register_adoption(fd, kind);
         Ok(())
@@ -188,6 +188,9 @@ impl System for Kernel {
         let flags = io::flags(fd)?;
         if flags & c::O_NONBLOCK != 0 {
             io::set_flags(fd, flags & !c::O_NONBLOCK)?;
+        }
+        if Descriptor::known(fd).kind == Kind::Tcp {
+            native::report_draining(fd, false);
         }
         register(fd, Kind::Unknown);
         Ok(())

@@ -10,7 +10,7 @@
 //! - It holds its socket, and the kernel frees a ring only some time after the process has ended.
 //!   A server that restarts finds its port still bound.
 //! - The kernel completes it by interrupting the thread, whose own `epoll_wait` then gets `EINTR`.
-//!   The ring mode that avoids this ties the ring to one thread, and a scheduler may change threads.
+//!   The mode that avoids this ties the ring to one thread, and a scheduler may change threads.
 //! - Before Linux 6.15, a thread that sleeps in the ring is always counted as waiting for a disk.
 
 use core::cell::{Cell, RefCell};

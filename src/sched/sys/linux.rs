@@ -60,10 +60,10 @@ pub(super) fn amend_poll(_: &mut c::pollfd) -> Result<()> {
     Ok(())
 }
 
-/// Has `receive` tell when it empties this TCP socket, or a connection that is accepted from it.
-/// Failure only costs speed.
-pub(crate) fn report_draining(fd: c_int) {
-    let _ = socket::set_option(fd, c::IPPROTO_TCP, c::TCP_INQ, true);
+/// Sets whether `receive` tells when it empties this TCP socket, or a connection that is accepted
+/// from it. Failure only costs speed.
+pub(crate) fn report_draining(fd: c_int, on: bool) {
+    let _ = socket::set_option(fd, c::IPPROTO_TCP, c::TCP_INQ, on);
 }
 
 /// `recv` without waiting. It also returns whether the kernel says that nothing is left to read. A

@@ -95,7 +95,7 @@ fn select_now(fd: c_int, events: c_short) -> Result<c_short> {
     Ok(event(read, POLLIN) | event(write, POLLOUT))
 }
 
-pub(crate) fn report_draining(_: c_int) {}
+pub(crate) fn report_draining(_: c_int, _: bool) {}
 
 /// macOS never says that nothing is left, and its `EVFILT_READ` does not report an urgent mark.
 pub(crate) unsafe fn receive(
