@@ -53,8 +53,8 @@ pub unsafe extern "C" fn xco_io_process_wait(
     keeping_errno(|| process.wait(deadline)).map(|value| store(status, value)).to_c()
 }
 
-/// Sends the signal `number`. Once a wait has seen the child end, it returns `-ESRCH` instead, since
-/// the id may then be another process's.
+/// Sends the signal `number`. Once a wait has seen the child end, it returns `-ESRCH` instead,
+/// since the id may then be another process's.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn xco_io_process_signal(process: Ptr<IoProcess>, number: c_int) -> c_int {
     process.signal(number).to_c()
