@@ -74,6 +74,7 @@ impl Disk {
         fail_if(!from.is_entry() || !to.is_entry(), libc::EBUSY)?;
         let node = from.existing()?;
         fail_if(how == Rename::Refuse && to.node.is_some(), libc::EEXIST)?;
+        fail_if(how == Rename::Exchange && to.node.is_none(), libc::ENOENT)?;
         fail_if(to.directory.is_removed(), libc::ENOENT)?;
         fail_if(is_within(&to.directory, node), libc::EINVAL)?;
 

@@ -159,10 +159,11 @@ pub(super) fn send(
 }
 
 fn truncate_open_file(process: &'static Process, fd: c_int, length: off_t) -> Result<()> {
+    let new_length = offset_of(length)?;
     let disk = disk_after(process, Cost::Write)?;
     let file = disk_file(process, fd, libc::EINVAL)?;
     fail_if(!file.can_write(), libc::EINVAL)?;
-    let result = disk.truncate(&file.node, offset_of(length)?);
+    let result = disk.truncate(&file.node, new_length);
     process.host.note("ftruncate({}, {}) = {r}", [fd.into(), length, outcome(&result, |()| 0)]);
     result
 }
@@ -197,9 +198,9 @@ simulated! {
     }
     fn truncate(path: *const c_char, length: off_t) -> c_int, also truncate64 {
         |process| {
-            let path = bytes_of(path)?;
+            let (path, length) = (bytes_of(path)?, offset_of(length)?);
             path_call(process, Cost::Write, "truncate({s}) = {r}", path, |disk| {
-                disk.truncate(&*node_at(process, AT_FDCWD, path, 0)?, offset_of(length)?)
+                disk.truncate(&*node_at(process, AT_FDCWD, path, 0)?, length)
             })
         }
     }

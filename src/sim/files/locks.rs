@@ -4,8 +4,8 @@ use std::ffi::{c_int, c_short};
 
 use libc::{F_RDLCK, F_UNLCK, F_WRLCK, off_t};
 
+use super::disk_file;
 use super::file::DiskFile;
-use super::{disk_file, outcome};
 use crate::sim::define::fail_if;
 use crate::sim::disk::{Lock, Locks, Owner};
 use crate::sim::{Errno, Process, Result};
@@ -28,13 +28,16 @@ fn acquire(
         locks.conflict(&lock).is_none()
     };
     let mut result = attempt();
+    // Databases take locks all the time, and those would crowd all else out of a report.
+    if let Err(Errno(errno)) = result {
+        process.host.note("lock({}) = {r}", [fd.into(), (-errno).into(), 0]);
+    }
     while waits && result == Err(Errno::AGAIN) {
         process.wait_until(&process.disk.lock_released, is_free)?;
         result = attempt();
     }
     // An exclusive lock may have turned into a shared one.
     process.disk.lock_released.notify();
-    process.host.note("lock({}) = {r}", [fd.into(), outcome(&result, |()| 0), 0]);
     result
 }
 

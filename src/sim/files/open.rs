@@ -56,8 +56,10 @@ fn open_node(
     fail_if(has(libc::O_TMPFILE) && !writes, libc::EINVAL)?;
 
     let disk = disk_now(process)?;
-    let follow = if exclusive || has(libc::O_NOFOLLOW) { Follow::No } else { Follow::Yes };
-    let place = find(process, at, path, follow)?;
+    // A slash at the end asks for the directory that a link leads to, which cannot be created.
+    let stays =
+        if path.ends_with(b"/") { has(libc::O_CREAT) } else { exclusive || has(libc::O_NOFOLLOW) };
+    let place = find(process, at, path, if stays { Follow::No } else { Follow::Yes })?;
     if has(libc::O_CREAT) && !has(libc::O_PATH) {
         fail_if(place.wants_directory, libc::EISDIR)?;
         if exclusive || place.node.is_none() {
