@@ -2,8 +2,8 @@
 //!
 //! A change survives whole or not at all, which makes a rename atomic. Changes survive
 //! independently of each other, except that one brings along the earlier ones it builds on. Without
-//! that, a crash could leave a tree that no file system would: after `mv a b; touch a`, keeping only
-//! the second change would lose the old `a` under both of its names.
+//! that, a crash could leave a tree that no file system would: after `mv a b; touch a`, keeping
+//! only the second change would lose the old `a` under both of its names.
 
 use std::cell::RefCell;
 use std::collections::BTreeSet;

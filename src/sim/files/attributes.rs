@@ -1,8 +1,8 @@
 //! Permissions, owners and times. Changing them takes no time, and no crash undoes it.
 //!
 //! Every file belongs to the user who runs the test, so `chown` only checks that the file exists.
-//! It also leaves no mark on the run: SQLite calls it for the superuser only, and a seed must replay
-//! for any user.
+//! It also leaves no mark on the run: SQLite calls it for the superuser only, and a seed must
+//! replay for any user.
 
 use std::ffi::{c_char, c_int};
 use std::rc::Rc;

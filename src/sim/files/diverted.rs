@@ -36,7 +36,13 @@ diverted! {
     fn pwritev(fd: c_int, parts: *const iovec, count: c_int, offset: off_t) -> isize {
         |process| data::write(process, fd, parts, count, Position::at(offset)?)
     }
-    fn pwritev2(fd: c_int, parts: *const iovec, count: c_int, offset: off_t, flags: c_int) -> isize {
+    fn pwritev2(
+        fd: c_int,
+        parts: *const iovec,
+        count: c_int,
+        offset: off_t,
+        flags: c_int,
+    ) -> isize {
         |process| {
             let syncs = libc::RWF_SYNC | libc::RWF_DSYNC;
             let position = Position::with_flags(offset, flags & !syncs)?;

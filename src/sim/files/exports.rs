@@ -11,8 +11,8 @@ use crate::sim::calls::named_host;
 use crate::sim::define::{bytes_of, fail_if};
 use crate::sim::disk::ErrorRates;
 
-/// Copies the real file or directory `real_path` to `path` on the host's disk, and syncs it. This is
-/// how a host gets its certificates and configuration.
+/// Copies the real file or directory `real_path` to `path` on the host's disk, and syncs it. This
+/// is how a host gets its certificates and configuration.
 ///
 /// It makes the directories above `path`, replaces files that are there, and follows symbolic
 /// links. It takes no simulated time, so right after `xco_sim_host` it comes before `boot` runs.

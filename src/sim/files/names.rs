@@ -171,6 +171,7 @@ simulated! {
         size: usize,
         room: usize,
     ) -> isize {
-        if size <= room, |process| read_link(process, (at, bytes_of(path)?), writable(buffer, size)?)
+        if size <= room,
+        |process| read_link(process, (at, bytes_of(path)?), writable(buffer, size)?)
     }
 }

@@ -1,7 +1,7 @@
 //! `FILE` streams on simulated descriptors.
 //!
-//! libc's own streams call the kernel directly, so these are made with `fopencookie`: libc keeps the
-//! buffer and does the formatting, and calls us to read, write, seek and close.
+//! libc's own streams call the kernel directly, so these are made with `fopencookie`: libc keeps
+//! the buffer and does the formatting, and calls us to read, write, seek and close.
 //!
 //! A stream's lock belongs to the real thread, which all fibers share, so it keeps no fiber out. If
 //! one waited in the middle of a write, another could walk into the same buffer. So a stream reads
@@ -17,6 +17,7 @@ use libc::{AT_FDCWD, FILE, O_ACCMODE, O_APPEND, O_CREAT, O_RDONLY, O_RDWR, O_WRO
 use super::file::DiskFile;
 use super::open::open_at;
 use super::{Cost, disk_after, disk_file, disk_now, outcome};
+use crate::sched::sys::check;
 use crate::sim::define::{bytes_of, fail_if, readable, reply, writable};
 use crate::sim::{Errno, File, Process, Result, current};
 
@@ -246,22 +247,26 @@ simulated! {
         |process| open_stream(process, b"/tmp", O_RDWR | libc::O_TMPFILE, 0o600)
     }
     fn fileno(file: *mut FILE) -> c_int, also fileno_unlocked {
-        |process| Ok(process.disk.streams.descriptor(file).unwrap_or_else(|| real::fileno(file)))
+        |process| match process.disk.streams.descriptor(file) {
+            Some(fd) => Ok(fd),
+            None => check(real::fileno(file)),
+        }
     }
     fn fflush(file: *mut FILE) -> c_int, also fflush_unlocked {
-        |process| Ok(if file.is_null() {
-            // libc's own would also flush the streams of the other hosts.
-            let flushed = flush_streams(process);
-            real::fflush(stdout) | real::fflush(stderr) | if flushed { 0 } else { libc::EOF }
-        } else {
+        |process| {
+            if file.is_null() {
+                // libc's own would also flush the streams of the other hosts.
+                let standard = check(real::fflush(stdout) | real::fflush(stderr));
+                return if flush_streams(process) { standard } else { Err(Errno::last()) };
+            }
             wait_to_write(process, file);
-            real::fflush(file)
-        })
+            check(real::fflush(file))
+        }
     }
     fn fclose(file: *mut FILE) -> c_int {
         |process| {
             wait_to_write(process, file);
-            Ok(real::fclose(file))
+            check(real::fclose(file))
         }
     }
 }

@@ -1,0 +1,200 @@
+/* What a kill and a power cut leave of what libc's calls and xco's did. */
+#include "support.h"
+
+static const char *file_f(void) {
+    return text_of("/f");
+}
+
+/* /f holds "old", safely, and is open. */
+static int old_file(void) {
+    int fd = put("/f", "old");
+    sync();
+    return fd;
+}
+
+static void overwrite(void) {
+    OK(pwrite(old_file(), "new", 3, 0));
+}
+
+TEST(power_cut_may_lose_an_unsynced_write) {
+    CHECK_STR(outcomes(overwrite, xco_sim_crash, file_f), "new|old");
+}
+
+TEST(kill_keeps_an_unsynced_write) {
+    CHECK_STR(outcomes(overwrite, xco_sim_kill, file_f), "new");
+}
+
+static void do_nothing(void) {}
+
+static int kill_restart_and_crash(const char *host) {
+    CHECK_EQ(xco_sim_kill(host), 0);
+    on_host(do_nothing);
+    return xco_sim_crash(host);
+}
+
+TEST(kill_syncs_nothing) {
+    CHECK_STR(outcomes(overwrite, kill_restart_and_crash, file_f), "new|old");
+}
+
+static int kill_and_crash(const char *host) {
+    CHECK_EQ(xco_sim_kill(host), 0);
+    return xco_sim_crash(host);
+}
+
+TEST(power_cut_reaches_a_host_whose_process_is_dead) {
+    CHECK_STR(outcomes(overwrite, kill_and_crash, file_f), "new|old");
+}
+
+static int way;
+
+static void append_and_sync(void) {
+    int fd = old_file();
+    if (way >= 4) {
+        fd = OK(open("/f", O_WRONLY | O_APPEND | (way == 4 ? O_SYNC : O_DSYNC)));
+    }
+    CHECK_EQ(way == 3 ? xco_io_pwrite(fd, "er", 2, 3, XCO_FOREVER) : write(fd, "er", 2), 2);
+    int (*const syncs[])(int) = {fsync, fdatasync, syncfs};
+    CHECK_EQ(way < 3 ? syncs[way](fd) : way == 3 ? xco_io_fsync(fd, XCO_FOREVER) : 0, 0);
+}
+
+TEST(every_way_to_sync_saves_the_bytes_and_the_length) {
+    for (way = 0; way < 6; way++) {
+        CHECK_STR(outcomes(append_and_sync, xco_sim_crash, file_f), "older");
+    }
+}
+
+static void overwrite_and_start_write_back(void) {
+    overwrite();
+    OK(sync_file_range(OK(open("/f", O_WRONLY)), 0, 0, SYNC_FILE_RANGE_WRITE));
+}
+
+TEST(sync_file_range_saves_nothing) {
+    CHECK_STR(outcomes(overwrite_and_start_write_back, xco_sim_crash, file_f), "new|old");
+}
+
+static bool syncs_file, syncs_directory;
+
+static void replace(void) {
+    old_file();
+    int fd = put("/g", "new");
+    CHECK(!syncs_file || fsync(fd) == 0);
+    OK(rename("/g", "/f"));
+    CHECK(!syncs_directory || fdatasync(OK(open("/", O_RDONLY))) == 0);
+}
+
+TEST(replacing_a_file_needs_both_syncs) {
+    syncs_file = false, syncs_directory = true;
+    CHECK_STR(outcomes(replace, xco_sim_crash, file_f), "|new");
+    syncs_file = true, syncs_directory = false;
+    CHECK_STR(outcomes(replace, xco_sim_crash, file_f), "new|old");
+    syncs_file = true, syncs_directory = true;
+    CHECK_STR(outcomes(replace, xco_sim_crash, file_f), "new");
+}
+
+static void create_and_sync(void) {
+    OK(fsync(put("/f", "new")));
+}
+
+TEST(synced_file_may_lose_its_name) {
+    CHECK_STR(outcomes(create_and_sync, xco_sim_crash, file_f), "-|new");
+}
+
+static FILE *kept;
+
+static void print_without_flushing(void) {
+    CHECK((kept = fopen("/f", "w")));
+    fputs("flushed", kept);
+    CHECK_EQ(fflush(kept), 0);
+    fputs(" buffered", kept);
+}
+
+static const char *file_f_after_using_the_old_stream(void) {
+    /* It takes the number that the stream's descriptor had. */
+    OK(open("/f", O_WRONLY));
+    fputs(" late", kept);
+    CHECK_EQ(fclose(kept), EOF);
+    return file_f();
+}
+
+TEST(kill_loses_a_streams_buffer_and_the_stream_stays_dead) {
+    CHECK_STR(outcomes(print_without_flushing, xco_sim_kill, file_f_after_using_the_old_stream),
+              "flushed");
+}
+
+static int write_digits(void *unused) {
+    (void)unused;
+    int fd = put("/f", "");
+    for (const char *digit = "123"; *digit; digit++) {
+        OK(write(fd, digit, 1));
+    }
+    return 0;
+}
+
+static uintptr_t write_digits_fiber(xco_task_t *self, uintptr_t unused) {
+    (void)self, (void)unused;
+    xco_fiber_sleep(2 * MS);
+    return (uintptr_t)write_digits(NULL);
+}
+
+static void start_writing_digits(void) {
+    OK(xco_sched_spawn(xco_sched_self(), write_digits_fiber, 0, NULL));
+}
+
+static int kill_at_some_time(const char *host) {
+    xco_fiber_sleep(MS + xco_sim_random() % (MS / 2));
+    return xco_sim_kill(host);
+}
+
+TEST(kill_can_fall_between_any_two_calls) {
+    CHECK_STR(outcomes(start_writing_digits, kill_at_some_time, file_f), "|-|1|12|123");
+}
+
+static dev_t devices[3];
+
+static void note_device(void) {
+    static size_t count;
+    struct stat status;
+    OK(stat("/tmp", &status));
+    devices[count++] = status.st_dev;
+}
+
+SIM_TEST(each_boot_of_each_host_has_its_own_device_number) {
+    note_device();
+    on_host(note_device);
+    CHECK_EQ(xco_sim_kill("h"), 0);
+    on_host(note_device);
+    CHECK(devices[0] != devices[1] && devices[1] != devices[2] && devices[0] != devices[2]);
+}
+
+static void change_directory_and_mask(void) {
+    CHECK_STR(text_of("/mine"), "-");
+    char path[16];
+    CHECK_STR(getcwd(path, sizeof path), "/");
+    CHECK_EQ(umask(077), 022);
+    OK(chdir("/tmp"));
+}
+
+SIM_TEST(files_belong_to_a_host_and_the_working_directory_to_a_boot) {
+    put("/mine", "x");
+    on_host(change_directory_and_mask);
+    CHECK_EQ(xco_sim_kill("h"), 0);
+    on_host(change_directory_and_mask);
+    CHECK_STR(text_of("mine"), "x");
+}
+
+static char written = 'a';
+
+static void write_crash_and_look(void) {
+    OK(pwrite(put("/f", ""), &written, 1, 0));
+    on_host(replace);
+    CHECK_EQ(xco_sim_crash("h"), 0);
+    on_host(overwrite);
+}
+
+TEST(digest_follows_the_seed_and_the_bytes_but_not_the_device_number) {
+    const uint64_t first = simulate(write_crash_and_look, 1);
+    CHECK(simulate(write_crash_and_look, 1) == first);
+    CHECK(simulate(write_crash_and_look, 2) != first);
+    written = 'b';
+    CHECK(simulate(write_crash_and_look, 1) != first);
+}

@@ -1,0 +1,176 @@
+/* The same random calls on the real file system and on the simulated one must give the same
+ * results. Every path stays below the working directory. */
+#include "support.h"
+
+#include <dirent.h>
+#include <sys/file.h>
+#include <sys/uio.h>
+
+enum { ROUNDS = 100, CALLS = 300, SLOTS = 4, LINE = 120 };
+
+static struct {
+    uint64_t state;
+    int fds[SLOTS];
+    char (*log)[LINE];
+} run;
+
+static unsigned below(unsigned limit) {
+    run.state = run.state * 6364136223846793005u + 1442695040888963407u;
+    return (unsigned)(run.state >> 33) % limit;
+}
+
+#define PICK(...) ((const int[]){__VA_ARGS__}[below(COUNT_OF(((const int[]){__VA_ARGS__})))])
+
+/* The first five are also the targets of symbolic links. */
+static const char *const paths[] = {"a",   "b",   "c",     "a/b", "b/a", "a",   "b",   "c",
+                                    "a/a", "c/b", "a/b/c", "a/",  "b/",  "a/.", "./b", "a/../c"};
+
+static long hash(const void *bytes, long count) {
+    uint32_t sum = (uint32_t)count;
+    for (long i = 0; i < count; i++) {
+        sum = sum * 31 + ((const unsigned char *)bytes)[i];
+    }
+    return count < 0 ? count : (long)sum;
+}
+
+/* File systems differ in the size and link count of a directory. */
+static long summary(int result, const struct stat *status) {
+    if (result < 0 || S_ISDIR(status->st_mode)) {
+        return result < 0 ? result : (long)status->st_mode;
+    }
+    return (status->st_size * 100 + (long)status->st_nlink) * 1000000 + (long)status->st_mode;
+}
+
+static long listing(const char *path) {
+    DIR *directory = opendir(path);
+    if (!directory) {
+        return -1;
+    }
+    long sum = 0;
+    for (struct dirent *entry; (entry = readdir(directory));) {
+        sum += hash(entry->d_name, (long)strlen(entry->d_name)) * entry->d_type;
+    }
+    OK(closedir(directory));
+    return sum;
+}
+
+static long resolved(const char *path) {
+    char *here = getcwd(NULL, 0), *full = realpath(path, NULL);
+    const long result = full ? hash(full + strlen(here), (long)(strlen(full) - strlen(here))) : -1;
+    const int error = errno;
+    free(here), free(full);
+    errno = error;
+    return result;
+}
+
+static long reopen(int *slot, const char *path, int flags) {
+    int fd = open(path, flags, 0666);
+    if (fd >= 0) {
+        close(*slot);
+        *slot = fd;
+    }
+    return fd < 0 ? -1 : 0;
+}
+
+static long lock(int fd, int kind, off_t start, off_t length) {
+    struct flock range = {.l_type = (short)kind, .l_start = start, .l_len = length};
+    return fcntl(fd, F_OFD_SETLK, &range);
+}
+
+/* Where a directory ends, and how far it can be sought, is up to each file system. */
+static long seek(int fd, off_t offset, int whence) {
+    struct stat status;
+    return fstat(fd, &status) == 0 && S_ISDIR(status.st_mode) ? 0 : lseek(fd, offset, whence);
+}
+
+static bool is_odd(const char *path) {
+    return strchr("/.", path[strlen(path) - 1]);
+}
+
+static void call_one(char *line) {
+    const char *path = paths[below(COUNT_OF(paths))], *other = paths[below(COUNT_OF(paths))];
+    const int access_mode = PICK(O_RDONLY, O_WRONLY, O_RDWR, O_RDWR);
+    const int flags = access_mode | PICK(0, 0, O_CREAT, O_CREAT, O_CREAT | O_EXCL,
+                                         O_CREAT | O_TRUNC, O_APPEND, O_NOFOLLOW, O_DIRECTORY);
+    int *slot = &run.fds[below(SLOTS)];
+    const int fd = *slot, offset = (int)below(2000) - 50;
+    const size_t size = 1 + below(1500);
+    char bytes[1501];
+    const struct iovec halves[] = {{bytes, size / 2}, {bytes + size / 2, size - size / 2}};
+    struct stat status;
+    memset(bytes, (int)below(256), sizeof bytes);
+
+    const char *what;
+    long result;
+#define CALL(number, call) case number: what = #call, result = (call); break
+    switch (below(32)) {
+        CALL(0, mkdir(path, 0777));
+        CALL(1, mkdir(path, 0750));
+        CALL(2, rmdir(path));
+        CALL(3, unlink(path));
+        CALL(4, remove(path));
+        CALL(5, rename(path, other));
+        CALL(6, renameat2(AT_FDCWD, path, AT_FDCWD, other, RENAME_NOREPLACE));
+        CALL(7, renameat2(AT_FDCWD, path, AT_FDCWD, other, RENAME_EXCHANGE));
+        CALL(8, link(path, other));
+        CALL(9, symlink(paths[below(5)], path));
+        CALL(10, hash(bytes, readlink(path, bytes, size)));
+        CALL(11, summary(stat(path, &status), &status));
+        CALL(12, summary(lstat(path, &status), &status));
+        CALL(13, summary(fstat(fd, &status), &status));
+        CALL(14, summary(fstatat(fd, "a", &status, AT_SYMLINK_NOFOLLOW), &status));
+        CALL(15, access(path, R_OK | X_OK));
+        CALL(16, listing(path));
+        CALL(17, resolved(path));
+        CALL(18, truncate(path, offset));
+        CALL(19, ftruncate(fd, offset));
+        CALL(20, write(fd, bytes, size));
+        CALL(21, pwritev(fd, halves, 2, offset));
+        CALL(22, hash(bytes, read(fd, bytes, size)));
+        CALL(23, hash(bytes, preadv(fd, halves, 2, offset)));
+        CALL(24, seek(fd, offset - 500, PICK(SEEK_SET, SEEK_CUR, SEEK_END)));
+        CALL(25, flock(fd, LOCK_NB | PICK(LOCK_SH, LOCK_EX, LOCK_UN)));
+        CALL(26, lock(fd, PICK(F_RDLCK, F_WRLCK, F_UNLCK), offset, (off_t)size - 200));
+        CALL(27, fchmod(fd, (mode_t)PICK(0700, 0755)));
+    default:
+        what = "open", result = reopen(slot, path, flags);
+    }
+    /* Kernels differ in which error they report for two paths that are wrong in two ways. */
+    const bool vague = strstr(what, "other") && (is_odd(path) || is_odd(other));
+    const int error = result >= 0 ? 0 : vague ? -1 : errno;
+    snprintf(line, LINE, "%.40s, path %s, other %s, flags %o: %ld, errno %d", what, path, other,
+             flags, result, error);
+}
+
+static void call_many(void) {
+    char name[24];
+    snprintf(name, sizeof name, "%ju", (uintmax_t)run.state);
+    umask(022);
+    OK(mkdir(name, 0777));
+    OK(chdir(name));
+    memset(run.fds, -1, sizeof run.fds);
+    for (int i = 0; i < CALLS; i++) {
+        call_one(run.log[i]);
+    }
+    for (int i = 0; i < SLOTS; i++) {
+        close(run.fds[i]);
+    }
+    OK(chdir(".."));
+}
+
+TEST(random_calls_give_the_results_of_the_real_disk) {
+    static char real[CALLS][LINE], simulated[CALLS][LINE];
+    int successes = 0;
+    enter_real_scratch();
+    for (int round = 0; round < ROUNDS; round++) {
+        run.state = (uint64_t)round, run.log = real;
+        call_many();
+        run.state = (uint64_t)round, run.log = simulated;
+        simulate(call_many, 0);
+        for (int i = 0; i < CALLS; i++) {
+            CHECK_STR(simulated[i], real[i]);
+            successes += strstr(real[i], "errno 0") != NULL;
+        }
+    }
+    CHECK(successes > ROUNDS * CALLS / 5);
+}
