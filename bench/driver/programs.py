@@ -60,7 +60,7 @@ def xco(topic: str, library: str, *, shared: bool = False, original: bool = Fals
     before = [f"-I{headers}", f"-I{PLATFORM}", *(["-DXCO_MT"] if library != "xco" else [])]
     if shared:
         after = [str(archive), f"-Wl,-rpath,{LIB}"]
-    elif library == "xco-sched":
+    elif library in ("xco-sched", "xco-hook", "xco-sim"):
         after = [str(archive), *SCHED_LIBS]
     else:
         # The library comes first and whole, so that its code lies alike under either header.
