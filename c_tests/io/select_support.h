@@ -30,6 +30,20 @@ static inline uintptr_t select_call(xco_task_t *task, uintptr_t arg) {
     return (uintptr_t)xco_fiber_select(call.cases, call.count, XCO_FOREVER);
 }
 
+/* Each file has its own. */
+static xco_queue_t queues[4];
+static xco_semaphore_t semaphore;
+static xco_latch_t latch;
+
+static inline void make_objects(size_t capacity) {
+    static uintptr_t buffers[COUNT_OF(queues)][4];
+    for (size_t i = 0; i < COUNT_OF(queues); i++) {
+        xco_queue_init(&queues[i], buffers[i], capacity, XCO_QUEUE_BLOCK);
+    }
+    xco_semaphore_init(&semaphore, 0);
+    xco_latch_init(&latch);
+}
+
 static inline xco_sched_channel_t *new_channel(size_t capacity) {
     xco_sched_channel_t *channel;
     OK(xco_sched_channel_new(&channel, capacity));

@@ -19,12 +19,11 @@ static void *try_to_send_until_taken(void *unused) {
 }
 
 FIBER_TEST(plain_thread_reaches_a_mixed_select_whose_scheduler_is_asleep) {
-    xco_queue_t queue;
-    xco_chan_init(&queue);
+    make_objects(0);
     channel = new_channel(0);
     pthread_t thread;
     CHECK_EQ(pthread_create(&thread, NULL, try_to_send_until_taken, NULL), 0);
-    xco_fiber_case_t cases[] = {ON_RECV(&queue), ON_CHANNEL_RECV(channel)};
+    xco_fiber_case_t cases[] = {ON_RECV(&queues[0]), ON_CHANNEL_RECV(channel)};
     CHECK(SELECT(cases, patiently()) == 1 && cases[1].value == 5);
     CHECK_EQ(pthread_join(thread, NULL), 0);
     xco_sched_channel_free(channel);
@@ -42,8 +41,7 @@ static void on_another_thread(void *(*function)(void *)) {
 }
 
 FIBER_TEST(plain_thread_reaches_a_busy_select_of_channels_latches_and_descriptors) {
-    xco_latch_t latch;
-    xco_latch_init(&latch);
+    make_objects(0);
     channel = new_channel(0);
     xco_fiber_case_t cases[] = {ON_EVENT(&latch.base), ON_FD(io_pipe().in, XCO_READABLE),
                                 ON_CHANNEL_RECV(channel)};
@@ -55,32 +53,73 @@ FIBER_TEST(plain_thread_reaches_a_busy_select_of_channels_latches_and_descriptor
 }
 
 FIBER_TEST(value_that_a_mixed_select_did_not_take_goes_to_the_next_in_line) {
-    xco_queue_t queue;
-    xco_chan_init(&queue);
+    make_objects(0);
     channel = new_channel(1);
-    xco_fiber_case_t first[] = {ON_RECV(&queue), ON_CHANNEL_RECV(channel)};
-    xco_fiber_case_t second[] = {ON_RECV(&queue), ON_CHANNEL_RECV(channel)};
+    xco_fiber_case_t first[] = {ON_RECV(&queues[0]), ON_CHANNEL_RECV(channel)};
+    xco_fiber_case_t second[] = {ON_RECV(&queues[0]), ON_CHANNEL_RECV(channel)};
     xco_fiber_t *fibers[] = {SELECTING(first), SELECTING(second)};
     on_another_thread(send_once);
-    OK(xco_fiber_send(&queue, 4, 0));
+    OK(xco_fiber_send(&queues[0], 4, 0));
     CHECK(outcome(fibers[0]) == 0 && first[0].value == 4);
     CHECK(outcome(fibers[1]) == 1 && second[1].value == 5);
     xco_sched_channel_free(channel);
 }
 
 TEST(own_thread_reaches_a_mixed_select_between_runs) {
-    xco_queue_t queue;
-    xco_chan_init(&queue);
+    make_objects(0);
     start_real();
     channel = new_channel(0);
-    xco_fiber_case_t cases[] = {ON_RECV(&queue), ON_CHANNEL_RECV(channel)};
+    xco_fiber_case_t cases[] = {ON_RECV(&queues[0]), ON_CHANNEL_RECV(channel)};
     xco_fiber_t *fiber = spawn(select_call, (uintptr_t)&(select_call_t){cases, COUNT_OF(cases)});
     one_pass();
     OK(xco_sched_channel_send(channel, 5, 0));
-    CHECK_EQ(xco_queue_send_poll(&queue, 4, NULL), XCO_QSEND_BLOCKED);
+    CHECK_EQ(xco_queue_send_poll(&queues[0], 4, NULL), XCO_QSEND_BLOCKED);
     run();
     CHECK_EQ(outcome(fiber), 1);
     finish();
+    xco_sched_channel_free(channel);
+}
+
+TEST(mixed_selects_of_two_schedulers_on_one_thread_meet) {
+    make_objects(0);
+    channel = new_channel(0);
+    xco_fiber_case_t cases[][2] = {{ON_RECV(&queues[0]), ON_CHANNEL_RECV(channel)},
+                                   {ON_RECV(&queues[1]), ON_CHANNEL_SEND(channel, 5)}};
+    xco_sched_t *both[2];
+    for (int i = 0; i < 2; i++) {
+        start_real();
+        both[i] = sched;
+        spawn(select_call, (uintptr_t)&(select_call_t){cases[i], 2});
+        one_pass();
+    }
+    for (int i = 0; i < 2; i++) {
+        sched = both[i];
+        finish();
+    }
+    CHECK_EQ(cases[0][1].value, 5);
+    xco_sched_channel_free(channel);
+}
+
+static void *finish_scheduler(void *unused) {
+    run();
+    return unused;
+}
+
+TEST(scheduler_moves_to_another_thread_while_the_first_sends_to_its_mixed_select) {
+    make_objects(0);
+    channel = new_channel(0);
+    for (int round = 0; round < 50; round++) {
+        start_real();
+        xco_fiber_case_t cases[] = {ON_RECV(&queues[0]), ON_CHANNEL_RECV(channel)};
+        spawn(select_call, (uintptr_t)&(select_call_t){cases, COUNT_OF(cases)});
+        one_pass();
+        pthread_t thread;
+        CHECK_EQ(pthread_create(&thread, NULL, finish_scheduler, NULL), 0);
+        try_to_send_until_taken(NULL);
+        CHECK_EQ(pthread_join(thread, NULL), 0);
+        CHECK_EQ(cases[1].value, 5);
+        finish();
+    }
     xco_sched_channel_free(channel);
 }
 
@@ -114,11 +153,10 @@ static void *close_channel(void *unused) {
 }
 
 FIBER_TEST(mixed_select_sees_another_thread_close_its_channel) {
-    xco_queue_t queue;
-    xco_chan_init(&queue);
+    make_objects(0);
     channel = new_channel(1);
     OK(xco_sched_channel_send(channel, 1, 0));
-    xco_fiber_case_t cases[] = {ON_RECV(&queue), ON_CHANNEL_SEND(channel, 2)};
+    xco_fiber_case_t cases[] = {ON_RECV(&queues[0]), ON_CHANNEL_SEND(channel, 2)};
     xco_fiber_t *fiber = SELECTING(cases);
     check_idle();
     on_another_thread(close_channel);

@@ -44,15 +44,6 @@ pub(crate) mod for_scheduler {
         code
     }
 
-    pub(crate) unsafe fn pthread_mutex_trylock(lock: *mut pthread_mutex_t) -> c_int {
-        // SAFETY: the caller's contract.
-        let code = unsafe { super::pthread_mutex_trylock(lock) };
-        if code == 0 {
-            acquire(lock);
-        }
-        code
-    }
-
     pub(crate) unsafe fn pthread_mutex_unlock(lock: *mut pthread_mutex_t) -> c_int {
         release(lock);
         // SAFETY: the caller's contract.

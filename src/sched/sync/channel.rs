@@ -3,23 +3,25 @@
 //! | File | Job |
 //! |---|---|
 //! | `ring` | The buffer, with a lock at each end |
-//! | `shared` | The lines of waiting senders and receivers, and how they are served |
+//! | `lines` | The lines of waiting senders and receivers, and how they are served |
 //! | `mailbox` | How one case of a select wins, and how its fiber's thread hears of that |
+//! | `operations` | Sending, receiving, closing, and joining or leaving a line |
 //!
-//! Those three know nothing of fibers, and tests/loom compiles them. This file joins them to a
+//! Those four know nothing of fibers, and tests/loom compiles them. This file joins them to a
 //! scheduler. A fiber that has to wait for a channel does so as a select.
 
+mod lines;
 mod mailbox;
+mod operations;
 mod ring;
-mod shared;
 
 use core::ptr::NonNull;
 use core::sync::atomic::AtomicUsize;
 use std::alloc::{Layout, alloc_zeroed};
 
+use self::lines::Shared;
+pub(crate) use self::lines::{Transfer, Waiter as ChannelWaiter};
 pub(crate) use self::mailbox::{Caller, Mailbox, Selector, Win};
-use self::shared::Shared;
-pub(crate) use self::shared::{Transfer, Waiter as ChannelWaiter};
 use crate::ptr::Ptr;
 use crate::sched::fiber::{Executor, Message};
 use crate::sched::sys::{Errno, MILLISECOND, Result, allocate, free, monotonic, thread};

@@ -11,7 +11,7 @@ pub(crate) use super::kevent::*;
 pub(crate) use crate::hook::real::for_scheduler::{
     accept, accept4, clock_nanosleep, close, connect, dup2, dup3, epoll_pwait, epoll_wait, fcntl,
     fdatasync, fsync, getaddrinfo, getnameinfo, nanosleep, open, openat, poll, ppoll, pread,
-    preadv2, pthread_cond_wait, pthread_join, pthread_mutex_lock, pthread_mutex_trylock,
-    pthread_mutex_unlock, pwrite, pwritev2, read, readv, recv, recvfrom, recvmsg, sched_yield,
-    send, sendmsg, sendto, wait4, waitid, waitpid, write, writev,
+    preadv2, pthread_cond_wait, pthread_join, pthread_mutex_lock, pthread_mutex_unlock, pwrite,
+    pwritev2, read, readv, recv, recvfrom, recvmsg, sched_yield, send, sendmsg, sendto, wait4,
+    waitid, waitpid, write, writev,
 };

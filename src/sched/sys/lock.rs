@@ -28,22 +28,6 @@ impl<T> Lock<T> {
         Guard(self)
     }
 
-    /// For a lock that two threads take again and again. One that finds it taken stays away for a
-    /// while, so that the other gets a run of turns with the memory in its own cache.
-    #[inline]
-    pub(crate) fn lock_politely(&self) -> Guard<'_, T> {
-        const TRIES: usize = 32;
-        const PAUSES: usize = 128;
-        for _ in 0..TRIES {
-            // SAFETY: the mutex is initialised and in place.
-            if unsafe { c::pthread_mutex_trylock(self.mutex.get()) } == 0 {
-                return Guard(self);
-            }
-            (0..PAUSES).for_each(|_| core::hint::spin_loop());
-        }
-        self.lock()
-    }
-
     /// For a forked child, where the thread that held the lock may not exist.
     ///
     /// # Safety

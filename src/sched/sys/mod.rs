@@ -23,6 +23,7 @@ pub(crate) mod process;
 pub(crate) mod resolver;
 pub(crate) mod signal;
 pub(crate) mod socket;
+mod spin;
 pub(crate) mod thread;
 
 pub(crate) use address::{IoAddress, XCO_IO_ADDRESS_MAX};
@@ -31,10 +32,11 @@ pub(crate) use clock::{MILLISECOND, monotonic, timespec};
 pub(crate) use doorbell::Doorbell;
 pub(crate) use errno::{Errno, Result, ToC, check, keeping_errno};
 pub(crate) use io::Owned;
-pub(crate) use lock::{Condition, Guard, Lock};
+pub(crate) use lock::{Condition, Lock};
 pub(crate) use memory::{
     GuardKind, Mapping, allocate, free, free_unwritten, page_size, whole_pages,
 };
+pub(crate) use spin::{SpinGuard, SpinLock};
 
 /// C's `ssize_t`.
 pub type SignedSize = isize;

@@ -35,7 +35,7 @@ pub(crate) mod sched {
     }
 
     pub(crate) mod sys {
-        pub(crate) use loom::sync::MutexGuard as Guard;
+        pub(crate) use loom::sync::MutexGuard as SpinGuard;
 
         #[derive(Clone, Copy, Debug, PartialEq)]
         #[allow(clippy::upper_case_acronyms)] // the library's spelling
@@ -45,14 +45,14 @@ pub(crate) mod sched {
 
         pub(crate) type Result<T> = std::result::Result<T, Errno>;
 
-        pub(crate) struct Lock<T>(loom::sync::Mutex<T>);
+        pub(crate) struct SpinLock<T>(loom::sync::Mutex<T>);
 
-        impl<T> Lock<T> {
+        impl<T> SpinLock<T> {
             pub(crate) fn new(value: T) -> Self {
                 Self(loom::sync::Mutex::new(value))
             }
 
-            pub(crate) fn lock_politely(&self) -> Guard<'_, T> {
+            pub(crate) fn lock(&self) -> SpinGuard<'_, T> {
                 self.0.lock().unwrap()
             }
         }

@@ -16,14 +16,14 @@
 
 use core::cell::Cell;
 
-use super::shared::Waiter;
+use super::lines::Waiter;
 use crate::ptr::{Link, Ptr};
-use crate::sched::sys::{Guard, Lock, Result};
+use crate::sched::sys::{Result, SpinGuard, SpinLock};
 use crate::sched::util::{Callback, List};
 use crate::wait::chained;
 
 pub(crate) struct Mailbox {
-    mail: Lock<Mail>,
+    mail: SpinLock<Mail>,
     /// Has `deliver` called on the scheduler's thread. Any thread may call it.
     ring: Callback<Mailbox>,
     /// Its place in the `Wakeups` of the thread that set `is_rung`.
@@ -187,7 +187,7 @@ impl Mailbox {
     /// # Safety
     /// `ring` accepts the mailbox at the place where it will stay.
     pub(crate) unsafe fn new(ring: Callback<Self>) -> Self {
-        let mail = Lock::new(Mail {
+        let mail = SpinLock::new(Mail {
             is_open: Cell::new(false),
             is_rung: Cell::new(false),
             thread: Cell::new(0),
@@ -199,8 +199,8 @@ impl Mailbox {
     }
 
     /// It is taken after a channel's locks. Two mailboxes are locked in order of address.
-    pub(super) fn lock(&self) -> Guard<'_, Mail> {
-        self.mail.lock_politely()
+    pub(super) fn lock(&self) -> SpinGuard<'_, Mail> {
+        self.mail.lock()
     }
 
     /// Whether some thread has rung it, or is about to, and `deliver` has not been called since.

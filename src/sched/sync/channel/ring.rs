@@ -8,7 +8,7 @@ use core::cell::Cell;
 use core::sync::atomic::AtomicUsize;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
-use crate::sched::sys::{Guard, Lock};
+use crate::sched::sys::{SpinGuard, SpinLock};
 use crate::sched::util::Apart;
 use crate::tools;
 
@@ -28,7 +28,7 @@ pub(super) struct Ring {
 }
 
 struct End {
-    position: Lock<Position>,
+    position: SpinLock<Position>,
     /// How many values have gone through this end. It wraps, and changes only under the lock.
     count: AtomicUsize,
 }
@@ -48,7 +48,7 @@ struct Position {
 /// One end of the ring, locked. `IS_SENDER` says which.
 pub(super) struct Locked<'a, const IS_SENDER: bool> {
     ring: &'a Ring,
-    position: Guard<'a, Position>,
+    position: SpinGuard<'a, Position>,
 }
 
 pub(super) type Sending<'a> = Locked<'a, true>;
@@ -56,8 +56,9 @@ pub(super) type Receiving<'a> = Locked<'a, false>;
 
 impl Ring {
     pub(super) fn new(slots: Box<[AtomicUsize]>) -> Self {
-        let end =
-            || Apart(End { position: Lock::new(Position::default()), count: AtomicUsize::new(0) });
+        let end = || {
+            Apart(End { position: SpinLock::new(Position::default()), count: AtomicUsize::new(0) })
+        };
         Self { slots: Apart(slots), senders: end(), receivers: end() }
     }
 
@@ -73,7 +74,7 @@ impl Ring {
     /// Whoever wants both ends locks the senders' first.
     #[inline(always)]
     pub(super) fn lock<const IS_SENDER: bool>(&self) -> Locked<'_, IS_SENDER> {
-        Locked { ring: self, position: self.end(IS_SENDER).position.lock_politely() }
+        Locked { ring: self, position: self.end(IS_SENDER).position.lock() }
     }
 }
 

@@ -1,17 +1,19 @@
 //! The library's own channel: its ring, its lines of waiters and its mailboxes.
 
+#[path = "../../../../src/sched/sync/channel/lines.rs"]
+mod lines;
 #[path = "../../../../src/sched/sync/channel/mailbox.rs"]
 mod mailbox;
+#[path = "../../../../src/sched/sync/channel/operations.rs"]
+mod operations;
 #[path = "../../../../src/sched/sync/channel/ring.rs"]
 mod ring;
-#[path = "../../../../src/sched/sync/channel/shared.rs"]
-mod shared;
 
 mod model;
 
+use lines::Transfer::{Receive, Send};
 use model::Style::*;
 use model::{Fault, Step, check};
-use shared::Transfer::{Receive, Send};
 
 use crate::atomic::{Half, Weakening};
 

@@ -9,8 +9,8 @@ use loom::cell::UnsafeCell;
 use loom::sync::{Condvar, Mutex};
 use loom::thread;
 
+use super::lines::{Shared, Transfer, Waiter};
 use super::mailbox::{Caller, Mailbox, Selector};
-use super::shared::{Shared, Transfer, Waiter};
 use crate::atomic::AtomicUsize;
 use crate::ptr::Ptr;
 use crate::sched::sys::Result;

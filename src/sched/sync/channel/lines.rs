@@ -1,13 +1,10 @@
-//! The part of a channel that threads share: its buffer, and its lines of waiting senders and
-//! receivers.
-//!
-//! While nobody waits and the channel is open, a call locks only its own end of the ring. Any other
-//! call locks both ends, which also guards the lines, and ends by serving every waiter that it can.
+//! A channel's lines of waiting senders and receivers, and how they are served. The two locks of
+//! the ring guard them together.
 
 use core::cell::Cell;
 use core::sync::atomic::AtomicUsize;
 
-use super::mailbox::{Caller, Mailbox, Reach, Selector, Wakeups};
+use super::mailbox::{Mailbox, Reach, Selector, Wakeups};
 use super::ring::{Receiving, Ring, Sending};
 use crate::ptr::{Link, Ptr};
 use crate::sched::sys::{Errno, Result};
@@ -15,10 +12,17 @@ use crate::sched::util::List;
 use crate::wait::chained;
 
 pub(crate) struct Shared {
-    ring: Ring,
+    pub(super) ring: Ring,
     senders: List<Waiter>,
     receivers: List<Waiter>,
     is_closed: Cell<bool>,
+}
+
+impl Shared {
+    pub(crate) fn new(slots: Box<[AtomicUsize]>) -> Self {
+        let (senders, receivers) = (List::new(), List::new());
+        Self { ring: Ring::new(slots), senders, receivers, is_closed: Cell::new(false) }
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -30,10 +34,10 @@ pub(crate) enum Transfer {
 /// A selector's place in one of a channel's lines.
 pub(crate) struct Waiter {
     pub(super) selector: Ptr<Selector>,
-    channel: Ptr<Shared>,
+    pub(super) channel: Ptr<Shared>,
     transfer: Transfer,
     /// The selector's next waiter.
-    sibling: Link<Waiter>,
+    pub(super) sibling: Link<Waiter>,
 
     // The channel's locks guard the rest.
     is_in_line: Cell<bool>,
@@ -56,7 +60,7 @@ impl Waiter {
 }
 
 /// A channel with both ends locked.
-struct Both<'a> {
+pub(super) struct Both<'a> {
     channel: &'a Shared,
     wakeups: &'a Wakeups,
     receiving: Receiving<'a>,
@@ -74,7 +78,21 @@ impl Nudged {
     }
 }
 
-impl Both<'_> {
+impl<'a> Both<'a> {
+    pub(super) fn lock(channel: &'a Shared, wakeups: &'a Wakeups) -> Self {
+        let sending = channel.ring.lock();
+        Self { channel, wakeups, receiving: channel.ring.lock(), sending }
+    }
+
+    pub(super) fn close(&self) {
+        self.channel.is_closed.set(true);
+    }
+
+    pub(super) fn add(&self, waiter: Ptr<Waiter>) {
+        self.line(waiter.transfer).push(waiter);
+        waiter.is_in_line.set(true);
+    }
+
     fn line(&self, transfer: Transfer) -> &List<Waiter> {
         match transfer {
             Transfer::Send(_) => &self.channel.senders,
@@ -82,7 +100,7 @@ impl Both<'_> {
         }
     }
 
-    fn remove(&self, waiter: Ptr<Waiter>) {
+    pub(super) fn remove(&self, waiter: Ptr<Waiter>) {
         if waiter.is_in_line.replace(false) {
             self.line(waiter.transfer).remove(waiter);
         }
@@ -211,7 +229,7 @@ impl Both<'_> {
     }
 
     /// Serves every waiter that can be served, and unlocks. True as for `serve_pairs`.
-    fn finish(self) -> bool {
+    pub(super) fn finish(self) -> bool {
         let Shared { ring, senders, receivers, is_closed } = self.channel;
         let mut is_held_up = false;
         if is_closed.get() {
@@ -234,7 +252,8 @@ impl Both<'_> {
         is_held_up
     }
 
-    fn transfer(&self, transfer: Transfer) -> Option<Result<usize>> {
+    /// As `try_transfer`.
+    pub(super) fn transfer(&self, transfer: Transfer) -> Option<Result<usize>> {
         let Shared { ring, senders, receivers, is_closed } = self.channel;
         match transfer {
             Transfer::Receive if self.receiving.has_slot() => Some(Ok(self.receiving.pop())),
@@ -246,99 +265,6 @@ impl Both<'_> {
             _ if ring.capacity() > 0 => None,
             Transfer::Send(value) => self.serve_one(receivers, value).map(Ok),
             Transfer::Receive => self.serve_one(senders, 0).map(Ok),
-        }
-    }
-}
-
-impl Shared {
-    pub(crate) fn new(slots: Box<[AtomicUsize]>) -> Self {
-        let (senders, receivers) = (List::new(), List::new());
-        Self { ring: Ring::new(slots), senders, receivers, is_closed: Cell::new(false) }
-    }
-
-    fn lock<'a>(&'a self, wakeups: &'a Wakeups) -> Both<'a> {
-        let sending = self.ring.lock();
-        Both { channel: self, wakeups, receiving: self.ring.lock(), sending }
-    }
-
-    /// Returns once other threads have left the calls whose effects the caller has seen.
-    pub(crate) fn quiesce(&self) {
-        let _sending: Sending = self.ring.lock();
-        let _receiving: Receiving = self.ring.lock();
-    }
-}
-
-impl Ptr<Shared> {
-    /// Calls `body` with both ends locked. It does not touch the channel after unlocking, since a
-    /// fiber that it wakes may free it.
-    #[inline(never)]
-    fn with_both<R>(self, caller: Caller, body: impl FnOnce(&Both) -> R) -> R {
-        let wakeups = Wakeups::new(caller);
-        let both = self.lock(&wakeups);
-        let result = body(&both);
-        both.finish();
-        wakeups.send();
-        result
-    }
-
-    /// Sends or receives, or returns `None` if that would have to wait. A send gives 0. `may_spin`
-    /// says whether the thread has nothing better to do than to wait a moment for the other end.
-    #[inline(always)]
-    pub(crate) fn try_transfer(
-        self,
-        transfer: Transfer,
-        caller: impl FnOnce() -> Caller,
-        may_spin: impl FnOnce() -> bool,
-    ) -> Option<Result<usize>> {
-        if let Transfer::Send(value) = transfer {
-            let end: Sending = self.ring.lock();
-            if !end.needs_both() {
-                return end.await_slot(may_spin).then(|| end.push(value)).map(|()| Ok(0));
-            }
-        } else {
-            let end: Receiving = self.ring.lock();
-            if !end.needs_both() {
-                return end.await_slot(may_spin).then(|| Ok(end.pop()));
-            }
-        }
-        self.with_both(caller(), |both| both.transfer(transfer))
-    }
-
-    pub(crate) fn close(self, caller: Caller) {
-        self.with_both(caller, |both| both.channel.is_closed.set(true));
-    }
-}
-
-impl Ptr<Waiter> {
-    /// Joins the line. The waiter may win at once, and then `on_win` is called before this returns.
-    ///
-    /// # Safety
-    /// This is the selector's thread, and the waiter and its channel stay in place until the
-    /// selector has left or the waiter has won.
-    pub(crate) unsafe fn park(self, caller: Caller) {
-        self.sibling.set(self.selector.waiters.replace(Some(self)));
-        self.channel.with_both(caller, |both| {
-            both.line(self.transfer).push(self);
-            self.is_in_line.set(true);
-        });
-    }
-}
-
-impl Ptr<Selector> {
-    fn waiters(self) -> impl Iterator<Item = Ptr<Waiter>> {
-        core::iter::successors(self.waiters.get(), |waiter| waiter.sibling.get())
-    }
-
-    /// Serves the selector's channels, after a nudge. True as for `serve_pairs`.
-    pub(super) fn retry(self, wakeups: &Wakeups) -> bool {
-        self.waiters().filter(|waiter| waiter.channel.lock(wakeups).finish()).count() > 0
-    }
-
-    /// Takes the losers out of their lines. That serves each channel once more, so a nudge that the
-    /// selector got on behalf of others is not lost.
-    pub(super) fn withdraw(self, winner: Option<Ptr<Waiter>>, caller: Caller) {
-        for waiter in self.waiters().filter(|&waiter| Some(waiter) != winner) {
-            waiter.channel.with_both(caller, |both| both.remove(waiter));
         }
     }
 }

@@ -1,0 +1,90 @@
+//! What can be done with a channel, from any thread.
+//!
+//! While nobody waits and the channel is open, a call locks only its own end of the ring. Any other
+//! call locks both ends, and finishes by serving every waiter that it can.
+
+use super::lines::{Both, Shared, Transfer, Waiter};
+use super::mailbox::{Caller, Selector, Wakeups};
+use super::ring::{Receiving, Sending};
+use crate::ptr::Ptr;
+use crate::sched::sys::Result;
+
+impl Shared {
+    /// Returns once other threads have left the calls whose effects the caller has seen.
+    pub(crate) fn quiesce(&self) {
+        let _sending: Sending = self.ring.lock();
+        let _receiving: Receiving = self.ring.lock();
+    }
+}
+
+impl Ptr<Shared> {
+    /// Calls `body` with both ends locked. It does not touch the channel after unlocking, since a
+    /// fiber that it wakes may free it.
+    #[inline(never)]
+    fn with_both<R>(self, caller: Caller, body: impl FnOnce(&Both) -> R) -> R {
+        let wakeups = Wakeups::new(caller);
+        let both = Both::lock(&self, &wakeups);
+        let result = body(&both);
+        both.finish();
+        wakeups.send();
+        result
+    }
+
+    /// Sends or receives, or returns `None` if that would have to wait. A send gives 0. `may_spin`
+    /// says whether the thread has nothing better to do than to wait a moment for the other end.
+    #[inline(always)]
+    pub(crate) fn try_transfer(
+        self,
+        transfer: Transfer,
+        caller: impl FnOnce() -> Caller,
+        may_spin: impl FnOnce() -> bool,
+    ) -> Option<Result<usize>> {
+        if let Transfer::Send(value) = transfer {
+            let end: Sending = self.ring.lock();
+            if !end.needs_both() {
+                return end.await_slot(may_spin).then(|| end.push(value)).map(|()| Ok(0));
+            }
+        } else {
+            let end: Receiving = self.ring.lock();
+            if !end.needs_both() {
+                return end.await_slot(may_spin).then(|| Ok(end.pop()));
+            }
+        }
+        self.with_both(caller(), |both| both.transfer(transfer))
+    }
+
+    pub(crate) fn close(self, caller: Caller) {
+        self.with_both(caller, |both| both.close());
+    }
+}
+
+impl Ptr<Waiter> {
+    /// Joins the line. The waiter may win at once, and then `on_win` is called before this returns.
+    ///
+    /// # Safety
+    /// This is the selector's thread, and the waiter and its channel stay in place until the
+    /// selector has left or the waiter has won.
+    pub(crate) unsafe fn park(self, caller: Caller) {
+        self.sibling.set(self.selector.waiters.replace(Some(self)));
+        self.channel.with_both(caller, |both| both.add(self));
+    }
+}
+
+impl Ptr<Selector> {
+    fn waiters(self) -> impl Iterator<Item = Ptr<Waiter>> {
+        core::iter::successors(self.waiters.get(), |waiter| waiter.sibling.get())
+    }
+
+    /// Serves the selector's channels, after a nudge. True as for `serve_pairs`.
+    pub(super) fn retry(self, wakeups: &Wakeups) -> bool {
+        self.waiters().filter(|waiter| Both::lock(&waiter.channel, wakeups).finish()).count() > 0
+    }
+
+    /// Takes the losers out of their lines. That serves each channel once more, so a nudge that the
+    /// selector got on behalf of others is not lost.
+    pub(super) fn withdraw(self, winner: Option<Ptr<Waiter>>, caller: Caller) {
+        for waiter in self.waiters().filter(|&waiter| Some(waiter) != winner) {
+            waiter.channel.with_both(caller, |both| both.remove(waiter));
+        }
+    }
+}
