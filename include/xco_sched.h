@@ -781,7 +781,8 @@ int xco_sched_spawn_remote(xco_sched_t *sched,
 
 /* A bounded queue that fibers of any schedulers may share, with many senders and many receivers.
  * A fiber that waits on one is idle, never deadlocked, and needs no hold. With a deadline of 0,
- * sending and receiving also work outside a fiber, on any thread. */
+ * sending and receiving also work outside a fiber, on any thread. A channel can be a case of
+ * xco_fiber_select. */
 
 /* Makes a channel that buffers `capacity` values, and stores it in `out`. With a capacity of 0,
  * each sender waits for a receiver. */

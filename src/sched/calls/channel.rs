@@ -2,28 +2,55 @@
 //!
 //! A bounded queue that fibers of any schedulers may share, with many senders and many receivers.
 //! A fiber that waits on one is idle, never deadlocked, and needs no hold. With a deadline of 0,
-//! sending and receiving also work outside a fiber, on any thread.
+//! sending and receiving also work outside a fiber, on any thread. A channel can be a case of
+//! `xco_fiber_select`.
 
 use core::ffi::c_int;
 
 use crate::ptr::{Out, Ptr, Size, store};
 use crate::sched::fiber::Fiber;
 use crate::sched::scheduler::Sched;
-use crate::sched::sync::channel::{SchedChannel, Transfer};
+use crate::sched::sync::channel::{AtOwnEnd, SchedChannel, Transfer};
 use crate::sched::sync::select::wait_for_channel;
-use crate::sched::sys::{Errno, Result, ToC};
+use crate::sched::sys::{Errno, ToC};
 
+/// Stores what a receive gets in `out`.
 #[inline(always)]
-fn transfer(channel: Ptr<SchedChannel>, transfer: Transfer, deadline: u64) -> Result<usize> {
+fn transfer(
+    channel: Ptr<SchedChannel>,
+    transfer: Transfer,
+    out: Option<Out<usize>>,
+    deadline: u64,
+) -> c_int {
     let fiber = match Fiber::calling_fairly(deadline) {
+        Ok(fiber) => Some(fiber),
         Err(Errno::PERM) if deadline == 0 => None,
-        fiber => Some(fiber?),
+        Err(error) => return error.to_c(),
     };
     let is_alone = |fiber: Ptr<Fiber>| fiber.executor.runtime.head.get().is_none();
-    let may_spin = || deadline != 0 && fiber.is_some_and(is_alone);
-    channel.shared().try_transfer(transfer, Sched::caller, may_spin).unwrap_or_else(|| {
+    let may_spin = move || deadline != 0 && fiber.is_some_and(is_alone);
+    match channel.shared().try_at_own_end(transfer, may_spin) {
+        AtOwnEnd::Done(value) => {
+            store(out, value);
+            0
+        }
+        AtOwnEnd::MustWait if deadline == 0 => Errno::TIMEDOUT.to_c(),
+        _ => transfer_slowly(fiber, channel, transfer, out, deadline),
+    }
+}
+
+#[inline(never)]
+fn transfer_slowly(
+    fiber: Option<Ptr<Fiber>>,
+    channel: Ptr<SchedChannel>,
+    transfer: Transfer,
+    out: Option<Out<usize>>,
+    deadline: u64,
+) -> c_int {
+    let result = channel.shared().try_transfer(transfer, Sched::caller()).unwrap_or_else(|| {
         wait_for_channel(fiber.ok_or(Errno::TIMEDOUT)?, channel, transfer, deadline, Sched::caller)
-    })
+    });
+    result.map(|value| store(out, value)).to_c()
 }
 
 /// Makes a channel that buffers `capacity` values, and stores it in `out`. With a capacity of 0,
@@ -45,7 +72,7 @@ pub unsafe extern "C" fn xco_sched_channel_send(
     value: usize,
     deadline: u64,
 ) -> c_int {
-    transfer(channel, Transfer::Send(value), deadline).map(drop).to_c()
+    transfer(channel, Transfer::Send(value), None, deadline)
 }
 
 /// Receives a value into `out`, which may be NULL. Returns `-EPIPE` once the channel is closed and
@@ -56,7 +83,7 @@ pub unsafe extern "C" fn xco_sched_channel_recv(
     out: Option<Out<usize>>,
     deadline: u64,
 ) -> c_int {
-    transfer(channel, Transfer::Receive, deadline).map(|value| store(out, value)).to_c()
+    transfer(channel, Transfer::Receive, out, deadline)
 }
 
 /// Closes the channel, from any thread. Buffered values can still be received.

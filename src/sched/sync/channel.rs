@@ -22,6 +22,7 @@ use std::alloc::{Layout, alloc_zeroed};
 use self::lines::Shared;
 pub(crate) use self::lines::{Transfer, Waiter as ChannelWaiter};
 pub(crate) use self::mailbox::{Caller, Mailbox, Selector, Win};
+pub(crate) use self::operations::AtOwnEnd;
 use crate::ptr::Ptr;
 use crate::sched::fiber::{Executor, Message};
 use crate::sched::sys::{Errno, MILLISECOND, Result, allocate, free, monotonic, thread};

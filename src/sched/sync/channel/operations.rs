@@ -9,6 +9,12 @@ use super::ring::{Receiving, Sending};
 use crate::ptr::Ptr;
 use crate::sched::sys::Result;
 
+pub(crate) enum AtOwnEnd {
+    Done(usize),
+    MustWait,
+    NeedsBoth,
+}
+
 impl Shared {
     /// Returns once other threads have left the calls whose effects the caller has seen.
     pub(crate) fn quiesce(&self) {
@@ -30,27 +36,42 @@ impl Ptr<Shared> {
         result
     }
 
-    /// Sends or receives, or returns `None` if that would have to wait. A send gives 0. `may_spin`
-    /// says whether the thread has nothing better to do than to wait a moment for the other end.
+    /// The common case of `try_transfer`, which locks one end. `may_spin` says whether the thread
+    /// has nothing better to do than to wait a moment for the other end.
     #[inline(always)]
-    pub(crate) fn try_transfer(
+    pub(crate) fn try_at_own_end(
         self,
         transfer: Transfer,
-        caller: impl FnOnce() -> Caller,
         may_spin: impl FnOnce() -> bool,
-    ) -> Option<Result<usize>> {
+    ) -> AtOwnEnd {
         if let Transfer::Send(value) = transfer {
             let end: Sending = self.ring.lock();
-            if !end.needs_both() {
-                return end.await_slot(may_spin).then(|| end.push(value)).map(|()| Ok(0));
+            if end.needs_both() {
+                return AtOwnEnd::NeedsBoth;
+            }
+            if end.await_slot(may_spin) {
+                end.push(value);
+                return AtOwnEnd::Done(0);
             }
         } else {
             let end: Receiving = self.ring.lock();
-            if !end.needs_both() {
-                return end.await_slot(may_spin).then(|| Ok(end.pop()));
+            if end.needs_both() {
+                return AtOwnEnd::NeedsBoth;
+            }
+            if end.await_slot(may_spin) {
+                return AtOwnEnd::Done(end.pop());
             }
         }
-        self.with_both(caller(), |both| both.transfer(transfer))
+        AtOwnEnd::MustWait
+    }
+
+    /// Sends or receives, or returns `None` if that would have to wait. A send gives 0.
+    pub(crate) fn try_transfer(self, transfer: Transfer, caller: Caller) -> Option<Result<usize>> {
+        match self.try_at_own_end(transfer, || false) {
+            AtOwnEnd::Done(value) => Some(Ok(value)),
+            AtOwnEnd::MustWait => None,
+            AtOwnEnd::NeedsBoth => self.with_both(caller, |both| both.transfer(transfer)),
+        }
     }
 
     pub(crate) fn close(self, caller: Caller) {

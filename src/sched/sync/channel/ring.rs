@@ -39,8 +39,8 @@ struct Position {
     index: Cell<usize>,
     /// How many slots from there on are known to be this end's.
     known: Cell<usize>,
-    /// How many values have gone through since this end last ran out of slots.
-    streak: Cell<usize>,
+    /// The end's `count` when it last ran out of slots.
+    ran_out_at: Cell<usize>,
     /// Whether a call must lock both ends. It is the same at both.
     needs_both: Cell<bool>,
 }
@@ -114,7 +114,9 @@ impl<const IS_SENDER: bool> Locked<'_, IS_SENDER> {
     fn await_batch(&self, may_spin: impl FnOnce() -> bool) -> bool {
         let wanted = BATCH.min(self.ring.capacity().div_ceil(4));
         let mut found = self.look();
-        if found < wanted && self.position.streak.get() >= STREAM && may_spin() {
+        let count = self.ring.end(IS_SENDER).count.load(Relaxed);
+        let is_stream = count.wrapping_sub(self.position.ran_out_at.get()) >= STREAM;
+        if found < wanted && is_stream && may_spin() {
             for _ in 0..LOOKS {
                 (0..PAUSES).for_each(|_| core::hint::spin_loop());
                 let before = core::mem::replace(&mut found, self.look());
@@ -124,7 +126,7 @@ impl<const IS_SENDER: bool> Locked<'_, IS_SENDER> {
             }
         }
         if found == 0 {
-            self.position.streak.set(0);
+            self.position.ran_out_at.set(count);
         }
         found > 0
     }
@@ -137,10 +139,9 @@ impl<const IS_SENDER: bool> Locked<'_, IS_SENDER> {
     /// Hands the next slot to the other end.
     #[inline(always)]
     pub(super) fn advance(&self) {
-        let Position { index, known, streak, .. } = &*self.position;
+        let Position { index, known, .. } = &*self.position;
         index.set(if index.get() + 1 == self.ring.capacity() { 0 } else { index.get() + 1 });
         known.set(known.get() - 1);
-        streak.set(streak.get().wrapping_add(1));
         let count = &self.ring.end(IS_SENDER).count;
         tools::acquire(&raw const self.ring.end(!IS_SENDER).count);
         tools::release(core::ptr::from_ref(count));

@@ -178,9 +178,7 @@ impl Ptr<FiberCase> {
                 XCO_QSEND_CLOSED => Some(Err(Errno::PIPE)),
                 XCO_QSEND_BLOCKED => None,
             },
-            Action::Channel(channel, transfer) => {
-                channel.shared().try_transfer(transfer, caller, || false)
-            }
+            Action::Channel(channel, transfer) => channel.shared().try_transfer(transfer, caller()),
             Action::Descriptor => match self.poll() {
                 Err(error) => Some(Err(error)),
                 // SAFETY: a poll points to nothing, and an attempt does not keep the request.

@@ -125,7 +125,7 @@ impl Ptr<Scheduler> {
         cases: &[(Ptr<Shared>, Transfer)],
     ) -> Option<(usize, Result<usize>)> {
         for (index, &(channel, transfer)) in cases.iter().enumerate() {
-            if let Some(result) = channel.try_transfer(transfer, || self.caller(), || false) {
+            if let Some(result) = channel.try_transfer(transfer, self.caller()) {
                 return Some((index, result));
             }
         }
@@ -220,10 +220,10 @@ pub fn check(
         run(pointer(&schedulers[0]), threads[0], &channels, &tally);
         others.into_iter().for_each(|thread| thread.join().unwrap());
 
-        let caller = || Caller { thread: 0, mailbox: None };
+        let caller = Caller { thread: 0, mailbox: None };
         for channel in channels.iter().map(pointer) {
             channel.quiesce();
-            while let Some(Ok(value)) = channel.try_transfer(Transfer::Receive, caller, || false) {
+            while let Some(Ok(value)) = channel.try_transfer(Transfer::Receive, caller) {
                 tally.add(value, -1);
             }
         }
