@@ -15,7 +15,7 @@
  *     A whole program               Fiber-local values            Child processes
  *     Schedulers                    Descriptors                   Other threads
  *     Running                       Addresses                     Channels between threads
- *     Inside another event loop     Sockets                       Waiting for the first of several things
+ *     Inside another event loop     Sockets                       Select and poll
  *     Time                          Reading and writing           I/O as ops
  *     Fibers                        Buffered streams              Serving ops
  *     Blocking calls                Files
@@ -803,7 +803,7 @@ void xco_sched_channel_close(xco_sched_channel_t *channel);
  * Requires: no call on it is in progress. */
 void xco_sched_channel_free(xco_sched_channel_t *channel);
 
-/* ---- Waiting for the first of several things ------------------------------------------------- */
+/* ---- Select and poll ------------------------------------------------------------------------- */
 
 /* One of the things that a select waits for. Only the winner's `result` and `value` are written. */
 typedef struct {

@@ -1,4 +1,4 @@
-//! Waiting for the first of several things
+//! Select and poll
 
 use core::ffi::c_int;
 
