@@ -59,8 +59,8 @@ unsafe fn with_addresses(
 ) -> Result<c_int> {
     let mut room = [MaybeUninit::<IoAddress>::uninit(); MOST_ADDRESSES];
     let start = room.as_mut_ptr().cast();
-    // SAFETY: the caller's contract, and `resolve` has written as many as it says.
     keeping_errno(|| {
+        // SAFETY: the caller's contract, and `resolve` has written as many as it says.
         visit(unsafe {
             let count = resolve(text, purpose, options(flags), (start, MOST_ADDRESSES), deadline)?;
             core::slice::from_raw_parts(start, count)

@@ -56,7 +56,8 @@ impl Work for Files {
 /// waiting in the kernel's place.
 fn can_await_peer(flags: c_int) -> bool {
     let mode = flags & c::O_ACCMODE;
-    flags & (c::O_NONBLOCK | native::PATH_ONLY) == 0
+    flags & c::O_NONBLOCK == 0
+        && !native::is_path_only(flags)
         && (mode == c::O_WRONLY || (mode == c::O_RDONLY && native::CAN_SEE_FIFO_WRITERS))
 }
 

@@ -173,7 +173,7 @@ impl System for Kernel {
         if kind != Kind::File {
             let flags = io::flags(fd)?;
             // A descriptor that is only a path has no flags to set.
-            if flags & native::PATH_ONLY == 0 {
+            if !native::is_path_only(flags) {
                 io::set_flags(fd, flags | c::O_NONBLOCK)?;
             }
         }

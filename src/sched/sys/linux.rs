@@ -12,9 +12,6 @@ use super::{Errno, IoAddress, Owned, Result, c, check, plain, socket, timespec};
 /// Keeps a `send` from blocking, even on a blocking socket.
 pub(crate) const SEND_NOW: c_int = c::MSG_DONTWAIT;
 
-/// The flag of `open` that gives a descriptor for no reading or writing.
-pub(crate) const PATH_ONLY: c_int = c::O_PATH;
-
 const NEW_SOCKET: c_int = c::SOCK_NONBLOCK | c::SOCK_CLOEXEC;
 
 /// Like every descriptor that is made here, it is non-blocking, close-on-exec and above 2.
@@ -58,6 +55,11 @@ pub(crate) fn pipe() -> Result<[Owned; 2]> {
 /// Puts right what `poll` has said about one descriptor. On Linux it is right already.
 pub(super) fn amend_poll(_: &mut c::pollfd) -> Result<()> {
     Ok(())
+}
+
+/// Whether these flags of `open` give a descriptor for no reading or writing.
+pub(crate) fn is_path_only(flags: c_int) -> bool {
+    flags & c::O_PATH != 0
 }
 
 /// Sets whether `receive` tells when it empties this TCP socket, or a connection that is accepted

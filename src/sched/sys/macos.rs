@@ -15,8 +15,6 @@ use super::{Errno, IoAddress, Owned, Result, c, check, plain};
 /// uses itself for FIFOs and leaves out of the public headers.
 pub(crate) const SEND_NOW: c_int = c::MSG_DONTWAIT | MSG_NBIO;
 
-pub(crate) const PATH_ONLY: c_int = 0;
-
 const MSG_NBIO: c_int = 0x20000;
 
 fn configure(fd: c_int) -> Result<Owned> {
@@ -93,6 +91,10 @@ fn select_now(fd: c_int, events: c_short) -> Result<c_short> {
     check(unsafe { select(fd + 1, read.as_mut_ptr(), write.as_mut_ptr(), null_mut(), &mut now) })?;
     let event = |set: &[u64], event| if set[word] != 0 { event } else { 0 };
     Ok(event(read, POLLIN) | event(write, POLLOUT))
+}
+
+pub(crate) fn is_path_only(_: c_int) -> bool {
+    false
 }
 
 pub(crate) fn report_draining(_: c_int, _: bool) {}
