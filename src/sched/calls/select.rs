@@ -19,8 +19,8 @@ fn check_array<T>(first: *mut T, count: usize) -> Result<()> {
 
 /// Waits until one of the cases completes, and returns its index. Exactly that case takes effect:
 /// the others send, take and acquire nothing. If the call fails, none does. A case that ends in an
-/// error wins too, so check its `result`. If several are ready at once, the first in the array wins,
-/// or with a seed a random one. With no cases it waits for the deadline.
+/// error wins too, so check its `result`. If several are ready at once, the first in the array
+/// wins, or with a seed a random one. With no cases it waits for the deadline.
 ///
 /// A select never pairs with itself, and `xco_fiber_wake` does not end it. An unknown kind or a
 /// NULL `object` is `-EINVAL`. The array can be used again as it is.

@@ -137,7 +137,7 @@ pub(crate) fn poll(fiber: Ptr<Fiber>, entries: &mut [pollfd], deadline: u64) -> 
     fiber.executor.reactor.driver.poll(entries)?;
     let mut ready = count_ready(entries);
     while ready == 0 {
-        // A cancel or a pushed deadline may have come just after a report that turned out to be of no use.
+        // A cancel or a pushed deadline may have come just after a report that was of no use.
         Fiber::calling()?;
         if fiber.executor.is_past(deadline) {
             return Err(Errno::TIMEDOUT);

@@ -1,8 +1,8 @@
 //! A lock for short stretches of code that are entered very often.
 //!
 //! Unlocking is a plain store, where a mutex needs an atomic exchange to find out whether to wake
-//! anyone. The price is that nobody is woken: a thread that finds the lock taken spins, then yields,
-//! and in the end naps, so that even a holder of lower priority gets to run.
+//! anyone. The price is that nobody is woken: a thread that finds the lock taken spins, then
+//! yields, and in the end naps, so that even a holder of lower priority gets to run.
 
 use core::ops::Deref;
 use core::ptr::{from_ref, null_mut};

@@ -208,8 +208,8 @@ impl Mailbox {
         self.lock().is_rung.get()
     }
 
-    /// Records that the scheduler now belongs to `thread`. False if the thread that had it before is
-    /// still waking one of its fibers, in which case the caller must ask again.
+    /// Records that the scheduler now belongs to `thread`. False if the thread that had it before
+    /// is still waking one of its fibers, in which case the caller must ask again.
     pub(crate) fn move_to(&self, thread: usize) -> bool {
         let mail = self.lock();
         mail.thread.set(thread);

@@ -149,8 +149,8 @@ impl Ptr<FiberCase> {
         }
     }
 
-    /// Does what the case asks and makes it the winner, if that takes no waiting. The commonest kind
-    /// is dealt with inline.
+    /// Does what the case asks and makes it the winner, if that takes no waiting. The commonest
+    /// kind is dealt with inline.
     #[inline(always)]
     pub(super) fn attempt(self, fiber: Ptr<Fiber>, caller: fn() -> Caller) -> bool {
         if self.kind != XCO_FIBER_RECV {

@@ -31,7 +31,7 @@ fn attempt_shuffled(fiber: Ptr<Fiber>, cases: Cases, caller: fn() -> Caller) -> 
 /// Returns the winner's index. `caller` is asked only if there is a channel among the cases.
 ///
 /// # Safety
-/// `first` points to `count` cases. Each object is what its kind says, and stays until this returns.
+/// `first` points to `count` cases. Each object is what its kind says, and outlasts the call.
 #[inline]
 pub(crate) unsafe fn select(
     fiber: Ptr<Fiber>,
