@@ -73,6 +73,10 @@ reduce_elf() {
     set -- --remove-section=.llvmbc --remove-section=.llvmcmd
     # On bare metal no other object has this note, and the linker warns about a mixture.
     [ "$system" != none ] || set -- "$@" --remove-section=.note.GNU-stack
+    # A static ThreadSanitizer defines these hooks' names too, and does not give way.
+    for guard in acquire release abort; do
+        set -- "$@" --weaken-symbol=__cxa_guard_$guard
+    done
     ${OBJCOPY:-$(binutil objcopy)} --keep-global-symbols="$work/exports" "$@" "$object"
 }
 

@@ -9,7 +9,7 @@ use super::errno::{Result, check};
 use super::retry::Direction::In;
 use super::retry::Retry;
 use super::sleep::Time;
-use super::socket::{AT_ONCE, buffers_of, receive_message, send_message};
+use super::socket::{AT_ONCE, buffers_of, receive_first, receive_message, send_message};
 
 hooks! {
     fn recvmmsg(
@@ -59,8 +59,14 @@ unsafe fn receive_many(
             return all();
         }
         if flags & libc::MSG_WAITFORONE != 0 {
-            let first = Retry::on_socket(call, on, In).run(|| all().map(|count| count as isize));
-            return first.map(|count| count as c_int);
+            let has_no_room = || buffers_of(&raw const (*messages).msg_hdr).is_none();
+            let attempt = || all().map(|count| count as isize);
+            let count = receive_first(&mut Retry::on_socket(call, on, In), has_no_room, attempt)?;
+            if count == 0 {
+                // The wait ended where a blocking call would have given one empty message.
+                (*messages).msg_len = 0;
+            }
+            return Ok(count.max(1) as c_int);
         }
         // The kernel looks at the time-out only after each message.
         let deadline = limit.flatten().map(|limit| call.deadline(limit));

@@ -134,34 +134,27 @@ impl Call {
         Err(error)
     }
 
-    /// Makes one of the scheduler's waits, which ends at `deadline`, into a hooked one.
+    /// Tells the call's own time-out from an interruption, given the result of a scheduler's wait.
     #[inline]
-    pub(super) fn wait(self, mut wait: impl FnMut() -> Result<()>) -> Result<Waited> {
-        loop {
-            return match wait() {
-                Ok(()) => Ok(Waited::Ready),
-                Err(Errno::INTR) => continue,
-                Err(Errno::CANCELED | Errno::TIMEDOUT) => match self.caller.interruption() {
-                    Some(interruption) => self.fail(interruption.error),
-                    None => Ok(Waited::Expired),
-                },
-                Err(error) => Err(error),
-            };
+    pub(super) fn after_wait(self, result: Result<()>) -> Result<Waited> {
+        match result {
+            Err(Errno::CANCELED | Errno::TIMEDOUT) => match self.caller.interruption() {
+                Some(interruption) => self.fail(interruption.error),
+                None => Ok(Waited::Expired),
+            },
+            result => result.map(|()| Waited::Ready),
         }
     }
 
     /// `events` is `POLLIN` or `POLLOUT`.
     #[inline]
     pub(super) fn wait_on(self, on: Descriptor, events: i16, deadline: u64) -> Result<Waited> {
-        let waited = self.wait(|| {
-            on.ensure_open()?;
-            self.caller.wait_fd(on.fd, events, deadline)
-        })?;
+        let waited = self.after_wait(self.caller.wait_fd(on.fd, events, deadline))?;
         on.ensure_open().map(|()| waited)
     }
 
     pub(super) fn sleep_until(self, deadline: u64) -> Result<()> {
-        self.wait(|| self.caller.sleep_until(deadline)).map(drop)
+        self.after_wait(self.caller.sleep_until(deadline)).map(drop)
     }
 
     /// The deadline for a time-out in nanoseconds.

@@ -75,13 +75,16 @@ fn accept_with(call: Call, fd: c_int, accept: impl Fn() -> Result<c_int>) -> Res
     if on.flags()? & libc::O_NONBLOCK != 0 || on.option(libc::SO_ACCEPTCONN) != Ok(1) {
         return accept();
     }
-    let accepted = Retry::on_socket(call, on, Direction::In).run(|| {
+    // It stays so if the wait ends because the listener is shut down.
+    let mut accepted = Err(Errno::INVAL);
+    Retry::on_socket(call, on, Direction::In).run(|| {
         let is_ready = || on.ready(libc::POLLIN) != 0;
-        let _turn = is_ready().then(|| Turn::take(on)).flatten().ok_or(Errno::AGAIN)?;
-        // A result of 0 from `run` means a socket that was shut down, so it must not be a number.
-        if is_ready() { accept().map(|fd| fd as isize + 1) } else { Err(Errno::AGAIN) }
+        let turn = is_ready().then(|| Turn::take(on)).flatten();
+        let _turn = turn.filter(|_| is_ready()).ok_or(Errno::AGAIN)?;
+        accepted = accept();
+        Ok(0)
     })?;
-    if accepted == 0 { Err(Errno::INVAL) } else { Ok(accepted as c_int - 1) }
+    accepted
 }
 
 /// The sole right, among all hooked callers, to poll a listener and then accept from it. Without it

@@ -2,12 +2,13 @@
 //! for, so they try again after a pause.
 
 use core::ffi::{c_int, c_void};
-use core::mem::zeroed;
+use core::mem::{transmute, zeroed};
 
 use libc::{WNOHANG, id_t, idtype_t, pid_t, pthread_t, rusage, siginfo_t, timespec};
 
 use super::call::{Call, Pauses};
 use super::errno::{Result, check};
+use super::{define, xco_hook_pause, xco_hook_resume};
 
 hooks! {
     fn waitpid(pid: pid_t, status: *mut c_int, options: c_int) -> pid_t {
@@ -42,6 +43,24 @@ mod joining {
             thread: pthread_t, result: *mut *mut c_void, deadline: *const timespec
         ) -> c_int;
     }
+}
+
+/// `pthread_join` for the scheduler's own threads. ThreadSanitizer has seen them start, and must
+/// see them joined even if it stands in front of the hooks.
+pub(crate) unsafe fn join_own_thread(thread: pthread_t, result: *mut *mut c_void) -> c_int {
+    type Join = unsafe extern "C" fn(pthread_t, *mut *mut c_void) -> c_int;
+    let find = || define::look_up(libc::RTLD_DEFAULT, "__interceptor_pthread_join\0");
+    let interceptor = crate::tools::present().then(find).filter(|address| !address.is_null());
+    xco_hook_pause();
+    // SAFETY: the caller's contract, and an interceptor has the signature of its function.
+    let code = unsafe {
+        match interceptor {
+            Some(address) => transmute::<*mut c_void, Join>(address)(thread, result),
+            None => real::pthread_join(thread, result),
+        }
+    };
+    xco_hook_resume();
+    code
 }
 
 /// `attempt` gives the id of a child that has changed state, or 0.

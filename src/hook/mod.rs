@@ -31,7 +31,7 @@ mod close;
 mod connection;
 pub(crate) mod errno;
 mod file;
-mod finish;
+pub(crate) mod finish;
 mod hostent;
 mod locks;
 mod names;

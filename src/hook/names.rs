@@ -98,14 +98,9 @@ impl Block {
     }
 }
 
-/// Runs `lookup` on the pool, and gives it back when it has finished.
+/// Runs `lookup` on the pool, and gives it back when it has finished. A failure yields.
 pub(super) fn look_up<T: Lookup>(call: Call, lookup: T) -> Result<T> {
-    let (mut lookup, mut finished) = (Some(lookup), None);
-    call.wait(|| {
-        finished = lookup.take().map(|lookup| call.caller.look_up(lookup)).transpose()?;
-        Ok(())
-    })?;
-    finished.ok_or(Errno::CANCELED)
+    call.caller.look_up(lookup).inspect_err(|_| call.caller.yield_now())
 }
 
 unsafe fn needs_resolver(host: *const c_char, hints: *const addrinfo) -> bool {

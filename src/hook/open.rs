@@ -55,9 +55,11 @@ unsafe fn open_at(
         // Opening one end of a FIFO waits for the other, perhaps for ever: no job for the pool.
         let waits_for_peer =
             flags & (O_NONBLOCK | libc::O_PATH) == 0 && flags & libc::O_ACCMODE != libc::O_RDWR;
-        let opened = call
-            .caller
-            .offload(|| (!waits_for_peer || !is_fifo(folder, path)).then(|| open(flags)));
+        let work = || (!waits_for_peer || !is_fifo(folder, path)).then(|| open(flags));
+        // gcc's sanitizers open the program's files like this in the middle of a report, when they
+        // hold the lock that starting a pool thread needs.
+        let may_be_report = crate::tools::present() && flags == libc::O_RDONLY | libc::O_CLOEXEC;
+        let opened = if may_be_report { work() } else { call.caller.offload(work) };
         opened.unwrap_or_else(|| open_fifo(call, flags, open)).map(Unclaimed::claim)
     }
 }

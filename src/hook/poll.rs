@@ -86,7 +86,7 @@ fn uninterrupted(attempt: impl Fn() -> c_int) -> Result<c_int> {
 /// Waits until an entry is ready, and fills in `revents`. A descriptor that another fiber closes
 /// meanwhile gets `POLLNVAL`. Returns how many entries are ready.
 fn wait_for_any(call: Call, entries: &mut [pollfd], deadline: u64) -> Result<c_int> {
-    call.wait(|| call.caller.poll(entries, deadline))?;
+    call.after_wait(call.caller.poll(entries, deadline))?;
     Ok(entries.iter().filter(|entry| entry.revents != 0).count() as c_int)
 }
 

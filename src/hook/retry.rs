@@ -44,6 +44,11 @@ impl Retry {
         Self { deadline: Some(deadline), ..Self::on_socket(call, on, direction) }
     }
 
+    /// It is known once the call has had to wait.
+    pub(super) fn is_blocking(&self) -> bool {
+        self.deadline.is_some()
+    }
+
     fn deadline(&mut self) -> Result<u64> {
         if let Some(deadline) = self.deadline {
             return Ok(deadline);

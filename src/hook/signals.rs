@@ -115,6 +115,10 @@ unsafe fn set_action(
     let earlier = Handlers::of(number);
     // SAFETY: the caller lends us both, or they are null.
     unsafe {
+        // ThreadSanitizer's `signal` calls `sigaction`, on behalf of our `signal`.
+        if new.as_ref().is_some_and(|action| ours().contains(&action.sa_sigaction)) {
+            return real::sigaction(number, new, old);
+        }
         let new = new.as_ref().map(|&action| {
             let has_info = action.sa_flags & libc::SA_SIGINFO != 0;
             libc::sigaction { sa_sigaction: wrap(number, action.sa_sigaction, has_info), ..action }

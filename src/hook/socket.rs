@@ -169,6 +169,21 @@ unsafe fn send_rest(mut retry: Retry, buffers: &mut Buffers, sent: isize, flags:
     buffers.done()
 }
 
+/// Waits for the first bytes. On TCP, a wait with no room for any gives 0 at its time-out.
+#[inline]
+pub(super) fn receive_first(
+    retry: &mut Retry,
+    has_no_room: impl FnOnce() -> bool,
+    attempt: impl FnMut() -> Result<isize>,
+) -> Result<isize> {
+    let on = retry.descriptor;
+    let is_tcp = || on.option(libc::SO_PROTOCOL) == Ok(libc::IPPROTO_TCP);
+    match retry.run(attempt) {
+        Err(Errno::AGAIN) if retry.is_blocking() && has_no_room() && is_tcp() => Ok(0),
+        result => result,
+    }
+}
+
 unsafe fn receive_from(
     call: Call,
     fd: c_int,
@@ -186,7 +201,7 @@ unsafe fn receive_from(
         return attempt();
     }
     let mut retry = Retry::on_socket(call, on, In);
-    let count = retry.run(attempt)?;
+    let count = receive_first(&mut retry, || part.iov_len == 0, attempt)?;
     if flags & MSG_WAITALL == 0 {
         return Ok(count);
     }
@@ -208,7 +223,7 @@ pub(super) unsafe fn receive_message(
         }
         let room = (*message).msg_controllen;
         let mut retry = Retry::on_socket(call, on, In);
-        let count = retry.run(attempt)?;
+        let count = receive_first(&mut retry, || buffers_of(message).is_none(), attempt)?;
         Ok(match buffers_of(message).filter(|_| flags & MSG_WAITALL != 0) {
             Some(buffers) => receive_rest(retry, buffers, count, flags, &mut *message, room),
             None => count,

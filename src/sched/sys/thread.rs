@@ -35,8 +35,13 @@ impl Thread {
             unsafe { crate::sim::posix::pthread_join(self.0, null_mut()) };
             return;
         }
+        #[cfg(not(feature = "hook"))]
+        use c::pthread_join;
+
+        #[cfg(feature = "hook")]
+        use crate::hook::finish::join_own_thread as pthread_join;
         // SAFETY: the thread is joinable, and this consumes the only handle.
-        unsafe { c::pthread_join(self.0, null_mut()) };
+        unsafe { pthread_join(self.0, null_mut()) };
     }
 }
 
