@@ -36,4 +36,4 @@ link_hook() {
 
 # The harness, and what the cases share.
 # shellcheck disable=SC2034 # The suites use it.
-hook_support='c_tests/test.c c_tests/sched/support.c c_tests/hook/support.c'
+hook_support='c_tests/test.c c_tests/sched/support.c c_tests/hook/fixtures.c'

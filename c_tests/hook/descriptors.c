@@ -1,5 +1,5 @@
 /* Closing, and numbers that come to mean something else. */
-#include "support.h"
+#include "fixtures.h"
 
 #include <sys/file.h>
 
@@ -130,4 +130,13 @@ HOOKED(close_gives_libcs_result) {
     errno = ERANGE;
     CHECK_EQ(close(pipe_pair().in), 0);
     CHECK_EQ(errno, ERANGE);
+}
+
+HOOKED(a_descriptor_of_xcos_is_nonblocking_until_it_is_given_back) {
+    int fds[2];
+    CHECK_EQ(xco_io_pipe(fds), 0);
+    CHECK_FAILS(read(fds[0], text, 2), EAGAIN);
+    CHECK_EQ(xco_io_disown(fds[0]), 0);
+    soon_write(fds[1]);
+    CHECK_EQ(read(fds[0], text, 2), 2);
 }

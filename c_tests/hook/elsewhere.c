@@ -1,5 +1,5 @@
 /* Where a call goes straight to libc. */
-#include "support.h"
+#include "fixtures.h"
 
 #include <setjmp.h>
 #include <sys/wait.h>

@@ -1,5 +1,5 @@
 /* Files and names. */
-#include "support.h"
+#include "fixtures.h"
 
 #include "programs/resolver.h"
 

@@ -1,5 +1,5 @@
 /* Reading and writing. programs/differential.c compares many more combinations with libc. */
-#include "support.h"
+#include "fixtures.h"
 
 #include <sys/eventfd.h>
 #include <sys/sendfile.h>

@@ -1,5 +1,5 @@
 /* Waiting for readiness, time, locks on files, processes and threads. */
-#include "support.h"
+#include "fixtures.h"
 
 #include <sys/epoll.h>
 #include <sys/file.h>
@@ -41,12 +41,21 @@ HOOKED(select_waits_for_another_fiber_and_updates_its_arguments) {
 
     CHECK_EQ(read(loud.in, text, 2), 2);
     time = (struct timeval){.tv_usec = 20000};
-    CHECK_SWITCHES(true, CHECK_EQ(select(1 << 20, &reads, NULL, NULL, &time), 0));
+    CHECK_SWITCHES(true, CHECK_EQ(select(FD_SETSIZE, &reads, NULL, NULL, &time), 0));
     CHECK(!FD_ISSET(loud.in, &reads) && time.tv_usec == 0);
 
     FD_SET(loud.in, &reads);
     soon_write(loud.out);
     CHECK_EQ(pselect(loud.in + 1, &reads, NULL, NULL, NULL, NULL), 1);
+}
+
+HOOKED(select_accepts_a_count_beyond_its_sets) {
+    pair_t pair = pipe_pair();
+    fd_set reads;
+    FD_ZERO(&reads);
+    FD_SET(pair.in, &reads);
+    soon_write(pair.out);
+    CHECK_EQ(select(1 << 20, &reads, NULL, NULL, NULL), 1);
 }
 
 HOOKED(a_hang_up_is_not_urgent_data_for_select) {

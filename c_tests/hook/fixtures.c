@@ -1,4 +1,4 @@
-#include "support.h"
+#include "fixtures.h"
 
 #include <dirent.h>
 

@@ -2,8 +2,8 @@
  *
  * Most cases need no clock to show that a call blocks only its fiber: what the call waits for is
  * done by another fiber of the same thread, so a call that blocked the thread would never end. */
-#ifndef HOOK_SUPPORT_H
-#define HOOK_SUPPORT_H
+#ifndef HOOK_FIXTURES_H
+#define HOOK_FIXTURES_H
 
 #include "sched/support.h"
 
