@@ -67,11 +67,12 @@ core_tests() {
 }
 
 # The scheduler's, less those that overflow a stack on purpose or take minutes under a sanitizer,
-# and one that forks in a fiber, after which TSan no longer follows switches.
+# one that forks in a fiber, after which TSan no longer follows switches, and those that call
+# pthread_exit in a fiber, which TSan forbids.
 scheduler_tests() {
     link "$OUT/sched-$1" libxco-sched.a -fsanitize="$1" -DXCO_MT c_tests/sched/*.c c_tests/test.c
     check "$CC $1: the scheduler's tests pass" \
-        "$OUT/sched-$1" -stack -ten_thousand -no_schedule_loses -that_a_fiber_forked
+        "$OUT/sched-$1" -stack -ten_thousand -no_schedule_loses -that_a_fiber_forked -pthread_exit
 }
 
 # Those of I/O, less the largest, two that count threads or forbid new ones, and one that leaves a
