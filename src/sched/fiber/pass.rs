@@ -23,7 +23,7 @@ impl Ptr<Executor> {
     /// Whether the clock must be read before the next step of this pass.
     #[inline(always)]
     pub(super) fn must_watch_timers(self) -> bool {
-        self.order.budget.get() <= self.order.watch.at_budget.get() && !self.timers.is_empty()
+        !self.timers.is_empty() && self.order.budget.get() <= self.order.watch.at_budget.get()
     }
 
     #[inline(never)]

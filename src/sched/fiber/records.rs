@@ -71,6 +71,10 @@ impl Records {
     #[cold]
     fn map_chunk(&self) -> Result<Ptr<Chunk>> {
         let memory = Mapping::new(CHUNK_BYTES)?;
+        // A scheduler that has filled one chunk will probably fill the next.
+        if self.chunks.get() > 0 {
+            memory.commit();
+        }
         // SAFETY: the mapping is new, and aligned to a page.
         let place = unsafe { Out::<Chunk>::from_raw(memory.start().cast()) };
         let (next, prev) = (Cell::new(None), Cell::new(None));

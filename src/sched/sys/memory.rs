@@ -87,6 +87,13 @@ impl Mapping {
         self.length
     }
 
+    /// Gives every page its memory now, where the system can. That is faster than a fault for each.
+    pub(crate) fn commit(&self) {
+        #[cfg(target_os = "linux")]
+        // SAFETY: this advice changes no contents.
+        let _ = unsafe { self.advise(0, self.length, c::MADV_POPULATE_WRITE) };
+    }
+
     /// Whether `discard` may be given a part that has guards in it.
     pub(crate) const DISCARD_KEEPS_GUARDS: bool = cfg!(target_os = "linux");
 
