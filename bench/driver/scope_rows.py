@@ -2,9 +2,9 @@
 
 from dataclasses import replace
 
-from .model import Row, Target
+from .model import Row, Target, timed_row
 from .programs import xco
-from .sched_rows import FIBERS, timed_row
+from .sched_rows import FIBERS
 
 
 def scope_rows() -> list[Row]:

@@ -91,7 +91,8 @@ static void overflow_with_a_small_signal_stack(void) {
 #else
     const size_t size = 16 * KIB;
 #endif
-    char *area = mmap(NULL, below + 64 * KIB, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANON, -1, 0);
+    const int access = PROT_READ | PROT_WRITE;
+    char *area = mmap(NULL, below + 64 * KIB, access, MAP_PRIVATE | MAP_ANON, -1, 0);
     CHECK(area != MAP_FAILED);
     CHECK_EQ(mprotect(area, below, PROT_NONE), 0);
     stack_t stack = {.ss_sp = area + below, .ss_size = size};

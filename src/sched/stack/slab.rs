@@ -120,8 +120,8 @@ impl Slab {
         let (next, prev) = (Cell::new(None), Cell::new(None));
         let contents =
             Self { memory, shape, slots, cold, marked: Cell::new(0), guarded, next, prev };
-        // Protection runs into the limit on mappings, which a spawn must report. A marker needs only
-        // the page table that the stack's first use would need too, so it can wait until then.
+        // Protection runs into the limit on mappings, which a spawn must report. A marker needs
+        // only the page table that the stack's first use would need too, so it can wait until then.
         while contents.guarded.get() < slots && kind.get() != GuardKind::Marker {
             contents.guard_next(kind).map_err(|_| Errno::NOMEM)?;
         }
