@@ -90,6 +90,14 @@ typedef struct {
     uint64_t flags;
 } xco_sched_options_t;
 
+enum {
+    /* Flag: the spawn switches to the new fiber, and returns when that first blocks or ends,
+     * ahead of all else that is ready. A tree of fibers is then walked depth first, on a few
+     * stacks. It has no effect with a seed, or unless the caller is a fiber of the same
+     * scheduler. */
+    XCO_FIBER_AT_ONCE = 4,
+};
+
 typedef struct {
     size_t size;
     /* The scheduler's, by default. */
@@ -98,6 +106,7 @@ typedef struct {
     const char *name;
     /* Called in place of the fiber's function if that never runs. */
     void (*discard)(uintptr_t arg);
+    uint64_t flags;
 } xco_fiber_options_t;
 
 /* ---- A whole program ------------------------------------------------------------------------- */
@@ -327,8 +336,10 @@ int xco_fiber_recv(xco_queue_t *queue, uintptr_t *out, uint64_t deadline);
 enum {
     /* Flag: a member's failure does not cancel the others. */
     XCO_FIBER_KEEP_GOING = 1,
-    /* Flag: allow another thread of the same xco_sched_main to take a member that has not
-     * started. This release accepts the flag, and runs every member on the opener's thread. */
+    /* Flag: any idle thread of the same xco_sched_main may take a member that has not started.
+     * Once started it never moves, and it and its descendants may spawn into the scope and
+     * cancel it from there. Members start in no set order. The flag has no effect on any other
+     * scheduler, with a seed or on the virtual clock. */
     XCO_FIBER_SPREAD = 2,
 };
 

@@ -1,6 +1,6 @@
 #!/bin/sh
 # Installs from conda-forge what Debian lacks: a Rust that builds for the other targets, the oldest
-# Rust that Cargo.toml allows, Apple's linker and actionlint.
+# Rust that Cargo.toml allows, Apple's linker, actionlint, and a current Go for the benchmarks.
 # tests/ports/lib.sh finds them under $XCO_TOOLCHAINS.
 set -eu
 
@@ -30,4 +30,5 @@ provide cross --no-deps "rust=$cross" "rust-src=$cross" actionlint \
     "rust-std-x86_64-unknown-linux-gnu=$cross" "rust-std-aarch64-unknown-linux-gnu=$cross" \
     "rust-std-x86_64-apple-darwin=$cross" "rust-std-aarch64-apple-darwin=$cross"
 provide oldest --no-deps "rust=$oldest" "rust-std-x86_64-unknown-linux-gnu=$oldest"
+provide go go-nocgo=1.25
 provide apple ld64_osx-64=956.6

@@ -7,6 +7,7 @@ from .programs import BARE_EPOLL, BOOST_FIBER, GO, STATE_THREADS, TOKIO, Program
 
 FIBERS = xco("fibers", "xco-sched")
 CORE_SELECT = replace(FIBERS, label="xco, core select", environment=(("BENCH_CORE_SELECT", "1"),))
+AT_ONCE = replace(FIBERS, label="xco, at once", environment=(("BENCH_AT_ONCE", "1"),))
 TIMERS = xco("timers", "xco-sched")
 CHANNEL = replace(xco("channel", "xco-sched"), label="xco, channel")
 POST = replace(xco("post", "xco-sched"), label="xco, post")
@@ -25,12 +26,12 @@ def _yield_row(suffix: str, size: int, rounds: int) -> Row:
 def _fiber_rows() -> list[Row]:
     tokio = Target(FIBERS, (TOKIO,), None)
     ping_pong = [
-        Target(FIBERS, (STATE_THREADS,), 0.7),
+        Target(FIBERS, (STATE_THREADS,), 0.8),
         Target(FIBERS, (STATE_THREADS,), 1.0),
         Target(FIBERS, WITH_CHANNELS, 0.2),
     ]
     spawn = [Target(FIBERS, STACKFUL, 0.5), Target(FIBERS, (STATE_THREADS,), 1.0), tokio]
-    tree = [Target(FIBERS, STACKFUL, 0.5), tokio]
+    tree = [Target(AT_ONCE, STACKFUL, 0.4), Target(FIBERS, STACKFUL, None, on_page=True), tokio]
     select = [Target(FIBERS, (GO, TOKIO), 0.5), Target(FIBERS, (CORE_SELECT,), 1.0, on_page=True)]
     idle = Row(
         name="idle",
@@ -53,7 +54,7 @@ def _fiber_rows() -> list[Row]:
         _yield_row("1k", 1_000, rounds=7),
         _yield_row("100k", 100_000, rounds=3),
         timed_row("ping-pong", "rendezvous ping-pong", 1, 200_000, *ping_pong),
-        timed_row("pipeline", "buffered pipeline", 64, 300_000, Target(FIBERS, EVERY_PEER, 0.5)),
+        timed_row("pipeline", "buffered pipeline", 64, 300_000, Target(FIBERS, EVERY_PEER, 0.7)),
         timed_row("select", "select over 4 queues", 64, 300_000, *select),
         timed_row("spawn", "spawn and join", 1, 200_000, *spawn),
         replace(timed_row("tree", "tree of 100,000 fibers", 100_000, 1, *tree), rounds=3),

@@ -193,6 +193,8 @@ static void run_spawn(size_t size, size_t iterations) {
     bench_report("time", elapsed, iterations);
 }
 
+static xco_fiber_options_t tree_options = {.size = sizeof tree_options};
+
 static uintptr_t count_leaves(xco_task_t *task, uintptr_t leaves) {
     (void)task;
     if (leaves <= 1) {
@@ -201,7 +203,8 @@ static uintptr_t count_leaves(xco_task_t *task, uintptr_t leaves) {
     xco_fiber_t *children[TREE_FAN_OUT];
     uintptr_t total = 0;
     for (size_t i = 0; i < TREE_FAN_OUT; i++) {
-        spawn(count_leaves, leaves / TREE_FAN_OUT, &children[i]);
+        uintptr_t share = leaves / TREE_FAN_OUT;
+        REQUIRE(xco_sched_spawn_with(sched, count_leaves, share, &tree_options, &children[i]) == 0);
     }
     for (size_t i = 0; i < TREE_FAN_OUT; i++) {
         total += join(children[i]);
@@ -210,6 +213,7 @@ static uintptr_t count_leaves(xco_task_t *task, uintptr_t leaves) {
 }
 
 static void run_tree(size_t size, size_t iterations) {
+    tree_options.flags = getenv("BENCH_AT_ONCE") ? XCO_FIBER_AT_ONCE : 0;
     uint64_t started = bench_now();
     for (size_t i = 0; i < iterations; i++) {
         xco_fiber_t *root;

@@ -8,7 +8,7 @@ use core::ptr::null_mut;
 
 use super::Coro;
 use super::switch::{Private, current};
-use crate::mach::MachStatus::*;
+use crate::mach::MachStatus::{self, *};
 use crate::mach::{Mach, StepFn};
 use crate::platform::{self, Context};
 use crate::ptr::Ptr;
@@ -87,11 +87,11 @@ impl Coro {
 }
 
 impl Ptr<Coro> {
-    /// Suspends this, the current coroutine, and continues `next` with `value` in one switch.
-    /// `next` inherits the resumer. It is new or suspended.
-    #[inline]
-    pub(crate) fn hand_off(self, next: Ptr<Coro>, value: c_int) -> c_int {
-        self.base.set_status(XCO_STEP_SUSPENDED);
+    /// Leaves this, the current coroutine, with `status`, and continues `next` with `value` in one
+    /// switch. `next` inherits the resumer. It is new or suspended.
+    #[inline(always)]
+    pub(crate) fn hand_off(self, status: MachStatus, next: Ptr<Coro>, value: c_int) -> c_int {
+        self.base.set_status(status);
         next.base.set_status(XCO_STEP_RUNNING);
         next.private.parent.set(self.private.parent.get());
         current().set(Some(next));

@@ -1,5 +1,5 @@
 #!/bin/sh
-# The inbox and the channel lose nothing under loom, and would if an ordering were weaker.
+# The inbox, the channel and the deques lose nothing under loom, and would if an ordering were weaker.
 # shellcheck source=tests/lib.sh
 . "$(dirname "$0")/../lib.sh"
 . tests/rust.sh

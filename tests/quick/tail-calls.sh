@@ -30,7 +30,7 @@ for library in xco xco-mt xco-sched; do
         jumps_to "$library" xco_suspend xco_platform_suspend
 done
 
-for function in switch_away prepare_and_switch; do
+for function in switch_away leave_with_care prepare_and_switch return_to_resumer; do
     check "$function jumps to the switch" jumps_to xco-sched "::$function" xco_platform_
 done
 for function in switch_away_until queue::send queue::receive xco_fiber_yield xco_fiber_park \

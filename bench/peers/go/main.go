@@ -17,6 +17,7 @@ var workloads = map[string]func(size, iterations int){
 	"select":    runSelect,
 	"spawn":     runSpawn,
 	"tree":      runTree,
+	"uneven":    runUneven,
 	"idle":      runIdle,
 	"timeout":   runTimeout,
 	"postpone":  runPostpone,

@@ -16,7 +16,7 @@ use crate::wait::Event;
 
 /// Runs `call` for the calling fiber, if it may block.
 #[inline(always)]
-pub(super) fn in_fiber(call: impl FnOnce(Ptr<Fiber>) -> c_int) -> c_int {
+fn in_fiber(call: impl FnOnce(Ptr<Fiber>) -> c_int) -> c_int {
     match Fiber::calling() {
         Ok(fiber) => call(fiber),
         Err(error) => error.to_c(),
@@ -27,6 +27,9 @@ pub(super) fn in_fiber(call: impl FnOnce(Ptr<Fiber>) -> c_int) -> c_int {
 /// `-ECANCELED`.
 #[unsafe(no_mangle)]
 pub extern "C" fn xco_fiber_yield() -> c_int {
+    if let Some(fiber) = Fiber::unrestricted() {
+        return fiber.yield_with(0);
+    }
     match Fiber::current() {
         Some(fiber) => fiber.yield_now(),
         None => Errno::PERM.to_c(),

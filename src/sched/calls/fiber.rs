@@ -49,7 +49,16 @@ pub unsafe extern "C" fn xco_sched_spawn_with(
 ) -> c_int {
     // SAFETY: the caller's contract.
     let spawn = unsafe { FiberOptions::read(options, Body::Cotask(body), arg) };
-    hand_out(spawn.and_then(|spawn| sched.executor().spawn(&spawn)), out)
+    let mut spawn = match spawn {
+        Ok(spawn) => spawn,
+        Err(error) => return hand_out(Err(error), out),
+    };
+    spawn.runs_at_once &= sched.executor().can_run_at_once();
+    let result = hand_out(sched.executor().spawn(&spawn), out);
+    match Fiber::current().filter(|_| spawn.runs_at_once && result == 0) {
+        Some(caller) => caller.give_way(),
+        None => result,
+    }
 }
 
 /// The fiber whose own coroutine is running, or NULL. The handle is borrowed.

@@ -2,7 +2,6 @@
 
 use core::ffi::c_int;
 
-use super::blocking::in_fiber;
 use crate::event::queue::Queue;
 use crate::event::queue::QueuePolicy::XCO_QUEUE_BLOCK;
 use crate::event::queue::QueueSendStatus::*;
@@ -10,6 +9,7 @@ use crate::ptr::{Out, Ptr, store};
 use crate::sched::fiber::{Fiber, Wait};
 use crate::sched::sys::{Errno, ToC};
 use crate::sched::timer::XCO_FOREVER;
+use crate::sched::util::{unlikely, usually};
 use crate::wait::WaitList;
 
 /// The first in line, if that is a fiber which can be made ready without a call.
@@ -18,8 +18,13 @@ fn untimed_fiber(line: &WaitList) -> Option<Ptr<Fiber>> {
     Fiber::of_waiter(line.first()?).filter(|fiber| !fiber.state.has_alarm())
 }
 
+#[cold]
 #[inline(never)]
-extern "C" fn send(queue: Ptr<Queue>, value: usize, deadline: u64, fiber: Ptr<Fiber>) -> c_int {
+extern "C" fn send(queue: Ptr<Queue>, value: usize, deadline: u64) -> c_int {
+    let fiber = match Fiber::calling() {
+        Ok(fiber) => fiber,
+        Err(error) => return error.to_c(),
+    };
     match queue.send(value, None) {
         XCO_QSEND_ACCEPTED => 0,
         XCO_QSEND_CLOSED => Errno::PIPE.to_c(),
@@ -35,13 +40,13 @@ fn await_room(queue: Ptr<Queue>, value: usize, deadline: u64, fiber: Ptr<Fiber>)
     fiber.block_on(Wait::Send(queue), None, deadline)
 }
 
+#[cold]
 #[inline(never)]
-extern "C" fn receive(
-    queue: Ptr<Queue>,
-    out: Option<Out<usize>>,
-    deadline: u64,
-    fiber: Ptr<Fiber>,
-) -> c_int {
+extern "C" fn receive(queue: Ptr<Queue>, out: Option<Out<usize>>, deadline: u64) -> c_int {
+    let fiber = match Fiber::calling() {
+        Ok(fiber) => fiber,
+        Err(error) => return error.to_c(),
+    };
     if queue.len.get() > 0 || !queue.send_head.is_empty() {
         queue.receive(out);
         0
@@ -68,22 +73,23 @@ fn await_value(
 /// Sends `value`. Returns `-EPIPE` if the queue is closed before it has taken the value.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn xco_fiber_send(queue: Ptr<Queue>, value: usize, deadline: u64) -> c_int {
-    in_fiber(|fiber| {
-        if let Some(receiver) = untimed_fiber(&queue.recv_head) {
-            queue.receivers().pop();
-            receiver.deliver(value, Ok(()));
+    let Some(fiber) = Fiber::unrestricted() else { return send(queue, value, deadline) };
+    if queue.recv_head.is_empty() {
+        if unlikely(queue.closed.get()) {
+            return Errno::PIPE.to_c();
+        }
+        if queue.push(value) {
             return 0;
         }
-        if queue.recv_head.is_empty() && !queue.closed.get() {
-            if queue.push(value) {
-                return 0;
-            }
-            if deadline == XCO_FOREVER && queue.policy == XCO_QUEUE_BLOCK {
-                return await_room(queue, value, XCO_FOREVER, fiber);
-            }
+        if deadline == XCO_FOREVER && queue.policy == XCO_QUEUE_BLOCK {
+            return await_room(queue, value, XCO_FOREVER, fiber);
         }
-        send(queue, value, deadline, fiber)
-    })
+    } else if let Some(receiver) = usually(untimed_fiber(&queue.recv_head)) {
+        queue.receivers().pop();
+        receiver.deliver(value, Ok(()));
+        return 0;
+    }
+    send(queue, value, deadline)
 }
 
 /// Receives a value into `out`, which may be NULL. Returns `-EPIPE` once the queue is closed and
@@ -94,7 +100,7 @@ pub unsafe extern "C" fn xco_fiber_recv(
     out: Option<Out<usize>>,
     deadline: u64,
 ) -> c_int {
-    in_fiber(|fiber| {
+    if let Some(fiber) = Fiber::unrestricted() {
         if queue.send_head.is_empty() {
             if let Some(value) = queue.pop() {
                 store(out, value);
@@ -111,6 +117,6 @@ pub unsafe extern "C" fn xco_fiber_recv(
             sender.deliver(1, Ok(()));
             return 0;
         }
-        receive(queue, out, deadline, fiber)
-    })
+    }
+    receive(queue, out, deadline)
 }

@@ -26,8 +26,10 @@ use crate::sched::sys::{Errno, ToC};
 
 /// Flag: a member's failure does not cancel the others.
 pub const XCO_FIBER_KEEP_GOING: u64 = 1;
-/// Flag: allow another thread of the same `xco_sched_main` to take a member that has not started.
-/// This release accepts the flag, and runs every member on the opener's thread.
+/// Flag: any idle thread of the same `xco_sched_main` may take a member that has not started. Once
+/// started it never moves, and it and its descendants may spawn into the scope and cancel it from
+/// there. Members start in no set order. The flag has no effect on any other scheduler, with a seed
+/// or on the virtual clock.
 pub const XCO_FIBER_SPREAD: u64 = 2;
 
 #[repr(C)]
@@ -58,7 +60,12 @@ pub unsafe extern "C" fn xco_fiber_scope_open(
             return Err(Errno::INVAL);
         }
         let limit = if limit == 0 { usize::MAX } else { limit };
-        fiber.open_scope(limit, flags & XCO_FIBER_KEEP_GOING != 0)
+        let keeps_going = flags & XCO_FIBER_KEEP_GOING != 0;
+        if flags & XCO_FIBER_SPREAD == 0 {
+            fiber.open_scope(limit, keeps_going)
+        } else {
+            fiber.open_spreading_scope(limit, keeps_going)
+        }
     };
     let scope = open();
     store(out, scope.ok());
@@ -84,7 +91,7 @@ pub unsafe extern "C" fn xco_fiber_scope_spawn(
     let (Some(scope), Some(body)) = (scope, body) else { return Errno::INVAL.to_c() };
     // SAFETY: the caller's contract.
     let spawn = unsafe { FiberOptions::read(options, Body::Member(body), arg.expose_provenance()) };
-    spawn.and_then(|spawn| scope.spawn(&spawn)).to_c()
+    spawn.and_then(|mut spawn| scope.spawn(&mut spawn)).to_c()
 }
 
 /// Cancels every member, and refuses new ones. It does not cancel the opener. NULL does nothing.

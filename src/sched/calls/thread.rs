@@ -42,7 +42,8 @@ struct RemoteSpawn {
 }
 
 fn spawn_here(remote: Ptr<RemoteSpawn>, _: usize) {
-    let (executor, spawn) = (remote.message.executor, remote.spawn);
+    let (executor, spawn) =
+        (remote.message.executor, Spawn { runs_at_once: false, ..remote.spawn });
     // SAFETY: the message has arrived, so nothing else refers to it.
     unsafe { free(remote) };
     if executor.spawn(&spawn).is_err() {

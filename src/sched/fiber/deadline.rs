@@ -46,8 +46,10 @@ impl Fiber {
     fn update_deadline(&self) {
         let deadline = self.deadlines.in_force(self.deadlines.top.get(), self.shields.get());
         self.pushed_deadline.set(deadline);
+        self.update_step();
     }
 
+    /// For a fiber that has not started.
     pub(super) fn inherit_deadline(&self, deadline: u64) {
         self.deadlines.inherited.set(deadline);
         self.pushed_deadline.set(deadline);

@@ -2,20 +2,20 @@
 //!
 //! To the runtime, all of an executor's fibers are one machine, the dispatcher. That lets a fiber
 //! that blocks take the next waker itself and, if it is a fiber's, switch straight there: one
-//! switch in place of two, in the same order. Control returns to the dispatcher when a fiber ends
-//! or suspends through the core, and to the runtime when something other than a fiber is next.
+//! switch in place of two, in the same order. So does a fiber that ends. Control returns to the
+//! dispatcher when a fiber suspends through the core, and to the runtime when something other than a
+//! fiber is next.
 
 use core::cell::Cell;
 use core::ffi::{c_int, c_void};
-use core::ptr::{fn_addr_eq, null_mut, with_exposed_provenance_mut};
+use core::ptr::{null_mut, with_exposed_provenance_mut};
 use core::sync::atomic::Ordering::Relaxed;
 
 use super::{Executor, Fiber, Phase};
-use crate::coro::switch::step_fn;
 use crate::coro::{Coro, Stack};
 use crate::hint::prefetch;
-use crate::mach::{Mach, MachStatus, StepFn, StepResult};
-use crate::platform::Outcome;
+use crate::mach::MachStatus::{XCO_STEP_DEAD, XCO_STEP_SUSPENDED};
+use crate::mach::{Mach, StepResult};
 use crate::ptr::{FromC, Link, Ptr};
 use crate::runtime::Waker;
 use crate::runtime::ready::Order;
@@ -28,6 +28,8 @@ pub(super) struct Dispatcher {
     pub(super) mach: Mach,
     /// Whether the running fiber may switch straight to the next.
     may_hand_off: Cell<bool>,
+    /// Whether it may, and has no C++ exceptions to think of either.
+    is_plain: Cell<bool>,
     /// What `may_hand_off` is for a fiber that the dispatcher resumed. It is false with a seed, and
     /// under a sanitizer or Valgrind.
     pub(super) hands_off: bool,
@@ -44,6 +46,7 @@ impl Dispatcher {
         Self {
             mach: Mach::new(dispatch),
             may_hand_off: Cell::new(false),
+            is_plain: Cell::new(false),
             hands_off,
             ambient: Cell::new(Ambient::of_this_thread()),
             latest: Cell::new(None),
@@ -51,27 +54,12 @@ impl Dispatcher {
     }
 }
 
-/// The step function of a fiber's coroutine, by which one is known.
-pub(super) static STEP: StepFn = step_fn(step);
-
-/// Resumes a fiber that suspended through the core. Whoever steps it expects it, and no other
-/// fiber, to come back.
-unsafe extern "C" fn step(mach: Ptr<Mach>, value: usize) -> Outcome {
-    // SAFETY: this step function is only ever given to a fiber's coroutine.
-    let fiber = unsafe { container_of!(mach, Fiber, cotask.co.base) };
-    if !matches!(fiber.state.phase(), Phase::Running | Phase::Ended) {
-        misuse!("xco_step", "the fiber is waiting in its scheduler");
+impl Dispatcher {
+    #[inline]
+    pub(super) fn allow_hand_off(&self, is_allowed: bool) {
+        self.may_hand_off.set(is_allowed);
+        self.is_plain.set(is_allowed && !self.ambient.get().has_cxx_runtime);
     }
-    fiber.executor.dispatcher.may_hand_off.set(false);
-    let ambient = Ambient::of_this_thread();
-    fiber.executor.dispatcher.ambient.set(ambient);
-    let errno = ambient.errno.replace(fiber.errno.get());
-    let exceptions = ambient.exceptions.replace(fiber.exceptions.take());
-    let outcome = field!(fiber, cotask.co).resume(value);
-    fiber.save_if_suspended(ambient);
-    ambient.errno.set(errno);
-    ambient.exceptions.set(exceptions);
-    outcome
 }
 
 unsafe extern "C" fn dispatch(_: Ptr<Mach>, fiber: usize) -> StepResult {
@@ -81,7 +69,7 @@ unsafe extern "C" fn dispatch(_: Ptr<Mach>, fiber: usize) -> StepResult {
     executor.tidying.note_that_fibers_run();
     loop {
         if fiber.prepare() {
-            executor.dispatcher.may_hand_off.set(executor.dispatcher.hands_off);
+            executor.dispatcher.allow_hand_off(executor.dispatcher.hands_off);
             field!(fiber, cotask.co).resume(fiber.end_wait() as usize);
             let dispatcher = &executor.dispatcher;
             dispatcher.latest.get().inspect(|it| it.save_if_suspended(dispatcher.ambient.get()));
@@ -92,7 +80,7 @@ unsafe extern "C" fn dispatch(_: Ptr<Mach>, fiber: usize) -> StepResult {
         match executor.order.is_fifo().then(|| executor.next_fiber()).flatten() {
             Some(next) => fiber = executor.take_turn(next),
             None => {
-                return StepResult { value: 0, status: FromC::new(MachStatus::XCO_STEP_SUSPENDED) };
+                return StepResult { value: 0, status: FromC::new(XCO_STEP_SUSPENDED) };
             }
         }
     }
@@ -102,6 +90,13 @@ unsafe extern "C" fn run(fiber: *mut c_void, _: usize) -> ! {
     // SAFETY: `start` passed the fiber, which keeps itself alive until it is reaped.
     let fiber = unsafe { Ptr::from_raw(fiber.cast::<Fiber>()) };
     let result = fiber.live();
+    let executor = fiber.executor;
+    if executor.dispatcher.may_hand_off.get()
+        && let Some(next) = executor.next_fiber().filter(|next| next.prepare())
+    {
+        let outcome = executor.take_turn(next).end_wait();
+        field!(fiber, cotask.co).hand_off(XCO_STEP_DEAD, field!(next, cotask.co), outcome);
+    }
     field!(fiber, cotask.co).finish(result)
 }
 
@@ -135,9 +130,15 @@ impl Ptr<Executor> {
     fn take_turn(self, fiber: Ptr<Fiber>) -> Ptr<Fiber> {
         self.order.count_step();
         let following = fiber.turn.base.next.get();
-        self.order.fifo.take(&self.runtime, field!(fiber, turn.base));
-        if let Some(following) = following.and_then(|next| self.fiber_of(next)) {
-            prefetch(field!(following, cotask.co).stack_pointer());
+        // This is `Fifo::take`, less clearing the links of a waker that the program never sees.
+        let last = &self.order.fifo.last;
+        last.set(last.get().filter(|&last| last != field!(fiber, turn.base)));
+        self.runtime.head.set(following);
+        match following {
+            None => self.runtime.tail.set(None),
+            Some(next) => {
+                self.fiber_of(next).inspect(|it| prefetch(field!(*it, cotask.co).stack_pointer()));
+            }
         }
         fiber
     }
@@ -154,27 +155,6 @@ impl Ptr<Executor> {
             }
             Some(container_of!(waker, Fiber, turn))
         }
-    }
-}
-
-impl Fiber {
-    /// For a fiber that has just come back. If it left through the core, it has saved nothing.
-    #[inline]
-    fn save_if_suspended(&self, ambient: Ambient) {
-        if self.state.phase() == Phase::Running {
-            self.errno.set(ambient.errno.get());
-            self.exceptions.set(ambient.exceptions.take());
-        }
-    }
-
-    #[inline]
-    pub(crate) fn current() -> Option<Ptr<Fiber>> {
-        let coro = usually(Coro::current())?;
-        if unlikely(!fn_addr_eq(coro.base.step.get(), STEP)) {
-            return None;
-        }
-        // SAFETY: only a fiber's coroutine has that step function.
-        Some(unsafe { container_of!(coro, Fiber, cotask.co) })
     }
 }
 
@@ -199,31 +179,33 @@ impl Ptr<Fiber> {
         self.stack.set(Some(slot));
         self.state.enter(Phase::Ready);
         let stack = Stack::new(slot.base().cast(), slot.usable()).expect("a page is enough");
-        let coro = field!(self, cotask.co);
         // SAFETY: the slot is the fiber's until it is reaped.
-        unsafe { coro.init(stack, run, self.as_raw().cast()) };
-        coro.base.step.set(STEP);
+        unsafe { field!(self, cotask.co).init(stack, run, self.as_raw().cast()) };
+        self.update_step();
         true
     }
 
     /// Leaves the running fiber until its next turn, and returns what `end_wait` does then.
     ///
-    /// It and its two halves are `extern "C"`, like the switch, so that each ends in a tail call.
+    /// It and its parts are `extern "C"`, like the switch, so that each ends in a tail call.
     #[inline(never)]
     pub(super) extern "C" fn switch_away(self) -> c_int {
-        let executor = self.executor;
-        let ambient = executor.dispatcher.ambient.get();
-        if unlikely(ambient.has_exceptions()) {
-            return self.leave_with_exceptions();
+        if unlikely(!self.executor.dispatcher.is_plain.get()) {
+            return self.leave_with_care();
         }
-        self.errno.set(ambient.errno.get());
-        let may_hand_off = !unlikely(!executor.dispatcher.may_hand_off.get());
-        let next = if may_hand_off { executor.next_fiber() } else { None };
-        let Some(next) = next else { return field!(self, cotask.co).hand_back() };
-        if unlikely(next.state.phase() != Phase::Ready) {
-            return self.prepare_and_switch(next);
+        self.hand_over()
+    }
+
+    #[inline(never)]
+    extern "C" fn leave_with_care(self) -> c_int {
+        let dispatcher = field!(self.executor, dispatcher);
+        if unlikely(dispatcher.ambient.get().has_exceptions()) {
+            self.leave_with_exceptions()
+        } else if dispatcher.may_hand_off.get() {
+            self.hand_over()
+        } else {
+            self.return_to_resumer()
         }
-        self.switch_to(executor.take_turn(next))
     }
 
     /// The fiber is blocking in a `catch` block, or in a destructor that an exception has called.
@@ -231,13 +213,34 @@ impl Ptr<Fiber> {
     #[inline(never)]
     extern "C" fn leave_with_exceptions(self) -> c_int {
         let exceptions = self.executor.dispatcher.ambient.get().exceptions.take();
-        let outcome = self.switch_away();
+        let outcome = self.leave_with_care();
         self.executor.dispatcher.ambient.get().exceptions.set(exceptions);
         outcome
     }
 
+    #[inline(always)]
+    fn hand_over(self) -> c_int {
+        let executor = self.executor;
+        let Some(next) = usually(executor.next_fiber()) else { return self.return_to_resumer() };
+        if unlikely(next.state.phase() != Phase::Ready) {
+            return self.prepare_and_switch(next);
+        }
+        let errno = executor.dispatcher.ambient.get().errno;
+        self.errno.set(errno.get());
+        self.switch_to(executor.take_turn(next))
+    }
+
+    #[cold]
+    #[inline(never)]
+    extern "C" fn return_to_resumer(self) -> c_int {
+        self.errno.set(self.executor.dispatcher.ambient.get().errno.get());
+        field!(self, cotask.co).hand_back()
+    }
+
     #[inline(never)]
     extern "C" fn prepare_and_switch(self, next: Ptr<Fiber>) -> c_int {
+        // Before `prepare`, which may make system calls.
+        self.errno.set(self.executor.dispatcher.ambient.get().errno.get());
         if next.prepare() {
             self.switch_to(self.executor.take_turn(next))
         } else {
@@ -248,9 +251,9 @@ impl Ptr<Fiber> {
     #[inline(always)]
     fn switch_to(self, next: Ptr<Fiber>) -> c_int {
         let outcome = next.end_wait();
-        if next == self {
+        if unlikely(next == self) {
             return outcome;
         }
-        field!(self, cotask.co).hand_off(field!(next, cotask.co), outcome)
+        field!(self, cotask.co).hand_off(XCO_STEP_SUSPENDED, field!(next, cotask.co), outcome)
     }
 }

@@ -8,6 +8,7 @@ use super::life::Fibers;
 use super::order::RunOrder;
 use super::schedule::Schedule;
 use super::scope::Scopes;
+use super::spread::Worker;
 use crate::coro::Coro;
 use crate::ptr::{Link, Ptr};
 use crate::runtime::Runtime;
@@ -35,6 +36,8 @@ pub(crate) struct Executor {
     pub(super) dispatcher: Dispatcher,
     pub(crate) fibers: Fibers,
     pub(super) scopes: Scopes,
+    /// Set if its scopes may share members with the other threads of an `xco_sched_main`.
+    pub(crate) worker: Link<Worker>,
     pub(crate) reactor: Ptr<Reactor>,
     /// The virtual clock is the time of the timers' latest advance.
     pub(crate) has_virtual_clock: bool,
@@ -72,6 +75,7 @@ impl Executor {
             order,
             fibers: Fibers::new(options.seed != 0 || !Coro::can_hand_off()),
             scopes: Scopes::default(),
+            worker: Cell::new(None),
             reactor,
             has_virtual_clock: options.has_virtual_clock,
             stacks,

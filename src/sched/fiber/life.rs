@@ -4,7 +4,7 @@ use core::cell::{Cell, UnsafeCell};
 use core::mem::MaybeUninit;
 
 use super::records::Records;
-use super::{Deadlines, Executor, Fiber, Locals, Membership, Name, Phase, State, dispatch, wait};
+use super::{Deadlines, Executor, Fiber, Locals, Membership, Name, Phase, State, current, wait};
 use crate::coro::Coro;
 use crate::coro::cotask::{Cotask, CotaskFn};
 use crate::event::Latch;
@@ -41,6 +41,8 @@ pub(crate) struct Spawn {
     /// 0 for the executor's default.
     pub(crate) stack_size: usize,
     pub(crate) name: Name,
+    /// Puts the fiber at the head of the ready queue. The spawner then calls `give_way`.
+    pub(crate) runs_at_once: bool,
     /// Called in place of `body` if that never runs.
     pub(crate) discard: Option<unsafe extern "C" fn(usize)>,
 }
@@ -48,7 +50,7 @@ pub(crate) struct Spawn {
 impl Spawn {
     #[inline(always)]
     pub(crate) fn new(body: Body, arg: usize) -> Self {
-        Self { body, arg, stack_size: 0, name: Name::default(), discard: None }
+        Self { body, arg, stack_size: 0, name: Name::default(), discard: None, runs_at_once: false }
     }
 
     /// For a body that will never have a fiber.
@@ -151,7 +153,7 @@ impl Ptr<Executor> {
         let turn = Waker::new(Some(field!(self, runtime)), Some(field!(self, dispatcher.mach)));
         turn.resume_value.set(place.as_raw().expose_provenance());
         let fiber = memory.write(Fiber {
-            cotask: Cotask { task, co: Coro::without_stack(dispatch::STEP), r#fn: cotask_body },
+            cotask: Cotask { task, co: Coro::without_stack(current::STEP), r#fn: cotask_body },
             executor: self,
             state: State::new(),
             streak: Cell::new(0),
@@ -187,8 +189,28 @@ impl Ptr<Executor> {
         fiber.cotask.task.cancel.waiters.park(Some(field!(fiber, cancel_watch)));
         fibers.live.push(fiber);
         fibers.count.set(fibers.count.get() + 1);
-        self.runtime.enqueue(field!(fiber, turn.base));
+        if unlikely(spawn.runs_at_once) {
+            self.enqueue_after(None, fiber);
+        } else {
+            self.runtime.enqueue(field!(fiber, turn.base));
+        }
         Ok(fiber)
+    }
+
+    /// Whether a fiber that is spawned now can run at once. With a seed no place in the queue is
+    /// first.
+    pub(crate) fn can_run_at_once(self) -> bool {
+        self.order.is_fifo() && Fiber::current().is_some_and(|caller| caller.executor == self)
+    }
+
+    /// Puts a fiber in the ready queue behind `before`, or else at its head.
+    pub(super) fn enqueue_after(self, before: Option<Ptr<Waiter>>, fiber: Ptr<Fiber>) {
+        let turn = Some(field!(fiber, turn.base));
+        let following = before.as_ref().map_or(&self.runtime.head, |it| &it.next).replace(turn);
+        fiber.turn.base.next.set(following);
+        if following.is_none() {
+            self.runtime.tail.set(turn);
+        }
     }
 
     /// Frees the stack of the fiber that ended last.

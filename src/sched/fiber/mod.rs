@@ -3,13 +3,16 @@
 //! | File | Job |
 //! |---|---|
 //! | `state` | The states of a fiber, and the table of their transitions |
+//! | `current` | Finding the running fiber |
 //! | `life` | Spawning, ending and counting handles |
 //! | `wait`, `external` | The one way to block, and its form for what cannot be taken back at once |
 //! | `scope`, `deadline`, `local` | Scopes; pushed deadlines and shields; fiber-local values |
+//! | `spread` | Members that other threads may take |
 //! | `dispatch`, `order`, `pass` | Which fiber runs next, the switch to it, and when a pass ends |
 //! | `records`, `tidy`, `schedule` | The memory of fibers, giving it back, and when to do so |
 //! | `executor`, `inbox` | What the fibers of one scheduler share, and how other threads reach it |
 
+mod current;
 mod deadline;
 mod dispatch;
 mod executor;
@@ -23,6 +26,7 @@ mod pass;
 mod records;
 mod schedule;
 mod scope;
+mod spread;
 mod state;
 mod tidy;
 mod wait;
@@ -43,6 +47,7 @@ pub(crate) use self::name::Name;
 pub(crate) use self::order::next_stride;
 pub(crate) use self::scope::FiberScope;
 use self::scope::Membership;
+pub(crate) use self::spread::{Search, Workers};
 pub(crate) use self::state::{Phase, State, Wait};
 use self::wait::Alarm;
 use super::stack::{Class, Slot};

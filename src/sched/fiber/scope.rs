@@ -4,6 +4,7 @@
 
 use core::cell::Cell;
 
+use super::spread::{Job, Spread};
 use super::{Executor, Fiber, Spawn, Wait};
 use crate::ptr::{Link, Out, Ptr};
 use crate::sched::sys::{Errno, Result, allocate, free};
@@ -17,7 +18,9 @@ pub struct FiberScope {
     pub(crate) limit: usize,
     keeps_going: bool,
     /// The opener's pushed deadline when it opened the scope.
-    deadline: u64,
+    pub(super) deadline: u64,
+    /// Set if other threads may take its members.
+    spread: Link<Spread>,
 
     members: List<Membership>,
     /// The members, and the places that have been handed to blocked spawns.
@@ -49,6 +52,8 @@ chained!(FiberScope);
 #[derive(Default)]
 pub(crate) struct Membership {
     pub(crate) scope: Link<FiberScope>,
+    /// Set in place of `scope` if that belongs to another thread.
+    pub(super) job: Link<Job>,
     /// Whether the scope's cancellation has been passed on to it.
     is_told: Cell<bool>,
     next: Link<Membership>,
@@ -89,6 +94,17 @@ fn fiber_of(membership: Ptr<Membership>) -> Ptr<Fiber> {
 }
 
 impl Membership {
+    /// Its scope, on whichever thread.
+    fn owner(&self) -> Option<Ptr<FiberScope>> {
+        self.scope.get().or_else(|| self.job.get().map(Ptr::scope))
+    }
+
+    /// The deadline that the fiber had from its scope has ended one of its calls.
+    pub(super) fn note_time_out(&self) {
+        self.scope.get().inspect(|scope| scope.note_interruption(Errno::TIMEDOUT));
+        self.job.get().inspect(|job| job.has_timed_out.set(true));
+    }
+
     /// The member after this one in its scope.
     pub(crate) fn next_member(&self) -> Option<Ptr<Fiber>> {
         self.next.get().map(fiber_of)
@@ -110,7 +126,8 @@ impl FiberScope {
 
     /// Notes that the opener's cancellation or deadline has come, if there is a member to reach.
     pub(super) fn note_interruption(&self, reason: Errno) {
-        if !self.members.is_empty() && self.interruption.get().is_none() {
+        let has_jobs = self.spread.get().is_some() && self.places_taken.get() > 0;
+        if (has_jobs || !self.members.is_empty()) && self.interruption.get().is_none() {
             self.interruption.set(Some(reason));
         }
     }
@@ -118,6 +135,7 @@ impl FiberScope {
     /// Marks the scope, and has the executor's next `pass_on_cancels` tell its members.
     fn mark_cancelled(&self, this: Ptr<Self>) {
         if !self.is_cancelled.replace(true) {
+            self.spread.get().inspect(|spread| _ = spread.cancel_guests());
             self.users.set(self.users.get() + 1);
             self.next_to_cancel.set(self.opener.executor.scopes.to_cancel.replace(Some(this)));
         }
@@ -168,6 +186,7 @@ impl Ptr<Fiber> {
                 limit,
                 keeps_going,
                 deadline: self.pushed_deadline(),
+                spread: Cell::new(None),
                 members: List::new(),
                 places_taken: Cell::new(0),
                 queued: List::new(),
@@ -185,6 +204,22 @@ impl Ptr<Fiber> {
         Ok(scope)
     }
 
+    /// `open_scope`, for one whose members other threads may take, if there are any to.
+    pub(crate) fn open_spreading_scope(
+        self,
+        limit: usize,
+        keeps_going: bool,
+    ) -> Result<Ptr<FiberScope>> {
+        let scope = self.open_scope(limit, keeps_going)?;
+        let spread = |home| Spread::new(scope, home, scope.is_cancelled.get());
+        match self.executor.worker.get().map(spread).transpose() {
+            Ok(spread) => scope.spread.set(spread),
+            // SAFETY: nobody else has seen the scope.
+            Err(error) => return unsafe { scope.close() }.and(Err(error)),
+        }
+        Ok(scope)
+    }
+
     /// The fiber is cancelled, and has no shield up.
     pub(super) fn cancel_own_scopes(self) {
         for scope in self.open_scopes.iter() {
@@ -196,21 +231,24 @@ impl Ptr<Fiber> {
 
     /// Whether it is a member of `scope`, or of a scope below that.
     fn descends_from(self, scope: Ptr<FiberScope>) -> bool {
-        let above = |scope: &Ptr<FiberScope>| scope.opener.membership.scope.get();
-        core::iter::successors(self.membership.scope.get(), above).any(|other| other == scope)
+        let above = |scope: &Ptr<FiberScope>| scope.opener.membership.owner();
+        core::iter::successors(self.membership.owner(), above).any(|other| other == scope)
     }
 
     /// Tells the fiber's scope, if it has one, that the fiber has ended.
     #[inline]
     pub(super) fn leave_scope(self, result: Result<()>) {
-        let Some(scope) = self.membership.scope.take() else { return };
-        scope.members.remove(field!(self, membership));
-        if let Err(error) = result
-            && !(error == Errno::CANCELED && self.cotask.task.cancel.set.get())
+        let is_obedient =
+            |&error: &Errno| error == Errno::CANCELED && self.cotask.task.cancel.set.get();
+        let failure = || result.err().filter(|error| !is_obedient(error));
+        if let Some(scope) = self.membership.scope.take() {
+            scope.members.remove(field!(self, membership));
+            scope.member_ended(failure());
+        } else if let Some((job, worker)) =
+            self.membership.job.take().zip(self.executor.worker.get())
         {
-            scope.fail(error);
+            job.end_as_guest(worker, failure());
         }
-        scope.pass_place_on();
     }
 
     /// For a fiber that will never run again. Discards what is queued in its scopes.
@@ -224,12 +262,20 @@ impl Ptr<Fiber> {
     /// The executor is going, and nothing is queued.
     pub(super) unsafe fn free_scopes(self) {
         // SAFETY: the caller's contract.
-        self.open_scopes.take().for_each(|scope| unsafe { free(scope) });
+        self.open_scopes.take().for_each(|scope| unsafe {
+            scope.spread.get().inspect(|&spread| free(spread));
+            free(scope);
+        });
     }
 }
 
 impl Ptr<FiberScope> {
     pub(crate) fn cancel(self) {
+        if let Some(spread) = self.spread.get()
+            && let Some(visitor) = spread.visitor()
+        {
+            return spread.cancel_from(visitor);
+        }
         let executor = self.opener.executor;
         self.mark_cancelled(self);
         executor.pass_on_cancels();
@@ -245,7 +291,30 @@ impl Ptr<FiberScope> {
     }
 
     #[inline]
-    pub(crate) fn spawn(self, spawn: &Spawn) -> Result<()> {
+    pub(super) fn member_ended(self, failure: Option<Errno>) {
+        failure.inspect(|&error| self.fail(error));
+        self.pass_place_on();
+    }
+
+    #[inline]
+    pub(crate) fn spawn(self, spawn: &mut Spawn) -> Result<()> {
+        if let Some(spread) = self.spread.get()
+            && let Some(visitor) = spread.visitor()
+        {
+            return spread.spawn_from(visitor, spawn);
+        }
+        if unlikely(spawn.runs_at_once) {
+            spawn.runs_at_once = self.opener.executor.can_run_at_once();
+        }
+        self.admit(spawn)?;
+        if let Some(caller) = spawn.runs_at_once.then(Fiber::current).flatten() {
+            caller.give_way();
+        }
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn admit(self, spawn: &mut Spawn) -> Result<()> {
         // Only with a limit is this a call that can block.
         let caller = (self.limit != usize::MAX).then(Fiber::calling);
         if self.is_cancelled.get() {
@@ -263,11 +332,10 @@ impl Ptr<FiberScope> {
     }
 
     #[inline(never)]
-    fn spawn_at_limit(self, caller: Ptr<Fiber>, spawn: &Spawn) -> Result<()> {
+    fn spawn_at_limit(self, caller: Ptr<Fiber>, spawn: &mut Spawn) -> Result<()> {
         if caller.descends_from(self) {
-            let (spawn, next, prev) = (*spawn, Cell::new(None), Cell::new(None));
-            self.queued.push(allocate()?.write(Queued { spawn, next, prev }));
-            return Ok(());
+            spawn.runs_at_once = false;
+            return self.enqueue(spawn);
         }
         self.users.set(self.users.get() + 1);
         self.spawners.park(Some(caller.waiter()));
@@ -285,8 +353,43 @@ impl Ptr<FiberScope> {
         result
     }
 
+    fn enqueue(self, spawn: &Spawn) -> Result<()> {
+        let (spawn, next, prev) = (*spawn, Cell::new(None), Cell::new(None));
+        self.queued.push(allocate()?.write(Queued { spawn, next, prev }));
+        Ok(())
+    }
+
+    /// Takes in a body whose spawn, on another thread, has already returned 0.
+    pub(super) fn admit_from_elsewhere(self, spawn: &Spawn) {
+        let admitted = if self.places_taken.get() == self.limit {
+            self.enqueue(spawn)
+        } else {
+            self.start_member(spawn).map(|()| self.places_taken.set(self.places_taken.get() + 1))
+        };
+        if admitted.is_err() {
+            spawn.discard();
+            self.fail(Errno::NOMEM);
+        }
+    }
+
     #[inline(always)]
     fn start_member(self, spawn: &Spawn) -> Result<()> {
+        match self.spread.get() {
+            Some(spread) if !spawn.runs_at_once => spread.push(spawn),
+            _ => self.start_fiber(spawn),
+        }
+    }
+
+    /// For a member that has its place, and whose spawn has already returned 0.
+    pub(super) fn start_or_fail(self, spawn: &Spawn) {
+        if self.start_fiber(spawn).is_err() {
+            spawn.discard();
+            self.member_ended(Some(Errno::NOMEM));
+        }
+    }
+
+    #[inline(always)]
+    fn start_fiber(self, spawn: &Spawn) -> Result<()> {
         let fiber = self.opener.executor.spawn(spawn)?;
         fiber.inherit_deadline(self.deadline);
         fiber.membership.scope.set(Some(self));
@@ -307,7 +410,8 @@ impl Ptr<FiberScope> {
         if let Some(spawner) = self.spawners.pop() {
             return spawner.fire(true.into());
         }
-        self.places_taken.set(self.places_taken.get() - 1);
+        let uncounted = self.spread.get().map_or(0, |spread| spread.take_uncounted());
+        self.places_taken.set(self.places_taken.get() + uncounted - 1);
         self.wake_closer();
     }
 
@@ -363,7 +467,10 @@ impl Ptr<FiberScope> {
         let keeps = executor.dispatcher.hands_off;
         let unwanted = if keeps { executor.scopes.spare.replace(Some(self)) } else { Some(self) };
         // SAFETY: the caller's contract.
-        unwanted.inspect(|&scope| unsafe { free(scope) });
+        unsafe {
+            self.spread.get().inspect(|&spread| free(spread));
+            unwanted.inspect(|&scope| free(scope));
+        }
         result
     }
 }

@@ -37,7 +37,7 @@ const TRANSITIONS: &[(Phase, Phase, &str)] = &[
     (New, Ready, "its turn has come, and it has got a stack"),
     (New, Ended, "it was cancelled before its first turn, or could get no stack"),
     (Ready, Running, "its turn has come"),
-    (Running, Ready, "it yields, or an event fired its waiter before it could block"),
+    (Running, Ready, "it yields or gives way, or an event fired its waiter before it could block"),
     (Running, Waiting, "it blocks on an event, a queue, a fiber or a request"),
     (Running, Sleeping, "it sleeps or parks"),
     (Running, Ended, "its function returns"),
@@ -52,6 +52,8 @@ const TRANSITIONS: &[(Phase, Phase, &str)] = &[
 #[derive(Clone, Copy)]
 pub(crate) enum Wait {
     Yield,
+    /// A yield to a fiber that is spawned to run at once. A cancel does not change its result.
+    Spawn,
     Park,
     Sleep,
     /// A sleep inside some other call, which `xco_fiber_wake` does not end.
@@ -85,7 +87,7 @@ fn event_kind(event: &Event) -> &'static str {
 impl fmt::Display for Wait {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         match *self {
-            Wait::Yield => write!(out, "ready"),
+            Wait::Yield | Wait::Spawn => write!(out, "ready"),
             Wait::Park => write!(out, "parked"),
             Wait::Pause => write!(out, "pausing before it tries again"),
             Wait::Sleep => write!(out, "sleeping"),

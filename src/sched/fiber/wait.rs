@@ -59,6 +59,7 @@ fn timed_out(fiber: Ptr<Fiber>, _: usize) {
 fn cancelled(fiber: Ptr<Fiber>, _: usize) {
     let is_yielding =
         fiber.state.phase() == Phase::Ready && matches!(fiber.state.wait(), Wait::Yield);
+    fiber.update_step();
     if !fiber.is_cancelled() {
         return;
     }
@@ -72,18 +73,16 @@ impl Fiber {
     /// The fiber that is making a blocking call, if it may.
     #[inline]
     pub(crate) fn calling() -> Result<Ptr<Self>> {
-        let fiber = Self::current().ok_or(Errno::PERM)?;
-        if fiber.may_be_refused() { fiber.refusal().map_or(Ok(fiber), Err) } else { Ok(fiber) }
+        Self::unrestricted().map_or_else(Self::calling_with_checks, Ok)
     }
 
-    /// False if `refusal` is sure to be `None`.
-    #[inline(always)]
-    pub(crate) fn may_be_refused(&self) -> bool {
-        unlikely(self.cotask.task.cancel.set.get() | (self.pushed_deadline() != XCO_FOREVER))
+    #[inline(never)]
+    fn calling_with_checks() -> Result<Ptr<Self>> {
+        let fiber = Self::current().ok_or(Errno::PERM)?;
+        fiber.refusal().map_or(Ok(fiber), Err)
     }
 
     /// The error with which every blocking call of this fiber now fails.
-    #[inline(never)]
     pub(crate) fn refusal(&self) -> Option<Errno> {
         if self.is_cancelled() {
             return Some(Errno::CANCELED);
@@ -93,9 +92,8 @@ impl Fiber {
 
     /// If the deadline came from the fiber's scope, that scope's `close` reports it.
     fn pushed_deadline_strikes(&self) -> Errno {
-        let is_inherited = self.pushed_deadline() == self.deadlines.inherited.get();
-        if let Some(scope) = self.membership.scope.get().filter(|_| is_inherited) {
-            scope.note_interruption(Errno::TIMEDOUT);
+        if self.pushed_deadline() == self.deadlines.inherited.get() {
+            self.membership.note_time_out();
         }
         Errno::TIMEDOUT
     }
@@ -208,21 +206,32 @@ impl Ptr<Fiber> {
         self.switch_away()
     }
 
-    #[inline(always)]
-    pub(crate) fn yield_now(self) -> c_int {
-        if self.may_be_refused() { self.yield_and_fail() } else { self.yield_with(0) }
-    }
-
     #[inline(never)]
-    extern "C" fn yield_and_fail(self) -> c_int {
+    pub(crate) extern "C" fn yield_now(self) -> c_int {
         self.yield_with(self.refusal().map_or(0, Errno::to_c))
     }
 
     #[inline(always)]
-    fn yield_with(self, outcome: c_int) -> c_int {
+    pub(crate) fn yield_with(self, outcome: c_int) -> c_int {
         self.state.set_wait(Wait::Yield);
         self.outcome.set(outcome);
         self.enqueue(Phase::Ready);
+        self.switch_away()
+    }
+
+    /// Lets the fiber that has just been spawned at the head of the ready queue run, and goes on as
+    /// soon as that blocks or ends. After many calls in a row it goes to the tail instead.
+    #[inline(always)]
+    pub(crate) fn give_way(self) -> c_int {
+        self.state.set_wait(Wait::Spawn);
+        self.outcome.set(0);
+        if self.streak.replace(self.streak.get() + 1) < LONGEST_STREAK {
+            self.state.enter(Phase::Ready);
+            self.executor.enqueue_after(self.executor.runtime.head.get(), self);
+        } else {
+            self.streak.set(0);
+            self.enqueue(Phase::Ready);
+        }
         self.switch_away()
     }
 
@@ -329,7 +338,7 @@ impl Ptr<Fiber> {
             Wait::Join(other) => other.ended.waiters.unpark(self.waiter()),
             Wait::Room(scope) => scope.spawners.unpark(self.waiter()),
             Wait::Close(scope) => scope.closer.unpark(self.waiter()),
-            Wait::Yield | Wait::Park | Wait::Sleep | Wait::Pause => {}
+            Wait::Yield | Wait::Spawn | Wait::Park | Wait::Sleep | Wait::Pause => {}
         }
     }
 
@@ -341,7 +350,10 @@ impl Ptr<Fiber> {
         dispatcher.latest.set(Some(self));
         dispatcher.ambient.get().errno.set(self.errno.get());
         let outcome = self.outcome.get();
-        if let Some(out) = self.out.take().filter(|_| outcome == 0) {
+        if let Some(out) = self.out.take() {
+            if unlikely(outcome != 0) {
+                return outcome;
+            }
             out.write(self.waiter.value.get());
         }
         outcome

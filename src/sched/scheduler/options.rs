@@ -51,6 +51,11 @@ pub struct SchedOptions {
     pub flags: u64,
 }
 
+/// Flag: the spawn switches to the new fiber, and returns when that first blocks or ends, ahead of
+/// all else that is ready. A tree of fibers is then walked depth first, on a few stacks. It has no
+/// effect with a seed, or unless the caller is a fiber of the same scheduler.
+pub const XCO_FIBER_AT_ONCE: u64 = 4;
+
 #[repr(C)]
 #[derive(Clone, Copy)]
 pub struct FiberOptions {
@@ -61,6 +66,7 @@ pub struct FiberOptions {
     pub name: *const c_char,
     /// Called in place of the fiber's function if that never runs.
     pub discard: Option<unsafe extern "C" fn(arg: usize)>,
+    pub flags: u64,
 }
 
 /// An options struct. It starts with its size, and later releases add fields at its end.
@@ -140,8 +146,18 @@ impl FiberOptions {
     pub(crate) unsafe fn read(options: *const Self, body: Body, arg: usize) -> Result<Spawn> {
         // SAFETY: the caller's contract.
         unsafe {
-            let Self { stack_size, name, discard, .. } = read(options)?;
-            Ok(Spawn { body, arg, stack_size, name: Name::new(name), discard })
+            let Self { stack_size, name, discard, flags, .. } = read(options)?;
+            if flags & !XCO_FIBER_AT_ONCE != 0 {
+                return Err(Errno::INVAL);
+            }
+            Ok(Spawn {
+                body,
+                arg,
+                stack_size,
+                name: Name::new(name),
+                discard,
+                runs_at_once: flags != 0,
+            })
         }
     }
 }

@@ -8,7 +8,7 @@
 use super::{Sched, exits};
 use crate::ptr::Ptr;
 use crate::sched::driver::Driver;
-use crate::sched::fiber::next_stride;
+use crate::sched::fiber::{Search, next_stride};
 use crate::sched::report::{dump, overflow};
 use crate::sched::sys::{Errno, Result, monotonic};
 use crate::sched::timer::XCO_FOREVER;
@@ -89,7 +89,25 @@ impl Loop {
 
     pub(crate) fn prepare(&mut self) -> Work {
         self.sched.serve_ops();
-        self.sched.work_left()
+        let (executor, work) = (self.sched.executor(), self.sched.work_left());
+        let Some(worker) = executor.worker.get() else { return work };
+
+        // In `xco_sched_main`, the other threads may have work for this one, or work of its own.
+        if work == Work::Ready {
+            worker.keep_busy(executor.order.budget.get() <= 0);
+            return work;
+        }
+        let awaited = Work::Awaited { is_held: false };
+        match (worker.search(), work) {
+            (Search::Found, _) => Work::Ready,
+            (Search::JobsAway, Work::None) => awaited,
+            (_, Work::None) if executor.fibers.live.is_empty() && !worker.rest() => awaited,
+            (_, Work::None) => Work::None,
+            _ => {
+                worker.stop_resting();
+                work
+            }
+        }
     }
 
     pub(crate) fn wait(&mut self, work: Work) -> Result<()> {

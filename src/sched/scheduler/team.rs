@@ -12,7 +12,7 @@ use core::sync::atomic::Ordering::Relaxed;
 use super::options::SchedOptions;
 use super::{Place, Sched};
 use crate::ptr::Ptr;
-use crate::sched::fiber::{Body, Fiber, MemberFn, Message, Spawn};
+use crate::sched::fiber::{Body, Fiber, MemberFn, Message, Spawn, Workers};
 use crate::sched::sys::thread::{self, Thread};
 use crate::sched::sys::{Errno, Lock, Result};
 use crate::sched::timer::XCO_FOREVER;
@@ -21,6 +21,7 @@ struct Team {
     body: MemberFn,
     arg: *mut c_void,
     seats: Vec<Seat>,
+    workers: Workers,
     /// The first failure, as an errno, or 0.
     failure: AtomicI32,
     /// Held while the threads are started. The value says whether they all were.
@@ -132,7 +133,9 @@ impl Ptr<Seat> {
             // The fibers are intact, so let them clean up. One report of a deadlock is enough.
             self.sched.is_quiet.set(true);
             self.sched.executor().cancel_all();
-            let _ = self.sched.run(XCO_FOREVER);
+            if self.sched.run(XCO_FOREVER).is_err_and(|error| error != Errno::CHILD) {
+                self.sched.executor.worker.get().inspect(|worker| worker.quit());
+            }
         }
     }
 }
@@ -149,7 +152,8 @@ pub(crate) unsafe fn run(
 ) -> Result<()> {
     let count = if threads == 0 { thread::usable_cpus() } else { threads };
     let (failure, start) = (AtomicI32::new(0), Lock::new(Cell::new(false)));
-    let mut storage = Team { body, arg, seats: Vec::new(), failure, start };
+    let mut storage =
+        Team { body, arg, seats: Vec::new(), workers: Workers::new(count)?, failure, start };
     storage.seats.try_reserve_exact(count)?;
 
     // SAFETY: the team outlives its schedulers and threads. Nothing else looks at it while the seats
@@ -161,11 +165,18 @@ pub(crate) unsafe fn run(
             sched.place.set(Place { index, count });
             let cancel = Message::new(sched.executor(), callback!(Seat, cancel, cancel_all));
             (*team.as_raw()).seats.push(Seat { team, sched, cancel });
-            Ok(())
+            // A run that can be replayed must not depend on which thread is idle first.
+            let is_replayable = sched.executor.has_virtual_clock || !sched.executor.order.is_fifo();
+            if is_replayable {
+                Ok(())
+            } else {
+                Workers::add(field!(team, workers), sched.executor())
+            }
         });
         let result = made.and_then(|()| team.run());
         // Freeing a scheduler discards a body that never ran, which must send no message now.
         team.failure.store(Errno::CANCELED.0, Relaxed);
+        team.workers.end();
         team.seats().for_each(|seat| seat.sched.free());
         result
     }

@@ -18,6 +18,7 @@ pub(crate) struct Exceptions {
 /// The calling thread's variables.
 #[derive(Clone, Copy)]
 pub(crate) struct Ambient {
+    pub(crate) has_cxx_runtime: bool,
     pub(crate) errno: Ptr<Cell<c_int>>,
     /// Without a C++ runtime, this leads to a record that is always empty.
     pub(crate) exceptions: Ptr<Cell<Exceptions>>,
@@ -53,9 +54,10 @@ impl Ambient {
             static NONE: Cell<Exceptions> = const { Cell::new(Exceptions { caught: 0, uncaught: 0 }) };
         }
         let none = || NONE.with(|none| (&raw const *none).cast_mut());
+        let runtime = find_runtime();
         // SAFETY: either record lives as long as the thread.
-        let exceptions = unsafe { Ptr::from_raw(find_runtime().map_or_else(none, |get| get())) };
-        Self { errno: errno(), exceptions }
+        let exceptions = unsafe { Ptr::from_raw(runtime.map_or_else(none, |get| get())) };
+        Self { has_cxx_runtime: runtime.is_some(), errno: errno(), exceptions }
     }
 
     #[inline(always)]

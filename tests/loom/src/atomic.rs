@@ -7,8 +7,9 @@ use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 
 use loom::sync::atomic as real;
 
-const SOURCES: [(&str, &str); 2] = [
+const SOURCES: [(&str, &str); 3] = [
     ("inbox.rs", include_str!("../../../src/wait/inbox.rs")),
+    ("deques.rs", include_str!("../../../src/sched/fiber/spread/deques.rs")),
     ("ring.rs", include_str!("../../../src/sched/sync/channel/ring.rs")),
 ];
 
@@ -60,6 +61,15 @@ fn effective(order: Ordering) -> Ordering {
 pub struct AtomicBool(pub real::AtomicBool);
 
 impl AtomicBool {
+    pub fn new(value: bool) -> Self {
+        Self(real::AtomicBool::new(value))
+    }
+
+    #[track_caller]
+    pub fn store(&self, value: bool, order: Ordering) {
+        self.0.store(value, effective(order));
+    }
+
     #[track_caller]
     pub fn load(&self, order: Ordering) -> bool {
         self.0.load(effective(order))
@@ -95,6 +105,14 @@ pub struct AtomicUsize(real::AtomicUsize);
 impl AtomicUsize {
     pub fn new(value: usize) -> Self {
         Self(real::AtomicUsize::new(value))
+    }
+
+    pub fn fetch_add(&self, value: usize, order: Ordering) -> usize {
+        self.0.fetch_add(value, order)
+    }
+
+    pub fn fetch_sub(&self, value: usize, order: Ordering) -> usize {
+        self.0.fetch_sub(value, order)
     }
 
     #[track_caller]

@@ -1,4 +1,4 @@
-//! The library's own inbox and channel, under the interleavings and reorderings that loom produces.
+//! The library's own inbox, channel and deques, under the interleavings and reorderings of loom.
 
 #![cfg(test)]
 
@@ -10,6 +10,7 @@ use std::{cell, hint, iter, mem, ops};
 mod library;
 use library::{ptr, sched, tools, wait};
 mod channel;
+mod deques;
 mod sync {
     pub(crate) use crate::atomic;
 }

@@ -1,9 +1,10 @@
-//! tokio's current-thread runtime. Its tasks have no stacks.
+//! tokio's current-thread runtime, except in `uneven`. Its tasks have no stacks.
 
 mod http;
 mod tasks;
 mod threads;
 mod timers;
+mod uneven;
 
 use std::process::ExitCode;
 
@@ -25,6 +26,7 @@ fn main() -> ExitCode {
         ("select", |size, n| run_task(tasks::select(size, n))),
         ("spawn", |_, n| run_task(tasks::spawn_and_join(n))),
         ("tree", |size, n| run_task(tasks::tree(size, n))),
+        ("uneven", uneven::run),
         ("idle", |size, _| run_task(tasks::idle(size))),
         ("timeout", |size, n| run_task(timers::timeout(size, n))),
         ("postpone", |size, n| run_task(timers::postpone(size, n))),

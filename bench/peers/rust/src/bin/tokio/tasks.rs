@@ -10,7 +10,7 @@ use xco_bench_peers::{report, report_time, sum_below};
 
 const PIPELINE_RELAYS: u64 = 2;
 const SELECT_QUEUES: usize = 4;
-const TREE_FAN_OUT: usize = 10;
+pub const TREE_FAN_OUT: usize = 10;
 
 /// As `bench_turns_t`.
 struct Turns {

@@ -1,0 +1,88 @@
+//! Finding the running fiber, and resuming one that was suspended through the core.
+//!
+//! A coroutine is known to be a fiber's by its step function. There are two, which do the same. A
+//! fiber has the second while it is cancelled or has a pushed deadline. So one comparison tells a
+//! blocking call both that it is in a fiber, and that it has nothing more to check.
+
+use core::ptr::fn_addr_eq;
+
+use super::{Fiber, Phase};
+use crate::coro::Coro;
+use crate::coro::switch::step_fn;
+use crate::mach::{Mach, StepFn};
+use crate::platform::Outcome;
+use crate::ptr::Ptr;
+use crate::sched::sys::ambient::Ambient;
+use crate::sched::timer::XCO_FOREVER;
+use crate::sched::util::{unlikely, usually};
+
+pub(super) static STEP: StepFn = step_fn(step::<false>);
+static RESTRICTED_STEP: StepFn = step_fn(step::<true>);
+
+unsafe extern "C" fn step<const IS_RESTRICTED: bool>(mach: Ptr<Mach>, value: usize) -> Outcome {
+    // This keeps the compiler and the linker from giving the two functions one address.
+    core::hint::black_box(IS_RESTRICTED);
+    // SAFETY: this step function is only ever given to a fiber's coroutine.
+    unsafe { container_of!(mach, Fiber, cotask.co.base) }.step(value)
+}
+
+impl Ptr<Fiber> {
+    /// Whoever steps a fiber expects it, and no other fiber, to come back.
+    #[inline(never)]
+    fn step(self, value: usize) -> Outcome {
+        if !matches!(self.state.phase(), Phase::Running | Phase::Ended) {
+            misuse!("xco_step", "the fiber is waiting in its scheduler");
+        }
+        let ambient = Ambient::of_this_thread();
+        self.executor.dispatcher.ambient.set(ambient);
+        self.executor.dispatcher.allow_hand_off(false);
+        let errno = ambient.errno.replace(self.errno.get());
+        let exceptions = ambient.exceptions.replace(self.exceptions.take());
+        let outcome = field!(self, cotask.co).resume(value);
+        self.save_if_suspended(ambient);
+        ambient.errno.set(errno);
+        ambient.exceptions.set(exceptions);
+        outcome
+    }
+}
+
+impl Fiber {
+    /// The running fiber, if `is_fiber` accepts the step function of the running coroutine.
+    #[inline(always)]
+    fn current_if(is_fiber: impl FnOnce(StepFn) -> bool) -> Option<Ptr<Self>> {
+        let coro = usually(Coro::current())?;
+        if unlikely(!is_fiber(coro.base.step.get())) {
+            return None;
+        }
+        // SAFETY: both callers accept only the step functions of this file.
+        Some(unsafe { container_of!(coro, Fiber, cotask.co) })
+    }
+
+    #[inline]
+    pub(crate) fn current() -> Option<Ptr<Self>> {
+        Self::current_if(|step| fn_addr_eq(step, STEP) || fn_addr_eq(step, RESTRICTED_STEP))
+    }
+
+    /// The running fiber, unless it is cancelled or has a pushed deadline.
+    #[inline(always)]
+    pub(crate) fn unrestricted() -> Option<Ptr<Self>> {
+        Self::current_if(|step| fn_addr_eq(step, STEP))
+    }
+
+    /// Call it after a cancel, and after any change of the pushed deadline.
+    #[inline]
+    pub(super) fn update_step(&self) {
+        let is_restricted =
+            self.cotask.task.cancel.set.get() | (self.pushed_deadline() != XCO_FOREVER);
+        self.cotask.co.base.step.set(if is_restricted { RESTRICTED_STEP } else { STEP });
+    }
+
+    /// For a fiber that has just come back. If it left through the core, it has saved nothing.
+    #[inline]
+    pub(super) fn save_if_suspended(&self, ambient: Ambient) {
+        if self.state.phase() == Phase::Running {
+            self.errno.set(ambient.errno.get());
+            self.exceptions.set(ambient.exceptions.take());
+        }
+    }
+}

@@ -1,0 +1,219 @@
+//! The workers of one `xco_sched_main`: finding the next job, waking each other, and knowing when
+//! all have run out of work.
+
+use core::cell::Cell;
+use core::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
+use core::sync::atomic::{AtomicBool, AtomicUsize};
+
+use super::Job;
+use super::deques::Deques;
+use crate::ptr::Ptr;
+use crate::sched::fiber::{Executor, Message};
+use crate::sched::sys::{Result, allocate, free};
+use crate::sched::util::List;
+
+pub(crate) struct Workers {
+    deques: Deques<Job>,
+    all: Vec<Ptr<Worker>>,
+    /// How many are not resting.
+    busy: AtomicUsize,
+    /// Until a scope spreads, an idle scheduler need not look at the deques.
+    is_used: AtomicBool,
+    /// One has stopped with fibers left, so its guests will never end.
+    has_quitter: AtomicBool,
+    /// Every thread has stopped, and the schedulers are being freed.
+    is_over: Cell<bool>,
+}
+
+pub(crate) struct Worker {
+    pub(super) workers: Ptr<Workers>,
+    index: usize,
+    pub(super) executor: Ptr<Executor>,
+    /// The jobs of this thread's scopes that are on other threads.
+    pub(super) jobs_away: AtomicUsize,
+    /// The jobs of other threads' scopes that have started here.
+    pub(super) guests: List<Job>,
+    /// Whether its scheduler has nothing left to do, and only waits for the others.
+    is_resting: Cell<bool>,
+    /// Makes the loop take a turn. The flag is set while it is in the inbox.
+    call: Message,
+    is_called: AtomicBool,
+    /// Set when a scope that has guests is cancelled.
+    has_cancels: AtomicBool,
+}
+
+/// What a worker with nothing ready has found.
+pub(crate) enum Search {
+    /// It has started a job, or should look again at once.
+    Found,
+    /// Nothing, but another thread will send word of a job that it has.
+    JobsAway,
+    Nothing,
+}
+
+impl Workers {
+    /// Call `add` for each of the `count` executors, before any of them runs.
+    pub(crate) fn new(count: usize) -> Result<Self> {
+        let (mut deques, mut all) = (Vec::new(), Vec::new());
+        deques.try_reserve_exact(count)?;
+        all.try_reserve_exact(count)?;
+        Ok(Self {
+            deques: Deques::new(deques, count),
+            all,
+            busy: AtomicUsize::new(count),
+            is_used: AtomicBool::new(false),
+            has_quitter: AtomicBool::new(false),
+            is_over: Cell::new(false),
+        })
+    }
+
+    /// # Safety
+    /// Nothing borrows `this`, and it outlives the executor.
+    pub(crate) unsafe fn add(this: Ptr<Self>, executor: Ptr<Executor>) -> Result<()> {
+        // SAFETY: the caller's contract, and the message lies in that field.
+        unsafe {
+            let worker = allocate()?.write(Worker {
+                workers: this,
+                index: this.all.len(),
+                executor,
+                jobs_away: AtomicUsize::new(0),
+                guests: List::new(),
+                is_resting: Cell::new(false),
+                call: Message::new(executor, callback!(Worker, call, called)),
+                is_called: AtomicBool::new(false),
+                has_cancels: AtomicBool::new(false),
+            });
+            (*this.as_raw()).all.push(worker);
+            executor.worker.set(Some(worker));
+        }
+        Ok(())
+    }
+
+    pub(super) fn note_use(&self) {
+        if !self.is_used.load(Relaxed) {
+            self.is_used.store(true, Relaxed);
+        }
+    }
+
+    pub(super) fn is_over(&self) -> bool {
+        self.is_over.get()
+    }
+
+    /// Call it when the threads have ended, and before the first scheduler is freed.
+    pub(crate) fn end(&self) {
+        self.is_over.set(true);
+    }
+
+    pub(super) fn announce_cancel(&self) {
+        for worker in &self.all {
+            worker.has_cancels.swap(true, AcqRel);
+            worker.wake();
+        }
+    }
+
+    fn wake_all(&self) {
+        self.all.iter().for_each(|worker| worker.wake());
+    }
+}
+
+/// The schedulers have been freed by now. Only after a failed run is any job left.
+impl Drop for Workers {
+    fn drop(&mut self) {
+        for &worker in &self.all {
+            while let Some(job) = self.deques.pop(worker.index) {
+                job.into_spawn().discard();
+            }
+            worker.guests.take().for_each(|job| _ = job.into_spawn());
+            // SAFETY: nothing refers to it any more.
+            unsafe { free(worker) };
+        }
+    }
+}
+
+fn called(worker: Ptr<Worker>, _: usize) {
+    worker.is_called.swap(false, AcqRel);
+    if worker.has_cancels.swap(false, AcqRel) && !worker.workers.is_over() {
+        worker.cancel_guests();
+    }
+}
+
+impl Ptr<Worker> {
+    fn wake(self) {
+        if !self.workers.is_over() && !self.is_called.swap(true, AcqRel) {
+            field!(self, call).send();
+        }
+    }
+
+    pub(super) fn push(self, job: Ptr<Job>) {
+        if let Some(idle) = self.workers.deques.push(self.index, job) {
+            self.workers.all[idle].wake();
+        }
+    }
+
+    /// Cancels the guests whose scopes are cancelled.
+    pub(super) fn cancel_guests(self) {
+        // A callback may end any guest. So each moves to the back first, and the walk has no place
+        // to lose.
+        for _ in 0..self.guests.iter().count() {
+            let Some(job) = self.guests.pop() else { return };
+            self.guests.push(job);
+            job.cancel_if_due();
+        }
+    }
+
+    /// For a scheduler that has other things ready. It starts one of its own jobs, if `is_due`.
+    #[inline]
+    pub(crate) fn keep_busy(self, is_due: bool) {
+        self.stop_resting();
+        if self.workers.is_used.load(Relaxed) {
+            self.workers.deques.clear_idle(self.index);
+            if is_due && let Some(job) = self.workers.deques.pop(self.index) {
+                job.start_on(self);
+            }
+        }
+    }
+
+    /// For a scheduler that has nothing ready. Unless it finds a job, the next push may wake it.
+    pub(crate) fn search(self) -> Search {
+        if !self.workers.is_used.load(Relaxed) {
+            return Search::Nothing;
+        }
+        let (workers, own) = (self.workers, self.index);
+        let steal = || workers.deques.steal(own, Ptr::count_as_away);
+        if let Some(job) = workers.deques.pop(own).or_else(steal) {
+            self.keep_busy(false);
+            job.start_on(self);
+            Search::Found
+        } else if !workers.deques.mark_idle(own) {
+            Search::Found
+        } else if self.jobs_away.load(Relaxed) > 0 && !workers.has_quitter.load(Relaxed) {
+            Search::JobsAway
+        } else {
+            Search::Nothing
+        }
+    }
+
+    #[inline]
+    pub(crate) fn stop_resting(self) {
+        if self.is_resting.replace(false) {
+            self.workers.busy.fetch_add(1, AcqRel);
+        }
+    }
+
+    /// For a scheduler that has nothing left to do. True if no other has either. Otherwise it will
+    /// be woken when that is so.
+    pub(crate) fn rest(self) -> bool {
+        if !self.is_resting.replace(true) && self.workers.busy.fetch_sub(1, AcqRel) == 1 {
+            self.workers.wake_all();
+            return true;
+        }
+        self.workers.busy.load(Acquire) == 0
+    }
+
+    /// For a scheduler that cannot go on, so that no other waits for it.
+    pub(crate) fn quit(self) {
+        self.workers.has_quitter.store(true, Relaxed);
+        self.rest();
+        self.workers.wake_all();
+    }
+}
