@@ -73,16 +73,15 @@ impl Fiber {
     /// The fiber that is making a blocking call, if it may.
     #[inline]
     pub(crate) fn calling() -> Result<Ptr<Self>> {
-        Self::unrestricted().map_or_else(Self::calling_with_checks, Ok)
-    }
-
-    #[inline(never)]
-    fn calling_with_checks() -> Result<Ptr<Self>> {
+        if let Some(fiber) = Self::unrestricted() {
+            return Ok(fiber);
+        }
         let fiber = Self::current().ok_or(Errno::PERM)?;
         fiber.refusal().map_or(Ok(fiber), Err)
     }
 
     /// The error with which every blocking call of this fiber now fails.
+    #[inline(never)]
     pub(crate) fn refusal(&self) -> Option<Errno> {
         if self.is_cancelled() {
             return Some(Errno::CANCELED);
