@@ -10,6 +10,8 @@ from .build import BENCH, BIN, CC, CXX, LIB, OUT, PLATFORM, ROOT, Binary
 
 ORIGINAL_HEADER = os.environ.get("XCO_ORIGINAL", "")
 SCHED_LIBS = shlex.split(os.environ.get("SCHED_LIBS") or "-lpthread -ldl -lm")
+TOOLCHAINS = Path(os.environ.get("XCO_TOOLCHAINS") or Path.home() / ".cache/xco")
+GO_TOOL = str(TOOLCHAINS / "go/bin/go")
 COMMON = BENCH / "common"
 
 # Every function and loop starts a cache line, so that an edit elsewhere cannot move it across one.
@@ -114,9 +116,9 @@ def _rust_peer(name: str) -> Program:
 
 def _go_peer() -> Program:
     sources = sorted(map(str, (BENCH / "peers/go").glob("*.go")))
-    command = ("env", "CGO_ENABLED=0", f"GOCACHE={OUT / 'go'}", "go", "build")
+    command = ("env", "CGO_ENABLED=0", f"GOCACHE={OUT / 'go'}", GO_TOOL, "build")
     command_line = (*command, "-o", str(BIN / "go"), *sources)
-    return Program("Go", Binary(BIN / "go", command_line, (), ("go", "version"), "golang-go"))
+    return Program("Go", Binary(BIN / "go", command_line, (), (GO_TOOL, "version"), "Go"))
 
 
 BOOST_CONTEXT = _boost_context("Boost.Context", "boost-context", "-l:libboost_context.a")

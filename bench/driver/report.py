@@ -8,13 +8,14 @@ from pathlib import Path
 from .build import CC, execute, succeeds
 from .model import Comparison, Figure, Figures, Measure, Row, Table
 from .process import CPUS
+from .programs import GO_TOOL
 
 
 def describe_machine() -> str:
     model = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
     kernel = platform.release().split("-")[0]
     parts = [model[1] if model else platform.machine(), f"{len(CPUS)} cores", f"Linux {kernel}"]
-    tools = {CC[0]: [*CC, "--version"], "rustc": ["rustc", "--version"], "go": ["go", "version"]}
+    tools = {CC[0]: [*CC, "--version"], "rustc": ["rustc", "--version"], "go": [GO_TOOL, "version"]}
     for name, command in tools.items():
         if succeeds(command) and (version := re.search(r"\d+\.\d+[.\d]*", execute(command))):
             parts.append(f"{name} {version[0]}")
