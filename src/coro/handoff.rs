@@ -38,11 +38,14 @@ unsafe extern "C" fn call(visit: *mut c_void) {
 impl Coro {
     /// A coroutine that cannot be resumed until it has been given a stack by `init`.
     pub(crate) fn without_stack(step: StepFn) -> Self {
-        let private = Private {
-            other: Cell::new(Context(null_mut())),
-            parent: Cell::new(None),
-            watch: None,
-            _reserved: MaybeUninit::uninit(),
+        // A constant: built on the stack, it would be read back across its padding, which stalls.
+        let private = const {
+            Private {
+                other: Cell::new(Context(null_mut())),
+                parent: Cell::new(None),
+                watch: None,
+                _reserved: MaybeUninit::uninit(),
+            }
         };
         Self { base: Mach::new(step), private }
     }

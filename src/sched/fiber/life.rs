@@ -91,7 +91,7 @@ impl Fibers {
         Self { uses_malloc, ..Self::default() }
     }
 
-    #[inline]
+    #[inline(always)]
     fn allocate(&self) -> Result<Out<Fiber>> {
         match self.take_spare() {
             // SAFETY: nothing refers to a spare fiber.

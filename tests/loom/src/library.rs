@@ -45,6 +45,8 @@ pub(crate) mod sched {
 
         pub(crate) type Result<T> = std::result::Result<T, Errno>;
 
+        pub(crate) use SpinLock as Lock;
+
         pub(crate) struct SpinLock<T>(loom::sync::Mutex<T>);
 
         impl<T> SpinLock<T> {

@@ -47,7 +47,7 @@ impl<J: Chained> Deques<J> {
     /// Returns the worker that the caller must now wake, if there is one.
     pub(super) fn push(&self, own: usize, job: Ptr<J>) -> Option<usize> {
         let deque = &self.all[own].0;
-        let jobs = deque.jobs.lock_politely();
+        let jobs = deque.jobs.lock();
         jobs.push(job);
         deque.has_jobs.store(true, Relaxed);
         drop(jobs);
@@ -67,7 +67,7 @@ impl<J: Chained> Deques<J> {
         if !deque.has_jobs.load(Acquire) {
             return None;
         }
-        let jobs = deque.jobs.lock_politely();
+        let jobs = deque.jobs.lock();
         let job = choose(&jobs)?;
         jobs.remove(job);
         deque.has_jobs.store(!jobs.is_empty(), Release);
@@ -91,7 +91,7 @@ impl<J: Chained> Deques<J> {
             self.idle_count.fetch_add(1, Relaxed);
             self.all[own].0.is_idle.store(true, Release);
         }
-        self.others(own).all(|other| self.all[other].0.jobs.lock_politely().is_empty())
+        self.others(own).all(|other| self.all[other].0.jobs.lock().is_empty())
     }
 
     /// True if the worker was marked idle.

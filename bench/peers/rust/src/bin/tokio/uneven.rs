@@ -34,6 +34,9 @@ pub fn run(leaves: u64, _iterations: u64) {
     let runtime = Builder::new_multi_thread().worker_threads(2).build().expect("a runtime");
     let sum = runtime.block_on(async { sum_tree(0, leaves, leaves).await.unwrap() });
     let elapsed = started.elapsed();
-    assert_eq!(sum, (0..leaves).fold(0u64, |sum, index| sum.wrapping_add(leaf_work(index, leaves))));
+    assert_eq!(
+        sum,
+        (0..leaves).fold(0u64, |sum, index| sum.wrapping_add(leaf_work(index, leaves)))
+    );
     report_time("time", elapsed, leaves);
 }
