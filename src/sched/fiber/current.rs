@@ -69,12 +69,16 @@ impl Fiber {
         Self::current_if(|step| fn_addr_eq(step, STEP))
     }
 
+    /// False if `refusal` is sure to be `None`.
+    #[inline(always)]
+    pub(crate) fn may_be_refused(&self) -> bool {
+        self.cotask.task.cancel.set.get() | (self.pushed_deadline() != XCO_FOREVER)
+    }
+
     /// Call it after a cancel, and after any change of the pushed deadline.
     #[inline]
     pub(super) fn update_step(&self) {
-        let is_restricted =
-            self.cotask.task.cancel.set.get() | (self.pushed_deadline() != XCO_FOREVER);
-        self.cotask.co.base.step.set(if is_restricted { RESTRICTED_STEP } else { STEP });
+        self.cotask.co.base.step.set(if self.may_be_refused() { RESTRICTED_STEP } else { STEP });
     }
 
     /// For a fiber that has just come back. If it left through the core, it has saved nothing.
