@@ -9,9 +9,10 @@ pub const FOREVER: u64 = u64::MAX;
 
 /// Every run begins at midnight UTC on 1 January 2030.
 const FIRST_DAY: u64 = 1_893_456_000 * SECOND;
+/// What a monotonic clock shows then. It is not 0, which libcurl takes for a timer that is not set.
+const FIRST_READING: u64 = MICROSECOND;
 const MILLION: u128 = 1_000_000;
 
-#[derive(Default)]
 pub(super) struct Clock {
     /// When the drift was last changed, by the true time and by this clock.
     since: Cell<(u64, u64)>,
@@ -19,6 +20,12 @@ pub(super) struct Clock {
     drift: Cell<i32>,
     /// What is added to the calendar, and not to the monotonic clock.
     offset: Cell<i64>,
+}
+
+impl Default for Clock {
+    fn default() -> Self {
+        Self { since: Cell::new((0, FIRST_READING)), drift: Cell::new(0), offset: Cell::new(0) }
+    }
 }
 
 impl Clock {
@@ -44,7 +51,9 @@ impl Clock {
 
     /// Nanoseconds since 1970.
     pub fn calendar(&self, now: u64) -> u64 {
-        FIRST_DAY.saturating_add(self.monotonic(now)).saturating_add_signed(self.offset.get())
+        FIRST_DAY
+            .saturating_add(self.monotonic(now) - FIRST_READING)
+            .saturating_add_signed(self.offset.get())
     }
 
     /// The first true time at which the monotonic clock shows at least `deadline`.
@@ -68,7 +77,7 @@ mod tests {
         for drift in [-999_999, -333_333, -1, 0, 1, 777_777] {
             let clock = Clock::default();
             clock.set(1_000, 0, drift);
-            for deadline in [1_001, 1_002, 123_456_789] {
+            for deadline in [2_001, 2_002, 123_456_789] {
                 let time = clock.true_time_of(deadline);
                 assert!(clock.monotonic(time) >= deadline && clock.monotonic(time - 1) < deadline);
             }
@@ -81,7 +90,7 @@ mod tests {
         let clock = Clock::default();
         clock.set(0, 0, 500_000);
         clock.set(1_000, -700, 0);
-        assert_eq!(clock.monotonic(1_010), 1_510);
+        assert_eq!(clock.monotonic(1_010), FIRST_READING + 1_510);
         assert_eq!(clock.calendar(1_010), FIRST_DAY + 810);
     }
 }

@@ -3,20 +3,19 @@
 //! A request on a socket or a pipe is tried when it is submitted, and again whenever its file has
 //! changed. One that would need a pool thread is a job: it takes effect after a simulated delay.
 
-use core::cell::{Cell, RefCell};
+use core::cell::{Cell, OnceCell, RefCell};
 use core::ffi::{CStr, c_int};
 use std::rc::{Rc, Weak};
 
 use super::clock::{FOREVER, MICROSECOND};
-use super::define::{readable, writable};
+use super::net::Counter;
+use super::perform::{open, perform};
 use super::signal::{Observer, Watcher};
-use super::system::{address_from, bytes_of, look_up};
+use super::system::look_up;
 use super::thread::Thread;
-use super::transfer::{Parts, as_number};
 use super::{Access, Errno, File, Process, Result, files};
 use crate::ptr::Ptr;
-use crate::sched::driver::descriptor::register;
-use crate::sched::driver::{Attempt, Driver, Operation, Request, System, Table, system};
+use crate::sched::driver::{Attempt, Driver, Operation, Request, Table};
 use crate::sched::util::List;
 
 const DEFAULT_POOL_SIZE: usize = 8;
@@ -34,6 +33,8 @@ struct State {
     /// The thread that is blocked in `wait`.
     sleeper: Cell<Option<&'static Thread>>,
     is_woken: Cell<bool>,
+    /// For `xco_sched_fd`: a descriptor that is readable while `is_woken`.
+    doorbell: OnceCell<(c_int, Rc<Counter>)>,
     /// A job goes through these three, and is then collected.
     queued: List<Request>,
     running: RefCell<Vec<Ptr<Request>>>,
@@ -50,92 +51,13 @@ impl Simulated {
             changed: RefCell::default(),
             sleeper: Cell::new(None),
             is_woken: Cell::new(false),
+            doorbell: OnceCell::new(),
             queued: List::new(),
             finished: List::new(),
             running: RefCell::default(),
             pool_size: Cell::new(DEFAULT_POOL_SIZE),
         }))
     }
-}
-
-/// Does the request, if that takes no waiting. Otherwise it gives `EAGAIN`.
-fn perform(process: &Process, request: &Request, file: &dyn File) -> Result<usize> {
-    use Operation::*;
-    let target = (request.fd(), file);
-    // SAFETY: the invariant of a request.
-    unsafe {
-        match request.operation() {
-            Read { buffer, length } => {
-                Ok(process.try_read(target, writable(buffer.cast(), length)?, None)?.count)
-            }
-            Write { buffer, length } => {
-                process.try_write(target, readable(buffer.cast(), length)?, None)
-            }
-            WriteVectored { parts, count } => {
-                process.try_write(target, &Parts::from_c(parts, count)?.gather(0), None)
-            }
-            ReceiveFrom { buffer, length, from, truncated } => {
-                let got = process.try_read(target, writable(buffer.cast(), length)?, Some(0))?;
-                let family = file.as_socket()?.options().family;
-                let (bytes, size) = got.from.map_or(([0; _], 0), |it| it.encode(family));
-                from.as_mut().into_iter().for_each(|from| *from = address_from(&bytes[..size]));
-                truncated.as_mut().into_iter().for_each(|cut| *cut = got.length > got.count);
-                Ok(got.count)
-            }
-            SendTo { buffer, length, to } => {
-                file.as_socket()?;
-                process.try_write(
-                    target,
-                    readable(buffer.cast(), length)?,
-                    to.as_ref().map(bytes_of),
-                )
-            }
-            Accept { peer } => {
-                let tell = |bytes: &[u8]| {
-                    peer.as_mut().into_iter().for_each(|it| *it = address_from(bytes))
-                };
-                Ok(process.try_accept(target, libc::O_NONBLOCK | libc::O_CLOEXEC, tell)? as usize)
-            }
-            Connect { to } => {
-                let connect =
-                    || process.try_connect(target, bytes_of(to.as_ref().ok_or(Errno::INVAL)?));
-                match connect() {
-                    // Within one host the answer is there already.
-                    Err(Errno(libc::EINPROGRESS)) if file.ready() != 0 => connect().map(|()| 0),
-                    Err(Errno(libc::EINPROGRESS | libc::EALREADY)) => Err(Errno::AGAIN),
-                    Ok(()) | Err(Errno(libc::EISCONN)) => Ok(0),
-                    Err(error) => Err(error),
-                }
-            }
-            Poll { events } => match process.revents(request.fd(), events) {
-                0 => Err(Errno::AGAIN),
-                ready => Ok(ready as u16 as usize),
-            },
-            ReadAt { buffer, length, offset } => {
-                process.try_read_at(target, writable(buffer.cast(), length)?, offset)
-            }
-            WriteAt { buffer, length, offset } => {
-                process.try_write_at(target, readable(buffer.cast(), length)?, offset)
-            }
-            Sync => {
-                let result = file.sync().map(|()| 0);
-                process
-                    .host
-                    .note("fsync({}) = {r}", [target.0.into(), as_number(&result, |_| 0), 0]);
-                result
-            }
-            Open { .. } | LookUp { .. } | LookUpWith { .. } | Call { .. } => {
-                unreachable!("it has no descriptor")
-            }
-        }
-    }
-}
-
-/// Opens a file whose path is a C string, and makes it the library's own.
-fn open(process: &'static Process, path: &CStr, flags: c_int, mode: u32) -> Result<usize> {
-    let file = files::open(process, path, flags, mode)?;
-    let fd = process.descriptors.insert(file, true)?;
-    super::process::with_current(process, || Ok(register(fd, system().kind_of(fd)?) as usize))
 }
 
 impl State {
@@ -162,6 +84,7 @@ impl State {
 
     fn wake(&self) {
         self.is_woken.set(true);
+        self.doorbell.get().inspect(|(_, counter)| _ = counter.write(&1u64.to_ne_bytes()));
         self.sleeper.get().inspect(|thread| thread.wake());
     }
 
@@ -249,7 +172,10 @@ impl Driver for Simulated {
     fn attempt(&self, request: Ptr<Request>) -> Attempt {
         // The caller may be polling for what another host has yet to send.
         self.0.process.spend();
-        request.events().and_then(|_| self.0.attempt(&request, false))
+        // All of a simulated disk counts as cached.
+        let is_read =
+            matches!(request.operation(), Operation::Read { .. } | Operation::ReadAt { .. });
+        if is_read || request.events().is_some() { self.0.attempt(&request, false) } else { None }
     }
 
     #[inline]
@@ -305,6 +231,7 @@ impl Driver for Simulated {
             state.sleeper.set(None);
         }
         state.is_woken.set(false);
+        state.doorbell.get().inspect(|(_, counter)| _ = counter.read(&mut [0; 8]));
         while let Some(request) = state.finished.pop() {
             complete(request, request.result.get());
         }
@@ -335,6 +262,15 @@ impl Driver for Simulated {
         }
     }
 
+    fn fd(&self) -> Result<c_int> {
+        if let Some(&(fd, _)) = self.0.doorbell.get() {
+            return Ok(fd);
+        }
+        let counter = Rc::new(Counter::new(self.0.is_woken.get().into(), false));
+        let fd = self.0.process.install(counter.clone(), libc::O_NONBLOCK | libc::O_CLOEXEC)?;
+        Ok(self.0.doorbell.get_or_init(|| (fd, counter)).0)
+    }
+
     fn has_jobs(&self) -> bool {
         !self.0.running.borrow().is_empty() || !self.0.finished.is_empty()
     }
@@ -346,6 +282,10 @@ impl Driver for Simulated {
     }
 
     fn stop(&self) {
-        self.0.process.schedulers.forget(self);
+        let process = self.0.process;
+        // This may be called again, when the number has come to mean something else.
+        if process.schedulers.forget(self) {
+            self.0.doorbell.get().inspect(|&&(fd, _)| _ = process.close(fd));
+        }
     }
 }

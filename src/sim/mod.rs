@@ -12,7 +12,7 @@
 //! | `wait`, `signal`, `locks` | How a fiber or a thread blocks, and what wakes it |
 //! | `descriptors`, `net`, `disk`, `standard` | The model of the kernel. Nothing here waits |
 //! | `transfer` | Reading, writing, accepting and connecting |
-//! | `seam`, `driver`, `system` | What the scheduler sees of it |
+//! | `seam`, `driver`, `perform`, `system` | What the scheduler sees of it |
 //! | `define`, `posix`, `files` | What libc's callers see of it |
 //! | `journal`, `report`, `output` | The digest, and the account of a failure |
 //! | `calls`, `chaos`, `explore` | The functions of `xco_sim.h` |
@@ -39,6 +39,7 @@ mod locks;
 mod net;
 mod order;
 mod output;
+mod perform;
 pub(crate) mod posix;
 mod process;
 mod random;

@@ -142,11 +142,7 @@ impl System for CurrentProcess {
     fn adopt(&self, fd: c_int) -> Result<()> {
         let kind = match self.kind_of(fd)? {
             Kind::Stream if Descriptor::known(fd).kind == Kind::Signals => return Ok(()),
-            Kind::Socket
-                if process().with_socket(fd, |it| it.options().get(IPPROTO_TCP, 0)).is_ok() =>
-            {
-                Kind::Tcp
-            }
+            Kind::Socket if process().with_socket(fd, |it| Ok(it.options().is_tcp()))? => Kind::Tcp,
             kind => kind,
         };
         process().descriptors.with(fd, |entry| {

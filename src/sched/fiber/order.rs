@@ -65,10 +65,15 @@ impl RunOrder {
         self.shuffle.as_ref().map_or(Ok(()), |shuffle| shuffle.make_room(fibers + 64))
     }
 
+    /// Whether the program gave no seed. In a simulation there is a shuffle all the same.
+    pub(crate) fn is_unseeded(&self) -> bool {
+        let is_idle = |shuffle: &Shuffle| cfg!(feature = "sim") && shuffle.state.get() == 0;
+        self.shuffle.as_ref().is_none_or(is_idle)
+    }
+
     /// Which of `count` equal choices to take: the first, or with a seed, any.
     pub(crate) fn pick(&self, count: usize) -> usize {
-        let seeded = self.shuffle.as_ref().filter(|shuffle| shuffle.state.get() != 0);
-        seeded.map_or(0, |shuffle| shuffle.random_below(count))
+        self.shuffle.as_ref().map_or(0, |shuffle| shuffle.random_below(count))
     }
 
     /// Ends the pass after the current step, and sends control back to the loop.

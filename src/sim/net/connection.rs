@@ -106,7 +106,7 @@ impl EndState {
         self.power_cuts.get() != self.host.get().power_cuts.get()
     }
 
-    fn room(&self) -> usize {
+    pub(super) fn room(&self) -> usize {
         self.capacity.get().saturating_sub(self.bytes.borrow().len())
     }
 

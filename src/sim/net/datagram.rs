@@ -6,7 +6,7 @@ use core::net::SocketAddr;
 use std::collections::VecDeque;
 use std::rc::{Rc, Weak};
 
-use libc::{POLLERR, POLLIN, POLLOUT};
+use libc::{POLLERR, POLLHUP, POLLIN, POLLOUT, POLLRDHUP};
 
 use super::address::route;
 use super::options::DEFAULT_BUFFER;
@@ -124,6 +124,12 @@ impl DatagramSocket {
         self.partner.replace(partner.this.clone());
     }
 
+    /// Linux disconnects a socket that finds its partner closed, and drops what that had sent.
+    fn lose_partner(&self) -> Errno {
+        drop((self.peer.take(), self.queue.take(), self.used.take()));
+        Errno(libc::ECONNREFUSED)
+    }
+
     fn has_room(&self) -> bool {
         self.used.get() < self.options.buffer(libc::SO_RCVBUF).unwrap_or(DEFAULT_BUFFER)
     }
@@ -150,6 +156,9 @@ impl DatagramSocket {
     fn send_unix(&self, bytes: &[u8], receiver: &Self) -> Result<()> {
         if bytes.len() > DEFAULT_BUFFER {
             return Err(Errno(libc::EMSGSIZE));
+        }
+        if receiver.reading_is_shut.get() {
+            return Err(Errno::PIPE);
         }
         if !self.may_send_to(receiver) {
             return Err(Errno(libc::EAGAIN));
@@ -227,7 +236,7 @@ impl Socket for DatagramSocket {
             (Some(Address::Unix(name)), _) => self.send_unix(bytes, &*self.find_unix(name)?),
             (None, Some(_)) => {
                 let partner = self.partner.borrow().upgrade();
-                self.send_unix(bytes, &*partner.ok_or(Errno(libc::ECONNREFUSED))?)
+                self.send_unix(bytes, &*partner.ok_or_else(|| self.lose_partner())?)
             }
             _ if self.options.family == libc::AF_UNIX => Err(Errno(libc::ENOTCONN)),
             _ => Err(Errno(libc::EDESTADDRREQ)),
@@ -238,7 +247,7 @@ impl Socket for DatagramSocket {
     fn receive(&self, into: &mut [u8], peek: bool) -> Result<Received> {
         self.take_error().map_or(Ok(()), Err)?;
         let Some((from, bytes)) = self.queue.borrow().front().cloned() else {
-            let nothing = Received { count: 0, length: 0, from: None };
+            let nothing = Received { is_shut: true, ..Received::bytes(0) };
             return if self.reading_is_shut.get() { Ok(nothing) } else { Err(Errno(libc::EAGAIN)) };
         };
         let count = bytes.len().min(into.len());
@@ -248,15 +257,20 @@ impl Socket for DatagramSocket {
             self.used.set(self.used.get() - bytes.len() - OVERHEAD);
             self.room.notify();
         }
-        Ok(Received { count, length: bytes.len(), from: from.is_bound().then_some(from) })
+        Ok(Received {
+            count,
+            length: bytes.len(),
+            from: from.is_bound().then_some(from),
+            is_shut: false,
+        })
     }
 
     fn shutdown(&self, reading: bool, writing: bool) -> Result<()> {
-        // Linux does this also to a socket that is not connected, and yet reports an error.
+        // Linux does this also to a UDP socket that is not connected, and yet reports an error.
         self.reading_is_shut.set(self.reading_is_shut.get() | reading);
         self.writing_is_shut.set(self.writing_is_shut.get() | writing);
         self.signal.notify();
-        self.peer_address().map(drop)
+        if self.options.family == libc::AF_UNIX { Ok(()) } else { self.peer_address().map(drop) }
     }
 
     fn local_address(&self) -> Address {
@@ -293,6 +307,8 @@ impl File for DatagramSocket {
         let partner = self.partner.borrow().upgrade();
         when(!self.queue.borrow().is_empty() || self.reading_is_shut.get(), POLLIN)
             | when(partner.is_none_or(|partner| self.may_send_to(&partner)), POLLOUT)
+            | when(self.reading_is_shut.get(), POLLRDHUP)
+            | when(self.reading_is_shut.get() && self.writing_is_shut.get(), POLLHUP)
             | when(self.error.get().is_some(), POLLERR)
     }
 

@@ -12,6 +12,8 @@ mod links;
 mod options;
 mod pipe;
 mod ports;
+mod records;
+mod signals;
 mod stream;
 
 use core::ffi::c_int;
@@ -27,6 +29,7 @@ pub use self::links::{Latency, Link, Links};
 pub use self::options::Options;
 pub use self::pipe::pipe;
 use self::ports::Ports;
+pub use self::signals::Signals;
 use self::stream::StreamSocket;
 use super::{Errno, File, Process, Result};
 
@@ -53,6 +56,14 @@ pub struct Received {
     /// How long the datagram was. For a stream it is `count`.
     pub length: usize,
     pub from: Option<Address>,
+    /// Whether there was no datagram, and `shutdown` has said not to wait for one.
+    pub is_shut: bool,
+}
+
+impl Received {
+    pub fn bytes(count: usize) -> Self {
+        Self { count, length: count, from: None, is_shut: false }
+    }
 }
 
 /// The calls that only sockets have. Like those of `File`, none of them waits.
@@ -87,7 +98,7 @@ fn check_kind(process: &Process, family: c_int, kind: c_int, protocol: c_int) ->
     let usual = match (family, kind) {
         (libc::AF_INET | libc::AF_INET6, libc::SOCK_STREAM) => libc::IPPROTO_TCP,
         (libc::AF_INET | libc::AF_INET6, libc::SOCK_DGRAM) => libc::IPPROTO_UDP,
-        (libc::AF_UNIX, libc::SOCK_STREAM | libc::SOCK_DGRAM) => 0,
+        (libc::AF_UNIX, libc::SOCK_STREAM | libc::SOCK_DGRAM | libc::SOCK_SEQPACKET) => 0,
         (1..64, 1..=10) => return Err(process.refuse("a socket of this family and type")),
         (1..64, _) => return Err(Errno(libc::EINVAL)),
         _ => return Err(Errno(libc::EAFNOSUPPORT)),
@@ -107,8 +118,8 @@ pub fn socket(
 ) -> Result<Rc<dyn File>> {
     let options = check_kind(process, family, kind, protocol)?;
     Ok(match kind {
-        libc::SOCK_STREAM => StreamSocket::new(process, options),
-        _ => DatagramSocket::new(process, options),
+        libc::SOCK_DGRAM => DatagramSocket::new(process, options),
+        _ => StreamSocket::new(process, options),
     })
 }
 
@@ -120,8 +131,8 @@ pub fn socket_pair(
 ) -> Result<[Rc<dyn File>; 2]> {
     let options = check_kind(process, family, kind, protocol)?;
     match (family, kind) {
-        (libc::AF_UNIX, libc::SOCK_STREAM) => Ok(StreamSocket::pair(process, options)),
-        (libc::AF_UNIX, _) => Ok(DatagramSocket::pair(process, options)),
+        (libc::AF_UNIX, libc::SOCK_DGRAM) => Ok(DatagramSocket::pair(process, options)),
+        (libc::AF_UNIX, _) => Ok(StreamSocket::pair(process, options)),
         _ => Err(Errno(libc::EOPNOTSUPP)),
     }
 }

@@ -37,6 +37,10 @@ impl Options {
         Self { family, kind, protocol, values: RefCell::default() }
     }
 
+    pub fn is_tcp(&self) -> bool {
+        self.protocol == IPPROTO_TCP
+    }
+
     fn value(&self, level: c_int, name: c_int) -> Option<Value> {
         let values = self.values.borrow();
         values.iter().find(|(key, _)| *key == (level, name)).map(|&(_, value)| value)

@@ -9,7 +9,7 @@ use std::rc::{Rc, Weak};
 use super::address::route;
 use super::connection::{End, Segment, State};
 use super::ports::Key;
-use super::{Address, Options, Received, Socket, host_at, when};
+use super::{Address, Options, Received, Socket, host_at, records, when};
 use crate::sim::descriptors::anonymous_stat;
 use crate::sim::{Errno, File, Process, Result, Signal};
 
@@ -98,6 +98,10 @@ impl StreamSocket {
         self.options.family == libc::AF_UNIX
     }
 
+    fn has_records(&self) -> bool {
+        self.options.kind == libc::SOCK_SEQPACKET
+    }
+
     fn bind_if_unbound(&self) -> Result<()> {
         let address = self.local_address();
         if address.is_bound() { Ok(()) } else { self.bind(&address) }
@@ -160,6 +164,9 @@ impl StreamSocket {
 
     fn connect_unix(&self, name: &Rc<[u8]>) -> Result<()> {
         let listener = self.process.host.bindings.streams.find_unix(self.process, name)?;
+        if listener.options.kind != self.options.kind {
+            return Err(Errno(libc::EPROTOTYPE));
+        }
         let mut slot = listener.backlog.borrow_mut();
         let backlog = slot.as_mut().ok_or(Errno(libc::ECONNREFUSED))?;
         let far = self.end.other();
@@ -259,6 +266,9 @@ impl Socket for StreamSocket {
     }
 
     fn send(&self, bytes: &[u8], _to: Option<&Address>) -> Result<usize> {
+        if self.has_records() {
+            self.take_error().map_or(Ok(()), Err)?;
+        }
         if self.is_unix() {
             match self.end.state.get() {
                 State::Idle => return Err(Errno(libc::ENOTCONN)),
@@ -269,12 +279,15 @@ impl Socket for StreamSocket {
         if let Some(size) = self.options.buffer(libc::SO_SNDBUF) {
             self.end.peer().capacity.set(size);
         }
-        self.end.write(bytes)
+        if self.has_records() { records::send(&self.end, bytes) } else { self.end.write(bytes) }
     }
 
     fn receive(&self, into: &mut [u8], peek: bool) -> Result<Received> {
+        if self.has_records() {
+            return records::receive(&self.end, into, peek);
+        }
         let count = self.end.read(into, peek)?;
-        Ok(Received { count, length: count, from: None })
+        Ok(Received::bytes(count))
     }
 
     fn shutdown(&self, reading: bool, writing: bool) -> Result<()> {
@@ -291,11 +304,16 @@ impl Socket for StreamSocket {
             end.reading_is_shut.set(true);
             if self.is_unix() {
                 end.peer().writing_is_shut.set(true);
-                end.peer().signal.notify();
             }
         }
-        if writing {
+        if writing && self.is_unix() {
+            end.writing_is_shut.set(true);
+            end.peer().reading_is_shut.set(true);
+        } else if writing {
             end.finish_writing();
+        }
+        if self.is_unix() {
+            end.peer().signal.notify();
         }
         end.signal.notify();
         Ok(())
@@ -317,7 +335,7 @@ impl Socket for StreamSocket {
 
 impl File for StreamSocket {
     fn read(&self, into: &mut [u8]) -> Result<usize> {
-        if into.is_empty() { Ok(0) } else { self.end.read(into, false) }
+        if into.is_empty() { Ok(0) } else { Ok(self.receive(into, false)?.count) }
     }
 
     fn write(&self, from: &[u8]) -> Result<usize> {

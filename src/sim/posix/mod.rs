@@ -9,6 +9,7 @@ mod names;
 mod poll;
 #[allow(non_snake_case)] // `_Exit`
 mod process;
+mod signals;
 mod sockets;
 mod threads;
 mod time;

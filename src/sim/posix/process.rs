@@ -7,7 +7,7 @@ use libc::{id_t, idtype_t, pid_t, rlimit, rusage, siginfo_t};
 use crate::sim::define::{fail_if, store, writable};
 use crate::sim::descriptors::{DEFAULT_LIMIT, FIRST};
 use crate::sim::world::Ending;
-use crate::sim::{Errno, Process, Result, files, seam};
+use crate::sim::{Errno, Process, Result, files};
 
 const NOFILE: c_int = libc::RLIMIT_NOFILE as c_int;
 
@@ -26,20 +26,6 @@ simulated! {
     }
     fn _exit(status: c_int) -> (), also _Exit quick_exit {
         |process| end(process, status)
-    }
-    fn kill(pid: pid_t, number: c_int) -> c_int {
-        |process| match number {
-            _ if pid != process.pid => Err(Errno::SRCH),
-            0 => Ok(()),
-            _ if seam::deliver_signal(process, number) => Ok(()),
-            _ => Err(process.refuse("kill with a signal that xco_io_catch_signals has not caught")),
-        }
-    }
-    fn raise(number: c_int) -> c_int {
-        |process| if seam::deliver_signal(process, number) { Ok(0) } else { Ok(real::raise(number)) }
-    }
-    fn alarm(_seconds: c_uint) -> c_uint {
-        |process| Ok((process.refuse("alarm"), 0u32).1)
     }
     fn getrlimit(resource: c_int, out: *mut rlimit) -> c_int, also getrlimit64 {
         if resource == NOFILE, |process| {
@@ -95,10 +81,10 @@ simulated! {
 }
 
 refused! {
-    fork, pause: () -> c_int;
-    system, sigsuspend: (argument) -> c_int;
-    daemon, execv, execvp, killpg, sigwaitinfo: (first, second) -> c_int;
-    execve, execvpe, fexecve, signalfd, sigtimedwait: (first, second, third) -> c_int;
+    fork: () -> c_int;
+    system: (command) -> c_int;
+    daemon, execv, execvp: (first, second) -> c_int;
+    execve, execvpe, fexecve: (first, second, third) -> c_int;
     popen: (command, mode) -> *mut c_void;
     posix_openpt: (flags) -> c_int;
     openpty: (master, terminal, name, settings, size) -> c_int;

@@ -14,13 +14,13 @@ diverted! {
         on fd |process| process.read_parts(fd, Parts::new(&one_part(buffer, length))?)
     }
     fn readv(fd: c_int, parts: *const iovec, count: c_int) -> isize {
-        on fd |process| process.read_parts(fd, Parts::from_c(parts, count as usize)?)
+        on fd |process| process.read_vector(fd, parts, count)
     }
     fn write(fd: c_int, buffer: *const c_void, length: usize) -> isize {
         on fd |process| process.write_parts(fd, Parts::new(&one_part(buffer, length))?)
     }
     fn writev(fd: c_int, parts: *const iovec, count: c_int) -> isize {
-        on fd |process| process.write_parts(fd, Parts::from_c(parts, count as usize)?)
+        on fd |process| process.write_vector(fd, parts, count)
     }
     fn recv(fd: c_int, buffer: *mut c_void, length: usize, flags: c_int) -> isize {
         |process| Ok(receive(process, fd, Parts::new(&one_part(buffer, length))?, flags, |_| {})?.0)
@@ -59,6 +59,7 @@ diverted! {
     ) -> c_int {
         |process| {
             let deadline = process.deadline(super::time::limit_of(timeout)?);
+            process.with_socket(fd, |socket| socket.take_error().map_or(Ok(()), Err))?;
             each_message(messages, count, |index, message| {
                 // As in the kernel, the time is looked at only between messages.
                 fail_if(index > 0 && process.host.monotonic() >= deadline, libc::EAGAIN)?;
@@ -91,15 +92,28 @@ fn receive(
 ) -> Result<(usize, bool)> {
     fail_if(flags & libc::MSG_ERRQUEUE != 0, libc::EAGAIN)?;
     let (is_peek, mut done) = (flags & libc::MSG_PEEK != 0, 0);
-    let result = begin(process, fd, Access::Read, flags)?.retry(|file| {
+    let call = begin(process, fd, Access::Read, flags)?;
+    let result = call.retry(|file| {
         let options = file.1.as_socket()?.options();
         loop {
-            // Once some bytes have come, an error is left for the next call.
-            if done > 0 && file.1.ready() & libc::POLLERR != 0 && file.1.unread()? == 0 {
+            // Once some bytes have come, TCP leaves an error for the next call.
+            let has_failed = || file.1.ready() & libc::POLLERR != 0 && file.1.unread() == Ok(0);
+            if done > 0 && options.is_tcp() && has_failed() {
                 return Ok((done, false));
             }
             let start = if is_peek { 0 } else { done };
-            let got = parts.scatter(start, |into| process.try_read(file, into, Some(flags)))?;
+            let read = |into: &mut [u8]| call.try_read(file, into, Some(flags));
+            let got = match options.is_tcp() {
+                // TCP takes that as the wish to skip the bytes.
+                true if flags & libc::MSG_TRUNC != 0 => read(&mut vec![0; parts.length - start]),
+                _ => parts.scatter(start, read),
+            };
+            let got = match got {
+                Err(Errno::AGAIN) if options.is_tcp() && parts.length == 0 && call.may_wait => {
+                    return Ok((0, false));
+                }
+                got => got?,
+            };
             let (bytes, length) = got.from.map_or(([0; _], 0), |from| from.encode(options.family));
             tell(&bytes[..length]);
             done = start + got.count;

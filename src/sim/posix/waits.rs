@@ -75,7 +75,7 @@ simulated! {
 }
 
 /// libc does not say which clock a condition variable uses, but the time does: the calendar is
-/// beyond a billion seconds, and the monotonic clock starts at 0.
+/// beyond a billion seconds, and the monotonic clock starts near 0.
 ///
 /// # Safety
 /// `time` is null or readable.

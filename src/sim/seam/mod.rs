@@ -8,7 +8,7 @@ mod stacks;
 use core::cell::{Cell, RefCell};
 use core::ffi::c_int;
 use core::sync::atomic::AtomicU32;
-use std::rc::Rc;
+use std::rc::{Rc, Weak};
 
 pub(crate) use self::fibers::next_turn;
 pub(super) use self::fibers::*;
@@ -19,15 +19,21 @@ pub(crate) use self::stacks::spare_stacks;
 use super::define::is_real;
 use super::descriptors::{DEFAULT_LIMIT, FIRST};
 pub(crate) use super::driver::Simulated;
+use super::net::Signals;
 pub(crate) use super::process::outside;
 pub(crate) use super::system::system;
-use super::{Errno, File, Process, Result, current, net};
+use super::{Errno, Process, Result, current};
 use crate::sched::driver::Kind;
 use crate::sched::driver::descriptor::register;
 
 #[inline(always)]
 pub(crate) fn is_active() -> bool {
     current().is_some()
+}
+
+/// `ENOSYS` in a simulation, for what the scheduler cannot do there.
+pub(crate) fn refuse(what: &'static str) -> Result<()> {
+    current().map_or(Ok(()), |process| Err(process.refuse(what)))
 }
 
 /// Writes part of a dump to a simulated descriptor, which must have room. `None` for a real one.
@@ -59,8 +65,7 @@ pub(super) struct Globals {
     /// A tag is handed out by reference, so each block stays where it is.
     #[allow(clippy::vec_box)]
     tags: RefCell<Vec<Box<[AtomicU32; TAGS_PER_BLOCK]>>>,
-    /// For each `xco_io_catch_signals`: the set, and the writing end of its pipe.
-    subscribers: RefCell<Vec<(u64, Rc<dyn File>)>>,
+    subscribers: RefCell<Vec<Weak<Signals>>>,
     /// To the scheduler, all of a process's threads are one.
     pub thread_number: Cell<usize>,
 }
@@ -82,23 +87,18 @@ pub(crate) fn tag_of(fd: c_int) -> Option<Option<&'static AtomicU32>> {
 
 /// `xco_io_catch_signals` in a simulation, where only `raise` and `kill` send any. `None` elsewhere.
 pub(crate) fn catch_signals(set: u64) -> Option<Result<c_int>> {
-    let (process, [reader, writer]) = (current()?, net::pipe());
+    let (process, signals) = (current()?, Rc::new(Signals::new(set)));
     if set & (1 << (libc::SIGKILL - 1) | 1 << (libc::SIGSTOP - 1)) != 0 {
         return Some(Err(Errno::INVAL));
     }
-    process.globals.subscribers.borrow_mut().push((set, writer));
-    Some(
-        process
-            .install(reader, libc::O_NONBLOCK | libc::O_CLOEXEC)
-            .map(|fd| register(fd, Kind::Signals)),
-    )
+    process.globals.subscribers.borrow_mut().push(Rc::downgrade(&signals));
+    let fd = process.install(signals, libc::O_NONBLOCK | libc::O_CLOEXEC);
+    Some(fd.map(|fd| register(fd, Kind::Signals)))
 }
 
 /// False if the process does not catch the signal.
 pub(super) fn deliver_signal(process: &Process, number: c_int) -> bool {
-    let bit = 1u64.checked_shl(number.wrapping_sub(1) as u32).unwrap_or(0);
     let mut subscribers = process.globals.subscribers.borrow_mut();
-    subscribers
-        .retain(|(set, pipe)| set & bit == 0 || pipe.write(&[number as u8]) != Err(Errno::PIPE));
-    subscribers.iter().any(|(set, _)| set & bit != 0)
+    subscribers.retain(|signals| signals.strong_count() > 0);
+    subscribers.iter().filter_map(Weak::upgrade).filter(|signals| signals.offer(number)).count() > 0
 }

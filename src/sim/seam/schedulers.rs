@@ -61,11 +61,11 @@ impl Schedulers {
         self.0.borrow()[0]
     }
 
-    /// The driver's scheduler is being freed.
-    pub fn forget(&self, driver: &Simulated) {
-        let is_other =
-            |sched: &Ptr<Sched>| !driver_of(sched).is_some_and(|it| core::ptr::eq(it, driver));
-        self.0.borrow_mut().retain(is_other);
+    /// The driver's scheduler is being freed. False if that was known.
+    pub fn forget(&self, driver: &Simulated) -> bool {
+        let is_its =
+            |sched: &mut Ptr<Sched>| driver_of(sched).is_some_and(|it| core::ptr::eq(it, driver));
+        self.0.borrow_mut().extract_if(.., is_its).count() > 0
     }
 
     pub fn dump(&self, fd: c_int) {

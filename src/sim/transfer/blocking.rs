@@ -2,8 +2,12 @@
 
 use core::ffi::c_int;
 
+use libc::iovec;
+
 use super::{Parts, one_part};
 use crate::sim::clock::FOREVER;
+use crate::sim::define::fail_if;
+use crate::sim::net::Received;
 use crate::sim::wait::{Wait, Woken};
 use crate::sim::{Access, Errno, File, Process, Result, report};
 
@@ -61,10 +65,22 @@ impl Blocking {
         }
     }
 
+    /// `Process::try_read`. On Linux, `shutdown` ends only those reads of datagrams that would wait.
+    pub fn try_read(
+        &self,
+        file: (c_int, &dyn File),
+        into: &mut [u8],
+        flags: Option<c_int>,
+    ) -> Result<Received> {
+        let received = self.process.try_read(file, into, flags)?;
+        fail_if(received.is_shut && !self.may_wait, libc::EAGAIN).map(|()| received)
+    }
+
     /// Writes all of `parts` if the call may wait. An error after the first byte gives the count.
     pub fn write(&self, parts: Parts, to: Option<&[u8]>, flags: c_int) -> Result<usize> {
-        let mut done = 0;
+        let (mut done, mut is_stream) = (0, false);
         let result = self.retry(|file| {
+            is_stream = file.1.socket().is_none_or(|it| it.options().kind == libc::SOCK_STREAM);
             done += self.process.try_write(file, &parts.gather(done), to)?;
             if done < parts.length && file.1.signal().is_some() {
                 Err(Errno::AGAIN)
@@ -72,7 +88,7 @@ impl Blocking {
                 Ok(done)
             }
         });
-        if result == Err(Errno::PIPE) && done == 0 && flags & libc::MSG_NOSIGNAL == 0 {
+        if result == Err(Errno::PIPE) && is_stream && done == 0 && flags & libc::MSG_NOSIGNAL == 0 {
             report::raise_sigpipe();
         }
         if done > 0 { Ok(done) } else { result }
@@ -83,7 +99,58 @@ impl Blocking {
 impl Process {
     pub fn read_parts(&'static self, fd: c_int, parts: Parts) -> Result<usize> {
         let call = Blocking::begin(self, "read", fd, Access::Read)?;
-        call.retry(|file| Ok(parts.scatter(0, |into| self.try_read(file, into, None))?.count))
+        call.retry(|file| {
+            let flags = (file.1.socket().is_some() && parts.length > 0).then_some(0);
+            Ok(parts.scatter(0, |into| call.try_read(file, into, flags))?.count)
+        })
+    }
+
+    /// The parts of a `readv` or a `writev`, or `None` if there is nothing to do. The checks are in
+    /// the kernel's order.
+    ///
+    /// # Safety
+    /// As for `Parts::from_c`.
+    unsafe fn vector<'a>(
+        &self,
+        fd: c_int,
+        parts: *const iovec,
+        count: c_int,
+        wrong_mode: c_int,
+    ) -> Result<Option<Parts<'a>>> {
+        self.check_alive()?;
+        fail_if(
+            self.descriptors.get(fd)?.flags().get() & libc::O_ACCMODE == wrong_mode,
+            libc::EBADF,
+        )?;
+        // SAFETY: the caller's contract.
+        unsafe { Parts::from_c(parts, count as usize) }
+            .map(|parts| Some(parts).filter(|it| it.length > 0))
+    }
+
+    /// # Safety
+    /// As for `readv`.
+    pub unsafe fn read_vector(
+        &'static self,
+        fd: c_int,
+        parts: *const iovec,
+        count: c_int,
+    ) -> Result<usize> {
+        // SAFETY: the caller's contract.
+        unsafe { self.vector(fd, parts, count, libc::O_WRONLY) }?
+            .map_or(Ok(0), |parts| self.read_parts(fd, parts))
+    }
+
+    /// # Safety
+    /// As for `writev`.
+    pub unsafe fn write_vector(
+        &'static self,
+        fd: c_int,
+        parts: *const iovec,
+        count: c_int,
+    ) -> Result<usize> {
+        // SAFETY: the caller's contract.
+        unsafe { self.vector(fd, parts, count, libc::O_RDONLY) }?
+            .map_or(Ok(0), |parts| self.write_parts(fd, parts))
     }
 
     pub fn write_parts(&'static self, fd: c_int, parts: Parts) -> Result<usize> {

@@ -39,7 +39,7 @@ impl Process {
     ) -> Result<Received> {
         let result = match flags {
             Some(flags) => file.as_socket()?.receive(into, flags & libc::MSG_PEEK != 0),
-            None => file.read(into).map(|count| Received { count, length: count, from: None }),
+            None => file.read(into).map(Received::bytes),
         };
         if !file.is_real() {
             let count = result.as_ref().map(|received| received.count).map_err(|error| *error);

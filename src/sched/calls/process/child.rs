@@ -40,6 +40,8 @@ impl IoProcess {
         if !has_name || options.flags & !XCO_IO_NEW_GROUP != 0 {
             return Err(Errno::INVAL);
         }
+        #[cfg(feature = "sim")]
+        crate::sim::seam::refuse("xco_io_process_start")?;
         let IoProcessOptions { environment, directory, .. } = *options;
         let has_own_group = options.flags & XCO_IO_NEW_GROUP != 0;
         // SAFETY: the caller's contract.

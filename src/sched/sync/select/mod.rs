@@ -45,7 +45,7 @@ pub(crate) unsafe fn select(
     if !cases.iter().all(|case| case.is_valid()) {
         return Err(Errno::INVAL);
     }
-    let winner = if fiber.executor.order.is_fifo() {
+    let winner = if fiber.executor.order.is_unseeded() {
         cases.iter().position(|case| case.attempt(fiber, caller))
     } else {
         attempt_shuffled(fiber, cases, caller)
