@@ -43,7 +43,8 @@ static const call_t calls[] = {
     ENTRY(open),    ENTRY(pwrite), ENTRY(fsync),  ENTRY(offload),     ENTRY(resolve),
     ENTRY(pread),   ENTRY(connect),
 };
-static const size_t waiting_calls = COUNT_OF(calls) - 2;
+/* A simulation has no resolver to wait for, so there it is all but the last three. */
+#define waiting_calls (COUNT_OF(calls) - (strcmp(xco_sched_backend(sched), "simulation") ? 2u : 3u))
 
 static void prepare(void) {
     const int number = SIGUSR1;

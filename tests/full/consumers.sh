@@ -6,8 +6,8 @@
 . tests/ports/lib.sh
 need cmake meson pkg-config python3 c++ readelf
 
-libraries='xco xco-mt xco-sched xco-hook'
-components='-DCOMPONENTS=xco;mt;sched;hook'
+libraries='xco xco-mt xco-sched xco-hook xco-sim'
+components='-DCOMPONENTS=xco;mt;sched;hook;sim'
 scratch=$OUT/scratch
 prefix=$scratch/prefix
 lib=$prefix/lib/$(cc -dumpmachine)

@@ -7,3 +7,6 @@
 cargo_cases xco
 cargo_cases xco-mt --features XCO_MT
 cargo_cases xco-sched --features sched
+case $($CC -dumpmachine) in
+*-linux-gnu | *-linux) cargo_cases xco-sim --features sim sim:: ;;
+esac

@@ -1,7 +1,7 @@
 # A user's project. STATIC=--static chooses the archives.
 LINK = $(CC) $(STATIC) $< $(shell pkg-config $(STATIC) --cflags --libs $(@F:use-%=%)) -o $@
 
-all: $(OUT)/use-xco $(OUT)/use-xco-mt $(OUT)/use-xco-sched $(OUT)/use-xco-hook
+all: $(addprefix $(OUT)/use-,xco xco-mt xco-sched xco-hook xco-sim)
 
 $(OUT)/use-xco $(OUT)/use-xco-mt: ../../abi/consumer.c
 	$(LINK)
@@ -10,6 +10,6 @@ $(OUT)/use-xco-sched: ../../abi/consumer_sched.c
 	$(LINK)
 
 # The hooks need libc to be dynamic, so only this library is static.
-$(OUT)/use-xco-hook: ../../abi/consumer_hook.c
-	$(CC) $< $(patsubst -lxco-hook,$(if $(STATIC),-l:libxco-hook.a,-lxco-hook), \
-		$(shell pkg-config $(STATIC) --cflags --libs xco-hook)) -o $@
+$(OUT)/use-xco-hook $(OUT)/use-xco-sim: $(OUT)/use-xco-%: ../../abi/consumer_%.c
+	$(CC) $< $(patsubst -lxco-$*,$(if $(STATIC),-l:libxco-$*.a,-lxco-$*), \
+		$(shell pkg-config $(STATIC) --cflags --libs xco-$*)) -o $@
