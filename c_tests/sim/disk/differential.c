@@ -103,7 +103,7 @@ static void call_one(char *line) {
     const char *what;
     long result;
 #define CALL(number, call) case number: what = #call, result = (call); break
-    switch (below(32)) {
+    switch (below(36)) {
         CALL(0, mkdir(path, 0777));
         CALL(1, mkdir(path, 0750));
         CALL(2, rmdir(path));
@@ -132,6 +132,9 @@ static void call_one(char *line) {
         CALL(25, flock(fd, LOCK_NB | PICK(LOCK_SH, LOCK_EX, LOCK_UN)));
         CALL(26, lock(fd, PICK(F_RDLCK, F_WRLCK, F_UNLCK), offset, (off_t)size - 200));
         CALL(27, fchmod(fd, (mode_t)PICK(0700, 0755)));
+        CALL(28, pwritev2(fd, halves, 2, PICK(-1, offset), PICK(0, RWF_DSYNC)));
+        CALL(29, hash(bytes, preadv2(fd, halves, 2, PICK(-1, offset), 0)));
+        CALL(30, fcntl(fd, F_GETFL));
     default:
         what = "open", result = reopen(slot, path, flags);
     }

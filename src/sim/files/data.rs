@@ -5,37 +5,18 @@ use std::rc::Rc;
 
 use libc::{AT_FDCWD, iovec, off_t};
 
-use super::{Cost, disk_after, disk_file, disk_now, node_at, outcome, path_call};
+use super::file::DiskFile;
+use super::{Cost, disk_after, disk_file, node_at, outcome, path_call};
 use crate::sim::define::{bytes_of, fail_if, offset_of, readable, writable};
 use crate::sim::{Access, Errno, File, Process, Result};
 
-/// Where a transfer starts.
-#[derive(Clone, Copy)]
-pub(super) enum Position {
-    At(u64),
-    /// The file's own position, which moves.
-    Current,
-}
-
-impl Position {
-    pub fn at(offset: off_t) -> Result<Self> {
-        offset_of(offset).map(Self::At)
-    }
-
-    /// For `preadv2` and `pwritev2`, whose callers expect a file system not to know a flag.
-    pub fn with_flags(offset: off_t, flags: c_int) -> Result<Self> {
-        fail_if(flags & !libc::RWF_HIPRI != 0, libc::EOPNOTSUPP)?;
-        if offset == -1 { Ok(Self::Current) } else { Self::at(offset) }
-    }
-}
-
-/// The open file, once the time that the access takes has passed.
-fn file_after(process: &'static Process, fd: c_int, access: Access) -> Result<Rc<dyn File>> {
-    disk_now(process)?;
-    let latency = process.descriptors.get(fd)?.latency(access);
+/// The open file, once the time that the access takes has passed. A descriptor that is not on the
+/// disk has no offsets, and nothing to sync.
+fn file_after(process: &'static Process, fd: c_int, access: Access) -> Result<Rc<DiskFile>> {
+    let otherwise = if access == Access::Sync { libc::EINVAL } else { libc::ESPIPE };
+    let latency = disk_file(process, fd, otherwise)?.latency(access);
     process.delay(latency);
-    disk_now(process)?;
-    process.descriptors.get(fd)
+    disk_file(process, fd, otherwise)
 }
 
 /// # Safety
@@ -63,15 +44,8 @@ fn each_part(
     Ok(total)
 }
 
-fn note(
-    process: &'static Process,
-    what: &'static str,
-    fd: c_int,
-    at: Position,
-    result: &Result<usize>,
-) {
-    let offset = if let Position::At(offset) = at { offset as i64 } else { -1 };
-    process.host.note(what, [fd.into(), offset, outcome(result, |&count| count as i64)]);
+fn note(process: &Process, what: &'static str, fd: c_int, offset: u64, result: &Result<usize>) {
+    process.host.note(what, [fd.into(), offset as i64, outcome(result, |&count| count as i64)]);
 }
 
 /// # Safety
@@ -81,20 +55,18 @@ pub(super) unsafe fn read(
     fd: c_int,
     parts: *const iovec,
     count: c_int,
-    at: Position,
+    offset: off_t,
 ) -> Result<usize> {
+    let (offset, file) = (offset_of(offset)?, file_after(process, fd, Access::Read)?);
+    fail_if(!file.can_read(), libc::EBADF)?;
     // SAFETY: the caller's contract.
     let parts = unsafe { parts_of(parts, count) }?;
-    let file = file_after(process, fd, Access::Read)?;
     let result = each_part(parts, |part, before| {
         // SAFETY: the caller's contract.
         let into = unsafe { writable(part.iov_base.cast(), part.iov_len) }?;
-        match at {
-            Position::At(offset) => file.read_at(into, offset + before),
-            Position::Current => file.read(into),
-        }
+        file.read_at(into, offset + before)
     });
-    note(process, "pread({}, at {}) = {r}", fd, at, &result);
+    note(process, "pread({}, at {}) = {r}", fd, offset, &result);
     result
 }
 
@@ -105,21 +77,19 @@ pub(super) unsafe fn write(
     fd: c_int,
     parts: *const iovec,
     count: c_int,
-    at: Position,
+    offset: off_t,
 ) -> Result<usize> {
+    let (offset, file) = (offset_of(offset)?, file_after(process, fd, Access::Write)?);
+    fail_if(!file.can_write(), libc::EBADF)?;
     // SAFETY: the caller's contract.
     let parts = unsafe { parts_of(parts, count) }?;
-    let file = file_after(process, fd, Access::Write)?;
     let result = each_part(parts, |part, before| {
         // SAFETY: the caller's contract.
         let from = unsafe { readable(part.iov_base.cast(), part.iov_len) }?;
         process.host.world.journal.mix_bytes(from);
-        match at {
-            Position::At(offset) => file.write_at(from, offset + before),
-            Position::Current => file.write(from),
-        }
+        file.write_at(from, offset + before)
     });
-    note(process, "pwrite({}, at {}) = {r}", fd, at, &result);
+    note(process, "pwrite({}, at {}) = {r}", fd, offset, &result);
     result
 }
 

@@ -5,13 +5,19 @@ use std::ffi::{c_char, c_int, c_uint, c_void};
 
 use libc::{AT_FDCWD, iovec, off_t};
 
-use super::data::{self, Position};
-use super::locks;
+use super::data;
 use super::open::open_at;
-use crate::sim::define::{bytes_of, offset_of};
+use super::{disk_file, locks};
+use crate::sim::Result;
+use crate::sim::define::{bytes_of, fail_if, offset_of};
 
 fn one_part(buffer: *const c_void, length: usize) -> iovec {
     iovec { iov_base: buffer.cast_mut(), iov_len: length }
+}
+
+/// The callers of `preadv2` and `pwritev2` expect that a file system may not know a flag.
+fn check_flags(flags: c_int) -> Result<()> {
+    fail_if(flags & !libc::RWF_HIPRI != 0, libc::EOPNOTSUPP)
 }
 
 diverted! {
@@ -22,19 +28,25 @@ diverted! {
         |process| open_at(process, at, bytes_of(path)?, flags, mode)
     }
     fn pread(fd: c_int, buffer: *mut c_void, length: usize, offset: off_t) -> isize {
-        |process| data::read(process, fd, &one_part(buffer, length), 1, Position::at(offset)?)
+        |process| data::read(process, fd, &one_part(buffer, length), 1, offset)
     }
     fn preadv(fd: c_int, parts: *const iovec, count: c_int, offset: off_t) -> isize {
-        |process| data::read(process, fd, parts, count, Position::at(offset)?)
+        |process| data::read(process, fd, parts, count, offset)
     }
     fn preadv2(fd: c_int, parts: *const iovec, count: c_int, offset: off_t, flags: c_int) -> isize {
-        |process| data::read(process, fd, parts, count, Position::with_flags(offset, flags)?)
+        |process| {
+            check_flags(flags)?;
+            match offset {
+                -1 => process.read_vector(fd, parts, count),
+                _ => data::read(process, fd, parts, count, offset),
+            }
+        }
     }
     fn pwrite(fd: c_int, buffer: *const c_void, length: usize, offset: off_t) -> isize {
-        |process| data::write(process, fd, &one_part(buffer, length), 1, Position::at(offset)?)
+        |process| data::write(process, fd, &one_part(buffer, length), 1, offset)
     }
     fn pwritev(fd: c_int, parts: *const iovec, count: c_int, offset: off_t) -> isize {
-        |process| data::write(process, fd, parts, count, Position::at(offset)?)
+        |process| data::write(process, fd, parts, count, offset)
     }
     fn pwritev2(
         fd: c_int,
@@ -45,9 +57,12 @@ diverted! {
     ) -> isize {
         |process| {
             let syncs = libc::RWF_SYNC | libc::RWF_DSYNC;
-            let position = Position::with_flags(offset, flags & !syncs)?;
-            let written = data::write(process, fd, parts, count, position)?;
-            if flags & syncs != 0 {
+            check_flags(flags & !syncs)?;
+            let written = match offset {
+                -1 => process.write_vector(fd, parts, count)?,
+                _ => data::write(process, fd, parts, count, offset)?,
+            };
+            if flags & syncs != 0 && disk_file(process, fd, 0).is_ok_and(|it| it.node.is_file()) {
                 data::sync_file(process, fd)?;
             }
             Ok(written)

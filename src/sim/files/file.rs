@@ -13,6 +13,9 @@ use crate::sim::{Access, Errno, File, Host, Process, Result, Signal};
 const OPENING_FLAGS: c_int =
     libc::O_CREAT | libc::O_EXCL | libc::O_NOCTTY | libc::O_TRUNC | libc::O_CLOEXEC;
 
+/// The kernel's `O_LARGEFILE`, which it adds to every file. A 64-bit libc defines the name as 0.
+const LARGE_FILE: c_int = if cfg!(target_arch = "aarch64") { 0o400000 } else { 0o100000 };
+
 pub(super) struct DiskFile {
     host: &'static Host,
     pub node: Handle,
@@ -27,7 +30,7 @@ impl DiskFile {
             host: process.host,
             node: Handle::new(node),
             position: Cell::new(0),
-            flags: Cell::new(flags & !OPENING_FLAGS),
+            flags: Cell::new(flags & !OPENING_FLAGS | LARGE_FILE),
             lock_released: Rc::clone(&process.disk.lock_released),
         }
     }

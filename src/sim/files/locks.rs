@@ -4,8 +4,8 @@ use std::ffi::{c_int, c_short};
 
 use libc::{F_RDLCK, F_UNLCK, F_WRLCK, off_t};
 
-use super::disk_file;
 use super::file::DiskFile;
+use super::{disk_file, disk_now};
 use crate::sim::define::fail_if;
 use crate::sim::disk::{Lock, Locks, Owner};
 use crate::sim::{Errno, Process, Result};
@@ -45,7 +45,9 @@ fn acquire(
 pub(super) fn lock_file(process: &'static Process, fd: c_int, operation: c_int) -> Result<()> {
     let kind = operation & !libc::LOCK_NB;
     fail_if(![libc::LOCK_SH, libc::LOCK_EX, libc::LOCK_UN].contains(&kind), libc::EINVAL)?;
-    let file = disk_file(process, fd, libc::EINVAL)?;
+    disk_now(process)?;
+    // A pipe or a socket can be locked too, and has no other description to conflict with.
+    let Some(file) = process.descriptors.get_as::<DiskFile>(fd)? else { return Ok(()) };
     // As on Linux, the old lock goes before the new one is asked for.
     file.node.file_locks.unlock_all(file.as_owner());
     drop(file);
