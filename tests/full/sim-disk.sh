@@ -1,6 +1,6 @@
 #!/bin/sh
-# The simulated disk, under both sets of names that glibc's headers give the calls, and under
-# strace to see that none of them reaches the kernel.
+# The simulated disk, under both sets of names that glibc's headers give the calls, under ASan,
+# and under strace to see that none of them reaches the kernel.
 # shellcheck source=tests/lib.sh
 . "$(dirname "$0")/../lib.sh"
 
@@ -17,6 +17,8 @@ run_cases "sim disk, static" "$OUT/static" "$@"
 build shared -U_FORTIFY_SOURCE -D_FORTIFY_SOURCE=2 -D_FILE_OFFSET_BITS=64 \
     "$LIBDIR/libxco-sim.so" "-Wl,-rpath,$LIBDIR"
 run_cases "sim disk, shared and fortified" "$OUT/shared" "$@"
+build asan -O0 -fsanitize=address "$LIBDIR/libxco-sim.so" "-Wl,-rpath,$LIBDIR"
+run_cases "sim disk, ASan" "$OUT/asan" "$@"
 
 need strace
 

@@ -11,6 +11,7 @@ use std::cell::{Cell, RefCell};
 use std::ffi::{CStr, c_char, c_int, c_void};
 use std::ptr::{self, null_mut};
 use std::rc::Rc;
+use std::sync::Mutex;
 
 use libc::{AT_FDCWD, FILE, O_ACCMODE, O_APPEND, O_CREAT, O_RDONLY, O_RDWR, O_WRONLY, off_t};
 
@@ -53,7 +54,10 @@ pub(super) struct Streams(RefCell<Vec<Rc<Stream>>>);
 impl Streams {
     /// What the streams have buffered dies with the process.
     pub fn detach_all(&self) {
+        // libc still has each cookie, but AddressSanitizer hides it from its own leak checker.
+        static FOR_LEAK_CHECKERS: Mutex<Vec<usize>> = Mutex::new(Vec::new());
         for stream in self.0.take() {
+            FOR_LEAK_CHECKERS.lock().expect("a panic aborts").push(Rc::as_ptr(&stream).addr());
             stream.process.set(None);
             // SAFETY: a stream is in the list only while its `FILE` is open.
             unsafe { __fpurge(stream.file.get()) };
