@@ -46,6 +46,7 @@ impl<T> Ptr<T> {
 
     /// # Safety
     /// A `U` starts at this address.
+    #[cfg_attr(not(feature = "sched"), allow(dead_code))]
     pub(crate) const unsafe fn cast<U>(self) -> Ptr<U> {
         Ptr(self.0.cast())
     }

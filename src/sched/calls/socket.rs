@@ -61,10 +61,11 @@ unsafe fn with_addresses(
     let start = room.as_mut_ptr().cast();
     keeping_errno(|| {
         // SAFETY: the caller's contract, and `resolve` has written as many as it says.
-        visit(unsafe {
+        let addresses = unsafe {
             let count = resolve(text, purpose, options(flags), (start, MOST_ADDRESSES), deadline)?;
             core::slice::from_raw_parts(start, count)
-        })
+        };
+        visit(addresses)
     })
 }
 

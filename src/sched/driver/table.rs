@@ -39,6 +39,7 @@ impl<T: Default> Table<T> {
     }
 
     /// The descriptors that have an entry.
+    #[cfg_attr(not(feature = "sim"), allow(clippy::map_identity))]
     pub(crate) fn numbers(&self) -> impl Iterator<Item = c_int> + use<T> {
         (0..self.len() as c_int).map(index)
     }
