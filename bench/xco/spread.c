@@ -1,4 +1,5 @@
 /* A tree of small, uneven jobs, which idle threads take from each other. */
+#include <stdlib.h>
 #include <xco_sched.h>
 
 #include "bench.h"
