@@ -33,6 +33,9 @@ pub(crate) mod sync;
 /// The dump and the report of a stack overflow.
 pub(crate) mod report;
 
+/// The timeline, the stall report, the counters and the use of stacks.
+pub(crate) mod observe;
+
 /// The scheduler and its loop.
 pub(crate) mod scheduler;
 

@@ -124,6 +124,11 @@ impl<W: Work> Pool<W> {
         self.outstanding.get() > 0
     }
 
+    /// How many jobs wait for a thread.
+    pub(crate) fn queued(&self) -> usize {
+        if self.is_busy() { self.shared.lock().queue.iter().count() } else { 0 }
+    }
+
     fn forget_one(&self) {
         self.outstanding.set(self.outstanding.get() - 1);
     }

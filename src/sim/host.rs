@@ -108,6 +108,7 @@ impl Host {
     /// `note`, for a fault that was injected.
     pub fn note_fault(&self, what: fmt::Arguments) {
         let (time, what) = (self.world.now(), what.to_string());
+        self.mark_fault(&what);
         self.note_text("{s}", what.as_bytes(), [0; 3]);
         self.world
             .journal

@@ -15,6 +15,7 @@
 //! | `seam`, `driver`, `perform`, `system` | What the scheduler sees of it |
 //! | `define`, `posix`, `files` | What libc's callers see of it |
 //! | `journal`, `report`, `output` | The digest, and the account of a failure |
+//! | `timeline` | The trace for Perfetto |
 //! | `calls`, `chaos`, `explore` | The functions of `xco_sim.h` |
 //!
 //! Two rules hold throughout. Nothing that decides or is digested depends on an address, on the real
@@ -50,6 +51,7 @@ mod standard;
 mod stop;
 mod system;
 mod thread;
+mod timeline;
 mod transfer;
 mod wait;
 mod world;

@@ -160,6 +160,7 @@ pub(super) fn write_for_signal(number: c_int) {
     if let Some(fd) = world.settings.report {
         let _ = write_account(world, fd, host, &format_args!("{name} {what}"));
     }
+    world.save_timeline();
 }
 
 /// What each signal's handler was before ours.

@@ -14,6 +14,7 @@ use super::net::{Latency, Links, MAX_HOSTS};
 use super::order::Order;
 use super::process::Program;
 use super::thread::Thread;
+use super::timeline::Recorder;
 use super::{Errno, Host, Process, Random, Result, descriptors, report, seam};
 use crate::ptr::Ptr;
 
@@ -62,6 +63,7 @@ pub struct World {
     now: Cell<u64>,
     pub random: Random,
     pub journal: Journal,
+    pub(super) recorder: Option<Recorder>,
     pub(super) events: Events,
     pub(super) order: Order,
     pub(super) links: Links,
@@ -98,7 +100,9 @@ pub(super) fn run(test: Program, settings: Settings) -> Result<(c_int, u64)> {
         return Err(Errno::BUSY);
     }
     descriptors::check_that_numbers_are_free()?;
-    let memory = Box::into_raw(Box::new(World::new(settings)));
+    // Only a run that has a pulse is one of many, in a child process.
+    let recorder = if settings.pulse.is_none() { Recorder::from_environment()? } else { None };
+    let memory = Box::into_raw(Box::new(World::new(settings, recorder)));
     // SAFETY: see `World`.
     let world = unsafe {
         this_world().set(Some(Ptr::from_raw(memory)));
@@ -113,6 +117,7 @@ pub(super) fn run(test: Program, settings: Settings) -> Result<(c_int, u64)> {
             (ending.result(), world.journal.digest())
         });
         world.stop_everything();
+        world.save_timeline();
         outcome
     });
     this_world().set(None);
@@ -128,7 +133,7 @@ pub(super) fn run(test: Program, settings: Settings) -> Result<(c_int, u64)> {
 }
 
 impl World {
-    fn new(settings: Settings) -> Self {
+    fn new(settings: Settings, recorder: Option<Recorder>) -> Self {
         let random = Random::new(settings.seed);
         let journal = Journal::new(settings.trace);
         journal.mix(settings.seed);
@@ -137,6 +142,7 @@ impl World {
             order: Order::new(&random, settings.is_in_order),
             random,
             journal,
+            recorder,
             events: Events::default(),
             links: Links::new(settings.latency, settings.loss_ppm),
             locks: Locks::default(),

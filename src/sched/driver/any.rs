@@ -127,6 +127,10 @@ impl Driver for AnyDriver {
         forward!(self.fd())
     }
 
+    fn queued_jobs(&self) -> usize {
+        forward!(self.queued_jobs())
+    }
+
     fn has_jobs(&self) -> bool {
         forward!(self.has_jobs())
     }

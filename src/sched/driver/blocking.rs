@@ -192,6 +192,10 @@ impl Blocking {
         self.names.collect(&mut receive);
     }
 
+    pub(super) fn queued_jobs(&self) -> usize {
+        self.files.queued() + self.names.queued()
+    }
+
     pub(super) fn has_jobs(&self) -> bool {
         self.files.is_busy() || self.names.is_busy()
     }

@@ -82,6 +82,11 @@ pub(crate) trait Driver {
 
     fn flush(&self) {}
 
+    /// How many requests wait for a thread.
+    fn queued_jobs(&self) -> usize {
+        0
+    }
+
     /// Whether a thread is working on a request, which will therefore complete by itself.
     fn has_jobs(&self) -> bool {
         false

@@ -238,6 +238,10 @@ impl Driver for Readiness {
         Ok(self.poller.fd())
     }
 
+    fn queued_jobs(&self) -> usize {
+        self.blocking.queued_jobs()
+    }
+
     fn has_jobs(&self) -> bool {
         self.blocking.has_jobs()
     }

@@ -226,6 +226,10 @@ impl Driver for Uring {
         self.readiness.fd()
     }
 
+    fn queued_jobs(&self) -> usize {
+        self.readiness.queued_jobs()
+    }
+
     fn has_jobs(&self) -> bool {
         self.readiness.has_jobs()
     }

@@ -63,6 +63,14 @@ impl Fiber {
         Self::current_if(|step| fn_addr_eq(step, STEP) || fn_addr_eq(step, RESTRICTED_STEP))
     }
 
+    /// The fiber whose coroutine this is.
+    pub(super) fn of_machine(mach: Ptr<Mach>) -> Option<Ptr<Self>> {
+        let is_fiber =
+            [STEP, RESTRICTED_STEP].iter().any(|&step| fn_addr_eq(step, mach.step.get()));
+        // SAFETY: only a fiber's coroutine has those step functions.
+        is_fiber.then(|| unsafe { container_of!(mach, Fiber, cotask.co.base) })
+    }
+
     /// The running fiber, unless it is cancelled or has a pushed deadline.
     #[inline(always)]
     pub(crate) fn unrestricted() -> Option<Ptr<Self>> {

@@ -33,6 +33,8 @@ pub(super) struct Dispatcher {
     /// What `may_hand_off` is for a fiber that the dispatcher resumed. It is false with a seed, and
     /// under a sanitizer or Valgrind.
     pub(super) hands_off: bool,
+    /// See `stepwise.rs`.
+    pub(super) is_observed: Cell<bool>,
     /// The variables of the thread that runs the fibers. A fiber that leaves takes its C++
     /// exceptions along, so there are none when one is switched to.
     pub(super) ambient: Cell<Ambient>,
@@ -48,6 +50,7 @@ impl Dispatcher {
             may_hand_off: Cell::new(false),
             is_plain: Cell::new(false),
             hands_off,
+            is_observed: Cell::new(false),
             ambient: Cell::new(Ambient::of_this_thread()),
             latest: Cell::new(None),
         }
@@ -69,12 +72,17 @@ unsafe extern "C" fn dispatch(_: Ptr<Mach>, fiber: usize) -> StepResult {
     executor.tidying.note_that_fibers_run();
     loop {
         if fiber.prepare() {
-            executor.dispatcher.allow_hand_off(executor.dispatcher.hands_off);
+            executor.dispatcher.allow_hand_off(
+                executor.dispatcher.hands_off && !executor.dispatcher.is_observed.get(),
+            );
             field!(fiber, cotask.co).resume(fiber.end_wait() as usize);
             let dispatcher = &executor.dispatcher;
             dispatcher.latest.get().inspect(|it| it.save_if_suspended(dispatcher.ambient.get()));
         } else {
             fiber.discard();
+        }
+        if executor.dispatcher.is_observed.get() {
+            return StepResult { value: 0, status: FromC::new(XCO_STEP_SUSPENDED) };
         }
         executor.reap();
         match executor.order.is_fifo().then(|| executor.next_fiber()).flatten() {
@@ -118,7 +126,7 @@ impl Ptr<Executor> {
 
     /// Whether the scheduler's loop has anything to do between one pass and the next.
     #[inline(always)]
-    fn needs_loop(self) -> bool {
+    pub(super) fn needs_loop(self) -> bool {
         unlikely(self.order.budget.get() <= 0)
             || unlikely(self.runtime.op_head.get().is_some())
             || unlikely(self.inbox.thread.wakeup_pending.load(Relaxed))

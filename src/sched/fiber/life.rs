@@ -79,7 +79,7 @@ pub(crate) struct Fibers {
     uses_malloc: bool,
     /// How far the present round of tidying has got in `live`.
     pub(super) next_to_trim: Link<Fiber>,
-    last_id: Cell<u64>,
+    pub(crate) last_id: Cell<u64>,
     /// How many are in `wait_for`.
     pub(crate) waiting_externally: Cell<usize>,
 }
@@ -181,6 +181,7 @@ impl Ptr<Executor> {
             stack: Cell::new(None),
             id: fibers.last_id.get(),
             name: Cell::new(spawn.name),
+            readied: Cell::default(),
             #[cfg(feature = "hook")]
             hook: Default::default(),
             next: Cell::new(None),

@@ -9,6 +9,7 @@
 //! | `scope`, `deadline`, `local` | Scopes; pushed deadlines and shields; fiber-local values |
 //! | `spread` | Members that other threads may take |
 //! | `dispatch`, `order`, `pass` | Which fiber runs next, the switch to it, and when a pass ends |
+//! | `stepwise` | Taking one step at a time, for an observer |
 //! | `records`, `tidy`, `schedule` | The memory of fibers, giving it back, and when to do so |
 //! | `executor`, `inbox` | What the fibers of one scheduler share, and how other threads reach it |
 
@@ -28,6 +29,7 @@ mod schedule;
 mod scope;
 mod spread;
 mod state;
+mod stepwise;
 mod tidy;
 mod wait;
 
@@ -112,6 +114,8 @@ pub struct Fiber {
     pub(crate) stack: Cell<Option<Slot>>,
     pub(crate) id: u64,
     pub(crate) name: Cell<Name>,
+    /// While it is queued and observed: since when, and because of which step. Otherwise zeros.
+    pub(crate) readied: Cell<(u64, u64)>,
     #[cfg(feature = "hook")]
     pub(crate) hook: crate::hook::FiberState,
     pub(crate) next: Link<Fiber>,

@@ -4,7 +4,7 @@ use core::ffi::c_char;
 use core::fmt::{self, Write};
 
 /// Up to 31 bytes, padded with NULs.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
 #[repr(transparent)]
 pub(crate) struct Name([u8; 32]);
 
@@ -22,6 +22,15 @@ impl Name {
                 .for_each(|(to, from)| *to = from);
         }
         name
+    }
+
+    #[cfg(target_os = "linux")]
+    pub(crate) fn from_bytes(bytes: [u8; 32]) -> Self {
+        Self(bytes)
+    }
+
+    pub(crate) fn bytes(self) -> [u8; 32] {
+        self.0
     }
 }
 

@@ -11,13 +11,15 @@ use crate::runtime::ready::Order;
 use crate::runtime::{Runtime, Waker};
 
 impl Ptr<Executor> {
-    /// One pass of the core. `now` is the latest reading of the clock.
-    pub(crate) fn pass(self, now: u64, may_end_early: bool) {
+    /// One pass of the core. `now` is the latest reading of the clock. `order` is the executor's
+    /// own, or passes its calls on to that.
+    #[inline]
+    pub(crate) fn pass(self, now: u64, may_end_early: bool, order: impl Order) {
         let watch = &self.order.watch;
         let is_watched = may_end_early && !self.has_virtual_clock;
         watch.at_budget.set(if is_watched { 1 - watch.stride.get() } else { isize::MIN });
         watch.last_reading.set(now);
-        field!(self, runtime).pass(now, self);
+        field!(self, runtime).pass(now, order);
     }
 
     /// Whether the clock must be read before the next step of this pass.

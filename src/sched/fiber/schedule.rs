@@ -13,12 +13,15 @@ pub(super) struct Schedule {
     pub(super) next_round: Cell<u64>,
     /// Set while a round is under way.
     pub(super) next_slice: Cell<Option<u64>>,
+    /// Whether parked fibers give back the stack pages that they are not using.
+    pub(super) trims_stacks: Cell<bool>,
 }
 
 impl Schedule {
     pub(super) fn new() -> Self {
         let next_round = Cell::new(monotonic() + BETWEEN_ROUNDS);
-        Self { rounds_owed: Cell::new(0), next_round, next_slice: Cell::new(None) }
+        let (rounds_owed, next_slice) = Default::default();
+        Self { rounds_owed, next_round, next_slice, trims_stacks: Cell::new(true) }
     }
 
     /// It takes one round to see that a fiber is parked, and another to see that it still is.

@@ -41,6 +41,10 @@ impl Ptr<Fiber> {
 }
 
 impl Executor {
+    pub(crate) fn set_trimming(&self, trims_stacks: bool) {
+        self.tidying.trims_stacks.set(trims_stacks);
+    }
+
     /// When `tidy` next has something to do, unless a fiber runs before then.
     pub(crate) fn tidying_due(&self) -> u64 {
         let tidying = &self.tidying;
@@ -102,7 +106,9 @@ impl Executor {
     fn trim_some(&self) -> bool {
         let next = &self.fibers.next_to_trim;
         for _ in 0..FIBERS_PER_STEP {
-            let Some(fiber) = next.get() else { return false };
+            let Some(fiber) = next.get().filter(|_| self.tidying.trims_stacks.get()) else {
+                return false;
+            };
             next.set(fiber.next.get());
             if fiber.state.is_blocked() {
                 fiber.trim_if_long_parked();

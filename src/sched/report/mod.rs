@@ -1,8 +1,8 @@
 //! Reports from which a stranger can find the line at fault.
 
 pub(crate) mod dump;
-mod output;
+pub(crate) mod output;
 pub(crate) mod overflow;
 mod spare_stack;
-mod symbols;
-mod trace;
+pub(crate) mod symbols;
+pub(crate) mod trace;

@@ -6,7 +6,7 @@ use core::fmt;
 use crate::sched::sys::native::without_sigpipe;
 use crate::sched::sys::{Errno, Result, io};
 
-pub(super) struct Output {
+pub(crate) struct Output {
     fd: c_int,
     buffer: [u8; 512],
     length: usize,
@@ -15,32 +15,37 @@ pub(super) struct Output {
 }
 
 impl Output {
-    pub(super) fn new(fd: c_int) -> Self {
+    pub(crate) fn new(fd: c_int) -> Self {
         Self { fd, buffer: [0; _], length: 0, status: Ok(()) }
     }
 
     /// What `write!` calls. Errors are kept for `flush`.
-    pub(super) fn write_fmt(&mut self, text: fmt::Arguments) {
+    pub(crate) fn write_fmt(&mut self, text: fmt::Arguments) {
         let _ = fmt::write(self, text);
     }
 
-    pub(super) fn flush(&mut self) -> Result<()> {
-        let mut rest = &self.buffer[..core::mem::take(&mut self.length)];
-        #[cfg(feature = "sim")]
-        if let Some(result) = crate::sim::seam::write_at_once(self.fd, rest) {
-            self.status = self.status.and(result);
-            return self.status;
-        }
-        while !rest.is_empty() && self.status.is_ok() {
-            match without_sigpipe(self.fd, || io::write(self.fd, rest)) {
-                Ok(count) => rest = &rest[count..],
-                Err(Errno::INTR) => {}
-                Err(Errno::AGAIN) => _ = io::poll(self.fd, io::POLLOUT, -1),
-                Err(error) => self.status = Err(error),
-            }
-        }
+    pub(crate) fn flush(&mut self) -> Result<()> {
+        let bytes = &self.buffer[..core::mem::take(&mut self.length)];
+        self.status = self.status.and_then(|()| write_all(self.fd, bytes));
         self.status
     }
+}
+
+/// Blocks the thread until all is written, whatever the mode of the descriptor.
+pub(crate) fn write_all(fd: c_int, mut rest: &[u8]) -> Result<()> {
+    #[cfg(feature = "sim")]
+    if let Some(result) = crate::sim::seam::write_at_once(fd, rest) {
+        return result;
+    }
+    while !rest.is_empty() {
+        match without_sigpipe(fd, || io::write(fd, rest)) {
+            Ok(count) => rest = &rest[count..],
+            Err(Errno::INTR) => {}
+            Err(Errno::AGAIN) => _ = io::poll(fd, io::POLLOUT, -1),
+            Err(error) => return Err(error),
+        }
+    }
+    Ok(())
 }
 
 impl fmt::Write for Output {

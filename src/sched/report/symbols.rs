@@ -58,12 +58,12 @@ unsafe impl GlobalAlloc for Allocator {
     }
 }
 
-pub(super) struct Symbols {
+pub(crate) struct Symbols {
     stack: Option<Mapping>,
 }
 
 impl Symbols {
-    pub(super) fn new() -> Self {
+    pub(crate) fn new() -> Self {
         Self { stack: Mapping::new(2 << 20).ok() }
     }
 
@@ -101,7 +101,7 @@ impl Symbols {
 
     /// Writes a line, starting with `label`, for each function that is active at the call which
     /// returns to `address`: several if they were inlined, and none for the library's internals.
-    pub(super) fn describe(&self, out: &mut Output, label: &str, address: usize) {
+    pub(crate) fn describe(&self, out: &mut Output, label: &str, address: usize) {
         let mut known = false;
         self.read(&mut || {
             let resolve = |visit: &mut dyn FnMut(&Symbol)| {

@@ -7,7 +7,7 @@ use super::symbols::Symbols;
 use crate::sched::fiber::Fiber;
 
 /// Innermost first. Direct recursion takes one entry.
-pub(super) struct Trace {
+pub(crate) struct Trace {
     calls: [Call; 48],
     length: usize,
     is_cut: bool,
@@ -22,13 +22,13 @@ struct Call {
 }
 
 impl Trace {
-    pub(super) fn new() -> Self {
+    pub(crate) fn new() -> Self {
         let calls = [Call::default(); 48];
         Self { calls, length: 0, is_cut: false, passed_over: 0 }
     }
 
     /// Records the caller's callers, from the first whose frame lies in `stack`.
-    pub(super) fn capture(&mut self, stack: Range<usize>) {
+    pub(crate) fn capture(&mut self, stack: Range<usize>) {
         let mut is_inside = false;
         let visit = |frame: &backtrace::Frame| {
             is_inside |= stack.contains(&frame.sp().addr());
@@ -50,7 +50,8 @@ impl Trace {
         hasher.finish()
     }
 
-    fn push(&mut self, return_address: usize) -> bool {
+    /// False if there is no room for it.
+    pub(crate) fn push(&mut self, return_address: usize) -> bool {
         let is_full = self.length == self.calls.len();
         match self.calls[..self.length].last_mut() {
             Some(last) if last.return_address == return_address => last.repeats += 1,
@@ -64,7 +65,7 @@ impl Trace {
     }
 
     /// For a trace from a signal handler, whose first address is an instruction and not a return.
-    pub(super) fn starts_at_fault(&mut self) {
+    pub(crate) fn starts_at_fault(&mut self) {
         // Except on x86-64, libgcc places the interrupted frame on the handler's stack.
         if cfg!(all(target_os = "linux", not(target_arch = "x86_64"))) {
             self.is_cut |= self.length == self.calls.len();
@@ -75,8 +76,7 @@ impl Trace {
         self.calls[0].return_address += 1;
     }
 
-    /// The fiber's function is shown too: if that ended in a tail call, it has left no frame.
-    pub(super) fn write(&self, out: &mut Output, symbols: &Symbols, fiber: &Fiber) {
+    pub(crate) fn write_calls(&self, out: &mut Output, symbols: &Symbols) {
         for call in &self.calls[..self.length] {
             symbols.describe(out, "    in", call.return_address);
             if call.repeats > 0 {
@@ -86,6 +86,11 @@ impl Trace {
         if self.is_cut {
             writeln!(out, "    ...");
         }
+    }
+
+    /// The fiber's function is shown too: if that ended in a tail call, it has left no frame.
+    pub(super) fn write(&self, out: &mut Output, symbols: &Symbols, fiber: &Fiber) {
+        self.write_calls(out, symbols);
         if let Some(body) = fiber.body_address() {
             symbols.describe(out, "    spawned as", body + 1);
         }

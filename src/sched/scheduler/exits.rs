@@ -30,6 +30,12 @@ pub(super) fn watch_this_thread() -> Result<()> {
     Ok(())
 }
 
+/// Writes the reports that the environment has asked for, of those schedulers that the calling
+/// thread has not freed. Another thread may still be running its own.
+pub(super) extern "C" fn on_process_exit() {
+    owner::for_each(owner::this_thread(), |sched| field!(sched, observer).finish());
+}
+
 extern "C" fn on_thread_exit(thread: *mut c_void) {
     abandon_runs(thread.addr());
 }

@@ -28,11 +28,12 @@ use self::owner::Owner;
 pub(crate) use self::owner::as_thread;
 use super::driver::{AnyDriver, signals};
 use super::fiber::Executor;
+use super::observe::{Observer, Reports, Settings};
 use super::reactor::Reactor;
 use super::report::overflow;
 use super::sync::channel::{Caller, ChannelInbox};
 use super::sys::fork::{self, Shared};
-use super::sys::{Result, allocate, free_unwritten};
+use super::sys::{Result, allocate, free_unwritten, inspect};
 use super::util::List;
 use crate::ptr::{Link, Ptr};
 use crate::wait::chained;
@@ -41,6 +42,7 @@ pub struct Sched {
     pub(crate) executor: Executor,
     pub(crate) reactor: Reactor,
     pub(crate) ops: Ops,
+    pub(crate) observer: Observer,
     channels: ChannelInbox,
     owner: Owner,
     is_quiet: Cell<bool>,
@@ -85,7 +87,14 @@ impl Sched {
         if let Some(result) = crate::sim::seam::new_scheduler(options.driver().map(|_| options)?) {
             return result;
         }
-        Self::with_driver(AnyDriver::new(options.driver()?)?, options)
+        let reports = Reports::from_environment()?;
+        if reports.settings != Settings::default() {
+            inspect::at_exit(exits::on_process_exit)?;
+        }
+        let sched = Self::with_driver(AnyDriver::new(options.driver()?)?, options)?;
+        // SAFETY: it is not running, and nobody else knows of it.
+        field!(sched, observer).start(reports).inspect_err(|_| unsafe { sched.free() })?;
+        Ok(sched)
     }
 
     pub(crate) fn with_driver(driver: AnyDriver, options: &SchedOptions) -> Result<Ptr<Self>> {
@@ -107,6 +116,7 @@ impl Sched {
             executor,
             reactor: Reactor::new(driver),
             ops: Ops::new(),
+            observer: Observer::new(field!(place, executor)),
             channels: ChannelInbox::new(field!(place, executor)),
             owner: Owner::default(),
             is_quiet: Cell::new(options.is_quiet()),

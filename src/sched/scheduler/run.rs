@@ -43,6 +43,7 @@ impl Loop {
     /// Takes in what has happened since the scheduler last ran.
     pub(crate) fn begin(sched: Ptr<Sched>, deadline: u64) -> Result<Self> {
         let mut this = Self { sched, deadline, now: 0, polled_at: 0, stride: 1 };
+        sched.observer.note_thread();
         sched.serve_ops();
         sched.poll()?;
         this.read_clock();
@@ -82,7 +83,7 @@ impl Loop {
         if sched.reactor.is_busy() && executor.timers.bound.get() <= self.now {
             sched.poll()?;
         }
-        executor.pass(self.now, !self.is_at_deadline());
+        field!(sched, observer).pass(self.now, !self.is_at_deadline());
         executor.reap();
         if sched.reactor.is_inherited() { Err(Errno::CHILD) } else { Ok(()) }
     }
@@ -113,7 +114,7 @@ impl Loop {
     pub(crate) fn wait(&mut self, work: Work) -> Result<()> {
         match work {
             Work::Ready if self.sched.executor.order.budget.get() <= 0 => self.look_around(),
-            Work::Awaited { is_held } => self.idle(is_held),
+            Work::Awaited { is_held } => field!(self.sched, observer).idle(|| self.idle(is_held)),
             Work::Ready | Work::None => Ok(()),
         }
     }
@@ -216,6 +217,7 @@ impl Ptr<Sched> {
         if !self.is_quiet.get() {
             dump::report_deadlock(&self.executor);
         }
+        self.observer.save_trace();
         Err(Errno::DEADLK)
     }
 

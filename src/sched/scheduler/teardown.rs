@@ -20,6 +20,7 @@ impl Ptr<Sched> {
     /// Takes back all that refers to the fibers' stacks, and gives up what was promised a turn.
     pub(crate) fn wind_down(self) {
         let executor = self.executor();
+        field!(self, observer).finish();
         loop {
             self.for_each_fiber(|fiber| {
                 fiber.take_waiter_back();

@@ -147,6 +147,14 @@ impl Stacks {
         self.classes.retire_if_empty(class);
     }
 
+    pub(crate) fn warm_bytes(&self) -> usize {
+        self.warm_bytes.get()
+    }
+
+    pub(crate) fn cool_all(&self) {
+        self.classes.iter().for_each(|class| while self.cool_some(&class) {});
+    }
+
     pub(crate) fn is_short(&self) -> bool {
         self.is_short.get()
     }

@@ -9,6 +9,7 @@ mod doorbell;
 mod errno;
 pub(crate) mod fault;
 pub(crate) mod fork;
+pub(crate) mod inspect;
 mod interrupted;
 pub(crate) mod io;
 #[cfg(all(kqueue, target_os = "linux"))]
@@ -19,6 +20,8 @@ mod memory;
 #[cfg_attr(kqueue, path = "macos.rs")]
 pub(crate) mod native;
 pub(crate) mod plain;
+#[cfg(target_os = "linux")]
+pub(crate) mod probe;
 pub(crate) mod process;
 pub(crate) mod resolver;
 pub(crate) mod signal;

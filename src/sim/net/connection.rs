@@ -15,6 +15,7 @@ use libc::{POLLERR, POLLHUP, POLLIN, POLLOUT, POLLRDHUP};
 use super::options::DEFAULT_BUFFER;
 use super::{Address, copy_front, stream, when};
 use crate::sim::events::Event;
+use crate::sim::timeline::Sending;
 use crate::sim::{Errno, Host, Result, Signal};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -42,6 +43,20 @@ pub(super) enum Segment {
     Reset,
 }
 
+impl core::fmt::Display for Segment {
+    fn fmt(&self, out: &mut core::fmt::Formatter) -> core::fmt::Result {
+        out.write_str(match self {
+            Self::Open => "SYN",
+            Self::Accept => "SYN-ACK",
+            Self::Confirm => "ACK",
+            Self::Data(1) => "1 byte",
+            Self::Data(count) => return write!(out, "{count} bytes"),
+            Self::Finish => "FIN",
+            Self::Reset => "RST",
+        })
+    }
+}
+
 pub struct EndState {
     pub(super) host: Cell<&'static Host>,
     /// How many times its host had lost power when it was made. After the next time it is gone.
@@ -54,7 +69,7 @@ pub struct EndState {
     pub(super) arrived: Cell<usize>,
     pub(super) capacity: Cell<usize>,
     /// The segments that are coming to this end, each with the earliest time of its arrival.
-    incoming: RefCell<VecDeque<(u64, Segment)>>,
+    incoming: RefCell<VecDeque<(u64, Segment, Sending)>>,
     is_stalled: Cell<bool>,
     /// Whether the other end has said that it is finished.
     has_heard_finish: Cell<bool>,
@@ -168,7 +183,7 @@ impl End {
         if incoming.is_empty() {
             world.events.schedule(time, Event::Segment(self.other()));
         }
-        incoming.push_back((time, segment));
+        incoming.push_back((time, segment, from.mark_sending(to, segment)));
     }
 
     /// Takes in the segments whose time has come.
@@ -178,10 +193,12 @@ impl End {
         loop {
             if self.peer().has_lost_power() && (self.is_stalled.get() || world.random.one_in(2)) {
                 // These were still in the sender's memory. A reset comes from its next boot.
-                self.incoming.borrow_mut().retain(|&(_, segment)| segment == Segment::Reset);
+                self.incoming.borrow_mut().retain(|&(_, segment, _)| segment == Segment::Reset);
             }
             self.is_stalled.set(false);
-            let Some((time, segment)) = self.incoming.borrow().front().copied() else { return };
+            let Some((time, segment, sending)) = self.incoming.borrow().front().copied() else {
+                return;
+            };
             if time > world.now() {
                 return world.events.schedule(time, Event::Segment(self));
             }
@@ -190,6 +207,7 @@ impl End {
                 return world.links.stall(self);
             }
             self.incoming.borrow_mut().pop_front();
+            to.mark_arrival(from, segment, sending);
             self.receive(segment);
         }
     }

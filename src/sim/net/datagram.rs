@@ -54,10 +54,16 @@ struct Packet {
 fn carry(from: &'static Host, to: &'static Host, arrive: impl FnOnce() + 'static) {
     let (world, links) = (from.world, &from.world.links);
     if from.index == to.index {
-        arrive();
-    } else if links.is_open(from, to) && !world.random.chance(links.loss_ppm) {
-        let delay = links.delay(&world.random, from, to);
-        world.call_after(delay, move || links.is_open(from, to).then(arrive).unwrap_or(()));
+        return arrive();
+    }
+    let sending = from.mark_sending(to, "datagram");
+    if links.is_open(from, to) && !world.random.chance(links.loss_ppm) {
+        world.call_after(links.delay(&world.random, from, to), move || {
+            if links.is_open(from, to) {
+                to.mark_arrival(from, "datagram", sending);
+                arrive();
+            }
+        });
     }
 }
 

@@ -22,6 +22,7 @@ pub(crate) use super::driver::Simulated;
 use super::net::Signals;
 pub(crate) use super::process::outside;
 pub(crate) use super::system::system;
+pub(crate) use super::timeline::clock as timeline_clock;
 use super::{Errno, Process, Result, current};
 use crate::sched::driver::Kind;
 use crate::sched::driver::descriptor::register;

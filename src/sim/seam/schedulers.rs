@@ -31,7 +31,12 @@ fn driver_of(sched: &Sched) -> Option<&Simulated> {
 pub(crate) fn new_scheduler(options: &SchedOptions) -> Option<Result<Ptr<Sched>>> {
     let process = current()?;
     let sched = Sched::with_driver(AnyDriver::Simulated(Simulated::new(process)), options);
-    Some(sched.inspect(|&sched| process.schedulers.0.borrow_mut().push(sched)))
+    Some(sched.inspect(|&sched| {
+        process.schedulers.0.borrow_mut().push(sched);
+        if let Some(recorder) = &process.host.world.recorder {
+            field!(sched, observer).join(recorder.timeline(), process.host.index);
+        }
+    }))
 }
 
 /// Calls `run`, which runs the scheduler. In a simulated fiber that happens on a new thread, so that

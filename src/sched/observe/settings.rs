@@ -1,0 +1,99 @@
+//! What to watch, and how the environment asks for it.
+
+use core::cell::Cell;
+use core::ffi::CStr;
+
+use crate::sched::report::output::Output;
+use crate::sched::sys::fork::Shared;
+use crate::sched::sys::io::STDERR_FILENO;
+use crate::sched::sys::process::with_setting;
+use crate::sched::sys::{Errno, MILLISECOND, Owned, Result, inspect};
+
+const DEFAULT_EVENTS: u64 = 1 << 16;
+
+/// Zero is off.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub(crate) struct Settings {
+    pub(crate) times_steps: bool,
+    pub(crate) measures_stacks: bool,
+    pub(crate) events: usize,
+    pub(crate) stall_limit: u64,
+}
+
+impl Settings {
+    /// All that either asks for.
+    pub(super) fn and(self, other: Self) -> Self {
+        let limits = [self.stall_limit, other.stall_limit].into_iter().filter(|&limit| limit > 0);
+        Self {
+            times_steps: self.times_steps || other.times_steps,
+            measures_stacks: self.measures_stacks || other.measures_stacks,
+            events: self.events.max(other.events),
+            stall_limit: limits.min().unwrap_or(0),
+        }
+    }
+}
+
+/// What the environment asks for. It is written out when the scheduler or the process ends.
+#[derive(Default)]
+pub(crate) struct Reports {
+    pub(crate) settings: Settings,
+    pub(crate) trace_file: Option<Owned>,
+    /// If it is not 0, they are written after this long.
+    pub(super) delay: u64,
+}
+
+fn complain(name: &CStr, complaint: core::fmt::Arguments) {
+    let mut out = Output::new(STDERR_FILENO);
+    writeln!(out, "xco: {} {complaint}", name.to_str().unwrap_or("?"));
+    let _ = out.flush();
+}
+
+/// 0 if it is not set.
+fn number(name: &CStr) -> Result<u64> {
+    let parse = |text: &CStr| text.to_str().ok()?.parse().ok();
+    with_setting(name, |text| text.map_or(Some(0), parse)).ok_or_else(|| {
+        complain(name, format_args!("must be a whole number"));
+        Errno::INVAL
+    })
+}
+
+impl Reports {
+    /// For a scheduler. All those of a process add to one trace file, which the first one empties.
+    pub(crate) fn from_environment() -> Result<Self> {
+        static IS_FIRST: Shared<Cell<bool>> = Shared::new(Cell::new(true));
+        let (times_steps, measures_stacks) =
+            (number(c"XCO_COUNTERS")? > 0, number(c"XCO_STACK_USE")? > 0);
+        let stall_limit = number(c"XCO_STALL_MS")?.saturating_mul(MILLISECOND);
+        let delay = number(c"XCO_REPORT_AFTER_MS")?.saturating_mul(MILLISECOND);
+        let trace = IS_FIRST.with(|is_first| {
+            let trace = Self::of_timeline(is_first.get())?;
+            is_first.set(is_first.get() && trace.trace_file.is_none());
+            Ok::<_, Errno>(trace)
+        })?;
+        let settings = Settings { times_steps, measures_stacks, stall_limit, ..trace.settings };
+        Ok(Self { settings, delay, ..trace })
+    }
+
+    /// Only `XCO_TRACE`, and its size. A set-user-ID program writes no file at its caller's word.
+    pub(crate) fn of_timeline(empties_file: bool) -> Result<Self> {
+        const NAME: &CStr = c"XCO_TRACE";
+        with_setting(NAME, |path| {
+            let Some(path) = path.filter(|_| !inspect::is_privileged()) else {
+                return Ok(Self::default());
+            };
+            let events = Some(number(c"XCO_TRACE_EVENTS")?).filter(|&count| count > 0);
+            let events = events.unwrap_or(DEFAULT_EVENTS) as usize;
+            let file = inspect::open_log(path, empties_file).inspect_err(|error| {
+                complain(NAME, format_args!("names a file that cannot be made (errno {})", error.0))
+            })?;
+            let settings = Settings { events, ..Settings::default() };
+            Ok(Self { settings, trace_file: Some(file), delay: 0 })
+        })
+    }
+
+    pub(crate) fn note_write(result: Result<()>) {
+        if let Err(Errno(number)) = result {
+            complain(c"XCO_TRACE", format_args!("could not be written (errno {number})"));
+        }
+    }
+}
