@@ -186,6 +186,16 @@ HOOKED(no_second_fiber_walks_into_a_recursive_mutex) {
     spawn(nap_in_the_critical_section, 0);
 }
 
+HOOKED(a_misused_mutex_does_not_count) {
+    pthread_mutex_t held = PTHREAD_ERRORCHECK_MUTEX_INITIALIZER_NP, idle = held;
+    CHECK_EQ(pthread_mutex_lock(&held), 0);
+    CHECK_EQ(pthread_mutex_lock(&held), EDEADLK);
+    CHECK_EQ(pthread_mutex_unlock(&idle), EPERM);
+    CHECK_SWITCHES(false, nap());
+    CHECK_EQ(pthread_mutex_unlock(&held), 0);
+    CHECK_SWITCHES(true, nap());
+}
+
 static pthread_mutex_t held_outside = PTHREAD_MUTEX_INITIALIZER;
 
 static void fail_to_lock(void) {

@@ -4,6 +4,8 @@
 //! deadlock on the lock or, if it is recursive, walk in. So a holder's calls block the thread.
 
 use core::ffi::{c_int, c_void};
+use core::sync::atomic::AtomicI32;
+use core::sync::atomic::Ordering::Relaxed;
 
 use libc::{FILE, clockid_t, pthread_mutex_t, pthread_rwlock_t, pthread_spinlock_t, timespec};
 
@@ -28,7 +30,6 @@ macro_rules! locks {
 
 locks! {
     take {
-        pthread_mutex_lock(lock: *mut pthread_mutex_t);
         pthread_mutex_trylock(lock: *mut pthread_mutex_t);
         pthread_mutex_timedlock(lock: *mut pthread_mutex_t, until: *const timespec);
         pthread_mutex_clocklock(lock: *mut pthread_mutex_t, on: clockid_t, until: *const timespec);
@@ -48,10 +49,27 @@ locks! {
         ftrylockfile(stream: *mut FILE);
     }
     release {
-        pthread_mutex_unlock(*mut pthread_mutex_t);
         pthread_rwlock_unlock(*mut pthread_rwlock_t);
         pthread_spin_unlock(*mut pthread_spinlock_t);
         mtx_unlock(*mut c_void);
+    }
+    fn pthread_mutex_lock(lock: *mut pthread_mutex_t) -> c_int {
+        always match Caller::current() {
+            Some(_) if !is_plain(lock) => lock_with_care(lock),
+            caller => {
+                caller.inspect(|caller| caller.state().locks.update(|count| count.wrapping_add(1)));
+                real::pthread_mutex_lock(lock)
+            }
+        }
+    }
+    fn pthread_mutex_unlock(lock: *mut pthread_mutex_t) -> c_int {
+        always match Caller::current() {
+            Some(_) if !is_plain(lock) => unlock_with_care(lock),
+            caller => {
+                caller.inspect(|it| it.state().locks.update(|count| count.saturating_sub(1)));
+                real::pthread_mutex_unlock(lock)
+            }
+        }
     }
     fn flockfile(stream: *mut FILE) -> () {
         always {
@@ -65,6 +83,27 @@ locks! {
             real::funlockfile(stream);
         }
     }
+}
+
+/// Whether the mutex has the default attributes. Locking and unlocking one cannot fail, so the hook
+/// can count first and end in a jump. glibc's static initialisers fix where the kind lies.
+#[inline(always)]
+unsafe fn is_plain(lock: *mut pthread_mutex_t) -> bool {
+    const KIND: usize = 4;
+    // SAFETY: the caller's mutex begins with more ints than that.
+    unsafe { AtomicI32::from_ptr(lock.cast::<c_int>().add(KIND)).load(Relaxed) == 0 }
+}
+
+#[inline(never)]
+unsafe extern "C" fn lock_with_care(lock: *mut pthread_mutex_t) -> c_int {
+    // SAFETY: the caller's contract.
+    taking(|| unsafe { real::pthread_mutex_lock(lock) })
+}
+
+#[inline(never)]
+unsafe extern "C" fn unlock_with_care(lock: *mut pthread_mutex_t) -> c_int {
+    // SAFETY: the caller's contract.
+    releasing(|| unsafe { real::pthread_mutex_unlock(lock) })
 }
 
 pub(super) fn count_taken() {

@@ -85,12 +85,11 @@ impl Block {
     }
 
     pub(super) unsafe fn copy_of_text(text: *const c_char) -> Result<Self> {
-        // SAFETY: the caller lends us a C string. A block always has a zero to spare.
         if text.is_null() {
-            Ok(Self(None))
-        } else {
-            Self::copy_of(unsafe { CStr::from_ptr(text) }.to_bytes())
+            return Ok(Self(None));
         }
+        // SAFETY: the caller lends us a C string.
+        Self::copy_of(unsafe { CStr::from_ptr(text) }.to_bytes_with_nul())
     }
 
     pub(super) fn as_ptr<T>(&mut self) -> *mut T {

@@ -35,8 +35,8 @@ with_compiler() {
     CC=$1
     with_tool "$CC-asan" -fsanitize=address
     finds "$CC-asan" overflow heap-buffer-overflow
-    # TSan has its own pthread_once, which does not call ours.
-    with_tool "$CC-tsan" -fsanitize=thread -one_time_initialiser
+    # TSan has its own pthread_once, which does not call ours, and it reports a misused mutex.
+    with_tool "$CC-tsan" -fsanitize=thread -one_time_initialiser -misused_mutex
     finds "$CC-tsan" race "data race"
 }
 
