@@ -251,6 +251,18 @@ FIBER_TEST(buffered_stream_never_reads_the_next_file_that_gets_its_number) {
     close_stream();
 }
 
+FIBER_TEST(buffered_stream_keeps_its_input_but_lets_go_of_a_descriptor_that_is_disowned) {
+    open_stream(0);
+    say(ends.far, "one\ntwo\n");
+    hear_line("one\n");
+    OK(xco_io_stream_write(stream, "x", 1, 0));
+    OK(xco_io_disown(ends.near));
+    hear_line("two\n");
+    CHECK_EQ(xco_io_stream_read(stream, text, 1, 0), -EBADF);
+    CHECK_EQ(xco_io_stream_flush(stream, 0), -EBADF);
+    close_stream();
+}
+
 FIBER_TEST(buffered_stream_reads_and_writes_a_file) {
     int fd = OK(xco_io_open(scratch_path(), O_RDWR | O_CREAT, 0600, patiently()));
     OK(xco_io_stream_new(&stream, fd, NULL));

@@ -180,3 +180,67 @@ FIBER_TEST(buffered_random_calls_with_random_failures_copy_every_byte_once) {
         xco_io_stream_free(stream);
     }
 }
+
+FIBER(set_flag) {
+    *(bool *)arg = true;
+}
+
+static ssize_t discard_all(void *context, const void *buffer, size_t length, uint64_t deadline) {
+    (void)context, (void)buffer, (void)deadline;
+    return (ssize_t)length;
+}
+
+/* Reads or writes a byte up to 1000 times. True if another fiber has run meanwhile. */
+static bool lets_another_run(bool reads, uint64_t deadline) {
+    char byte = 0;
+    bool has_run = false;
+    size_t total = 0;
+    open_stream((xco_io_stream_options_t){0, 1, read_endless_line, discard_all, &total});
+    spawn_detached(set_flag, (uintptr_t)&has_run);
+    for (int calls = 0; calls < 1000 && !has_run; calls++) {
+        OK(reads ? xco_io_stream_read(stream, &byte, 1, deadline)
+                 : xco_io_stream_write(stream, &byte, 1, deadline));
+    }
+    bool result = has_run;
+    OK(xco_fiber_yield());
+    xco_io_stream_free(stream);
+    return result;
+}
+
+FIBER_TEST(buffered_functions_that_never_wait_starve_nobody_unless_the_deadline_is_0) {
+    for (int reads = 0; reads < 2; reads++) {
+        CHECK(lets_another_run(reads, XCO_FOREVER));
+        CHECK(!lets_another_run(reads, 0));
+    }
+}
+
+/* Each moves one byte, and makes the pushed deadline pass without blocking the fiber. */
+static ssize_t write_late(void *limit, const void *buffer, size_t length, uint64_t deadline) {
+    (void)length, (void)deadline;
+    note("%c", *(const char *)buffer);
+    xco_fiber_pop_deadline(limit);
+    xco_fiber_push_deadline(limit, 0);
+    return 1;
+}
+
+static ssize_t read_late(void *limit, void *buffer, size_t length, uint64_t deadline) {
+    *(char *)buffer = 'r';
+    return write_late(limit, buffer, length, deadline);
+}
+
+FIBER_TEST(buffered_functions_are_not_called_again_after_a_pushed_deadline) {
+    char bytes[2];
+    xco_fiber_deadline_t limit;
+    open_stream((xco_io_stream_options_t){0, 0, read_late, write_late, &limit});
+    OK(xco_io_stream_write(stream, "ab", 2, 0));
+    for (int is_last = 0; is_last < 2; is_last++) {
+        xco_fiber_push_deadline(&limit, XCO_FOREVER);
+        CHECK_EQ(xco_io_stream_read_exact(stream, bytes, 2, XCO_FOREVER), is_last ? 2 : -ETIMEDOUT);
+        xco_fiber_pop_deadline(&limit);
+        xco_fiber_push_deadline(&limit, XCO_FOREVER);
+        CHECK_EQ(xco_io_stream_flush(stream, XCO_FOREVER), is_last ? 0 : -ETIMEDOUT);
+        xco_fiber_pop_deadline(&limit);
+    }
+    CHECK_STR(notes(), "r a r b");
+    xco_io_stream_free(stream);
+}

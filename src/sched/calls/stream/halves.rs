@@ -11,7 +11,7 @@ use crate::ptr::Ptr;
 use crate::sched::calls::request::Target;
 use crate::sched::driver::Operation;
 use crate::sched::fiber::Fiber;
-use crate::sched::sys::{Errno, Result, allocate, keeping_errno};
+use crate::sched::sys::{Errno, Result, SignedSize, allocate, keeping_errno};
 
 const DEFAULT_BUFFER_SIZE: usize = 4096;
 
@@ -78,6 +78,13 @@ impl Turn {
 
     fn held(&self) -> usize {
         self.half.buffer.borrow().bytes().len()
+    }
+
+    /// Calls one of the program's functions under the rules of a request. Like TLS with a fast
+    /// peer, it may never wait, and would then starve other fibers and outlast a pushed deadline.
+    fn call(&self, function: impl FnOnce() -> SignedSize) -> Result<usize> {
+        Fiber::calling_fairly(self.deadline)?;
+        Errno::decode(function())
     }
 
     fn target(&self) -> Result<Target> {
@@ -153,7 +160,7 @@ impl Input {
         // SAFETY: the caller's contract, and `new` vouches for the function.
         let count = unsafe {
             match (stream.options.read, stream.options.context) {
-                (Some(read), context) => Errno::decode(read(context, buffer, length, deadline)),
+                (Some(read), context) => self.0.call(|| read(context, buffer, length, deadline)),
                 _ => self.0.target()?.perform(Operation::Read { buffer, length }, deadline),
             }
         }?;
@@ -215,7 +222,7 @@ impl Output {
             // SAFETY: the bytes stay in place, and `new` vouches for the function.
             let count = unsafe {
                 match (stream.options.write, stream.options.context) {
-                    (Some(write), it) => Errno::decode(write(it, buffer, length, deadline)),
+                    (Some(write), it) => self.0.call(|| write(it, buffer, length, deadline)),
                     _ => self.0.target()?.perform(Operation::Write { buffer, length }, deadline),
                 }
             }?;
