@@ -191,4 +191,14 @@ TEST(ipv6_only_lets_each_family_have_its_own_listener_on_a_port) {
     run_in_fiber(stand_side_by_side);
     finish();
 }
+
+FIBER_TEST(process_does_not_ignore_the_signals_that_libc_reserves) {
+    const char *arguments[] = {"grep", "-q", "^SigIgn:.0*$", "/proc/self/status", NULL};
+    xco_io_process_t *child;
+    int status;
+    OK(xco_io_process_start(&child, arguments, NULL));
+    OK(xco_io_process_wait(child, &status, patiently()));
+    xco_io_process_free(child);
+    CHECK_EQ(status, 0);
+}
 #endif

@@ -73,10 +73,12 @@ impl Command {
         // The group's number is 0 to begin with, which asks for a new group.
         let group = if self.has_own_group { c::POSIX_SPAWN_SETPGROUP } else { 0 };
         let flags = c::POSIX_SPAWN_SETSIGMASK | c::POSIX_SPAWN_SETSIGDEF | group;
+        // glibc starts a child with its two reserved signals ignored, unless they are named here.
+        let defaulted = SignalSet::all_with_reserved();
         // SAFETY: the caller's contract.
         unsafe {
             Errno::unless_zero(c::posix_spawnattr_setsigmask(attributes, &SignalSet::none().0))?;
-            Errno::unless_zero(c::posix_spawnattr_setsigdefault(attributes, &SignalSet::all().0))?;
+            Errno::unless_zero(c::posix_spawnattr_setsigdefault(attributes, &defaulted.0))?;
             Errno::unless_zero(c::posix_spawnattr_setflags(attributes, flags as c_short))
         }
     }

@@ -1,7 +1,7 @@
 //! Signal masks and dispositions.
 
 use core::ffi::c_int;
-use core::mem::zeroed;
+use core::mem::{transmute, zeroed};
 use core::ptr::{null, null_mut};
 
 use super::{Result, c, check};
@@ -26,6 +26,12 @@ impl SignalSet {
 
     pub(crate) fn all() -> Self {
         Self::from(c::sigfillset)
+    }
+
+    /// `all`, and also the signals that libc reserves and leaves out of that.
+    pub(super) fn all_with_reserved() -> Self {
+        // SAFETY: a set is an array of bits.
+        Self(unsafe { transmute::<[u8; size_of::<c::sigset_t>()], c::sigset_t>([u8::MAX; _]) })
     }
 
     #[cfg(target_os = "linux")]
