@@ -57,6 +57,23 @@ TEST(main_gives_the_first_failure_and_cancels_all_threads) {
     CHECK_EQ(cancelled, 6);
 }
 
+FIBER(sleep_until_cancelled) {
+    CHECK_EQ(xco_fiber_sleep(20 * SECOND), -ECANCELED);
+}
+
+MEMBER(fail_or_leave_a_fiber) {
+    if (xco_sched_index() == 0) {
+        return -EIO;
+    }
+    return xco_sched_spawn(xco_sched_self(), sleep_until_cancelled, 0, NULL);
+}
+
+TEST(main_cancels_what_a_body_spawns_first_although_its_threads_start_late) {
+    for (int round = 0; round < 20; round++) {
+        CHECK_EQ(xco_sched_main(fail_or_leave_a_fiber, NULL, 3, NULL), -EIO);
+    }
+}
+
 MEMBER(cancel_and_return) {
     xco_sched_cancel_all(xco_sched_self());
     return xco_fiber_yield();

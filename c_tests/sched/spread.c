@@ -2,6 +2,7 @@
 #include "members.h"
 
 #include <stdatomic.h>
+#include <sys/wait.h>
 
 static const xco_sched_options_t quiet = {.size = sizeof quiet, .flags = XCO_SCHED_QUIET};
 static xco_fiber_scope_t *shared;
@@ -137,6 +138,35 @@ SPREAD_TEST(spread_member_that_deadlocks_on_other_threads_is_reported, 2, -EDEAD
     return xco_fiber_scope_close(shared);
 }
 
+SPREAD_TEST(spread_member_on_other_threads_may_wait_for_nothing_but_its_cancel, 3, 0) {
+    for (int round = 0; round < 20; round++) {
+        arrived = 0;
+        start_elsewhere(0, arrive_and_park);
+        CHECK_EQ(xco_fiber_sleep(round % 2 * MS), 0);
+        xco_fiber_scope_cancel(shared);
+        CHECK_EQ(xco_fiber_scope_close(shared), 0);
+    }
+    return 0;
+}
+
+MEMBER(run_and_park) {
+    running++;
+    return xco_fiber_park(XCO_FOREVER);
+}
+
+MEMBER(arrive_and_wait_for_a_member_elsewhere) {
+    arrive();
+    xco_fiber_scope_t *inner = open_scope(0, XCO_FIBER_SPREAD);
+    add_member(inner, run_and_park, 0);
+    hold_thread_until(&running, 1);
+    return xco_fiber_scope_close(inner);
+}
+
+SPREAD_TEST(spread_deadlock_is_reported_when_two_threads_each_wait_for_the_other, 2, -EDEADLK) {
+    start_elsewhere(0, arrive_and_wait_for_a_member_elsewhere);
+    return xco_fiber_scope_close(shared);
+}
+
 MEMBER(arrive_and_park_shielded) {
     xco_fiber_shield();
     return arrive_and_park(NULL);
@@ -228,4 +258,28 @@ SPREAD_TEST(spread_member_starts_although_its_only_thread_is_never_idle, 1, 0) {
     shared = open_scope(0, XCO_FIBER_SPREAD);
     add_member(shared, count_end, 0);
     return xco_fiber_scope_close(shared);
+}
+
+static void add_to_ended(uintptr_t number) {
+    ended += *(int *)number;
+}
+
+MEMBER(fork_before_the_member_starts) {
+    int local = 7;
+    xco_fiber_options_t options = {.size = sizeof options, .discard = add_to_ended};
+    shared = open_scope(0, XCO_FIBER_SPREAD);
+    CHECK_EQ(xco_fiber_scope_spawn(shared, count_end, &local, &options), 0);
+    *(pid_t *)arg = fork();
+    return xco_fiber_scope_close(shared);
+}
+
+TEST(spread_member_is_discarded_while_its_openers_variables_still_exist) {
+    pid_t child;
+    int status, result = xco_sched_main(fork_before_the_member_starts, &child, 1, NULL);
+    if (child == 0) {
+        _exit(result != -ECHILD || ended != 7);
+    }
+    CHECK_EQ(result, 0);
+    CHECK_EQ(waitpid(child, &status, 0), child);
+    CHECK_EQ(status, 0);
 }

@@ -375,7 +375,7 @@ impl Ptr<FiberScope> {
     #[inline(always)]
     fn start_member(self, spawn: &Spawn) -> Result<()> {
         match self.spread.get() {
-            Some(spread) if !spawn.runs_at_once => spread.push(spawn),
+            Some(spread) if !spawn.runs_at_once && spread.takes_jobs() => spread.push(spawn),
             _ => self.start_fiber(spawn),
         }
     }

@@ -98,11 +98,9 @@ impl Loop {
             worker.keep_busy(executor.order.budget.get() <= 0);
             return work;
         }
-        let awaited = Work::Awaited { is_held: false };
         match (worker.search(), work) {
             (Search::Found, _) => Work::Ready,
-            (Search::JobsAway, Work::None) => awaited,
-            (_, Work::None) if executor.fibers.live.is_empty() && !worker.rest() => awaited,
+            (_, Work::None) if worker.awaits_others() => Work::Awaited { is_held: false },
             (_, Work::None) => Work::None,
             _ => {
                 worker.stop_resting();

@@ -32,12 +32,21 @@ struct Team {
 struct Seat {
     team: Ptr<Team>,
     sched: Ptr<Sched>,
-    /// Sent once at most, by the thread that has the first failure.
+    /// Sent by the thread that has the first failure.
     cancel: Message,
+    has_started: Cell<bool>,
+    /// The message came before the body had started, which sends it again. So the fibers that the
+    /// body spawns in its first step are cancelled too, however late its thread is.
+    is_cancel_due: Cell<bool>,
 }
 
 fn cancel_all(seat: Ptr<Seat>, _: usize) {
-    seat.sched.executor().cancel_all();
+    seat.sched.executor.worker.get().inspect(|worker| worker.note_received());
+    if seat.has_started.get() {
+        seat.sched.executor().cancel_all();
+    } else {
+        seat.is_cancel_due.set(true);
+    }
 }
 
 /// # Safety
@@ -51,6 +60,10 @@ unsafe extern "C" fn run_body(seat: *mut c_void) -> c_int {
     // SAFETY: the fiber's argument is its seat, and the body accepts the team's argument.
     let (seat, result) = unsafe {
         let (seat, team) = (seat_at(seat), seat_at(seat).team);
+        seat.has_started.set(true);
+        if seat.is_cancel_due.get() {
+            seat.send_cancel(seat);
+        }
         (seat, (team.body)(team.arg))
     };
     let is_cancelled = Fiber::current().is_some_and(|fiber| fiber.cotask.task.cancel.set.get());
@@ -116,11 +129,19 @@ impl Ptr<Team> {
 
 impl Ptr<Seat> {
     /// On this seat's thread.
+    fn send_cancel(self, to: Self) {
+        match self.sched.executor.worker.get() {
+            Some(worker) => worker.send(field!(to, cancel)),
+            None => field!(to, cancel).send(),
+        }
+    }
+
+    /// On this seat's thread.
     fn fail(self, error: Errno) {
         let is_first = self.team.failure.compare_exchange(0, error.0, Relaxed, Relaxed).is_ok();
         if is_first && !self.sched.reactor.is_inherited() {
             for other in self.team.seats().filter(|&other| other != self) {
-                field!(other, cancel).send();
+                self.send_cancel(other);
             }
             self.sched.executor().cancel_all();
         }
@@ -164,7 +185,8 @@ pub(crate) unsafe fn run(
             let sched = Sched::new(options)?;
             sched.place.set(Place { index, count });
             let cancel = Message::new(sched.executor(), callback!(Seat, cancel, cancel_all));
-            (*team.as_raw()).seats.push(Seat { team, sched, cancel });
+            let (has_started, is_cancel_due) = Default::default();
+            (*team.as_raw()).seats.push(Seat { team, sched, cancel, has_started, is_cancel_due });
             // A run that can be replayed must not depend on which thread is idle first.
             let is_replayable = sched.executor.has_virtual_clock || !sched.executor.order.is_fifo();
             if is_replayable {
@@ -176,7 +198,7 @@ pub(crate) unsafe fn run(
         let result = made.and_then(|()| team.run());
         // Freeing a scheduler discards a body that never ran, which must send no message now.
         team.failure.store(Errno::CANCELED.0, Relaxed);
-        team.workers.end();
+        field!(team, workers).end();
         team.seats().for_each(|seat| seat.sched.free());
         result
     }

@@ -9,6 +9,7 @@
 //! before the message that says that member has ended. That keeps the scope alive for it.
 
 mod deques;
+mod stall;
 mod worker;
 
 use core::cell::Cell;
@@ -63,6 +64,7 @@ impl Spread {
         is_cancelled: bool,
     ) -> Result<Ptr<Self>> {
         fn cancel(spread: Ptr<Spread>, _: usize) {
+            spread.home.note_received();
             spread.scope.cancel();
         }
         home.workers.note_use();
@@ -81,6 +83,11 @@ impl Spread {
     #[inline]
     pub(super) fn visitor(&self) -> Option<Ptr<Worker>> {
         Executor::running()?.worker.get().filter(|&worker| worker != self.home)
+    }
+
+    /// False while the schedulers are being freed, when nothing would take a job off a deque.
+    pub(super) fn takes_jobs(&self) -> bool {
+        !self.home.workers.is_over()
     }
 
     pub(super) fn take_uncounted(&self) -> usize {
@@ -133,7 +140,7 @@ impl Ptr<Spread> {
             visitor.push(job);
         } else {
             // Only the opener's thread knows whether there is room.
-            field!(job, message).send();
+            visitor.send(field!(job, message));
         }
         Ok(())
     }
@@ -141,7 +148,7 @@ impl Ptr<Spread> {
     /// A cancel on the thread of `visitor`.
     pub(super) fn cancel_from(self, visitor: Ptr<Worker>) {
         if self.cancel_guests() {
-            field!(self, cancel).send();
+            visitor.send(field!(self, cancel));
         }
         visitor.cancel_guests();
     }
@@ -149,6 +156,7 @@ impl Ptr<Spread> {
 
 /// A job has come to the opener's thread, either to ask for a place or because it has ended.
 fn arrived(job: Ptr<Job>, _: usize) {
+    job.spread.home.note_received();
     let (scope, has_started) = (job.spread.scope, job.has_started.get());
     let (failure, has_timed_out) = (job.failure.get(), job.has_timed_out.get());
     let spawn = job.come_home();
@@ -222,7 +230,7 @@ impl Ptr<Job> {
             // The schedulers are being freed, and its scope may be gone.
             self.into_spawn();
         } else {
-            field!(self, message).send();
+            worker.send(field!(self, message));
         }
     }
 }

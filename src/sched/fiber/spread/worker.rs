@@ -7,6 +7,7 @@ use core::sync::atomic::{AtomicBool, AtomicUsize};
 
 use super::Job;
 use super::deques::Deques;
+use super::stall::{Activity, Share};
 use crate::ptr::Ptr;
 use crate::sched::fiber::{Executor, Message};
 use crate::sched::sys::{Result, allocate, free};
@@ -17,6 +18,9 @@ pub(crate) struct Workers {
     all: Vec<Ptr<Worker>>,
     /// How many are not resting.
     busy: AtomicUsize,
+    activity: Activity,
+    /// Set when all have stalled, until a worker that has guests takes it and reports them.
+    is_deadlocked: AtomicBool,
     /// Until a scope spreads, an idle scheduler need not look at the deques.
     is_used: AtomicBool,
     /// One has stopped with fibers left, so its guests will never end.
@@ -35,6 +39,7 @@ pub(crate) struct Worker {
     pub(super) guests: List<Job>,
     /// Whether its scheduler has nothing left to do, and only waits for the others.
     is_resting: Cell<bool>,
+    share: Share,
     /// Makes the loop take a turn. The flag is set while it is in the inbox.
     call: Message,
     is_called: AtomicBool,
@@ -46,8 +51,6 @@ pub(crate) struct Worker {
 pub(crate) enum Search {
     /// It has started a job, or should look again at once.
     Found,
-    /// Nothing, but another thread will send word of a job that it has.
-    JobsAway,
     Nothing,
 }
 
@@ -61,6 +64,8 @@ impl Workers {
             deques: Deques::new(deques, count),
             all,
             busy: AtomicUsize::new(count),
+            activity: Activity::new(count),
+            is_deadlocked: AtomicBool::new(false),
             is_used: AtomicBool::new(false),
             has_quitter: AtomicBool::new(false),
             is_over: Cell::new(false),
@@ -79,6 +84,7 @@ impl Workers {
                 jobs_away: AtomicUsize::new(0),
                 guests: List::new(),
                 is_resting: Cell::new(false),
+                share: Share::default(),
                 call: Message::new(executor, callback!(Worker, call, called)),
                 is_called: AtomicBool::new(false),
                 has_cancels: AtomicBool::new(false),
@@ -99,11 +105,6 @@ impl Workers {
         self.is_over.get()
     }
 
-    /// Call it when the threads have ended, and before the first scheduler is freed.
-    pub(crate) fn end(&self) {
-        self.is_over.set(true);
-    }
-
     pub(super) fn announce_cancel(&self) {
         for worker in &self.all {
             worker.has_cancels.swap(true, AcqRel);
@@ -116,13 +117,23 @@ impl Workers {
     }
 }
 
-/// The schedulers have been freed by now. Only after a failed run is any job left.
+impl Ptr<Workers> {
+    /// Call it when the threads have ended, and before the first scheduler is freed: after a failed
+    /// run, the jobs that are left may point into their openers' stacks.
+    pub(crate) fn end(self) {
+        self.is_over.set(true);
+        for index in 0..self.all.len() {
+            while let Some(job) = self.deques.pop(index) {
+                job.into_spawn().discard();
+            }
+        }
+    }
+}
+
+/// The schedulers have been freed by now. Only after a failed run is any guest left.
 impl Drop for Workers {
     fn drop(&mut self) {
         for &worker in &self.all {
-            while let Some(job) = self.deques.pop(worker.index) {
-                job.into_spawn().discard();
-            }
             worker.guests.take().for_each(|job| _ = job.into_spawn());
             // SAFETY: nothing refers to it any more.
             unsafe { free(worker) };
@@ -131,6 +142,7 @@ impl Drop for Workers {
 }
 
 fn called(worker: Ptr<Worker>, _: usize) {
+    worker.note_received();
     worker.is_called.swap(false, AcqRel);
     if worker.has_cancels.swap(false, AcqRel) && !worker.workers.is_over() {
         worker.cancel_guests();
@@ -140,8 +152,19 @@ fn called(worker: Ptr<Worker>, _: usize) {
 impl Ptr<Worker> {
     fn wake(self) {
         if !self.workers.is_over() && !self.is_called.swap(true, AcqRel) {
+            self.workers.activity.note_sent();
             field!(self, call).send();
         }
+    }
+
+    /// On this worker's thread, for a message whose handler calls `note_received` first.
+    pub(crate) fn send(self, message: Ptr<Message>) {
+        self.share.note_sent();
+        message.send();
+    }
+
+    pub(crate) fn note_received(self) {
+        self.share.note_received(&self.workers.activity);
     }
 
     pub(super) fn push(self, job: Ptr<Job>) {
@@ -175,6 +198,7 @@ impl Ptr<Worker> {
 
     /// For a scheduler that has nothing ready. Unless it finds a job, the next push may wake it.
     pub(crate) fn search(self) -> Search {
+        self.share.resume(&self.workers.activity);
         if !self.workers.is_used.load(Relaxed) {
             return Search::Nothing;
         }
@@ -186,11 +210,29 @@ impl Ptr<Worker> {
             Search::Found
         } else if !workers.deques.mark_idle(own) {
             Search::Found
-        } else if self.jobs_away.load(Relaxed) > 0 && !workers.has_quitter.load(Relaxed) {
-            Search::JobsAway
         } else {
             Search::Nothing
         }
+    }
+
+    /// For a scheduler whose search has found nothing, and which awaits nothing of its own. True if
+    /// it is to sleep until another worker wakes it. Otherwise its run is over.
+    pub(crate) fn awaits_others(self) -> bool {
+        let (workers, has_guests) = (self.workers, !self.guests.is_empty());
+        let awaits = if self.executor.fibers.live.is_empty() {
+            !self.rest()
+        } else if workers.has_quitter.load(Relaxed) {
+            false
+        } else if has_guests {
+            !(workers.is_deadlocked.load(Relaxed) && workers.is_deadlocked.swap(false, Relaxed))
+        } else {
+            self.jobs_away.load(Relaxed) > 0
+        };
+        if awaits && self.share.stall(&workers.activity) {
+            workers.is_deadlocked.store(true, Relaxed);
+            workers.wake_all();
+        }
+        awaits
     }
 
     #[inline]
@@ -202,7 +244,7 @@ impl Ptr<Worker> {
 
     /// For a scheduler that has nothing left to do. True if no other has either. Otherwise it will
     /// be woken when that is so.
-    pub(crate) fn rest(self) -> bool {
+    fn rest(self) -> bool {
         if !self.is_resting.replace(true) && self.workers.busy.fetch_sub(1, AcqRel) == 1 {
             self.workers.wake_all();
             return true;
