@@ -325,9 +325,11 @@ int xco_fiber_recv(xco_queue_t *queue, uintptr_t *out, uint64_t deadline);
  *     xco_fiber_scope_t *scope;
  *     if (xco_fiber_scope_open(&scope, NULL) < 0)
  *         return -ENOMEM;
- *     for (int i = 0; i < count; i++)
- *         xco_fiber_scope_spawn(scope, fetch, &pages[i], NULL);
- *     return xco_fiber_scope_close(scope);    // the first failure, or 0
+ *     int error = 0;
+ *     for (int i = 0; i < count && error == 0; i++)
+ *         error = xco_fiber_scope_spawn(scope, fetch, &pages[i], NULL);
+ *     int failure = xco_fiber_scope_close(scope);    // a member's first failure, or 0
+ *     return failure < 0 ? failure : error;
  *
  * The first failure of a member cancels the others. So does cancelling the opener, once it has
  * no shield up, and that goes on down through the scopes that members have opened. A cancelled

@@ -236,6 +236,16 @@ FIBER(open_and_queue) {
     xco_fiber_scope_close(shared);
 }
 
+VIRTUAL_TEST(scope_spawn_that_blocks_and_then_gets_no_stack_leaves_errno_alone) {
+    xco_fiber_options_t huge = {.size = sizeof huge, .stack_size = SIZE_MAX / 4};
+    xco_fiber_scope_t *scope = open_scope(1, 0);
+    add_member(scope, sleep_and_return, MS);
+    errno = EDOM;
+    CHECK_EQ(xco_fiber_scope_spawn(scope, sleep_and_return, NULL, &huge), -ENOMEM);
+    CHECK_EQ(errno, EDOM);
+    CHECK_EQ(xco_fiber_scope_close(scope), 0);
+}
+
 TEST(scope_queued_body_is_discarded_when_the_scheduler_is_freed) {
     start_virtual();
     spawn_detached(open_and_queue, 0);

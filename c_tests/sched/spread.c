@@ -273,7 +273,7 @@ MEMBER(fork_before_the_member_starts) {
     return xco_fiber_scope_close(shared);
 }
 
-TEST(spread_member_is_discarded_while_its_openers_variables_still_exist) {
+TEST(spread_discard_can_use_the_openers_variables_in_a_child_that_a_fiber_forked) {
     pid_t child;
     int status, result = xco_sched_main(fork_before_the_member_starts, &child, 1, NULL);
     if (child == 0) {
@@ -282,4 +282,28 @@ TEST(spread_member_is_discarded_while_its_openers_variables_still_exist) {
     CHECK_EQ(result, 0);
     CHECK_EQ(waitpid(child, &status, 0), child);
     CHECK_EQ(status, 0);
+}
+
+MEMBER(fork_among_spawns) {
+    xco_fiber_scope_t *scope = open_scope(0, XCO_FIBER_SPREAD);
+    for (int i = 0; i < 2000; i++) {
+        add_member(scope, count_end, 0);
+        if (i == 1000 && xco_sched_index() == 0 && (*(pid_t *)arg = fork()) == 0) {
+            alarm(20);
+        }
+    }
+    return xco_fiber_scope_close(scope);
+}
+
+TEST(spread_awaits_no_lock_of_other_threads_in_a_child_that_a_fiber_forked) {
+    for (int round = 0; round < 20; round++) {
+        pid_t child;
+        int status, result = xco_sched_main(fork_among_spawns, &child, 3, NULL);
+        if (child == 0) {
+            _exit(result != -ECHILD);
+        }
+        CHECK_EQ(result, 0);
+        CHECK_EQ(waitpid(child, &status, 0), child);
+        CHECK_EQ(status, 0);
+    }
 }

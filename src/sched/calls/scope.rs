@@ -7,9 +7,11 @@
 //! xco_fiber_scope_t *scope;
 //! if (xco_fiber_scope_open(&scope, NULL) < 0)
 //!     return -ENOMEM;
-//! for (int i = 0; i < count; i++)
-//!     xco_fiber_scope_spawn(scope, fetch, &pages[i], NULL);
-//! return xco_fiber_scope_close(scope);    // the first failure, or 0
+//! int error = 0;
+//! for (int i = 0; i < count && error == 0; i++)
+//!     error = xco_fiber_scope_spawn(scope, fetch, &pages[i], NULL);
+//! int failure = xco_fiber_scope_close(scope);    // a member's first failure, or 0
+//! return failure < 0 ? failure : error;
 //! ```
 //!
 //! The first failure of a member cancels the others. So does cancelling the opener, once it has no
@@ -22,7 +24,7 @@ use core::mem::offset_of;
 use crate::ptr::{Out, Ptr, Size, store};
 use crate::sched::fiber::{Body, Fiber, FiberScope};
 use crate::sched::scheduler::options::{self, FiberFn, FiberOptions, Options};
-use crate::sched::sys::{Errno, ToC};
+use crate::sched::sys::{Errno, ToC, keeping_errno};
 
 /// Flag: a member's failure does not cancel the others.
 pub const XCO_FIBER_KEEP_GOING: u64 = 1;
@@ -91,7 +93,8 @@ pub unsafe extern "C" fn xco_fiber_scope_spawn(
     let (Some(scope), Some(body)) = (scope, body) else { return Errno::INVAL.to_c() };
     // SAFETY: the caller's contract.
     let spawn = unsafe { FiberOptions::read(options, Body::Member(body), arg.expose_provenance()) };
-    spawn.and_then(|mut spawn| scope.spawn(&mut spawn)).to_c()
+    let start = || spawn.and_then(|mut spawn| scope.spawn(&mut spawn)).to_c();
+    if scope.limit == usize::MAX { start() } else { keeping_errno(start) }
 }
 
 /// Cancels every member, and refuses new ones. It does not cancel the opener. NULL does nothing.

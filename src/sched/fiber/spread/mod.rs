@@ -85,9 +85,10 @@ impl Spread {
         Executor::running()?.worker.get().filter(|&worker| worker != self.home)
     }
 
-    /// False while the schedulers are being freed, when nothing would take a job off a deque.
+    /// False in a forked child and while the schedulers are being freed, when nothing would take a
+    /// job off a deque.
     pub(super) fn takes_jobs(&self) -> bool {
-        !self.home.workers.is_over()
+        !self.home.workers.is_over() && !self.home.executor.reactor.is_inherited()
     }
 
     pub(super) fn take_uncounted(&self) -> usize {
@@ -132,6 +133,9 @@ impl Ptr<Spread> {
             // A caller that returns this error must be cancelled by then, or it would have failed.
             visitor.cancel_guests();
             return Err(Errno::CANCELED);
+        }
+        if visitor.executor.reactor.is_inherited() {
+            return Err(Errno::CHILD);
         }
         let job = self.new_job(spawn)?;
         if self.scope.limit == usize::MAX {

@@ -27,6 +27,8 @@ pub(crate) struct Workers {
     has_quitter: AtomicBool,
     /// Every thread has stopped, and the schedulers are being freed.
     is_over: Cell<bool>,
+    /// This is a forked child, where the other threads have vanished with whatever locks they held.
+    is_torn: Cell<bool>,
 }
 
 pub(crate) struct Worker {
@@ -69,6 +71,7 @@ impl Workers {
             is_used: AtomicBool::new(false),
             has_quitter: AtomicBool::new(false),
             is_over: Cell::new(false),
+            is_torn: Cell::new(false),
         })
     }
 
@@ -122,6 +125,9 @@ impl Ptr<Workers> {
     /// run, the jobs that are left may point into their openers' stacks.
     pub(crate) fn end(self) {
         self.is_over.set(true);
+        if self.all.len() > 1 && self.all[0].executor.reactor.is_inherited() {
+            return self.is_torn.set(true);
+        }
         for index in 0..self.all.len() {
             while let Some(job) = self.deques.pop(index) {
                 job.into_spawn().discard();
@@ -133,7 +139,7 @@ impl Ptr<Workers> {
 /// The schedulers have been freed by now. Only after a failed run is any guest left.
 impl Drop for Workers {
     fn drop(&mut self) {
-        for &worker in &self.all {
+        for &worker in self.all.iter().filter(|_| !self.is_torn.get()) {
             worker.guests.take().for_each(|job| _ = job.into_spawn());
             // SAFETY: nothing refers to it any more.
             unsafe { free(worker) };
