@@ -1,8 +1,9 @@
-/* xco-sim: runs a cluster with its network and disks in one thread, and replays any run from its seed.
+/* xco-sim: runs a cluster with its network and disks in one thread, and replays any run from its
+ * seed.
  *
  * The library is all of xco-hook, and behaves like it outside a simulation. Link it in place of
- * xco-sched or xco-hook, with the same object files. Inside a simulation, xco's calls and libc's act
- * on simulated hosts. It needs Linux and a dynamically linked glibc. docs/simulation.md is the
+ * xco-sched or xco-hook, with the same object files. Inside a simulation, xco's calls and libc's
+ * act on simulated hosts. It needs Linux and a dynamically linked glibc. docs/simulation.md is the
  * tutorial, and says what is modelled.
  *
  * Results are 0 on success, and a negated errno value on failure. Times are in nanoseconds. If the

@@ -21,7 +21,8 @@ PROGRAM(time_round_trips) {
 }
 
 TEST(latency_keeps_to_the_options_and_to_what_is_set_for_a_link) {
-    pass_seeds(time_round_trips, (xco_sim_options_t){.latency_min = 2 * MS, .latency_max = 3 * MS}, 25);
+    const xco_sim_options_t options = {.latency_min = 2 * MS, .latency_max = 3 * MS};
+    pass_seeds(time_round_trips, options, 25);
 }
 
 static unsigned char sent[4 * MIB], received[sizeof sent];
@@ -139,7 +140,8 @@ static int arrivals[DATAGRAMS];
 PROGRAM(collect_datagrams) {
     memset(arrivals, 0, sizeof arrivals);
     int fd = OK(xco_io_listen(":9", XCO_IO_DATAGRAM, XCO_FOREVER));
-    for (int number, last = -1; xco_io_read(fd, &number, sizeof number, XCO_FOREVER) > 0; last = number) {
+    int number;
+    for (int last = -1; xco_io_read(fd, &number, sizeof number, XCO_FOREVER) > 0; last = number) {
         arrivals[number]++;
         seen.flag |= number < last;
     }
@@ -231,7 +233,8 @@ SIM_TEST(epoll_is_level_triggered_edge_triggered_or_one_shot) {
         CHECK_EQ(epoll_wait(epoll, &got, 1, 1000), 0);
         OK(write(fd, "x", 1));
         CHECK_EQ(xco_fiber_wait_fd(epoll, XCO_READABLE, XCO_FOREVER), XCO_READABLE);
-        CHECK(epoll_wait(epoll, &got, 1, -1) == 1 && got.events == EPOLLIN && got.data.u32 == 40 + i);
+        CHECK_EQ(epoll_wait(epoll, &got, 1, -1), 1);
+        CHECK(got.events == EPOLLIN && got.data.u32 == 40 + i);
         CHECK_EQ(epoll_wait(epoll, &got, 1, 1000), modes[i] == 0);
         OK(write(fd, "y", 1));
         CHECK_EQ(epoll_wait(epoll, &got, 1, 1000), modes[i] != EPOLLONESHOT);

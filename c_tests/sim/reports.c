@@ -35,7 +35,7 @@ TEST(failure_tells_its_seed_command_faults_and_last_events) {
     CHECK_EQ(child.exit_code, 0);
     CHECK_CONTAINS(child.errors, "seed 42 failed after 2 s: test returned -EPROTO");
     CHECK_CONTAINS(child.errors, program_invocation_name);
-    CHECK_CONTAINS(child.errors, "2.000000  test: link server -> all cut\n");
+    CHECK_CONTAINS(child.errors, "2.000000  link server -> all cut\n");
     CHECK_CONTAINS(child.errors, "2.000000  server: lost power\n");
     CHECK_CONTAINS(child.errors, "connect(512, server:7) = 0\n");
     CHECK_CONTAINS(child.errors, "2.000000  giving up\n");
@@ -87,7 +87,8 @@ PROGRAM(sometimes_hang) {
 }
 
 static uint64_t lowest_failing_seed(uint64_t seed) {
-    while (run_seed(sometimes_fail, (xco_sim_options_t){.seed = seed, .flags = XCO_SIM_QUIET}, NULL) == 0) {
+    xco_sim_options_t options = {.flags = XCO_SIM_QUIET};
+    while (options.seed = seed, run_seed(sometimes_fail, options, NULL) == 0) {
         seed++;
     }
     return seed;

@@ -19,7 +19,7 @@ TEST(run_returns_the_result_of_the_test) {
 TEST(bad_options_are_einval) {
     CHECK_EQ(xco_sim_run(NULL, NULL, NULL, NULL), -EINVAL);
     CHECK_EQ(xco_sim_run(idle, NULL, &(xco_sim_options_t){.size = 8}, NULL), -EINVAL);
-    CHECK_EQ(run_seed(idle, (xco_sim_options_t){.latency_min = 2, .latency_max = 1}, NULL), -EINVAL);
+    CHECK_EQ(run_seed(idle, (xco_sim_options_t){.latency_min = 2}, NULL), -EINVAL);
     CHECK_EQ(run_seed(idle, (xco_sim_options_t){.loss_ppm = 1000001}, NULL), -EINVAL);
     CHECK_EQ(run_seed(idle, (xco_sim_options_t){.flags = 1 << 20}, NULL), -EINVAL);
 }
@@ -127,6 +127,24 @@ SIM_TEST(every_clock_shows_the_simulated_time) {
     CHECK(clock() < CLOCKS_PER_SEC);
 }
 
+SIM_TEST(cancel_and_pushed_deadline_end_the_waits_of_libc) {
+    char byte;
+    int ends[2];
+    xco_fiber_deadline_t frame;
+    OK(pipe(ends));
+    xco_fiber_push_deadline(&frame, in(SECOND));
+    CHECK_ERRNO(read(ends[0], &byte, 1), ETIMEDOUT);
+    xco_fiber_pop_deadline(&frame);
+    CHECK_EQ(uptime(), SECOND);
+    xco_fiber_cancel(xco_fiber_self());
+    CHECK(sleep(5) == 5 && errno == ECANCELED);
+    int goodbyes = 0;
+    while (write(ends[1], "x", 1) == 1) {
+        goodbyes++;
+    }
+    CHECK(errno == ECANCELED && goodbyes > 32 && goodbyes <= 64);
+}
+
 SIM_TEST(time_passes_for_code_that_only_polls_or_yields) {
     for (uint64_t end = uptime() + MS; uptime() < end;) {
     }
@@ -201,7 +219,8 @@ TEST(seed_picks_the_order_unless_the_flag_forbids_it) {
     for (uint64_t seed = 0; seed < 50; seed++) {
         OK(run_seed(three_fibers, (xco_sim_options_t){.seed = seed}, NULL));
         in_order += strcmp(notes(), "1 2 3 1 2 3") == 0;
-        OK(run_seed(three_fibers, (xco_sim_options_t){.seed = seed, .flags = XCO_SIM_IN_ORDER}, NULL));
+        const xco_sim_options_t options = {.seed = seed, .flags = XCO_SIM_IN_ORDER};
+        OK(run_seed(three_fibers, options, NULL));
         CHECK_STR(notes(), "1 2 3 1 2 3");
     }
     CHECK(in_order < 10);
@@ -232,7 +251,8 @@ TEST(some_seeds_hold_a_fiber_back_for_long_but_none_for_ever) {
     for (int i = 0; i < 2; i++, is_on_another_host = true) {
         int held_back = 0;
         for (uint64_t seed = 0; seed < 200; seed++) {
-            OK(run_seed(count_yields_until_the_other_runs, (xco_sim_options_t){.seed = seed}, NULL));
+            const xco_sim_options_t options = {.seed = seed};
+            OK(run_seed(count_yields_until_the_other_runs, options, NULL));
             held_back += seen.count > 200;
         }
         CHECK(held_back >= 5 && held_back <= 100);

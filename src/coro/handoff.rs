@@ -139,7 +139,8 @@ impl Ptr<Coro> {
         }
     }
 
-    /// Suspends this coroutine from any that is running inside it. They all go on when it is resumed.
+    /// Suspends this coroutine from any that is running inside it. They all go on when it is
+    /// resumed.
     #[cfg(feature = "sim")]
     #[inline]
     pub(crate) fn suspend_from_within(self) {

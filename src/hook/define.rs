@@ -158,6 +158,14 @@ pub(crate) fn find_next(interceptor: &str) -> *mut c_void {
             return found;
         }
     }
+    // x86-64 has an old kind of condition variable too, which `dlsym` gives before glibc 2.36.
+    #[cfg(all(target_arch = "x86_64", target_env = "gnu"))]
+    if name.starts_with("pthread_cond_") && !name.starts_with("pthread_cond_clock") {
+        // SAFETY: both are C strings.
+        return unsafe {
+            libc::dlvsym(libc::RTLD_NEXT, name.as_ptr().cast(), c"GLIBC_2.3.2".as_ptr())
+        };
+    }
     look_up(libc::RTLD_NEXT, name)
 }
 
@@ -173,6 +181,13 @@ pub(super) fn look_up(handle: *mut c_void, name: &str) -> *mut c_void {
     }
     super::errno::set(errno);
     found
+}
+
+/// Whether a sanitizer in another module gets the program's calls of this function before we do.
+#[cfg(feature = "sim")]
+pub(crate) fn is_intercepted(name: &str) -> bool {
+    crate::tools::present()
+        && module_of(look_up(libc::RTLD_DEFAULT, name)) != module_of(find_next as *const c_void)
 }
 
 fn module_of(address: *const c_void) -> *mut c_void {

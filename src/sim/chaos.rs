@@ -87,7 +87,7 @@ impl Chaos {
             XCO_SIM_DELAYS => {
                 let (delays, extra) = (&self.world.links.chaos_delay, self.span());
                 let (from, to) = self.either_way(host);
-                host.note_fault(format_args!(
+                host.note_link(format_args!(
                     "{} delayed by up to {}",
                     Link(from, to),
                     Duration(extra)
@@ -124,7 +124,7 @@ impl Chaos {
         let set = move |is_cut: bool| {
             for (from, to) in [(from, to), (to, from)].into_iter().take(directions) {
                 links.chaos_cut.set(from, to, is_cut);
-                host.note_fault(format_args!(
+                host.note_link(format_args!(
                     "{} {}",
                     Link(from, to),
                     if is_cut { "cut" } else { "healed" }

@@ -88,6 +88,24 @@ pub fn is_real(fd: c_int) -> bool {
 pub trait Returned<T> {
     const FAILURE: Self;
     fn success(value: T) -> Self;
+
+    fn error(_value: &T) -> Option<Errno> {
+        None
+    }
+}
+
+/// For a function that may set `errno` although its result is not -1.
+pub struct OrErrno<C>(pub C, pub Option<Errno>);
+
+impl<C: Returned<C>> Returned<OrErrno<C>> for C {
+    const FAILURE: Self = <C as Returned<C>>::FAILURE;
+    fn success(value: OrErrno<C>) -> Self {
+        value.0
+    }
+
+    fn error(value: &OrErrno<C>) -> Option<Errno> {
+        value.1
+    }
 }
 
 impl Returned<()> for () {
@@ -112,7 +130,8 @@ macro_rules! returned_as_number {
         }
     )*};
 }
-returned_as_number!(c_int => c_int, usize => isize, isize => isize, u64 => i64, u32 => u32, u64 => u64);
+returned_as_number!(c_int => c_int, usize => isize, isize => isize);
+returned_as_number!(u64 => i64, u32 => u32, u64 => u64);
 
 impl<T> Returned<*mut T> for *mut T {
     const FAILURE: Self = null_mut();
@@ -125,9 +144,9 @@ impl<T> Returned<*mut T> for *mut T {
 /// other hosts did while the call waited.
 pub fn reply<T, C: Returned<T>>(call: impl FnOnce() -> Result<T>) -> C {
     let before = Errno::last();
-    let (value, Errno(errno)) = match call() {
-        Ok(value) => (C::success(value), before),
-        Err(error) => (C::FAILURE, error),
+    let (Errno(errno), value) = match call() {
+        Ok(value) => (C::error(&value).unwrap_or(before), C::success(value)),
+        Err(error) => (error, C::FAILURE),
     };
     // SAFETY: libc returns this thread's `errno`.
     unsafe { *libc::__errno_location() = errno };

@@ -1,7 +1,7 @@
 //! Open files of every kind, and the numbers by which a process knows them.
 
 use core::any::Any;
-use core::cell::{Cell, RefCell};
+use core::cell::{Cell, RefCell, RefMut};
 use core::ffi::{c_int, c_short};
 use std::rc::Rc;
 
@@ -160,13 +160,17 @@ impl Descriptors {
         Ok(fd)
     }
 
+    #[cold]
+    fn standard(&self, fd: c_int) -> RefMut<'_, Entry> {
+        let new = || Entry { file: Rc::new(Standard::new(fd)), close_on_exec: false, serial: 0 };
+        RefMut::map(self.standard.borrow_mut(), |all| all[fd as usize].get_or_insert_with(new))
+    }
+
     /// `action` must not use the table.
-    #[inline]
+    #[inline(always)]
     pub fn with<R>(&self, fd: c_int, action: impl FnOnce(&mut Entry) -> R) -> Result<R> {
         if let 0..=2 = fd {
-            let new =
-                || Entry { file: Rc::new(Standard::new(fd)), close_on_exec: false, serial: 0 };
-            return Ok(action(self.standard.borrow_mut()[fd as usize].get_or_insert_with(new)));
+            return Ok(action(&mut self.standard(fd)));
         }
         let mut entries = self.entries.borrow_mut();
         entries.get_mut(index_of(fd)?).and_then(Option::as_mut).map(action).ok_or(BAD)

@@ -61,7 +61,8 @@ impl Simulated {
 }
 
 impl State {
-    /// Tries a request on a socket or a pipe. If it must wait and `watch`, `changed` will be called.
+    /// Tries a request on a socket or a pipe. If it must wait and `watch`, `changed` will be
+    /// called.
     #[inline]
     fn attempt(&self, request: &Request, watch: bool) -> Attempt {
         let file = match self

@@ -27,11 +27,14 @@ struct Entry {
 impl Ord for Entry {
     /// The earliest is the greatest, since the heap gives out its greatest first.
     fn cmp(&self, other: &Self) -> Ordering {
-        (other.time, other.sequence).cmp(&(self.time, self.sequence))
+        // As one number, they are compared without a branch.
+        let key = |entry: &Self| u128::from(entry.time) << 64 | u128::from(entry.sequence);
+        key(other).cmp(&key(self))
     }
 }
 
 impl PartialOrd for Entry {
+    #[inline]
     fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
         Some(self.cmp(other))
     }

@@ -7,7 +7,7 @@ use std::ffi::CString;
 use std::rc::Rc;
 
 use super::clock::Clock;
-use super::journal::{Fault, Note, Recent, Words};
+use super::journal::{Fault, Recent, Words};
 use super::net::Bindings;
 use super::output::{Duration, Output, Time};
 use super::process::Program;
@@ -76,26 +76,29 @@ impl Host {
     }
 
     /// Adds an event to the digest, and to the last events of this host. See `Note` for `what`.
-    #[inline]
     pub fn note(&self, what: &'static str, numbers: [i64; 3]) {
-        self.note_text(what, b"", numbers);
+        self.record(what, b"", numbers);
     }
 
-    #[inline]
     pub fn note_text(&self, what: &'static str, text: &[u8], numbers: [i64; 3]) {
+        self.record(what, text, numbers);
+    }
+
+    #[inline(always)]
+    fn record(&self, what: &'static str, text: &[u8], numbers: [i64; 3]) {
         let (journal, now) = (&self.world.journal, self.world.now());
         journal.mix(now ^ u64::from(self.index) << 48 ^ (what.len() as u64) << 40);
         numbers.into_iter().for_each(|number| journal.mix(number as u64));
         if !text.is_empty() {
             journal.mix_bytes(text);
         }
-        self.recent.push(Note::new(now, what, text, numbers));
+        self.recent.push(now, what, text, numbers);
         if journal.trace.is_some() {
             self.trace(format_args!("{}", Words(what, text, numbers)));
         }
     }
 
-    /// Writes a line of the trace, which is on.
+    /// Writes a line of the trace, if that is on.
     #[cold]
     pub(super) fn trace(&self, event: fmt::Arguments) {
         let (journal, time) = (&self.world.journal, Time(self.world.now()));
@@ -115,6 +118,16 @@ impl Host {
             .faults
             .borrow_mut()
             .push(Fault { time, text: format!("{self}: {what}") });
+    }
+
+    /// `note_fault`, for a change to the network that this host has made or is affected by. It is
+    /// not among the host's last events, which it would crowd out.
+    pub(super) fn note_link(&self, what: fmt::Arguments) {
+        let (journal, time, text) = (&self.world.journal, self.world.now(), what.to_string());
+        journal.mix(time);
+        journal.mix_bytes(text.as_bytes());
+        self.trace(what);
+        journal.faults.borrow_mut().push(Fault { time, text });
     }
 
     /// Turns the host on, if it is off, and starts its program.

@@ -45,30 +45,35 @@ impl Journal {
 }
 
 /// One event. It is put into words only if somebody is going to read it.
-pub(super) struct Note {
-    pub time: u64,
+#[repr(C)]
+struct Note {
+    time: u64,
     /// `{s}` stands for the text. `{}`, `{t}` and `{r}` each stand for the next number: as it is,
     /// as a duration, and as a result, which may be a negative errno.
     template: &'static str,
     numbers: [i64; 3],
-    text: [u8; TEXT_MAX],
     text_length: u8,
+    text: [u8; TEXT_MAX],
 }
 
 impl Note {
-    #[inline]
-    pub fn new(time: u64, template: &'static str, text: &[u8], numbers: [i64; 3]) -> Self {
+    const BLANK: Self =
+        Self { time: 0, template: "", numbers: [0; 3], text_length: 0, text: [0; TEXT_MAX] };
+
+    /// Most events have no text, and leave that memory alone.
+    #[inline(always)]
+    fn set(&mut self, time: u64, template: &'static str, text: &[u8], numbers: [i64; 3]) {
         let length = text.len().min(TEXT_MAX);
-        let mut kept = [0; TEXT_MAX];
-        kept[..length].copy_from_slice(&text[..length]);
+        (self.time, self.template, self.numbers) = (time, template, numbers);
+        self.text_length = length as u8;
+        self.text[..length].copy_from_slice(&text[..length]);
         if text.len() > length {
-            kept[length - 3..].copy_from_slice(b"...");
+            self.text[length - 3..].copy_from_slice(b"...");
         }
-        Self { time, template, numbers, text: kept, text_length: length as u8 }
     }
 }
 
-/// Puts an event into words, as `Note` describes.
+/// Puts an event into words, as `Note::template` describes.
 pub(super) struct Words<'a>(pub &'a str, pub &'a [u8], pub [i64; 3]);
 
 impl Display for Words<'_> {
@@ -111,17 +116,17 @@ pub(super) struct Recent {
 }
 
 impl Recent {
-    #[inline]
-    pub fn push(&self, note: Note) {
+    #[inline(always)]
+    pub fn push(&self, time: u64, template: &'static str, text: &[u8], numbers: [i64; 3]) {
         let mut notes = self.notes.borrow_mut();
-        if notes.len() < RECENT {
-            let missing = RECENT - notes.len();
-            notes.reserve_exact(missing);
-            notes.push(note);
+        let (count, oldest) = (notes.len(), self.oldest.get());
+        if count < RECENT {
+            notes.reserve_exact(RECENT - count);
+            notes.push(Note::BLANK);
         } else {
-            notes[self.oldest.get()] = note;
-            self.oldest.set((self.oldest.get() + 1) % RECENT);
+            self.oldest.set((oldest + 1) % RECENT);
         }
+        notes[if count < RECENT { count } else { oldest }].set(time, template, text, numbers);
     }
 
     /// Writes a line for each, the oldest first. A signal handler may call it.
@@ -164,7 +169,7 @@ mod tests {
     #[test]
     fn only_the_newest_events_are_kept() {
         let recent = Recent::default();
-        (0..30).for_each(|number| recent.push(Note::new(0, "{}", b"", [number, 0, 0])));
+        (0..30).for_each(|number| recent.push(0, "{}", b"", [number, 0, 0]));
         let mut text = String::new();
         recent.write(&mut text).unwrap();
         let numbers = text.lines().map(|line| line.rsplit(' ').next().unwrap().parse().unwrap());

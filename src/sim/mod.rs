@@ -1,9 +1,9 @@
 //! The simulator: several hosts, the network between them and their disks, in one thread.
 //!
 //! The [`World`] has the time, the one source of chance and a queue of events. It runs simulated
-//! threads, each on a stack of its own, one at a time. A [`Host`] is a machine, and a [`Process`] is
-//! one boot of it, whose first thread runs an ordinary scheduler. That scheduler's driver, and every
-//! libc call, acts on the process's simulated descriptors.
+//! threads, each on a stack of its own, one at a time. A [`Host`] is a machine, and a [`Process`]
+//! is one boot of it, whose first thread runs an ordinary scheduler. That scheduler's driver, and
+//! every libc call, acts on the process's simulated descriptors.
 //!
 //! | Part | Job |
 //! |---|---|
@@ -18,9 +18,9 @@
 //! | `timeline` | The trace for Perfetto |
 //! | `calls`, `chaos`, `explore` | The functions of `xco_sim.h` |
 //!
-//! Two rules hold throughout. Nothing that decides or is digested depends on an address, on the real
-//! time or on the order of a hash table. And no function keeps anything that it owns or has borrowed
-//! across a wait, because a killed fiber is never resumed and so never drops it.
+//! Two rules hold throughout. Nothing that decides or is digested depends on an address, on the
+//! real time or on the order of a hash table. And no function keeps anything that it owns or has
+//! borrowed across a wait, because a killed fiber is never resumed and so never drops it.
 
 #[macro_use]
 mod define;

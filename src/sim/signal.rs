@@ -46,7 +46,10 @@ impl Signal {
     pub fn watch(&self, watcher: Watcher) {
         let (mut first, mut others) = (self.first.borrow_mut(), self.others.borrow_mut());
         if let Watcher::Observer(observer, fd) = &watcher {
-            let is_same = |known: &Watcher| matches!(known, Watcher::Observer(it, number) if number == fd && it.ptr_eq(observer));
+            let is_same = |known: &Watcher| match known {
+                Watcher::Observer(it, number) => number == fd && it.ptr_eq(observer),
+                Watcher::Sleeper(_) => false,
+            };
             if first.iter().chain(others.iter()).any(is_same) {
                 return;
             }

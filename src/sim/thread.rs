@@ -1,8 +1,8 @@
 //! Simulated threads.
 //!
 //! A thread is a coroutine that the world resumes. Unlike a fiber, it can be suspended from inside
-//! any coroutines that run on it, and they stop with it. So whatever would block a real thread, such
-//! as an idle scheduler or a `read` in a callback, blocks one of these.
+//! any coroutines that run on it, and they stop with it. So whatever would block a real thread,
+//! such as an idle scheduler or a `read` in a callback, blocks one of these.
 
 use core::cell::{Cell, UnsafeCell};
 use core::ffi::c_void;

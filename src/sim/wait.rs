@@ -135,6 +135,10 @@ impl Process {
         self.host.monotonic().saturating_add(duration)
     }
 
+    pub(super) fn time_until(&self, deadline: u64) -> u64 {
+        deadline.saturating_sub(self.host.monotonic())
+    }
+
     /// Blocks the caller until its ticket is used or the deadline comes. `leave_ticket` puts the
     /// ticket wherever the news will come from.
     pub(super) fn sleep(

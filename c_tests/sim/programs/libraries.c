@@ -6,13 +6,15 @@
 #define OPENSSL_SUPPRESS_DEPRECATED
 #include <openssl/rand.h>
 
-/* Each request, which ends in `end`, adds one to a number on the disk. The reply has that number. */
+/* Each request, which ends in `end`, adds one to a number on the disk. The reply has that number.
+ * */
 typedef struct {
     const char *address, *end, *reply;
 } protocol_t;
 
 static const protocol_t redis = {":6379", "visits\r\n", ":%ld\r\n"};
-static const protocol_t http = {":80", "\r\n\r\n", "HTTP/1.1 200 OK\r\nContent-Length: 4\r\n\r\n%04ld"};
+static const protocol_t http = {":80", "\r\n\r\n",
+                                "HTTP/1.1 200 OK\r\nContent-Length: 4\r\n\r\n%04ld"};
 static const protocol_t *protocol;
 
 static long count_a_visit(void) {
@@ -31,7 +33,8 @@ FIBER(answer) {
     for (ssize_t count; (count = read((int)arg, text + length, sizeof text - 1 - length)) > 0;) {
         text[length += (size_t)count] = '\0';
         if (strstr(text, protocol->end)) {
-            send((int)arg, text, (size_t)sprintf(text, protocol->reply, count_a_visit()), MSG_NOSIGNAL);
+            length = (size_t)sprintf(text, protocol->reply, count_a_visit());
+            send((int)arg, text, length, MSG_NOSIGNAL);
             length = 0;
         }
     }
@@ -51,7 +54,8 @@ static void start_server(const protocol_t *which) {
     boot("server", server);
 }
 
-/* Checks that `call` takes this long by the simulated clock, give or take the library's rounding. */
+/* Checks that `call` takes this long by the simulated clock, give or take the library's rounding.
+ * */
 #define TAKES(duration, call)                                                                      \
     do {                                                                                           \
         uint64_t start = uptime();                                                              \

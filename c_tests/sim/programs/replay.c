@@ -1,8 +1,9 @@
-/* Prints the digests of $SEEDS seeds from $FIRST_SEED on, for a test that meets every kind of fault.
+/* Prints the digests of $SEEDS seeds from $FIRST_SEED on, for a test that meets every kind of
+ * fault.
  *
  * Three hosts journal what they hear on their disks. They talk over TCP, with xco's calls on one
- * side and libc's in a pthread on the other, and gossip over UDP. Nobody checks any result: whatever
- * happens, it must happen again. */
+ * side and libc's in a pthread on the other, and gossip over UDP. Nobody checks any result:
+ * whatever happens, it must happen again. */
 #include "sim/support.h"
 
 #include <inttypes.h>
@@ -88,7 +89,8 @@ PROGRAM(cluster) {
 TEST(every_seed_prints_its_digest) {
     uint64_t first = strtoull(getenv("FIRST_SEED"), NULL, 10), digest;
     for (uint64_t i = 0; i < strtoull(getenv("SEEDS"), NULL, 10); i++) {
-        CHECK_EQ(run_seed(cluster, (xco_sim_options_t){.seed = first + i, .loss_ppm = 20000}, &digest), 0);
+        const xco_sim_options_t options = {.seed = first + i, .loss_ppm = 20000};
+        CHECK_EQ(run_seed(cluster, options, &digest), 0);
         printf("digest %016" PRIx64 " %" PRIu64 "\n", digest, first + i);
     }
 }

@@ -20,6 +20,11 @@ impl Thread {
         body: extern "C" fn(*mut c_void) -> *mut c_void,
         argument: *mut c_void,
     ) -> Result<Self> {
+        #[cfg(feature = "sim")]
+        // SAFETY: the caller's contract.
+        if let Some(thread) = unsafe { crate::sim::seam::start_thread(body, argument) } {
+            return thread.map(Self);
+        }
         let mut thread = MaybeUninit::uninit();
         // SAFETY: the caller's contract. On success the id has been written.
         unsafe {

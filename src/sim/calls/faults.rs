@@ -13,7 +13,7 @@ use crate::sim::{Errno, Result, chaos};
 unsafe fn set_cut(from: *const c_char, to: *const c_char, is_cut: bool) -> Result<()> {
     // SAFETY: the caller's contract.
     let (host, from, to) = unsafe { (living_caller()?.host, host_or_all(from)?, host_or_all(to)?) };
-    host.note_fault(format_args!("{} {}", Link(from, to), if is_cut { "cut" } else { "healed" }));
+    host.note_link(format_args!("{} {}", Link(from, to), if is_cut { "cut" } else { "healed" }));
     host.world.links.cut.set(from, to, is_cut);
     host.world.links.retry();
     Ok(())
@@ -36,8 +36,8 @@ pub unsafe extern "C" fn xco_sim_heal(from: *const c_char, to: *const c_char) ->
     unsafe { set_cut(from, to, false) }.to_c()
 }
 
-/// Makes each packet that `from` sends to `to` from now on take between `min` and `max` nanoseconds.
-/// NULL stands for every host. `min` above `max` is `-EINVAL`.
+/// Makes each packet that `from` sends to `to` from now on take between `min` and `max`
+/// nanoseconds. NULL stands for every host. `min` above `max` is `-EINVAL`.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn xco_sim_set_latency(
     from: *const c_char,
@@ -52,7 +52,7 @@ pub unsafe extern "C" fn xco_sim_set_latency(
         if min > max {
             return Err(Errno::INVAL);
         }
-        host.note_fault(format_args!(
+        host.note_link(format_args!(
             "{} takes {} to {}",
             Link(from, to),
             Duration(min),
@@ -65,8 +65,8 @@ pub unsafe extern "C" fn xco_sim_set_latency(
 }
 
 /// Keeps the host's fibers from running for `duration` nanoseconds, as a long garbage collection or
-/// a stopped virtual machine would. Its clock goes on, and packets still reach its sockets. A caller
-/// on that host is paused too.
+/// a stopped virtual machine would. Its clock goes on, and packets still reach its sockets. A
+/// caller on that host is paused too.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn xco_sim_pause(host: *const c_char, duration: u64) -> c_int {
     let pause = || {

@@ -62,16 +62,16 @@ unsafe fn stop(name: *const c_char, how: fn(&'static Host)) -> Result<()> {
 ///
 /// Its fibers stop where they are and are not unwound; the caller does too, if it is one of them. A
 /// fiber that holds a pthread lock first runs on to its last unlock, with all its I/O failing.
-/// The descriptors close, so peers see the end of the stream or a reset. The files keep all that was
-/// written, but nothing is synced. The host's schedulers are freed, and its heap memory is not.
+/// The descriptors close, so peers see the end of the stream or a reset. The files keep all that
+/// was written, but nothing is synced. The host's schedulers are freed, and its heap memory is not.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn xco_sim_kill(host: *const c_char) -> c_int {
     // SAFETY: the caller's contract.
     unsafe { stop(host, Host::kill) }.to_c()
 }
 
-/// Cuts the host's power. It is like `xco_sim_kill`, but peers hear nothing until the host restarts,
-/// and then get a reset if they send. What was not synced to the disk may be lost.
+/// Cuts the host's power. It is like `xco_sim_kill`, but peers hear nothing until the host
+/// restarts, and then get a reset if they send. What was not synced to the disk may be lost.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn xco_sim_crash(host: *const c_char) -> c_int {
     // SAFETY: the caller's contract.

@@ -5,8 +5,8 @@
 //! the same run, as long as the program depends neither on addresses nor on globals that an earlier
 //! run left behind.
 //!
-//! With `XCO_SIM_TRACE=1` in the environment, every event is written to stderr. That does not change
-//! the run.
+//! With `XCO_SIM_TRACE=1` in the environment, every event is written to stderr. That does not
+//! change the run.
 
 use core::ffi::{CStr, c_int, c_void};
 use core::fmt::Write;
@@ -130,8 +130,8 @@ pub unsafe extern "C" fn xco_sim_run(
     ToC::<c_int>::to_c(run() as Result<c_int>)
 }
 
-/// Runs `count` seeds, from `options->seed` on. Each runs in a child process, and as many run at once
-/// as there are cores. Returns 0 if none has a negative result.
+/// Runs `count` seeds, from `options->seed` on. Each runs in a child process, and as many run at
+/// once as there are cores. Returns 0 if none has a negative result.
 ///
 /// Otherwise it stores the lowest seed that fails in `failed`, unless that is NULL, reports it on
 /// stderr with the command that replays it, and returns:

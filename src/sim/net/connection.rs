@@ -264,7 +264,8 @@ impl End {
             return if bytes.is_empty() { Ok(0) } else { Err(Errno(libc::EAGAIN)) };
         }
         self.peer().bytes.borrow_mut().extend(&bytes[..count]);
-        // Now and then a write arrives in pieces, for a reader that expects whole messages to trip on.
+        // Now and then a write arrives in pieces, for a reader that expects whole messages to trip
+        // on.
         let random = &self.host.get().world.random;
         let mut left = count;
         while left > 1 && !self.is_local() && random.one_in(16) {

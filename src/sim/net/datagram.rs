@@ -1,5 +1,7 @@
 //! UDP and Unix datagram sockets.
 
+mod packet;
+
 use core::cell::{Cell, OnceCell, RefCell};
 use core::ffi::{c_int, c_short};
 use core::net::SocketAddr;
@@ -8,13 +10,14 @@ use std::rc::{Rc, Weak};
 
 use libc::{POLLERR, POLLHUP, POLLIN, POLLOUT, POLLRDHUP};
 
+use self::packet::Packet;
 use super::address::route;
 use super::options::DEFAULT_BUFFER;
 use super::ports::Key;
 use super::{Address, Options, Received, Socket, host_at, when};
 use crate::sim::descriptors::anonymous_stat;
 use crate::sim::signal::{Observer, Watcher};
-use crate::sim::{Errno, File, Host, Process, Result, Signal};
+use crate::sim::{Errno, File, Process, Result, Signal};
 
 const LARGEST_UDP: usize = 65_507;
 /// What a datagram takes up in the receiver's buffer, beside its bytes.
@@ -39,62 +42,6 @@ pub(super) struct DatagramSocket {
     error: Cell<Option<Errno>>,
     reading_is_shut: Cell<bool>,
     writing_is_shut: Cell<bool>,
-}
-
-/// A UDP datagram on its way.
-#[derive(Clone)]
-struct Packet {
-    sender: Weak<DatagramSocket>,
-    from: (&'static Host, SocketAddr),
-    to: (&'static Host, SocketAddr),
-    bytes: Rc<[u8]>,
-}
-
-/// Runs `arrive` when a packet has crossed from one host to the other, unless it is lost.
-fn carry(from: &'static Host, to: &'static Host, arrive: impl FnOnce() + 'static) {
-    let (world, links) = (from.world, &from.world.links);
-    if from.index == to.index {
-        return arrive();
-    }
-    let sending = from.mark_sending(to, "datagram");
-    if links.is_open(from, to) && !world.random.chance(links.loss_ppm) {
-        world.call_after(links.delay(&world.random, from, to), move || {
-            if links.is_open(from, to) {
-                to.mark_arrival(from, "datagram", sending);
-                arrive();
-            }
-        });
-    }
-}
-
-impl Packet {
-    fn send(self) {
-        let (from, to, world) = (self.from.0, self.to.0, self.from.0.world);
-        if from.index != to.index && world.random.chance(world.links.loss_ppm) {
-            let copy = self.clone();
-            carry(from, to, || copy.arrive());
-        }
-        carry(from, to, || self.arrive());
-    }
-
-    fn arrive(self) {
-        let ((host, to), from) = (self.to, Address::Inet(self.from.1));
-        let takes =
-            |socket: &DatagramSocket| socket.peer.borrow().as_ref().is_none_or(|it| *it == from);
-        match host.bindings.datagrams.find(&host.world.random, to, takes) {
-            Some(socket) if socket.has_room() => socket.enqueue(from, self.bytes),
-            Some(_) => {}
-            // ICMP says that the port is closed, which only a connected socket is told.
-            None => carry(host, self.from.0, move || {
-                if let Some(sender) = self.sender.upgrade()
-                    && *sender.peer.borrow() == Some(Address::Inet(to))
-                {
-                    sender.error.set(Some(Errno(libc::ECONNREFUSED)));
-                    sender.signal.notify();
-                }
-            }),
-        }
-    }
 }
 
 impl DatagramSocket {

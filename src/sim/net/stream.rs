@@ -1,11 +1,14 @@
 //! TCP and Unix stream sockets: binding, listening, connecting and closing.
 
+mod backlog;
+
 use core::cell::{Cell, OnceCell, RefCell};
 use core::ffi::{c_int, c_short};
 use core::net::SocketAddr;
-use std::collections::VecDeque;
 use std::rc::{Rc, Weak};
 
+use self::backlog::Backlog;
+pub(super) use self::backlog::answer;
 use super::address::route;
 use super::connection::{End, Segment, State};
 use super::ports::Key;
@@ -28,44 +31,6 @@ pub(super) struct StreamSocket {
     backlog: RefCell<Option<Box<Backlog>>>,
     /// Whether `connect` has yet to report how an attempt ended.
     is_connecting: Cell<bool>,
-}
-
-#[derive(Default)]
-struct Backlog {
-    /// As on Linux, the queue holds one more than this.
-    limit: usize,
-    queue: VecDeque<End>,
-    /// The far ends of those who found the queue full, and keep trying.
-    waiting: VecDeque<End>,
-}
-
-impl Backlog {
-    fn is_full(&mut self) -> bool {
-        if self.queue.len() > self.limit {
-            // The kernel gives up a handshake that the other side does not complete.
-            self.queue
-                .retain(|end| end.state.get() != State::Accepting || !end.peer().has_lost_power());
-        }
-        self.queue.len() > self.limit
-    }
-
-    fn first_complete(&self) -> Option<usize> {
-        self.queue.iter().position(|end| end.state.get() != State::Accepting)
-    }
-}
-
-/// A request for a connection has reached the host of `end`.
-pub(super) fn answer(end: End) {
-    let host = end.host.get();
-    let Address::Inet(address) = end.address.borrow().clone() else { return };
-    if end.peer().state.get() != State::Connecting {
-        return;
-    }
-    end.power_cuts.set(host.power_cuts.get());
-    match host.bindings.streams.find(&host.world.random, address, Socket::is_listening) {
-        Some(listener) => listener.admit(end),
-        None => end.send(Segment::Reset),
-    }
 }
 
 impl StreamSocket {
@@ -105,46 +70,6 @@ impl StreamSocket {
     fn bind_if_unbound(&self) -> Result<()> {
         let address = self.local_address();
         if address.is_bound() { Ok(()) } else { self.bind(&address) }
-    }
-
-    /// Answers a TCP request that is meant for this listener.
-    fn admit(&self, end: End) {
-        let mut slot = self.backlog.borrow_mut();
-        let backlog = slot.as_mut().expect("the socket is listening");
-        if backlog.is_full() {
-            return backlog.waiting.push_back(end);
-        }
-        backlog.queue.push_back(end.clone());
-        drop(slot);
-        end.state.set(State::Accepting);
-        end.listener.set(Some(self.end.clone()));
-        end.send(Segment::Accept);
-    }
-
-    /// Gives one who found the queue full another try. False if there is none.
-    fn retry_one(&self, waiting: Option<End>) -> bool {
-        match waiting {
-            Some(end) if self.is_unix() => end.peer().signal.notify(),
-            Some(end) if self.process.host.has_power() => answer(end),
-            Some(end) => end.other().send(Segment::Open),
-            None => return false,
-        }
-        true
-    }
-
-    fn retry_while_there_is_room(&self) {
-        let next = || {
-            let mut slot = self.backlog.borrow_mut();
-            slot.as_mut().and_then(|it| if it.is_full() { None } else { it.waiting.pop_front() })
-        };
-        while self.retry_one(next()) {}
-    }
-
-    fn stop_listening(&self) {
-        let Some(mut backlog) = self.backlog.take() else { return };
-        backlog.queue.iter().for_each(|end| self.close(end, true));
-        while self.retry_one(backlog.waiting.pop_front()) {}
-        self.end.signal.notify();
     }
 
     fn close(&self, end: &End, reset: bool) {

@@ -5,7 +5,7 @@ use std::rc::Rc;
 
 use libc::{O_CLOEXEC, O_NONBLOCK};
 
-use crate::sim::define::{fail_if, is_real, store};
+use crate::sim::define::{OrErrno, fail_if, is_real, store};
 use crate::sim::descriptors::FIRST;
 use crate::sim::net::{self, Counter};
 use crate::sim::{Errno, Process, Result, files, seam};
@@ -23,7 +23,8 @@ simulated! {
     fn eventfd(value: c_uint, flags: c_int) -> c_int {
         |process| {
             fail_if(flags & !(O_NONBLOCK | O_CLOEXEC | libc::EFD_SEMAPHORE) != 0, libc::EINVAL)?;
-            process.install(Rc::new(Counter::new(value.into(), flags & libc::EFD_SEMAPHORE != 0)), flags)
+            let counter = Counter::new(value.into(), flags & libc::EFD_SEMAPHORE != 0);
+            process.install(Rc::new(counter), flags)
         }
     }
     fn dup(fd: c_int) -> c_int {
@@ -34,8 +35,8 @@ simulated! {
     }
     fn isatty(fd: c_int) -> c_int {
         on fd |process| {
-            crate::hook::errno::set(process.descriptors.get(fd).map_or(libc::EBADF, |_| libc::ENOTTY));
-            Ok(0)
+            let error = process.descriptors.get(fd).map_or(libc::EBADF, |_| libc::ENOTTY);
+            Ok(OrErrno(0, Some(Errno(error))))
         }
     }
     fn close_range(first: c_uint, last: c_uint, flags: c_int) -> c_int {

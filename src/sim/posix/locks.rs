@@ -72,7 +72,9 @@ diverted! {
     fn pthread_mutex_timedlock(lock: *mut pthread_mutex_t, until: *const timespec) -> c_int {
         |process| as_code(take(process, &MUTEX, lock.addr(), CLOCK_REALTIME, until))
     }
-    fn pthread_mutex_clocklock(lock: *mut pthread_mutex_t, on: clockid_t, until: *const timespec) -> c_int {
+    fn pthread_mutex_clocklock(
+        lock: *mut pthread_mutex_t, on: clockid_t, until: *const timespec,
+    ) -> c_int {
         |process| as_code(take(process, &MUTEX, lock.addr(), on, until))
     }
     fn pthread_mutex_trylock(lock: *mut pthread_mutex_t) -> c_int {
@@ -88,7 +90,9 @@ diverted! {
     fn pthread_rwlock_timedrdlock(lock: *mut pthread_rwlock_t, until: *const timespec) -> c_int {
         |process| as_code(take(process, &READING, lock.addr(), CLOCK_REALTIME, until))
     }
-    fn pthread_rwlock_clockrdlock(lock: *mut pthread_rwlock_t, on: clockid_t, until: *const timespec) -> c_int {
+    fn pthread_rwlock_clockrdlock(
+        lock: *mut pthread_rwlock_t, on: clockid_t, until: *const timespec,
+    ) -> c_int {
         |process| as_code(take(process, &READING, lock.addr(), on, until))
     }
     fn pthread_rwlock_tryrdlock(lock: *mut pthread_rwlock_t) -> c_int {
@@ -100,7 +104,9 @@ diverted! {
     fn pthread_rwlock_timedwrlock(lock: *mut pthread_rwlock_t, until: *const timespec) -> c_int {
         |process| as_code(take(process, &WRITING, lock.addr(), CLOCK_REALTIME, until))
     }
-    fn pthread_rwlock_clockwrlock(lock: *mut pthread_rwlock_t, on: clockid_t, until: *const timespec) -> c_int {
+    fn pthread_rwlock_clockwrlock(
+        lock: *mut pthread_rwlock_t, on: clockid_t, until: *const timespec,
+    ) -> c_int {
         |process| as_code(take(process, &WRITING, lock.addr(), on, until))
     }
     fn pthread_rwlock_trywrlock(lock: *mut pthread_rwlock_t) -> c_int {

@@ -24,7 +24,7 @@ pub(crate) use self::poll::diverted::*;
 pub(crate) use self::process::diverted::*;
 pub(crate) use self::sockets::diverted::*;
 pub(crate) use self::threads::diverted::*;
-pub(super) use self::threads::{Pthreads, run_pthread};
+pub(super) use self::threads::{Pthreads, create as create_pthread, run_pthread};
 pub(crate) use self::time::diverted::*;
 pub(crate) use self::transfer::*;
 use super::Result;

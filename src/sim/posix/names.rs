@@ -36,12 +36,16 @@ const SERVICES: [(&[u8], u16); 9] = [
 
 simulated! {
     fn gethostname(buffer: *mut c_char, room: usize) -> c_int {
-        |process| copy_text(process.host.name.as_bytes(), buffer, room).map_err(|_| Errno(libc::ENAMETOOLONG))
+        |process| {
+            let name = process.host.name.as_bytes();
+            copy_text(name, buffer, room).map_err(|_| Errno(libc::ENAMETOOLONG))
+        }
     }
     fn uname(out: *mut libc::utsname) -> c_int {
         |process| {
             crate::sched::sys::check(real::uname(out))?;
-            copy_text(process.host.name.as_bytes(), (*out).nodename.as_mut_ptr(), (*out).nodename.len())
+            let room = &mut (*out).nodename;
+            copy_text(process.host.name.as_bytes(), room.as_mut_ptr(), room.len())
         }
     }
     fn gethostbyname(name: *const c_char) -> *mut hostent {
@@ -64,9 +68,13 @@ pub(super) mod diverted {
 
     diverted! {
         fn getaddrinfo(
-            host: *const c_char, service: *const c_char, hints: *const addrinfo, out: *mut *mut addrinfo,
+            host: *const c_char, service: *const c_char, hints: *const addrinfo,
+            out: *mut *mut addrinfo,
         ) -> c_int {
-            |process| Ok(find_addresses(process, bytes_of(host).ok(), bytes_of(service).ok(), hints.as_ref(), out))
+            |process| {
+                let (host, service) = (bytes_of(host).ok(), bytes_of(service).ok());
+                Ok(find_addresses(process, host, service, hints.as_ref(), out))
+            }
         }
         fn getnameinfo(
             address: *const sockaddr, size: socklen_t, host: *mut c_char, host_room: socklen_t,
@@ -75,11 +83,16 @@ pub(super) mod diverted {
             |process| {
                 let wants_name = !host.is_null() && flags & libc::NI_NUMERICHOST == 0;
                 let name = address_bytes(address, size).and_then(|bytes| name_at(process, bytes));
-                let numeric = flags & !libc::NI_NAMEREQD | libc::NI_NUMERICHOST | libc::NI_NUMERICSERV;
-                let code = hooked::getnameinfo(address, size, host, host_room, service, service_room, numeric);
+                let numeric = libc::NI_NUMERICHOST | libc::NI_NUMERICSERV;
+                let code = hooked::getnameinfo(
+                    address, size, host, host_room, service, service_room,
+                    flags & !libc::NI_NAMEREQD | numeric,
+                );
                 Ok(match name {
                     _ if code != 0 || !wants_name => code,
-                    Some(name) => copy_text(name, host, host_room as usize).map_or(libc::EAI_OVERFLOW, |()| 0),
+                    Some(name) => {
+                        copy_text(name, host, host_room as usize).map_or(libc::EAI_OVERFLOW, |()| 0)
+                    }
                     None if flags & libc::NI_NAMEREQD != 0 => libc::EAI_NONAME,
                     None => 0,
                 })
@@ -92,7 +105,8 @@ pub(super) mod diverted {
             |process| find_host(process, name, AF_INET, (entry, buffer, room), out, reason)
         }
         fn gethostbyname2_r(
-            name: *const c_char, family: c_int, entry: *mut hostent, buffer: *mut c_char, room: usize,
+            name: *const c_char, family: c_int, entry: *mut hostent, buffer: *mut c_char,
+            room: usize,
             out: *mut *mut hostent, reason: *mut c_int,
         ) -> c_int {
             |process| find_host(process, name, family, (entry, buffer, room), out, reason)

@@ -40,7 +40,9 @@ pub(super) mod diverted {
         fn poll(fds: *mut pollfd, count: nfds_t, timeout: c_int) -> c_int {
             |process| poll_for(process, array(fds, count as usize)?, from_milliseconds(timeout))
         }
-        fn ppoll(fds: *mut pollfd, count: nfds_t, timeout: *const timespec, _mask: *const sigset_t) -> c_int {
+        fn ppoll(
+            fds: *mut pollfd, count: nfds_t, timeout: *const timespec, _mask: *const sigset_t,
+        ) -> c_int {
             |process| poll_for(process, array(fds, count as usize)?, limit_of(timeout)?)
         }
         fn select(
@@ -49,9 +51,10 @@ pub(super) mod diverted {
         ) -> c_int {
             |process| {
                 let deadline = process.deadline(limit_of(timeout)?);
-                let result = select_for(process, count, [reads, writes, urgent], limit_of(timeout)?);
+                let sets = [reads, writes, urgent];
+                let result = select_for(process, count, sets, limit_of(timeout)?);
                 if let Some(left) = timeout.as_mut() {
-                    *left = Time::from_nanoseconds(deadline.saturating_sub(process.host.monotonic()));
+                    *left = Time::from_nanoseconds(process.time_until(deadline));
                 }
                 result
             }
@@ -66,7 +69,8 @@ pub(super) mod diverted {
             |process| collect(process, fd, array(events, room.max(0) as usize)?, timeout)
         }
         fn epoll_pwait(
-            fd: c_int, events: *mut epoll_event, room: c_int, timeout: c_int, _mask: *const sigset_t,
+            fd: c_int, events: *mut epoll_event, room: c_int, timeout: c_int,
+            _mask: *const sigset_t,
         ) -> c_int {
             |process| collect(process, fd, array(events, room.max(0) as usize)?, timeout)
         }

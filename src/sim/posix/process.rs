@@ -29,7 +29,8 @@ simulated! {
     }
     fn getrlimit(resource: c_int, out: *mut rlimit) -> c_int, also getrlimit64 {
         if resource == NOFILE, |process| {
-            store(out, rlimit { rlim_cur: process.descriptors.limit.get() as _, rlim_max: DEFAULT_LIMIT as _ })
+            let rlim_cur = process.descriptors.limit.get() as _;
+            store(out, rlimit { rlim_cur, rlim_max: DEFAULT_LIMIT as _ })
         }
     }
     fn setrlimit(resource: c_int, limit: *const rlimit) -> c_int, also setrlimit64 {
@@ -41,7 +42,9 @@ simulated! {
             fail_if(limit.rlim_cur > limit.rlim_max, libc::EINVAL)?;
             fail_if(limit.rlim_cur > DEFAULT_LIMIT as _, libc::EPERM)?;
             // It allows as many descriptors as on Linux, although their numbers are higher.
-            Ok(process.descriptors.limit.set(DEFAULT_LIMIT.min(limit.rlim_cur as c_int + FIRST - 3)))
+            let bound = limit.rlim_cur as c_int + FIRST - 3;
+            process.descriptors.limit.set(bound.min(DEFAULT_LIMIT));
+            Ok(())
         }
     }
     fn sysconf(name: c_int) -> c_long {

@@ -20,7 +20,9 @@ simulated! {
         }
     }
     fn raise(number: c_int) -> c_int {
-        |process| if seam::deliver_signal(process, number) { Ok(0) } else { Ok(real::raise(number)) }
+        |process| {
+            if seam::deliver_signal(process, number) { Ok(0) } else { Ok(real::raise(number)) }
+        }
     }
     fn alarm(_seconds: c_uint) -> c_uint {
         |process| Ok((process.refuse("alarm"), 0u32).1)

@@ -37,13 +37,17 @@ simulated! {
     fn getpeername(fd: c_int, out: *mut sockaddr, size: *mut socklen_t) -> c_int {
         |process| process.address_of(fd, true, |bytes| store_address(bytes, out, size))
     }
-    fn setsockopt(fd: c_int, level: c_int, name: c_int, value: *const c_void, size: socklen_t) -> c_int {
+    fn setsockopt(
+        fd: c_int, level: c_int, name: c_int, value: *const c_void, size: socklen_t,
+    ) -> c_int {
         |process| {
             let bytes = readable(value.cast(), size as usize)?;
             process.with_socket(fd, |socket| socket.options().set(level, name, bytes))
         }
     }
-    fn getsockopt(fd: c_int, level: c_int, name: c_int, out: *mut c_void, size: *mut socklen_t) -> c_int {
+    fn getsockopt(
+        fd: c_int, level: c_int, name: c_int, out: *mut c_void, size: *mut socklen_t,
+    ) -> c_int {
         |process| {
             fail_if(out.is_null() || size.is_null(), libc::EFAULT)?;
             let bytes = process.with_socket(fd, |socket| option(socket, level, name))?;
@@ -59,7 +63,9 @@ pub(super) mod diverted {
 
     diverted! {
         fn connect(fd: c_int, address: *const sockaddr, size: socklen_t) -> c_int {
-            |process| connect_and_wait(process, fd, address_bytes(address, size).ok_or(Errno::INVAL)?)
+            |process| {
+                connect_and_wait(process, fd, address_bytes(address, size).ok_or(Errno::INVAL)?)
+            }
         }
         fn accept(fd: c_int, peer: *mut sockaddr, size: *mut socklen_t) -> c_int {
             |process| accept_one(process, fd, 0, |bytes| store_address(bytes, peer, size))

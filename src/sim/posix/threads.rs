@@ -1,4 +1,5 @@
-//! pthreads. Each is a fiber on its host's first scheduler, which `xco_sched_cancel_all` leaves alone.
+//! pthreads. Each is a fiber on its host's first scheduler, which `xco_sched_cancel_all` leaves
+//! alone.
 
 use core::cell::RefCell;
 use core::ffi::{c_char, c_int, c_void};
@@ -8,6 +9,7 @@ use libc::{pthread_attr_t, pthread_t, timespec};
 
 use super::as_code;
 use super::time::deadline_on;
+use crate::hook::define::is_intercepted;
 use crate::sim::clock::FOREVER;
 use crate::sim::define::{fail_if, store};
 use crate::sim::seam::{self, Caller};
@@ -47,16 +49,25 @@ fn is_simulated(thread: pthread_t) -> bool {
 
 simulated! {
     fn pthread_create(
-        out: *mut pthread_t, attributes: *const pthread_attr_t, start: Option<Start>, argument: *mut c_void,
+        out: *mut pthread_t, attributes: *const pthread_attr_t, start: Option<Start>,
+        argument: *mut c_void,
     ) -> c_int {
-        |process| as_code(start.ok_or(Errno::INVAL).and_then(|start| create(process, out, attributes, start, argument)))
+        |process| match start {
+            // `start` is then the sanitizer's, and takes over the real thread that it runs on.
+            _ if is_intercepted("pthread_create\0") => {
+                Ok(process.refuse("with a sanitizer, pthread_create in the shared library").0)
+            }
+            Some(start) => as_code(create(process, out, attributes, start, argument)),
+            None => Ok(libc::EINVAL),
+        }
     }
     fn pthread_self() -> pthread_t {
         |process| Ok(process.pthreads.current(process).unwrap_or_else(|| real::pthread_self()))
     }
     fn pthread_exit(result: *mut c_void) -> () {
         |process| {
-            process.pthreads.current(process).inspect(|&thread| process.pthreads.finish(thread, result));
+            let threads = &process.pthreads;
+            threads.current(process).inspect(|&thread| threads.finish(thread, result));
             process.stop_if_dead();
             seam::end_caller(process) as Result<()>
         }
@@ -67,10 +78,12 @@ simulated! {
     fn pthread_tryjoin_np(thread: pthread_t, result: *mut *mut c_void) -> c_int {
         if is_simulated(thread), |process| as_code(join(process, thread, result, 0, Errno::BUSY))
     }
-    fn pthread_timedjoin_np(thread: pthread_t, result: *mut *mut c_void, until: *const timespec) -> c_int {
+    fn pthread_timedjoin_np(
+        thread: pthread_t, result: *mut *mut c_void, until: *const timespec,
+    ) -> c_int {
         if is_simulated(thread), |process| {
             let deadline = deadline_on(process, libc::CLOCK_REALTIME, until);
-            as_code(deadline.and_then(|deadline| join(process, thread, result, deadline, Errno::TIMEDOUT)))
+            as_code(deadline.and_then(|it| join(process, thread, result, it, Errno::TIMEDOUT)))
         }
     }
     fn pthread_setname_np(thread: pthread_t, _name: *const c_char) -> c_int {
@@ -79,10 +92,13 @@ simulated! {
     // libc would take the id for the address of a real thread.
     fn pthread_cancel(thread: pthread_t, second: usize, third: usize) -> c_int,
         also pthread_kill pthread_getname_np pthread_getattr_np pthread_getcpuclockid
-            pthread_setaffinity_np pthread_getaffinity_np pthread_setschedparam pthread_getschedparam
+            pthread_setaffinity_np pthread_getaffinity_np pthread_setschedparam
+            pthread_getschedparam
             pthread_setschedprio
     {
-        if is_simulated(thread), |process| Ok(process.refuse("cancelling, signalling or tuning a pthread").0)
+        if is_simulated(thread), |process| {
+            Ok(process.refuse("cancelling, signalling or tuning a pthread").0)
+        }
     }
     fn thrd_create(_out: usize, _start: usize, _argument: usize) -> c_int {
         |process| Ok((process.refuse("thrd_create"), THRD_ERROR).1)
@@ -94,7 +110,9 @@ pub(super) mod diverted {
 
     diverted! {
         fn pthread_join(thread: pthread_t, result: *mut *mut c_void) -> c_int {
-            if is_simulated(thread), |process| as_code(join(process, thread, result, FOREVER, Errno::TIMEDOUT))
+            if is_simulated(thread), |process| {
+                as_code(join(process, thread, result, FOREVER, Errno::TIMEDOUT))
+            }
         }
     }
 }
@@ -142,7 +160,7 @@ pub(in crate::sim) fn run_pthread(process: &'static Process, thread: usize) {
 
 /// # Safety
 /// As for `pthread_create`.
-unsafe fn create(
+pub(in crate::sim) unsafe fn create(
     process: &'static Process,
     out: *mut pthread_t,
     attributes: *const pthread_attr_t,

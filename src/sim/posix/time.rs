@@ -6,7 +6,7 @@ use libc::{clockid_t, time_t, timespec, timeval};
 
 use super::as_code;
 use crate::sim::clock::{FOREVER, MICROSECOND, SECOND};
-use crate::sim::define::{fail_if, store};
+use crate::sim::define::{OrErrno, fail_if, store};
 use crate::sim::wait::Wait;
 use crate::sim::{Errno, Process, Result};
 
@@ -14,6 +14,7 @@ pub(super) use crate::hook::sleep::Time;
 
 /// C's `TIME_UTC`.
 const TIME_UTC: c_int = 1;
+const ABSOLUTE: c_int = libc::TIMER_ABSTIME;
 const CPU_TIME: clockid_t = libc::CLOCK_PROCESS_CPUTIME_ID;
 
 simulated! {
@@ -35,7 +36,8 @@ simulated! {
     }
     fn timespec_get(out: *mut timespec, base: c_int) -> c_int {
         if base == TIME_UTC, |process| {
-            store(out, Time::from_nanoseconds(look_at(process, libc::CLOCK_REALTIME)?)).map(|()| base)
+            let now = look_at(process, libc::CLOCK_REALTIME)?;
+            store(out, Time::from_nanoseconds(now)).map(|()| base)
         }
     }
     fn clock() -> c_long {
@@ -73,8 +75,8 @@ pub(super) mod diverted {
         fn sleep(seconds: c_uint) -> c_uint {
             |process| {
                 let deadline = process.deadline(u64::from(seconds) * SECOND);
-                let _ = sleep_until(process, deadline).inspect_err(|error| crate::hook::errno::set(error.0));
-                Ok(deadline.saturating_sub(process.host.monotonic()).div_ceil(SECOND) as c_uint)
+                let error = sleep_until(process, deadline).err();
+                Ok(OrErrno(process.time_until(deadline).div_ceil(SECOND) as c_uint, error))
             }
         }
         fn usleep(microseconds: c_uint) -> c_int {
@@ -83,8 +85,10 @@ pub(super) mod diverted {
         fn nanosleep(time: *const timespec, left: *mut timespec) -> c_int {
             |process| sleep_and_tell(process, time, left)
         }
-        fn clock_nanosleep(clock: clockid_t, flags: c_int, time: *const timespec, left: *mut timespec) -> c_int {
-            |process| as_code(read_clock(process, clock).and_then(|_| match flags & libc::TIMER_ABSTIME {
+        fn clock_nanosleep(
+            clock: clockid_t, flags: c_int, time: *const timespec, left: *mut timespec,
+        ) -> c_int {
+            |process| as_code(read_clock(process, clock).and_then(|_| match flags & ABSOLUTE {
                 0 => sleep_and_tell(process, time, left),
                 _ => sleep_until(process, deadline_on(process, clock, time)?),
             }))
@@ -158,10 +162,7 @@ unsafe fn sleep_and_tell(
     unsafe {
         let deadline = process.deadline(limit_of(time)?);
         sleep_until(process, deadline).inspect_err(|_| {
-            let _ = store(
-                left,
-                Time::from_nanoseconds(deadline.saturating_sub(process.host.monotonic())),
-            );
+            let _ = store(left, Time::from_nanoseconds(process.time_until(deadline)));
         })
     }
 }

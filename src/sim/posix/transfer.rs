@@ -45,14 +45,17 @@ diverted! {
         to: *const sockaddr, size: socklen_t,
     ) -> isize {
         |process| {
-            send_parts(process, fd, Parts::new(&one_part(buffer, length))?, address_bytes(to, size), flags)
+            let to = address_bytes(to, size);
+            send_parts(process, fd, Parts::new(&one_part(buffer, length))?, to, flags)
         }
     }
     fn sendmsg(fd: c_int, message: *const msghdr, flags: c_int) -> isize {
         |process| send_message(process, fd, message, flags)
     }
     fn sendmmsg(fd: c_int, messages: *mut mmsghdr, count: c_uint, flags: c_int) -> c_int {
-        |process| each_message(messages, count, |_, message| send_message(process, fd, message, flags))
+        |process| {
+            each_message(messages, count, |_, message| send_message(process, fd, message, flags))
+        }
     }
     fn recvmmsg(
         fd: c_int, messages: *mut mmsghdr, count: c_uint, flags: c_int, timeout: *mut timespec,
@@ -63,7 +66,8 @@ diverted! {
             each_message(messages, count, |index, message| {
                 // As in the kernel, the time is looked at only between messages.
                 fail_if(index > 0 && process.host.monotonic() >= deadline, libc::EAGAIN)?;
-                let hurry = if index > 0 && flags & libc::MSG_WAITFORONE != 0 { MSG_DONTWAIT } else { 0 };
+                let has_enough = index > 0 && flags & libc::MSG_WAITFORONE != 0;
+                let hurry = if has_enough { MSG_DONTWAIT } else { 0 };
                 receive_message(process, fd, message, flags | hurry)
             })
         }

@@ -28,7 +28,9 @@ simulated! {
     fn pthread_cond_timedwait(condition: usize, mutex: usize, until: *const timespec) -> c_int {
         |process| as_code(wait(process, condition, mutex, clock_of(until), until))
     }
-    fn pthread_cond_clockwait(condition: usize, mutex: usize, on: clockid_t, until: *const timespec) -> c_int {
+    fn pthread_cond_clockwait(
+        condition: usize, mutex: usize, on: clockid_t, until: *const timespec,
+    ) -> c_int {
         |process| as_code(wait(process, condition, mutex, on, until))
     }
     fn cnd_wait(condition: usize, mutex: usize) -> c_int {
@@ -63,8 +65,13 @@ simulated! {
         }
     }
 
-    fn pthread_barrier_init(barrier: *mut Barrier, _attributes: *const c_void, size: c_uint) -> c_int {
-        |_| as_code(fail_if(size == 0, libc::EINVAL).and_then(|()| store(barrier, Barrier { size, arrived: 0 })))
+    fn pthread_barrier_init(
+        barrier: *mut Barrier, _attributes: *const c_void, size: c_uint,
+    ) -> c_int {
+        |_| match size {
+            0 => Ok(libc::EINVAL),
+            _ => as_code(store(barrier, Barrier { size, arrived: 0 })),
+        }
     }
     fn pthread_barrier_wait(barrier: *mut Barrier) -> c_int {
         |process| Ok(meet(process, barrier).unwrap_or_else(|error| error.0))

@@ -1,12 +1,12 @@
-//! Where the simulator and the scheduler meet. The scheduler uses nothing else of the simulator, and
-//! the simulator reaches fibers, stacks and schedulers only through here and the driver.
+//! Where the simulator and the scheduler meet. The scheduler uses nothing else of the simulator,
+//! and the simulator reaches fibers, stacks and schedulers only through here and the driver.
 
 mod fibers;
 mod schedulers;
 mod stacks;
 
 use core::cell::{Cell, RefCell};
-use core::ffi::c_int;
+use core::ffi::{c_int, c_void};
 use core::sync::atomic::AtomicU32;
 use std::rc::{Rc, Weak};
 
@@ -17,9 +17,10 @@ pub(crate) use self::schedulers::{new_scheduler, run_scheduler};
 pub(super) use self::stacks::ThreadStack;
 pub(crate) use self::stacks::spare_stacks;
 use super::define::is_real;
-use super::descriptors::{DEFAULT_LIMIT, FIRST};
+use super::descriptors::FIRST;
 pub(crate) use super::driver::Simulated;
 use super::net::Signals;
+use super::posix::create_pthread;
 pub(crate) use super::process::outside;
 pub(crate) use super::system::system;
 pub(crate) use super::timeline::clock as timeline_clock;
@@ -35,6 +36,21 @@ pub(crate) fn is_active() -> bool {
 /// `ENOSYS` in a simulation, for what the scheduler cannot do there.
 pub(crate) fn refuse(what: &'static str) -> Result<()> {
     current().map_or(Ok(()), |process| Err(process.refuse(what)))
+}
+
+/// Starts a thread of the scheduler's own as a simulated pthread. `None` outside a simulation.
+///
+/// # Safety
+/// `body` may be called with `argument`.
+pub(crate) unsafe fn start_thread(
+    body: extern "C" fn(*mut c_void) -> *mut c_void,
+    argument: *mut c_void,
+) -> Option<Result<libc::pthread_t>> {
+    let (process, mut id) = (current()?, 0);
+    // SAFETY: the caller's contract.
+    Some(
+        unsafe { create_pthread(process, &mut id, core::ptr::null(), body, argument) }.map(|()| id),
+    )
 }
 
 /// Writes part of a dump to a simulated descriptor, which must have room. `None` for a real one.
@@ -77,7 +93,8 @@ pub(crate) fn tag_of(fd: c_int) -> Option<Option<&'static AtomicU32>> {
     let process = current()?;
     let (index, mut blocks) = (table_index(fd) as usize, process.globals.tags.borrow_mut());
     if index / TAGS_PER_BLOCK >= blocks.len() {
-        if !(0..DEFAULT_LIMIT).contains(&fd) || process.descriptors.serial(fd).is_err() {
+        crate::hint::rarely();
+        if process.descriptors.serial(fd).is_err() {
             return Some(None);
         }
         blocks.resize_with(index / TAGS_PER_BLOCK + 1, Default::default);
@@ -86,7 +103,8 @@ pub(crate) fn tag_of(fd: c_int) -> Option<Option<&'static AtomicU32>> {
     Some(Some(unsafe { &*(&raw const blocks[index / TAGS_PER_BLOCK][index % TAGS_PER_BLOCK]) }))
 }
 
-/// `xco_io_catch_signals` in a simulation, where only `raise` and `kill` send any. `None` elsewhere.
+/// `xco_io_catch_signals` in a simulation, where only `raise` and `kill` send any. `None`
+/// elsewhere.
 pub(crate) fn catch_signals(set: u64) -> Option<Result<c_int>> {
     let (process, signals) = (current()?, Rc::new(Signals::new(set)));
     if set & (1 << (libc::SIGKILL - 1) | 1 << (libc::SIGSTOP - 1)) != 0 {

@@ -39,8 +39,8 @@ pub(crate) fn new_scheduler(options: &SchedOptions) -> Option<Result<Ptr<Sched>>
     }))
 }
 
-/// Calls `run`, which runs the scheduler. In a simulated fiber that happens on a new thread, so that
-/// only the fiber is blocked meanwhile.
+/// Calls `run`, which runs the scheduler. In a simulated fiber that happens on a new thread, so
+/// that only the fiber is blocked meanwhile.
 pub(crate) fn run_scheduler<R>(sched: Ptr<Sched>, run: impl FnOnce() -> Result<R>) -> Result<R> {
     let process = match (current(), driver_of(&sched)) {
         (None, None) => return run(),

@@ -21,8 +21,8 @@ std::thread_local! {
     static SPARE: RefCell<Vec<Stacks>> = const { RefCell::new(Vec::new()) };
 }
 
-/// The stacks of an earlier process's first scheduler, if this is to be a process's first. Those all
-/// have the same options.
+/// The stacks of an earlier process's first scheduler, if this is to be a process's first. Those
+/// all have the same options.
 pub(crate) fn spare_stacks() -> Option<Stacks> {
     current().filter(|process| process.schedulers.is_empty())?;
     SPARE.with_borrow_mut(Vec::pop)

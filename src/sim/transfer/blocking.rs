@@ -65,7 +65,8 @@ impl Blocking {
         }
     }
 
-    /// `Process::try_read`. On Linux, `shutdown` ends only those reads of datagrams that would wait.
+    /// `Process::try_read`. On Linux, `shutdown` ends only those reads of datagrams that would
+    /// wait.
     pub fn try_read(
         &self,
         file: (c_int, &dyn File),
