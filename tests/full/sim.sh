@@ -68,6 +68,19 @@ check "a seed replays under gdb" repeats 7 1 gdb -q -batch -ex run --args "$OUT/
 check "a trace changes nothing, and shows every kind of fault" meets_every_fault
 check "the cluster opens no real socket" stays_inside env FIRST_SEED=0 SEEDS=10 "$OUT/static"
 
+# The tutorial quotes what its program prints.
+tutorial_is_true() {
+    link_sim deposits so -g examples/sim/deposits.c
+    if (cd "$OUT" && ./deposits) 2>"$OUT/report"; then return 1; fi
+    sed -n '/^xco-sim: seed/,/^```/p' docs/simulation.md | grep -v '^```\|\.\.\.$' >"$OUT/quoted"
+    grep -q XCO_SIM_SEED "$OUT/quoted"
+    if grep -vxFf "$OUT/report" "$OUT/quoted"; then return 1; fi
+    link_sim fixed so -DFIXED examples/sim/deposits.c
+    "$OUT/fixed"
+}
+
+check "the tutorial's program fails as it shows, and passes once fixed" tutorial_is_true
+
 if other_libraries=$(pkg-config --libs hiredis libcurl libcrypto); then
     # shellcheck disable=SC2046 # a list of words
     link_case libraries libraries so $(pkg-config --cflags hiredis libcurl libcrypto)
