@@ -147,7 +147,7 @@ impl Ptr<Coro> {
         let innermost = current().get();
         match self.private.watch {
             None => self.suspend(0),
-            Some(watch) => watch.from_within(|| self.suspend(0)),
+            Some(watch) => watch.around_inner(|| self.suspend(0)),
         };
         current().set(innermost);
     }

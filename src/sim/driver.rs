@@ -132,8 +132,8 @@ impl State {
                 let Err(error) = Thread::spawn(process, body) else { return };
                 Err(error)
             }
-            // SAFETY: the invariant of a request.
             Operation::Open { path, flags, mode } => {
+                // SAFETY: the invariant of a request.
                 open(process, unsafe { CStr::from_ptr(path) }, flags, mode)
             }
             _ => file.and_then(|file| perform(process, &request, &*file)),

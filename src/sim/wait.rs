@@ -117,7 +117,9 @@ impl Ticket {
     }
 
     pub fn wake(self) {
-        self.process.sleepers.take(self.slot, self.serial).map(Sleeper::wake);
+        if let Some(sleeper) = self.process.sleepers.take(self.slot, self.serial) {
+            sleeper.wake();
+        }
     }
 
     pub fn void(self) {

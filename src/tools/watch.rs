@@ -39,7 +39,7 @@ impl Ptr<Watch> {
     /// expects to leave and enter the coroutine's own stack, so this announces the step between.
     #[cfg(feature = "sim")]
     #[cold]
-    pub(crate) fn from_within<R>(self, switch: impl FnOnce() -> R) -> R {
+    pub(crate) fn around_inner<R>(self, switch: impl FnOnce() -> R) -> R {
         let innermost = self.flow.get().enter();
         let result = switch();
         innermost.enter();

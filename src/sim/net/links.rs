@@ -17,11 +17,14 @@ pub struct Latency {
     pub max: u64,
 }
 
+/// The indexes of a sender and a receiver.
+type Direction = [Option<u32>; 2];
+
 /// A value for each direction between two hosts. A rule names a sender and a receiver, where `None`
 /// is every host, also those that are added later. The newest rule that applies wins.
 pub struct Rules<T> {
     /// With each value is its age: a higher number is newer.
-    rules: RefCell<BTreeMap<[Option<u32>; 2], (u64, T)>>,
+    rules: RefCell<BTreeMap<Direction, (u64, T)>>,
     count: Cell<u64>,
     /// The newest rule for all hosts, which is older than any in `rules`.
     general: Cell<T>,

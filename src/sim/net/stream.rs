@@ -218,9 +218,10 @@ impl Socket for StreamSocket {
     fn shutdown(&self, reading: bool, writing: bool) -> Result<()> {
         let end = &self.end;
         if self.is_listening() {
-            return Ok(if reading {
-                self.stop_listening()
-            });
+            if reading {
+                self.stop_listening();
+            }
+            return Ok(());
         }
         if end.state.get() != State::Connected {
             return Err(Errno(libc::ENOTCONN));

@@ -141,20 +141,29 @@ diverted! {
     }
 
     fn flockfile(stream: *mut FILE) -> () {
-        |process| Ok(process.lock(stream.addr()))
+        |process| {
+            process.lock(stream.addr());
+            Ok(())
+        }
     }
     fn ftrylockfile(stream: *mut FILE) -> c_int {
         |process| Ok(if process.try_lock(stream.addr()) { 0 } else { libc::EBUSY })
     }
     fn funlockfile(stream: *mut FILE) -> () {
-        |process| Ok(process.unlock(stream.addr()))
+        |process| {
+            process.unlock(stream.addr());
+            Ok(())
+        }
     }
 
     fn pthread_once(once: *mut libc::pthread_once_t, initialiser: Initialiser) -> c_int {
         |process| Ok(alone(process, once.addr(), || real::pthread_once(once, initialiser)))
     }
     fn call_once(once: *mut c_void, initialiser: Initialiser) -> () {
-        |process| Ok(alone(process, once.addr(), || real::call_once(once, initialiser)))
+        |process| {
+            alone(process, once.addr(), || real::call_once(once, initialiser));
+            Ok(())
+        }
     }
 }
 

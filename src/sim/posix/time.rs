@@ -94,7 +94,10 @@ pub(super) mod diverted {
             }))
         }
         fn sched_yield() -> c_int {
-            |process| Ok(process.yield_now())
+            |process| {
+                process.yield_now();
+                Ok(())
+            }
         }
     }
 }

@@ -42,11 +42,15 @@ simulated! {
     fn pthread_cond_signal(condition: usize) -> c_int, also cnd_signal {
         |process| {
             let world = process.host.world;
-            Ok(world.locks.signal_condition(condition, Some(&world.random)))
+            world.locks.signal_condition(condition, Some(&world.random));
+            Ok(())
         }
     }
     fn pthread_cond_broadcast(condition: usize) -> c_int, also cnd_broadcast {
-        |process| Ok(process.host.world.locks.signal_condition(condition, None))
+        |process| {
+            process.host.world.locks.signal_condition(condition, None);
+            Ok(())
+        }
     }
 
     fn sem_wait(semaphore: *mut sem_t) -> c_int {
@@ -61,7 +65,8 @@ simulated! {
     fn sem_post(semaphore: *mut sem_t) -> c_int {
         |process| {
             check(real::sem_post(semaphore))?;
-            Ok(process.host.world.locks.signal_condition(semaphore.addr(), None))
+            process.host.world.locks.signal_condition(semaphore.addr(), None);
+            Ok(())
         }
     }
 

@@ -99,8 +99,9 @@ pub(crate) fn tag_of(fd: c_int) -> Option<Option<&'static AtomicU32>> {
         }
         blocks.resize_with(index / TAGS_PER_BLOCK + 1, Default::default);
     }
+    let tag = &raw const blocks[index / TAGS_PER_BLOCK][index % TAGS_PER_BLOCK];
     // SAFETY: the block lasts as long as the process.
-    Some(Some(unsafe { &*(&raw const blocks[index / TAGS_PER_BLOCK][index % TAGS_PER_BLOCK]) }))
+    Some(unsafe { tag.as_ref() })
 }
 
 /// `xco_io_catch_signals` in a simulation, where only `raise` and `kill` send any. `None`

@@ -82,7 +82,7 @@ impl ThreadStack {
 impl Drop for ThreadStack {
     fn drop(&mut self) {
         // SAFETY: it came from `take` with this class.
-        FOR_THREADS
-            .with(|cell| _ = cell.get().inspect(|stacks| unsafe { stacks.put(&self.0, self.1) }));
+        let give_back = |stacks: &Stacks| unsafe { stacks.put(&self.0, self.1) };
+        FOR_THREADS.with(|cell| cell.get().map(give_back));
     }
 }
