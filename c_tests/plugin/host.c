@@ -50,6 +50,17 @@ TEST(the_program_can_fork_after_unloading_the_plugin) {
     CHECK(WIFEXITED(status) && WEXITSTATUS(status) == 7);
 }
 
+TEST(a_signal_that_the_plugin_caught_still_arrives_after_unloading) {
+    void *plugin = dlopen(PLUGIN, RTLD_NOW);
+    CHECK(plugin != NULL);
+    int signals = ((int (*)(int))dlsym(plugin, "plugin_catch"))(SIGUSR1);
+    CHECK_EQ(dlclose(plugin), 0);
+    CHECK_EQ(raise(SIGUSR1), 0);
+    char number;
+    CHECK_EQ(read(signals, &number, 1), 1);
+    CHECK_EQ(number, SIGUSR1);
+}
+
 #ifdef __GLIBC__
 TEST(a_plugin_that_made_no_scheduler_is_really_unloaded) {
     void *plugin = dlopen(PLUGIN, RTLD_NOW);

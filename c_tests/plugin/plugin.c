@@ -12,6 +12,11 @@ static uintptr_t double_on_the_pool(xco_task_t *task, uintptr_t value) {
     return xco_io_offload(twice, value, &value, XCO_FOREVER) == 0 ? value : 0;
 }
 
+/* It makes no scheduler, and leaves the descriptor to its caller. */
+int plugin_catch(int signal) {
+    return xco_io_catch_signals(&signal, 1);
+}
+
 /* Returns twice the value, or 0 if anything fails. It frees all that it makes. */
 uintptr_t plugin_double(uintptr_t value) {
     xco_sched_t *sched;

@@ -11,7 +11,7 @@ use core::sync::atomic::{AtomicI32, AtomicU64, AtomicUsize};
 use super::descriptor::{Kind, register};
 use crate::sched::sys::fork::{self, Shared};
 use crate::sched::sys::signal::{action, set_action};
-use crate::sched::sys::{Errno, Owned, Result, c, io, keeping_errno, native, thread};
+use crate::sched::sys::{Errno, Owned, Result, c, io, keeping_errno, native, process, thread};
 
 /// Changed only under the lock of `REPLACED`. The other fields are valid while `signals` is set.
 struct Subscriber {
@@ -108,6 +108,7 @@ pub(crate) fn subscribe(signals: &[c_int]) -> Result<c_int> {
     if let Some(result) = crate::sim::seam::catch_signals(set) {
         return result;
     }
+    process::stay_loaded();
     let [reader, writer] = native::pipe()?;
     let fd = reader.release();
     let subscribed = REPLACED.with(|replaced| {
