@@ -726,9 +726,10 @@ typedef struct {
     int *output;
     int *errors;
     /* Three descriptors for the child's 0, 1 and 2, where it gets no pipe; -1 is `/dev/null`.
-     * They stay open in the parent, but go through xco_io_disown and are made blocking, even if
-     * the start then fails. By default the child inherits the parent's three, with `/dev/null`
-     * for any that is closed or close-on-exec. */
+     * They stay open in the parent. Those of the library go through xco_io_disown, which makes
+     * them blocking, even if the start then fails; any other keeps its flags. By default the
+     * child inherits the parent's three, with `/dev/null` for any that is closed or
+     * close-on-exec. */
     const int *stdio;
     uint64_t flags;
 } xco_io_process_options_t;

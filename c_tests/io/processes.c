@@ -107,6 +107,15 @@ FIBER_TEST(process_takes_the_pipe_of_another_as_a_blocking_input) {
     CHECK_EQ(ending(second), 0);
 }
 
+FIBER_TEST(process_leaves_the_flags_of_a_foreign_descriptor_alone) {
+    int ends[2];
+    OK(pipe(ends));
+    OK(fcntl(ends[1], F_SETFL, O_NONBLOCK));
+    CHECK_EQ(ending(start(SHELL("echo shared"), OPTIONS(.stdio = (int[]){-1, ends[1], -1}))), 0);
+    CHECK(is_nonblocking(ends[1]));
+    hear(ends[0], "shared\n");
+}
+
 FIBER_TEST(process_cannot_take_a_descriptor_that_a_fiber_is_reading) {
     pipe_t pipe = io_pipe();
     xco_fiber_t *reader = blocked(read_byte, pipe.in);

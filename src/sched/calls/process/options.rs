@@ -23,9 +23,9 @@ pub struct IoProcessOptions {
     pub output: *mut c_int,
     pub errors: *mut c_int,
     /// Three descriptors for the child's 0, 1 and 2, where it gets no pipe; -1 is `/dev/null`. They
-    /// stay open in the parent, but go through `xco_io_disown` and are made blocking, even if the
-    /// start then fails. By default the child inherits the parent's three, with `/dev/null` for any
-    /// that is closed or close-on-exec.
+    /// stay open in the parent. Those of the library go through `xco_io_disown`, which makes them
+    /// blocking, even if the start then fails; any other keeps its flags. By default the child
+    /// inherits the parent's three, with `/dev/null` for any that is closed or close-on-exec.
     pub stdio: *const c_int,
     pub flags: u64,
 }

@@ -49,9 +49,9 @@ impl Stdio {
                 None if is_inherited(index as c_int)? => Source::Inherited,
                 None | Some(-1) => Source::Null,
                 Some(fd) => {
-                    // The child expects it to block, and the library's own descriptors must not.
+                    // One of ours becomes blocking, as the child expects. The flags of any other
+                    // may be shared with processes that rely on them.
                     disown(fd)?;
-                    make_blocking(fd)?;
                     Source::Copy(fd)
                 }
             };
