@@ -3,6 +3,7 @@
 
 #include "resolver.h"
 
+#include <dlfcn.h>
 #include <poll.h>
 #include <sys/stat.h>
 
@@ -82,6 +83,34 @@ FIBER_TEST(shutdown_ends_a_wait_for_a_datagram_now_and_later) {
         CHECK_EQ(outcome(reader), 0);
         hear_end(sockets[i]);
     }
+}
+
+CALLER(wait_for_input) {
+    return xco_fiber_wait_fd((int)arg, XCO_READABLE, patiently());
+}
+
+CALLER(poll_for_input) {
+    struct pollfd entry = {.fd = (int)arg, .events = POLLIN};
+    OK(xco_io_poll(&entry, 1, patiently()));
+    return entry.revents & (POLLIN | POLLHUP);
+}
+
+FIBER_TEST(shutdown_ends_a_poll_and_the_try_that_follows_finds_the_end) {
+    char byte;
+    int listener = OK(xco_io_listen(formatted("unix:%s", scratch_path()), 0, patiently()));
+    int bound = OK(xco_io_listen("127.0.0.1:0", XCO_IO_DATAGRAM, patiently()));
+    const int sockets[] = {listener, bound};
+    for (size_t i = 0; i < COUNT_OF(sockets); i++) {
+        xco_fiber_t *waiter = blocked(wait_for_input, sockets[i]);
+        xco_fiber_t *poller = blocked(poll_for_input, sockets[i]);
+        CHECK_EQ(xco_io_shutdown(sockets[i], SHUT_RDWR), 0);
+        CHECK_EQ(outcome(waiter), XCO_READABLE);
+        CHECK(outcome(poller) > 0);
+        CHECK_EQ(xco_fiber_wait_fd(sockets[i], XCO_READABLE, 0), XCO_READABLE);
+    }
+    CHECK_EQ(xco_io_accept(listener, NULL, 0), -EINVAL);
+    CHECK_EQ(xco_io_read(bound, &byte, 1, 0), 0);
+    CHECK_EQ(xco_io_recvfrom(bound, &byte, 1, NULL, 0), 0);
 }
 
 FIBER(await_the_end) {
@@ -195,6 +224,36 @@ FIBER_TEST(read_of_a_partly_cached_file_is_short_only_at_the_end) {
     CHECK_EQ(xco_io_pread(fd, bytes, sizeof bytes, 0, patiently()), 2 * CACHED);
     check_pattern(bytes, 2 * CACHED, 0);
 }
+
+#if defined(__GLIBC__) && __GLIBC_MINOR__ >= 33
+static int pretended_device = -1;
+static int (*next_fstat)(int, struct stat *);
+
+__attribute__((constructor)) static void find_next_fstat(void) {
+    next_fstat = (int (*)(int, struct stat *))dlsym(RTLD_NEXT, "fstat");
+}
+
+/* Only root can make a block device, so a file passes for one. */
+int fstat(int fd, struct stat *status) {
+    if (next_fstat == NULL) {
+        find_next_fstat();
+    }
+    int result = next_fstat(fd, status);
+    if (result == 0 && fd == pretended_device) {
+        status->st_mode = S_IFBLK | 0600;
+        status->st_size = 0;
+    }
+    return result;
+}
+
+FIBER_TEST(block_device_is_read_as_a_partly_cached_file_is) {
+    static unsigned char bytes[2 * CACHED + 1];
+    pretended_device = half_cached_file(bytes);
+    CHECK_EQ(xco_io_read(pretended_device, bytes, sizeof bytes, patiently()), 2 * CACHED);
+    check_pattern(bytes, 2 * CACHED, 0);
+    hear_end(pretended_device);
+}
+#endif
 
 FIBER_TEST(late_read_of_a_partly_cached_file_takes_all_or_nothing) {
     static unsigned char bytes[2 * CACHED];

@@ -11,7 +11,7 @@ use super::descriptor::{Descriptor, Kind};
 use super::foreign;
 use super::interface::Attempt;
 use super::request::{Operation, Request};
-use crate::sched::sys::io::{self, count, part};
+use crate::sched::sys::io::{self, POLLIN, count, part, pollfd};
 use crate::sched::sys::native::{self, Direction, transfer_now, without_sigpipe};
 use crate::sched::sys::{Errno, IoAddress, Result, c, socket};
 
@@ -53,12 +53,32 @@ pub(super) fn end_if_shut_down(request: &Request) -> Attempt {
         _ => return None,
     };
     #[cfg(kqueue)]
-    let is_shut_down = Descriptor::known(request.fd()).kind == Kind::ShutDown;
+    let is_shut_down = has_ignored_shutdown(request.fd());
     #[cfg(not(kqueue))]
     let is_shut_down =
         io::ready_events(request.fd(), c::POLLRDHUP).is_ok_and(|ready| ready & c::POLLRDHUP != 0);
     // The last bytes of a stream may have come since the request was last tried.
     is_shut_down.then(|| attempt(request).result.unwrap_or(end))
+}
+
+/// `attempt`, for a request that gets no second one, and so cannot wait to be told of a shutdown.
+pub(super) fn attempt_once(request: &Request) -> Attempt {
+    // TCP's own calls report a shutdown.
+    let may_hide_shutdown = request.descriptor.kind != Kind::Tcp;
+    attempt(request).result.or_else(|| may_hide_shutdown.then(|| end_if_shut_down(request))?)
+}
+
+/// `poll` with no time to wait. It also knows of the shutdowns that macOS has ignored.
+pub(super) fn poll_now(entries: &mut [pollfd]) -> Result<()> {
+    io::poll_now(entries)?;
+    for entry in entries.iter_mut().filter(|entry| has_ignored_shutdown(entry.fd)) {
+        entry.revents |= entry.events & POLLIN;
+    }
+    Ok(())
+}
+
+fn has_ignored_shutdown(fd: c_int) -> bool {
+    cfg!(kqueue) && Descriptor::known(fd).kind == Kind::ShutDown
 }
 
 /// Whether an event will tell when to try again. None does when a Unix address has no room.
@@ -119,6 +139,9 @@ fn call(request: &Request, is_drained: &mut bool) -> Result<usize> {
                 accept(fd, peer).map(|socket| socket.release() as usize)
             }
             Connect { to } => connect(descriptor, to.as_ref().ok_or(Errno::INVAL)?).map(|()| 0),
+            Poll { events } if events & POLLIN != 0 && has_ignored_shutdown(fd) => {
+                Ok((io::ready_events(fd, events).unwrap_or(0) | POLLIN) as u16 as usize)
+            }
             Poll { events } => io::ready_events(fd, events).map(|ready| ready as u16 as usize),
             #[cfg(feature = "hook")]
             LookUpWith { .. } => unreachable!("a look-up always needs the pool"),
@@ -181,7 +204,9 @@ fn read_cached(request: &Request) -> Option<usize> {
     let is_at_end = || {
         let position =
             offset.map_or_else(|| io::seek_by(fd, 0), |at| Ok(at + count as c::off_t))?;
-        Ok::<_, Errno>(position >= io::status(fd)?.st_size)
+        let status = io::status(fd)?;
+        // A block device has a size of 0 here, however large it is.
+        Ok::<_, Errno>(status.st_mode & c::S_IFMT == c::S_IFREG && position >= status.st_size)
     };
     if count == length || is_at_end() == Ok(true) {
         return Some(count);

@@ -8,7 +8,7 @@
 use core::cell::Ref;
 use core::ffi::{CStr, c_int, c_short};
 
-use super::attempt::attempt;
+use super::attempt::{attempt, attempt_once, poll_now};
 use super::blocking::Blocking;
 use super::interface::{Attempt, BATCH, Driver};
 use super::poller::{self, Poller};
@@ -18,7 +18,7 @@ use super::watch::Watch;
 use crate::ptr::Ptr;
 #[cfg(kqueue)]
 use crate::sched::sys::Errno;
-use crate::sched::sys::io::{self, POLLIN, POLLOUT, pollfd};
+use crate::sched::sys::io::{POLLIN, POLLOUT, pollfd};
 use crate::sched::sys::{Result, monotonic};
 use crate::sched::util::List;
 
@@ -190,11 +190,11 @@ impl Driver for Readiness {
     }
 
     fn attempt(&self, request: Ptr<Request>) -> Attempt {
-        attempt(&request).result
+        attempt_once(&request)
     }
 
     fn poll(&self, entries: &mut [pollfd]) -> Result<()> {
-        io::poll_now(entries)
+        poll_now(entries)
     }
 
     #[inline]
