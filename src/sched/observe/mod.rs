@@ -7,7 +7,7 @@
 //! | File | Job |
 //! |---|---|
 //! | `settings`, `control` | What to watch, turning it on and off, and the final reports |
-//! | `steps`, `counters` | Timing each step, finding whom it woke, and the totals |
+//! | `steps`, `stopwatch`, `counters` | Timing each step, finding whom it woke, and the totals |
 //! | `timeline`, `perfetto`, `protobuf` | The last events, and their file |
 //! | `stacks` | The deepest use of a stack for each name |
 //! | `watchdog`, `sample`, `unwind` | Noticing a stall, and the backtrace of the stuck thread |
@@ -21,6 +21,7 @@ mod sample;
 mod settings;
 mod stacks;
 mod steps;
+mod stopwatch;
 mod text;
 pub(crate) mod timeline;
 #[cfg(all(target_os = "linux", target_arch = "x86_64"))]
@@ -36,10 +37,10 @@ pub(crate) use self::perfetto::write as write_timeline;
 pub(crate) use self::settings::{Reports, Settings};
 use self::stacks::StackUse;
 use self::steps::OpenStep;
+use self::stopwatch::Stopwatch;
 use self::timeline::{Source, Timeline};
 use self::watchdog::Watchdog;
 use super::fiber::Executor;
-use super::sys::monotonic;
 use crate::ptr::{Link, Ptr};
 use crate::wait::Waiter;
 
@@ -48,6 +49,7 @@ pub(crate) struct Observer {
     executor: Ptr<Executor>,
     /// The latest reading of the clock.
     now: Cell<u64>,
+    stopwatch: Stopwatch,
     step: Cell<Option<OpenStep>>,
     /// The last entry of the ready queue whose arrival has been noted. If `None`, any may be new.
     last_noted: Link<Waiter>,
@@ -73,6 +75,7 @@ impl Observer {
         Self {
             executor,
             now: Cell::new(0),
+            stopwatch: Stopwatch::default(),
             step: Cell::new(None),
             last_noted: Cell::new(None),
             totals: Totals::default(),
@@ -97,9 +100,11 @@ impl Observer {
     #[inline(always)]
     fn read_clock(&self) -> u64 {
         #[cfg(feature = "sim")]
-        self.now.set(crate::sim::seam::timeline_clock().unwrap_or_else(monotonic));
-        #[cfg(not(feature = "sim"))]
-        self.now.set(monotonic());
+        if let Some(now) = crate::sim::seam::timeline_clock() {
+            self.now.set(now);
+            return now;
+        }
+        self.now.set(self.stopwatch.read().max(self.now.get()));
         self.now.get()
     }
 }

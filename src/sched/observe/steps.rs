@@ -78,18 +78,24 @@ impl Observer {
         }
     }
 
-    /// Ends the step now, and returns the number of its event.
+    /// Ends the step now, and returns the number of its event. `then` is for a fiber that is not
+    /// ready again.
     #[inline(always)]
     pub(super) fn record(&self, step: OpenStep, then: impl FnOnce(Ptr<Fiber>) -> Then) -> u64 {
         let (OpenStep { fiber, ready, start, cause }, end) = (step, self.read_clock());
         self.totals.add_step(start - ready, end - start);
         let Some(timeline) = self.timeline.get() else { return NO_EVENT };
-        let (fiber, name, then) = match fiber {
-            Some(fiber) => (fiber.id, fiber.name.get(), then(fiber)),
-            None => (0, Name::default(), Then::Ends),
-        };
-        let source = self.source.get();
-        timeline.push(Event::Step(Step { source, fiber, name, ready, start, end, cause, then }))
+        // It is built in its place, because copying an event takes as long as all the rest.
+        let (source, (number, mut place)) = (self.source.get(), timeline.add());
+        let (id, name) = fiber.map_or((0, Name::default()), |it| (it.id, it.name.get()));
+        let step = Step { source, fiber: id, name, ready, start, end, cause, then: Then::GoesOn };
+        *place = Event::Step(step);
+        if let (Some(fiber), Event::Step(step)) = (fiber, &mut *place)
+            && fiber.state.phase() != Phase::Ready
+        {
+            step.then = then(fiber);
+        }
+        number
     }
 
     /// Runs `sleep`, in which the thread waits for something to do.

@@ -1,7 +1,7 @@
 //! The last events, in a ring of fixed size. Each event says all that there is to say about itself,
 //! so the ring can be read from whichever is the oldest.
 
-use core::cell::{Cell, Ref, RefCell};
+use core::cell::{Cell, Ref, RefCell, RefMut};
 use core::sync::atomic::AtomicU32;
 use core::sync::atomic::Ordering::Relaxed;
 
@@ -122,19 +122,26 @@ impl Timeline {
         self.since.set(now);
     }
 
-    /// Returns the event's number.
+    /// The number of a new event and its place, which the caller fills in.
     #[inline(always)]
-    pub(super) fn push(&self, event: Event) -> u64 {
+    pub(super) fn add(&self) -> (u64, RefMut<'_, Event>) {
         let mut events = self.events.borrow_mut();
-        if events.len() < self.capacity.get() {
-            events.push(event);
+        let mut index = events.len();
+        if index < self.capacity.get() {
+            events.push(Event::Freed { source: Source { group: 0, scheduler: 0 }, time: 0 });
         } else {
-            let oldest = self.oldest.get();
-            events[oldest] = event;
-            self.oldest.set(if oldest + 1 == events.len() { 0 } else { oldest + 1 });
+            index = self.oldest.get();
+            self.oldest.set(if index + 1 == events.len() { 0 } else { index + 1 });
         }
         self.newest.set(self.newest.get() + 1);
-        self.newest.get()
+        (self.newest.get(), RefMut::map(events, |events| &mut events[index]))
+    }
+
+    /// Returns the event's number.
+    pub(super) fn push(&self, event: Event) -> u64 {
+        let (number, mut place) = self.add();
+        *place = event;
+        number
     }
 
     /// Adds a moment to the group's track of this name, with an arrow from the event `cause`.
@@ -150,7 +157,7 @@ impl Timeline {
     }
 
     /// The events, oldest first, and the number of that one. `None` if a signal handler is asking,
-    /// and has interrupted `push`.
+    /// and has interrupted a change.
     pub(super) fn in_order(&self) -> Option<(u64, Ref<'_, [Event]>)> {
         self.events.try_borrow_mut().ok()?.rotate_left(self.oldest.take());
         let events = Ref::map(self.events.borrow(), Vec::as_slice);
