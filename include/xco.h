@@ -1088,8 +1088,30 @@ uint32_t xco_version(void);
 #ifdef __GNUC__
 #define XCO__INLINE extern inline __attribute__((__gnu_inline__))
 
+#ifdef XCO__SWITCH
+extern inline __attribute__((__gnu_inline__)) uintptr_t xco_suspend(uintptr_t value) {
+    uintptr_t switched, status, unused = 0;
+    XCO__SWITCH("suspend", switched, value, status, unused);
+    if (__builtin_expect(switched == 0, 0)) {
+        __typeof__(xco_suspend) *volatile library = xco_suspend;
+        return library(value);
+    }
+    return value;
+}
+#endif
+
 XCO__INLINE xco_step_result_t xco_step(xco_mach_t *mach, uintptr_t value) {
-    xco_step_result_t result = mach->step(mach, value);
+    xco_step_result_t result;
+#ifdef XCO__SWITCH
+    uintptr_t switched;
+    xco_mach_t *clobbered = mach;
+    XCO__SWITCH("step", switched, value, result.status, clobbered);
+    if (__builtin_expect(switched != 0, 1)) {
+        result.value = value; /* the coroutine has recorded its own status */
+        return result;
+    }
+#endif
+    result = mach->step(mach, value);
     mach->status = result.status;
     return result;
 }

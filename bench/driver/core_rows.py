@@ -10,6 +10,7 @@ from .programs import (
     ORIGINAL_HEADER,
     SWAPCONTEXT,
     Program,
+    inlined,
     weight,
     xco,
 )
@@ -69,9 +70,23 @@ def _switch_rows() -> list[Row]:
     shallow += [Target(ours, boost, 0.7) for ours in (static, threaded, *originals)]
     deep = [Target(static, c_abi, 0.9)]
     deep += [Target(ours, boost, 1.05) for ours in (static, threaded, *originals)]
+    against_inlined = Target(inlined(static), (COROSENSEI,), 1.3)
+    inlined_rows = [
+        replace(
+            _switch_row(f"{workload}-inlined", f"{title}, inlined", []),
+            workload=workload,
+            programs=(against_inlined.ours, static, COROSENSEI),
+            targets=(against_inlined,),
+        )
+        for workload, title in [
+            ("switch", "switch round trip"),
+            ("switch-deep", "switch from three calls deep"),
+        ]
+    ]
     return [
         _switch_row("switch", "switch round trip", [*shallow, through_so, limit]),
         _switch_row("switch-deep", "switch from three calls deep", [*deep, through_so, limit]),
+        *inlined_rows,
         _switch_row("create", "init, run to the end", [Target(static, boost, 1.0), limit]),
     ]
 

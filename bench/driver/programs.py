@@ -74,12 +74,21 @@ def xco(topic: str, library: str, *, shared: bool = False, original: bool = Fals
     return Program(label, replace(binary, inputs=inputs), ours=True)
 
 
+def inlined(program: Program) -> Program:
+    """The same program of ours, compiled with XCO_INLINE_SWITCH."""
+    path = program.binary.path.with_name(f"{program.binary.path.name}-inlined")
+    command = (*program.binary.command[:-1], str(path), "-DXCO_INLINE_SWITCH")
+    binary = replace(program.binary, path=path, command=command)
+    return replace(program, label=f"{program.label}, inlined", binary=binary)
+
+
 def weight(library: str | None) -> Program:
-    """An empty C program, with all of a static library if one is named."""
+    """An empty C program, with all the functions of a static library if one is named."""
     path = BIN / f"weight-{library or 'empty'}"
     source = BENCH / "xco/empty.c"
     archives = [LIB / f"lib{library}.a"] if library else []
-    linked = [argument for archive in archives for argument in _whole(archive)]
+    # They are one member of the archive. The other is the inlined switch, which is optional.
+    linked = ["-Wl,-u,xco_step", *map(str, archives)] if library else []
     binary = Binary(path, (*CC, "-O2", str(source), *linked, "-o", str(path)), (source, *archives))
     return Program("xco, XCO_MT" if library == "xco-mt" else "xco", binary, ours=True)
 

@@ -45,4 +45,36 @@ __attribute__((used)) static void (*const xco__guard)(void) = XCO__GUARD;
 
 #undef XCO__GUARD
 
+/* With XCO_INLINE_SWITCH, xco_step and xco_suspend jump to the library instead of calling it, and
+ * the compiler saves the registers that are live. docs/platforms.md has the conditions, and
+ * platform/x86_64/inlined.S the other half. */
+#if defined(XCO_INLINE_SWITCH) && defined(__GNUC__) && defined(__x86_64__) && \
+    defined(__linux__) && defined(__LP64__) && defined(__SSE2__) && !defined(__APX_F__)
+
+/* clang accepts these names in any function, and gcc only where it may use the registers. */
+#if defined(__AVX512F__) || defined(__clang__)
+#define XCO__AVX512_REGISTERS                                                                 \
+    "xmm16", "xmm17", "xmm18", "xmm19", "xmm20", "xmm21", "xmm22", "xmm23", "xmm24", "xmm25", \
+        "xmm26", "xmm27", "xmm28", "xmm29", "xmm30", "xmm31", "k0", "k1", "k2", "k3", "k4",   \
+        "k5", "k6", "k7",
+#else
+#define XCO__AVX512_REGISTERS
+#endif
+
+/* Sets `switched` to zero if the library's function must be called after all. */
+#define XCO__SWITCH(routine, switched, value, status, mach)                                       \
+    __asm__ __volatile__(".hidden xco__inlined_" routine "_needs_static_library\n\t"              \
+                         "{lea .Lxco%=(%%rip), %%rcx|lea rcx, [rip + .Lxco%=]}\n\t"               \
+                         "jmp xco__inlined_" routine "_needs_static_library\n"                    \
+                         ".Lxco%=:"                                                               \
+                         : "=c"(switched), "+a"(value), "=d"(status), "+D"(mach)                  \
+                         :                                                                        \
+                         : XCO__AVX512_REGISTERS "rbx", "rsi", "r8", "r9", "r10", "r11", "r12",   \
+                           "r13", "r14", "r15", "xmm0", "xmm1", "xmm2", "xmm3", "xmm4", "xmm5",   \
+                           "xmm6", "xmm7", "xmm8", "xmm9", "xmm10", "xmm11", "xmm12", "xmm13",    \
+                           "xmm14", "xmm15", "st", "st(1)", "st(2)", "st(3)", "st(4)", "st(5)",   \
+                           "st(6)", "st(7)", "mm0", "mm1", "mm2", "mm3", "mm4", "mm5", "mm6",     \
+                           "mm7", "cc", "memory")
+#endif
+
 #endif

@@ -77,6 +77,8 @@ reduce_elf() {
     for guard in acquire release abort; do
         set -- "$@" --weaken-symbol=__cxa_guard_$guard
     done
+    # These are hidden. The inlined switch refers to them from its own member of the archive.
+    set -- "$@" -G xco__inlined_current -G xco__inlined_coro_step
     ${OBJCOPY:-$(binutil objcopy)} --keep-global-symbols="$work/exports" "$@" "$object"
 }
 
@@ -114,5 +116,10 @@ if [ -n "$shared" ]; then
     ln -sf "$shared" "$lib/$soname"
     ln -sf "$soname" "$lib/$linkname"
 fi
+set -- "$object"
+if [ "$format" = elf ] && [ -f "platform/$PLATFORM/inlined.S" ]; then
+    $CC $CFLAGS $defines -c "platform/$PLATFORM/inlined.S" -o "$work/inlined.o"
+    set -- "$@" "$work/inlined.o"
+fi
 # Last, because make takes it as the sign that all went well.
-${AR:-$(binutil ar)} rcs "$lib/lib$name.a" "$object"
+${AR:-$(binutil ar)} rcs "$lib/lib$name.a" "$@"

@@ -29,3 +29,19 @@ macro_rules! thread_local_address {
         )
     };
 }
+
+/// Gives `inlined.S`, which is assembled apart, names for the current coroutine and for the step
+/// function of all coroutines. They are hidden, so no shared library exports them.
+#[cfg(target_os = "linux")]
+macro_rules! share_with_inlined_switch {
+    ($current:ident, $step:ident) => {
+        core::arch::global_asm!(
+            ".globl xco__inlined_current, xco__inlined_coro_step",
+            ".hidden xco__inlined_current, xco__inlined_coro_step",
+            ".set xco__inlined_current, {current}",
+            ".set xco__inlined_coro_step, {step}",
+            current = sym $current,
+            step = sym $step,
+        );
+    };
+}

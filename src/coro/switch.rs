@@ -34,6 +34,16 @@ thread_link! {
     pub(super) fn current() -> Coro;
 }
 
+// platform/x86_64/inlined.S repeats `resume` and `suspend`, with these offsets.
+#[cfg(all(target_arch = "x86_64", target_os = "linux"))]
+const _: () = {
+    assert!(core::mem::offset_of!(Coro, private.other) == 16);
+    assert!(core::mem::offset_of!(Coro, private.parent) == 24);
+    assert!(core::mem::offset_of!(Coro, private.watch) == 32);
+};
+#[cfg(all(target_arch = "x86_64", target_os = "linux"))]
+share_with_inlined_switch!(CURRENT, step);
+
 /// Memory that a coroutine can run on.
 pub(crate) struct Stack {
     base: *mut u8,

@@ -56,14 +56,16 @@ declared_names() {
     } | sort -u
 }
 
-# global_symbols FILE: "NAME TYPE BINDING SECTION" for each that a linker sees in an ELF file.
+# global_symbols FILE: "NAME TYPE BINDING SECTION" for each that a linker sees in an ELF file,
+# less the hidden names of the inlined switch.
 global_symbols() {
     case $1 in
     *.so) symbol_table=--dyn-syms ;;
     *) symbol_table=--syms ;;
     esac
     readelf -W "$symbol_table" "$1" | sed 's/\[[^]]*\]//' |
-        awk '$5 == "GLOBAL" || $5 == "WEAK" { sub(/@.*/, "", $8); print $8, $4, $5, $7 }'
+        awk '$6 == "HIDDEN" && $8 ~ /^xco__inlined_/ { next }
+             $5 == "GLOBAL" || $5 == "WEAK" { sub(/@.*/, "", $8); print $8, $4, $5, $7 }'
 }
 
 defined_names() {
