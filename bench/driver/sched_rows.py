@@ -63,12 +63,11 @@ def _fiber_rows() -> list[Row]:
 
 
 def _timer_rows() -> list[Row]:
-    target = Target(TIMERS, (libuv("timers"), TOKIO, GO), 1.0)
-    untargeted = replace(target, limit=None)
+    target = Target(TIMERS, (libuv("timers"), TOKIO, GO), 0.9)
     fire = timed_row("fire", "arm and fire 1,000,000 timers", 1_000_000, 1, target)
     return [
         timed_row("timeout", "arm and cancel, 100,000 pending", 100_000, 300_000, target),
-        timed_row("postpone", "postpone, 100,000 pending", 100_000, 300_000, untargeted),
+        timed_row("postpone", "postpone, 100,000 pending", 100_000, 300_000, target),
         replace(fire, rounds=3),
     ]
 

@@ -4,6 +4,7 @@
 //! time, and no wait ends before it. With a deadline in the past, a call tries once and does not
 //! block.
 
+mod bucket;
 mod wheel;
 
 pub(crate) use wheel::Wheel;

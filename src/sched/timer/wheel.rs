@@ -6,41 +6,42 @@
 //! To get at the earliest, `base` moves up into that bucket, whose timers then spread over lower
 //! levels. Equal deadlines always share a bucket, which keeps them in the order they were armed.
 //!
+//! A bucket whose timers came in order of deadline is not spread, since its first timer is its
+//! earliest. That is the usual case where every timeout has the same length.
+//!
 //! A deadline below `base` is rare, and goes to the core's heap.
 
 use core::cell::Cell;
 
 use super::XCO_FOREVER;
+use super::bucket::{Bucket, bucket_of, fetch_ahead};
 use crate::ptr::Ptr;
 use crate::sched::sys::{Result, allocate};
-use crate::sched::util::List;
+use crate::sched::util::unlikely;
 use crate::time::heap::PairingHeap;
 use crate::time::{Timer, Timers, TimersVtable};
-use crate::wait::chained;
 
 const DIGIT_BITS: u32 = 6;
 const BUCKETS: usize = 1 << DIGIT_BITS;
 const LEVELS: usize = u64::BITS.div_ceil(DIGIT_BITS) as usize;
-
-chained!(Timer);
-
-struct Bucket {
-    timers: List<Timer>,
-    /// While there are timers: the earliest deadline that it has had. Cancelling does not raise it.
-    bound: Cell<u64>,
-}
 
 #[repr(C)]
 pub(crate) struct Wheel {
     pub(crate) source: Timers,
     /// No timer is due before this.
     pub(crate) bound: Cell<u64>,
-    count: Cell<usize>,
+    /// The number of buckets in use, plus that of the timers below `base`.
+    occupied: Cell<usize>,
     base: Cell<u64>,
+    /// The bucket that the latest timer joined, and the end of its range of deadlines. The end is 0
+    /// if the bucket is unsorted, or `base` has moved since.
+    recent: Cell<usize>,
+    recent_end: Cell<u64>,
     below_base: PairingHeap,
     /// A bit for each bucket that has timers.
     in_use: [Cell<u64>; LEVELS],
-    buckets: [[Bucket; BUCKETS]; LEVELS],
+    /// Level by level.
+    buckets: [Bucket; BUCKETS * LEVELS],
 }
 
 static VTABLE: TimersVtable = TimersVtable::of(insert, cancel, advance, peek);
@@ -67,7 +68,7 @@ impl Wheel {
     }
 
     pub(crate) fn is_empty(&self) -> bool {
-        self.count.get() == 0
+        self.occupied.get() == 0
     }
 
     /// The earliest deadline, or `XCO_FOREVER` if there is no timer.
@@ -82,73 +83,147 @@ impl Wheel {
         }
     }
 
-    /// The level and the digit of a deadline that is not below `base`.
-    fn place(&self, deadline: u64) -> (usize, usize) {
+    /// The index of the bucket for a deadline that is not below `base`.
+    #[inline(always)]
+    fn place(&self, deadline: u64) -> usize {
         let level = ((deadline ^ self.base.get()) | 1).ilog2() / DIGIT_BITS;
-        (level as usize, (deadline >> (level * DIGIT_BITS)) as usize % BUCKETS)
+        level as usize * BUCKETS + (deadline >> (level * DIGIT_BITS)) as usize % BUCKETS
     }
 
-    #[inline]
-    fn file(&self, timer: Ptr<Timer>) {
-        let (level, digit) = self.place(timer.deadline);
-        let bucket = &self.buckets[level][digit];
-        if bucket.timers.is_empty() || timer.deadline < bucket.bound.get() {
-            bucket.bound.set(timer.deadline);
+    /// Records that a bucket has got its first timer, or lost its last.
+    #[inline(always)]
+    fn set_in_use(&self, index: usize, is_in_use: bool) {
+        let digits = &self.in_use[index / BUCKETS];
+        digits.set(digits.get() ^ 1 << (index % BUCKETS));
+        self.count(is_in_use);
+    }
+
+    #[inline(always)]
+    fn count(&self, is_one_more: bool) {
+        let before = self.occupied.get();
+        self.occupied.set(if is_one_more { before + 1 } else { before - 1 });
+        if self.is_empty() {
+            self.bound.set(XCO_FOREVER);
+        }
+    }
+
+    /// Adds `timer` to its bucket, and returns that.
+    #[inline(always)]
+    fn file(&self, timer: Ptr<Timer>) -> &Bucket {
+        let deadline = timer.deadline;
+        let index = self.place(deadline);
+        let bucket = &self.buckets[index];
+        bucket_of(&timer).set(index);
+        match bucket.timers.last() {
+            None => {
+                bucket.bound.set(deadline);
+                bucket.is_unsorted.set(false);
+                self.set_in_use(index, true);
+            }
+            Some(last) if !bucket.is_unsorted.get() && last.deadline <= deadline => {}
+            Some(_) => {
+                bucket.bound.set(bucket.bound.get().min(deadline));
+                bucket.is_unsorted.set(true);
+            }
         }
         bucket.timers.push(timer);
-        self.in_use[level].set(self.in_use[level].get() | 1 << digit);
+        bucket
     }
 
+    /// A timeout of the same length as the one before usually goes right behind it.
+    #[inline(always)]
     fn insert(&self, timer: Ptr<Timer>) {
-        if self.count.replace(self.count.get() + 1) == 0 {
+        let (index, deadline) = (self.recent.get(), timer.deadline);
+        let timers = &self.buckets[index].timers;
+        match timers.last() {
+            Some(last) if (last.deadline <= deadline) & (deadline < self.recent_end.get()) => {
+                timers.push(timer);
+                timer.in_heap.set(true);
+                bucket_of(&timer).set(index);
+            }
+            _ => self.insert_anywhere(timer),
+        }
+    }
+
+    #[inline(never)]
+    fn insert_anywhere(&self, timer: Ptr<Timer>) {
+        if unlikely(self.is_empty()) {
             self.base.set(self.source.now.get());
         }
-        self.bound.set(self.bound.get().min(timer.deadline));
-        if timer.deadline < self.base.get() {
+        if unlikely(timer.deadline < self.bound.get()) {
+            self.bound.set(timer.deadline);
+        }
+        if unlikely(timer.deadline < self.base.get()) {
+            self.count(true);
             return self.below_base.insert(timer);
         }
         timer.in_heap.set(true);
-        self.file(timer);
+        let bucket = self.file(timer);
+        if bucket.is_unsorted.get() {
+            self.recent_end.set(0);
+            return bucket.announce(timer);
+        }
+        let index = bucket_of(&timer).get();
+        let lower_digits = (1 << ((index / BUCKETS) as u32 * DIGIT_BITS)) - 1;
+        self.recent.set(index);
+        self.recent_end.set((timer.deadline | lower_digits).saturating_add(1));
     }
 
-    #[inline]
+    #[inline(always)]
     fn remove(&self, timer: Ptr<Timer>) {
-        if self.count.replace(self.count.get() - 1) == 1 {
-            self.bound.set(XCO_FOREVER);
-        }
-        if timer.deadline < self.base.get() {
+        if unlikely(timer.deadline < self.base.get()) {
+            self.count(false);
             return self.below_base.remove(timer);
         }
         timer.in_heap.set(false);
-        let (level, digit) = self.place(timer.deadline);
-        let timers = &self.buckets[level][digit].timers;
-        timers.remove(timer);
-        if timers.is_empty() {
-            self.in_use[level].set(self.in_use[level].get() & !(1 << digit));
+        let index = bucket_of(&timer).take();
+        let bucket = &self.buckets[index];
+        if unlikely(bucket.trailing.get() == Some(timer)) {
+            bucket.trailing.set(None);
+        }
+        bucket.timers.remove(timer);
+        if bucket.timers.is_empty() {
+            self.set_in_use(index, false);
         }
     }
 
     /// The earliest timer, if it is due at `time`. Brings `bound` up to date.
     #[inline]
     fn due_at(&self, time: u64) -> Option<Ptr<Timer>> {
-        if let Some(timer) = self.below_base.root.get() {
-            self.bound.set(timer.deadline);
-            return (timer.deadline <= time).then_some(timer);
-        }
+        let earliest = self.below_base.root.get().or_else(|| self.first_in_buckets(time))?;
+        self.bound.set(earliest.deadline);
+        (earliest.deadline <= time).then_some(earliest)
+    }
+
+    /// The earliest timer in any bucket. If none is due at `time`, it may only raise `bound`.
+    #[inline]
+    fn first_in_buckets(&self, time: u64) -> Option<Ptr<Timer>> {
         loop {
             let level = self.in_use.iter().position(|digits| digits.get() != 0)?;
-            let digits = self.in_use[level].get();
-            let bucket = &self.buckets[level][digits.trailing_zeros() as usize];
-            self.bound.set(bucket.bound.get());
-            if bucket.bound.get() > time {
-                return None;
-            }
-            if level == 0 {
+            let index = level * BUCKETS + self.in_use[level].get().trailing_zeros() as usize;
+            let bucket = &self.buckets[index];
+            if !bucket.is_unsorted.get() {
                 return bucket.timers.first();
             }
-            self.in_use[level].set(digits & (digits - 1));
-            self.base.set(bucket.bound.get());
-            bucket.timers.take().for_each(|timer| self.file(timer));
+            if bucket.bound.get() > time {
+                self.bound.set(bucket.bound.get());
+                return None;
+            }
+            self.spread(index);
+        }
+    }
+
+    /// Moves `base` up into the first bucket in use, and that bucket's timers to lower levels.
+    #[inline(never)]
+    fn spread(&self, index: usize) {
+        let bucket = &self.buckets[index];
+        self.set_in_use(index, false);
+        self.base.set(bucket.bound.get());
+        self.recent_end.set(0);
+        bucket.trailing.set(None);
+        for timer in bucket.timers.take() {
+            fetch_ahead(&timer);
+            self.file(timer).announce(timer);
         }
     }
 }
@@ -168,6 +243,7 @@ extern "C" fn advance(wheel: Ptr<Wheel>, now: u64) {
     while wheel.bound.get() <= now
         && let Some(timer) = wheel.due_at(now)
     {
+        fetch_ahead(&timer);
         wheel.remove(timer);
         field!(timer, done).set(timer.deadline as usize);
     }

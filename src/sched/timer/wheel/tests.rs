@@ -3,6 +3,16 @@ use std::collections::BTreeMap;
 use super::*;
 use crate::sched::sys::free;
 
+/// A trailing timer is written to, so it must never be one that has left.
+fn check_buckets(wheel: &Wheel) {
+    for (index, bucket) in wheel.buckets.iter().enumerate() {
+        let timers = || bucket.timers.iter();
+        assert!(bucket.trailing.get().is_none_or(|trailing| timers().any(|it| it == trailing)));
+        assert!(timers().all(|it| wheel.place(it.deadline) == index));
+        assert!(bucket.is_unsorted.get() || timers().is_sorted_by_key(|it| it.deadline));
+    }
+}
+
 /// Arms, cancels, peeks and advances at random, over spans from nanoseconds to centuries.
 #[test]
 fn wheel_matches_a_sorted_map() {
@@ -55,6 +65,9 @@ fn wheel_matches_a_sorted_map() {
             }
             assert_eq!(wheel.is_empty(), model.is_empty());
             assert!(model.keys().all(|&(deadline, _)| wheel.bound.get() <= deadline));
+            if step % 16 == 0 {
+                check_buckets(&wheel);
+            }
         }
         // SAFETY: it is not used again.
         unsafe { free(wheel) };
