@@ -1,5 +1,7 @@
 //! All of an executor that other threads touch: the core's inbox, the holds, and waking it.
 
+use core::cell::Cell;
+use core::hint::spin_loop;
 use core::ptr::{fn_addr_eq, null_mut};
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use core::sync::atomic::{AtomicBool, AtomicUsize};
@@ -9,18 +11,35 @@ use crate::ptr::Ptr;
 use crate::runtime::Runtime;
 use crate::sched::driver::Driver;
 use crate::sched::reactor::Reactor;
-use crate::sched::sys::{Result, keeping_errno, thread};
+use crate::sched::sys::{Result, keeping_errno, monotonic, thread};
 use crate::sched::util::Apart;
 use crate::sched::util::Callback;
 use crate::tools;
 use crate::wait::{Thread, Waiter};
 
+/// How long posts are left to gather, in nanoseconds. It is less than a sleep and a wake-up cost.
+const GATHERING_TIME: u64 = 8_000;
+
+/// Posts come as a stream if one pass sees this many. With more, the scheduler is
+/// already behind.
+const STREAM: core::ops::Range<usize> = 2..1024;
+
+/// What the calling threads write, apart from what the scheduler does.
+#[derive(Default)]
+struct Callers {
+    /// How many threads are inside a call, which the scheduler's memory must outlast.
+    inside: AtomicUsize,
+    /// Roughly how many waiters the program has posted from other threads. It wraps.
+    posts: AtomicUsize,
+}
+
 pub(crate) struct Inbox {
     pub(super) thread: Thread,
     reactor: Ptr<Reactor>,
     holds: AtomicUsize,
-    /// How many threads are inside a call, which the scheduler's memory must outlast.
-    callers: Apart<AtomicUsize>,
+    callers: Apart<Callers>,
+    /// `callers.posts` after the previous pass.
+    posts_seen: Cell<usize>,
     /// While this is false, waking the scheduler needs no system call.
     is_asleep: AtomicBool,
 }
@@ -41,6 +60,7 @@ impl Inbox {
             reactor,
             holds: AtomicUsize::new(0),
             callers: Apart::default(),
+            posts_seen: Cell::new(0),
             is_asleep: AtomicBool::new(false),
         }
     }
@@ -59,10 +79,28 @@ impl Inbox {
 
     /// Returns once no other thread is inside `post` or `release`.
     pub(crate) fn wait_for_callers(&self) {
-        while self.callers.0.load(Acquire) > 0 {
+        while self.callers.0.inside.load(Acquire) > 0 {
             thread::yield_now();
         }
         tools::acquire(&raw const self.callers);
+    }
+
+    /// Whether other threads have kept posting since the last call.
+    #[inline]
+    pub(crate) fn is_streaming(&self) -> bool {
+        let posts = self.callers.0.posts.load(Relaxed);
+        STREAM.contains(&posts.wrapping_sub(self.posts_seen.replace(posts)))
+    }
+
+    /// Keeps away from the inbox for a moment. A scheduler that takes each post as it comes pulls
+    /// the inbox's cache line from the sender every time, and one that sleeps in between costs the
+    /// sender a system call.
+    #[cold]
+    pub(crate) fn let_posts_gather(&self) {
+        let until = monotonic() + GATHERING_TIME;
+        while monotonic() < until {
+            spin_loop();
+        }
     }
 
     fn wake(&self) {
@@ -87,14 +125,21 @@ impl Ptr<Inbox> {
     /// Runs `body` on any thread, and keeps the scheduler from being freed meanwhile.
     fn call(self, body: impl FnOnce()) {
         let callers = field!(self, callers);
-        callers.0.fetch_add(1, Relaxed);
+        callers.0.inside.fetch_add(1, Relaxed);
         body();
         tools::release(callers.as_raw());
-        callers.0.fetch_sub(1, Release);
+        callers.0.inside.fetch_sub(1, Release);
     }
 
+    /// Posts a waiter of the program's.
     pub(crate) fn post(self, waiter: Ptr<Waiter>) {
-        self.call(|| field!(self, thread).post(waiter));
+        let (thread, callers) = (field!(self, thread), field!(self, callers));
+        self.call(|| {
+            if !thread.is_current() {
+                callers.0.posts.store(callers.0.posts.load(Relaxed).wrapping_add(1), Relaxed);
+            }
+            thread.post(waiter);
+        });
     }
 
     /// Ends one hold.
@@ -164,6 +209,7 @@ impl Message {
 impl Ptr<Message> {
     /// Has the handler called on the executor's thread.
     pub(crate) fn send(self) {
-        field!(self.executor, inbox).post(field!(self, waiter));
+        let inbox = field!(self.executor, inbox);
+        inbox.call(|| field!(inbox, thread).post(field!(self, waiter)));
     }
 }

@@ -20,6 +20,15 @@ impl Ptr<Executor> {
         watch.at_budget.set(if is_watched { 1 - watch.stride.get() } else { isize::MIN });
         watch.last_reading.set(now);
         field!(self, runtime).pass(now, order);
+        if is_watched && self.inbox.is_streaming() && self.has_only_posts_to_wait_for() {
+            self.inbox.let_posts_gather();
+        }
+    }
+
+    fn has_only_posts_to_wait_for(self) -> bool {
+        self.runtime.head.get().is_none()
+            && self.runtime.op_head.get().is_none()
+            && self.reactor.driver.keeps_real_time()
     }
 
     /// Whether the clock must be read before the next step of this pass.
