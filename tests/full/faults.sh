@@ -12,7 +12,8 @@ fi
 
 every_import_is_hooked_or_cannot_fail() {
     grep '^[^#]' c_tests/faults/unhooked.txt >"$OUT/unhooked"
-    nm -u "$OUT/library.a" | awk 'NF == 2 && $2 !~ /^hooked_/ { print $2 }' >"$OUT/imports"
+    nm -u "$OUT/library.a" |
+        awk 'NF == 2 && $2 !~ /^(hooked_|xco__inlined_)/ { print $2 }' >"$OUT/imports"
     [ -s "$OUT/imports" ]
     grep -vxEf "$OUT/unhooked" "$OUT/imports" | diff /dev/null -
 }

@@ -61,7 +61,7 @@ defined() {
     case $1 in
     *.so) nm -D --defined-only "$1" ;;
     *) nm -g --defined-only "$1" ;;
-    esac | awk 'NF == 3 { print $3 }' | sort
+    esac | awk 'NF == 3 && $3 !~ /^xco__inlined_/ { print $3 }' | sort
 }
 
 exports_are_recorded() {

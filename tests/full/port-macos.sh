@@ -21,7 +21,8 @@ export SDKROOT="$sdk" AR=llvm-ar INSTALL_NAME_TOOL PATH="$PATH:$toolchains/apple
 
 # exports_as_on_linux LIBRARY FILE
 exports_as_on_linux() {
-    llvm-nm -gj --defined-only "$BUILD/lib/lib$1.a" | grep '^xco_' | sort >"$OUT/linux"
+    llvm-nm -gj --defined-only "$BUILD/lib/lib$1.a" | grep '^xco_' |
+        grep -v '^xco__inlined_' | sort >"$OUT/linux"
     llvm-nm -gj --defined-only "$2" | sed -n 's/^_//p' | sort | diff "$OUT/linux" -
 }
 

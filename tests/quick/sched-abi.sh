@@ -18,7 +18,7 @@ names_match() {
     cat tests/abi/xco-mt.manifest "$manifest" |
         awk '$1 ~ /^(function|object|thread-local)$/ { print $2 }' | sort >"$OUT/recorded"
     nm -g "$LIBDIR/libxco-sched.a" |
-        awk 'NF == 3 && $3 !~ /needs_library/ { sub(/^_/, "", $3); print $3 }' |
+        awk 'NF == 3 && $3 !~ /needs_library|xco__inlined_/ { sub(/^_/, "", $3); print $3 }' |
         sort | diff "$OUT/recorded" -
 }
 
