@@ -85,6 +85,24 @@ TEST(live_values_survive_on_both_sides) {
     CHECK_EQ(xco_mach_status(&coro.base), XCO_STEP_DEAD);
 }
 
+/* With both an over-aligned variable and an array of variable length, clang reaches its locals
+ * through rbx, even if an asm statement says that it overwrites that register. */
+static uintptr_t suspend_in_a_realigned_frame(uintptr_t length) {
+    _Alignas(64) volatile uintptr_t aligned = length;
+    volatile uintptr_t array[length];
+    array[0] = length;
+    __asm__ volatile("" : : "r"(&aligned), "r"(array) : "memory");
+    xco_suspend(0);
+    CHECK_EQ(aligned + array[0], 42);
+    return 0;
+}
+
+TEST(a_realigned_frame_survives) {
+    xco_spawn(&coro, suspend_in_a_realigned_frame, stack, sizeof stack, 21);
+    call_and_check_registers((function_t)step_inlined, (uintptr_t)&coro.base);
+    CHECK_EQ(xco_mach_status(&coro.base), XCO_STEP_DEAD);
+}
+
 /* A function that calls nothing may keep its variables below the stack pointer. This one calls, so
  * the compiler keeps nothing there, and the test can. */
 static uintptr_t count_red_zone_changes(uintptr_t changes) {

@@ -69,12 +69,12 @@ __attribute__((used)) static void (*const xco__guard)(void) = XCO__GUARD;
                          ".Lxco%=:"                                                               \
                          : "=c"(switched), "+a"(value), "=d"(status), "+D"(mach)                  \
                          :                                                                        \
-                         : XCO__AVX512_REGISTERS "rbx", "rsi", "r8", "r9", "r10", "r11", "r12",   \
-                           "r13", "r14", "r15", "xmm0", "xmm1", "xmm2", "xmm3", "xmm4", "xmm5",   \
-                           "xmm6", "xmm7", "xmm8", "xmm9", "xmm10", "xmm11", "xmm12", "xmm13",    \
-                           "xmm14", "xmm15", "st", "st(1)", "st(2)", "st(3)", "st(4)", "st(5)",   \
-                           "st(6)", "st(7)", "mm0", "mm1", "mm2", "mm3", "mm4", "mm5", "mm6",     \
-                           "mm7", "cc", "memory")
+                         : XCO__AVX512_REGISTERS "rsi", "r8", "r9", "r10", "r11", "r12", "r13",   \
+                           "r14", "r15", "xmm0", "xmm1", "xmm2", "xmm3", "xmm4", "xmm5", "xmm6",  \
+                           "xmm7", "xmm8", "xmm9", "xmm10", "xmm11", "xmm12", "xmm13", "xmm14",   \
+                           "xmm15", "st", "st(1)", "st(2)", "st(3)", "st(4)", "st(5)", "st(6)",   \
+                           "st(7)", "mm0", "mm1", "mm2", "mm3", "mm4", "mm5", "mm6", "mm7", "cc", \
+                           "memory")
 #endif
 
 #endif

@@ -2,9 +2,9 @@
  * The library's half of the inlined switch (XCO_INLINE_SWITCH), for ELF.
  *
  * These two routines do the work of xco_step and xco_suspend, but are not functions. The asm
- * statement in xco_platform.h jumps to them, and tells the compiler that only rsp and rbp survive.
- * So the compiler saves just the registers that are live, and no call is left open to make the
- * processor mispredict later returns.
+ * statement in xco_platform.h jumps to them, and tells the compiler that only rsp, rbp and rbx
+ * survive: it may need those to find its variables. So the compiler saves just the registers that
+ * are live, and no call is left open to make the processor mispredict later returns.
  *
  *            in                         out
  *     rcx    where to go on             zero if nothing was done: call the library's function
@@ -24,7 +24,8 @@
  *        +56   | where to go on |
  *        +48   | landing        |
  *        +40   | rbp            |
- *     sp  +0   | not written    |  five words, in place of rbx and r12 to r15
+ *        +32   | rbx            |
+ *     sp  +0   | not written    |  four words, in place of r12 to r15
  *
  * This file is a member of the static libraries by itself, so only programs that use it link it.
  */
@@ -69,10 +70,13 @@
     mov %r8, 48(%rsp)
     mov %rbp, 40(%rsp)
     .cfi_rel_offset %rbp, 40
+    mov %rbx, 32(%rsp)
+    .cfi_rel_offset %rbx, 32
     mov %rsp, OTHER(%rdi)
     cmp %r8, 48(%rsi)
     jne xco__inlined_restore
     mov %rsi, %rsp
+    mov 32(%rsi), %rbx
     mov 40(%rsi), %rbp
     mov 56(%rsi), %rcx
     add $FRAME, %rsp

@@ -38,7 +38,7 @@ steps_are_whole() {
 suspended_is_shown() {
     debug -ex 'break stop_here' -ex 'run --no-fork coroutines' -ex 'xco bt -full suspended' \
         "$program" | tee "$program.gdb"
-    [ "$(stacks <"$program.gdb" | tail -n 1)" = "suspend_holding suspended_body" ]
+    [ "$(grep '^#' "$program.gdb" | stacks)" = "suspend_holding suspended_body" ]
     grep -q "sum = 4242" "$program.gdb"
 }
 
