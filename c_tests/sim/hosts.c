@@ -254,6 +254,79 @@ SIM_TEST(kill_stops_an_offloaded_function) {
     CHECK_EQ(seen.count, 0);
 }
 
+static int member_of_a_team(void *channel) {
+    uintptr_t value = 0;
+    int fd;
+    switch (xco_sim_random() % 4) {
+    case 0: xco_sched_channel_recv(channel, &value, in(3 * MS)); break;
+    case 1: xco_sched_channel_send(channel, 1, in(3 * MS)); break;
+    case 2: xco_io_close(xco_io_connect("a:7", 0, in(2 * MS))); break;
+    default:
+        /* The deadline often passes while the disk is at work. */
+        fd = xco_io_open("/file", O_CREAT | O_RDWR, 0600, XCO_FOREVER);
+        xco_io_fsync(fd, in(100 * US));
+        xco_io_close(fd);
+    }
+    seen.count++;
+    return 0;
+}
+
+static int open_scopes_for_ever(void *channel) {
+    const xco_fiber_scope_options_t options = {sizeof options, 3, XCO_FIBER_SPREAD};
+    for (xco_fiber_scope_t *scope; xco_fiber_scope_open(&scope, &options) == 0; nap(MS)) {
+        for (int i = 0; i < 8; i++) {
+            xco_fiber_scope_spawn(scope, member_of_a_team, channel, NULL);
+        }
+        xco_fiber_scope_close(scope);
+    }
+    return -ENOMEM;
+}
+
+static int run_a_team(void *channel) {
+    return xco_sched_main(open_scopes_for_ever, channel, 3, NULL);
+}
+
+SIM_TEST(busy_team_dies_with_its_host_at_any_moment) {
+    xco_sched_channel_t *channel;
+    OK(xco_sched_channel_new(&channel, 0));
+    OK(xco_sim_host("a", run_a_team, channel));
+    for (int i = 0; i < 10; i++) {
+        nap(xco_sim_random() % (10 * MS));
+        OK(xco_sim_crash("a"));
+        long before = seen.count;
+        nap(10 * MS);
+        CHECK_EQ(seen.count, before);
+        OK(xco_sim_restart("a"));
+    }
+    CHECK(seen.count > 0);
+}
+
+FIBER(keep_busy) {
+    while (seen.count < 2) {
+        OK(xco_fiber_yield());
+    }
+}
+
+/* With a case of its own thread in each select, neither may decide for the other while it runs. */
+static int meet_on_the_channel(void *channel) {
+    xco_latch_t never;
+    xco_latch_init(&never);
+    int kind = seen.other++ ? XCO_FIBER_CHANNEL_SEND : XCO_FIBER_CHANNEL_RECV;
+    xco_fiber_case_t cases[] = {{.kind = XCO_FIBER_EVENT, .object = &never.base},
+                                {.kind = kind, .object = channel}};
+    go(keep_busy, 0);
+    CHECK_EQ(xco_fiber_select(cases, COUNT_OF(cases), XCO_FOREVER), 1);
+    seen.count++;
+    return 0;
+}
+
+SIM_TEST(selects_on_two_busy_schedulers_meet_on_a_channel) {
+    xco_sched_channel_t *channel;
+    OK(xco_sched_channel_new(&channel, 0));
+    CHECK_EQ(xco_sched_main(meet_on_the_channel, channel, 2, NULL), 0);
+    xco_sched_channel_free(channel);
+}
+
 SIM_TEST(paused_host_answers_only_afterwards_but_its_kernel_accepts) {
     boot("a", echo_server);
     OK(xco_sim_pause("a", 5 * SECOND));

@@ -141,6 +141,16 @@ impl State {
         self.finish_job(request, result);
     }
 
+    /// A dead process's jobs never finish by themselves.
+    #[cold]
+    fn fail_running_jobs(&self) {
+        for request in self.running.take() {
+            request.result.set(Err(Errno::IO));
+            self.finished.push(request);
+            self.is_woken.set(true);
+        }
+    }
+
     fn finish_job(&self, request: Ptr<Request>, result: Result<usize>) {
         if !self.process.is_dead() {
             request.result.set(result);
@@ -206,9 +216,9 @@ impl Driver for Simulated {
         let state = &self.0;
         if request.events().is_some() {
             state.waiting.get(request.fd()).inspect(|waiting| waiting.remove(request));
-        } else if state.running.borrow().contains(&request) {
-            return state.process.is_dead();
-        } else if state.finished.iter().any(|other| other == request) {
+        } else if state.running.borrow().contains(&request)
+            || state.finished.iter().any(|other| other == request)
+        {
             return false;
         } else {
             state.queued.remove(request);
@@ -223,6 +233,9 @@ impl Driver for Simulated {
         complete: &mut impl FnMut(Ptr<Request>, Result<usize>),
     ) -> Result<bool> {
         let (state, process) = (&self.0, self.0.process);
+        if process.is_dead() {
+            state.fail_running_jobs();
+        }
         if !state.is_woken.get()
             && timeout != Some(0)
             && let Some(thread) = process.thread()

@@ -28,6 +28,7 @@ impl Process {
         }
         world.locks.holders_in(self).into_iter().for_each(|holder| holder.cancel());
         self.sleepers.wake_all();
+        self.wake_threads();
         host.release_held();
         world.call_after(PATIENCE, move || world.finished.borrow_mut().push(self));
     }

@@ -90,6 +90,10 @@ fn arrived(inbox: Ptr<ChannelInbox>, _: usize) {
 
 fn linger(retries: u32, has_winner: &dyn Fn() -> bool) {
     let Some(doublings) = retries.checked_sub(FREE_RETRIES) else { return };
+    #[cfg(feature = "sim")]
+    if crate::sim::seam::give_way() {
+        return;
+    }
     let until = monotonic() + LONGEST_LINGER.min(FIRST_LINGER << doublings.min(16));
     while !has_winner() && monotonic() < until {
         thread::yield_now();

@@ -53,6 +53,11 @@ pub(crate) unsafe fn start_thread(
     )
 }
 
+/// Lets other simulated threads run, where a real one would spin. False outside a simulation.
+pub(crate) fn give_way() -> bool {
+    current().inspect(|process| process.yield_now()).is_some()
+}
+
 /// Writes part of a dump to a simulated descriptor, which must have room. `None` for a real one.
 pub(crate) fn write_at_once(fd: c_int, bytes: &[u8]) -> Option<Result<()>> {
     // Symbols are read `outside`, so there may be no current process.
