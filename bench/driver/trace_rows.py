@@ -22,7 +22,12 @@ def trace_rows() -> list[Row]:
         workload="http",
         size=100,
         iterations=30_000,
-        measures=(Measure("cpu", "HTTP with a timeline: CPU per request"),),
+        measures=(
+            Measure("cpu", "HTTP with a timeline: CPU per request"),
+            Measure("rate", "HTTP with a timeline: requests", "/s"),
+            Measure("p99", "HTTP with a timeline: p99 latency", "ms"),
+            Measure("calls", "HTTP with a timeline: system calls per request", ""),
+        ),
         programs=(server.ours, *server.peers),
         targets=(server,),
         kind=Kind.SERVER,
