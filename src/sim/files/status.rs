@@ -33,7 +33,7 @@ pub(super) fn describe(disk: &Disk, node: &Node) -> libc::stat {
     status.st_dev = libc::makedev(MARK, disk.device());
     status.st_ino = node.number;
     status.st_mode = type_of(node) | node.permissions.get();
-    status.st_nlink = node.links().into();
+    status.st_nlink = node.links() as _;
     (status.st_uid, status.st_gid) = (user, group);
     status.st_size = node.length() as i64;
     status.st_blksize = BLOCK as _;
