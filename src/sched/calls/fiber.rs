@@ -11,7 +11,7 @@ use core::ffi::{c_char, c_int};
 
 use crate::coro::cotask::CotaskFn;
 use crate::ptr::{Out, Ptr, store};
-use crate::sched::fiber::{Body, Fiber, Name, Spawn};
+use crate::sched::fiber::{Body, Call, Fiber, Name, Spawn};
 use crate::sched::scheduler::Sched;
 use crate::sched::scheduler::options::FiberOptions;
 use crate::sched::sys::{Result, ToC};
@@ -35,7 +35,9 @@ pub unsafe extern "C" fn xco_sched_spawn(
     arg: usize,
     out: Option<Out<Option<Ptr<Fiber>>>>,
 ) -> c_int {
-    hand_out(sched.executor().spawn(&Spawn::new(Body::Cotask(body), arg)), out)
+    // SAFETY: the caller's contract.
+    let call = unsafe { Call::new(Body::Cotask(body), arg, None) };
+    hand_out(sched.executor().spawn(&Spawn::new(call)), out)
 }
 
 /// `xco_sched_spawn` with options, which may be NULL. If it fails, `discard` is not called.

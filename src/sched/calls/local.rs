@@ -21,7 +21,8 @@ pub unsafe extern "C" fn xco_fiber_set_local(
     value: *mut c_void,
     destroy: Option<unsafe extern "C" fn(value: *mut c_void)>,
 ) -> c_int {
-    let value = (!value.is_null()).then_some(Value { pointer: value, destroy });
+    // SAFETY: the caller's contract.
+    let value = unsafe { Value::new(value, destroy) };
     Fiber::current().ok_or(Errno::PERM).and_then(|fiber| fiber.locals.set(key, value)).to_c()
 }
 
@@ -29,5 +30,5 @@ pub unsafe extern "C" fn xco_fiber_set_local(
 #[unsafe(no_mangle)]
 pub extern "C" fn xco_fiber_get_local(key: *const c_void) -> *mut c_void {
     let value = Fiber::current().and_then(|fiber| fiber.locals.get(key));
-    value.map_or(null_mut(), |value| value.pointer)
+    value.map_or(null_mut(), Value::pointer)
 }

@@ -30,33 +30,50 @@ pub(crate) enum Body {
     Member(MemberFn),
 }
 
-/// What a new fiber is to do.
+pub(crate) type DiscardFn = Option<unsafe extern "C" fn(usize)>;
+
+/// A fiber's function with its argument.
 ///
 /// # Invariants
-/// `body` and `discard` may be called with `arg`.
+/// Either `body` or `discard` may be called with `arg`, once.
+#[derive(Clone, Copy)]
+pub(crate) struct Call {
+    body: Body,
+    arg: usize,
+    /// Called in place of `body` if that never runs.
+    discard: DiscardFn,
+}
+
+impl Call {
+    /// # Safety
+    /// The invariant of the type holds for as long as the spawn may take.
+    #[inline(always)]
+    pub(crate) unsafe fn new(body: Body, arg: usize, discard: DiscardFn) -> Self {
+        Self { body, arg, discard }
+    }
+}
+
+/// What a new fiber is to do.
 #[derive(Clone, Copy)]
 pub(crate) struct Spawn {
-    pub(crate) body: Body,
-    pub(crate) arg: usize,
+    pub(crate) call: Call,
     /// 0 for the executor's default.
     pub(crate) stack_size: usize,
     pub(crate) name: Name,
     /// Puts the fiber at the head of the ready queue. The spawner then calls `give_way`.
     pub(crate) runs_at_once: bool,
-    /// Called in place of `body` if that never runs.
-    pub(crate) discard: Option<unsafe extern "C" fn(usize)>,
 }
 
 impl Spawn {
     #[inline(always)]
-    pub(crate) fn new(body: Body, arg: usize) -> Self {
-        Self { body, arg, stack_size: 0, name: Name::default(), discard: None, runs_at_once: false }
+    pub(crate) fn new(call: Call) -> Self {
+        Self { call, stack_size: 0, name: Name::default(), runs_at_once: false }
     }
 
     /// For a body that will never have a fiber.
     pub(crate) fn discard(self) {
-        // SAFETY: the invariant of the type.
-        self.discard.inspect(|discard| unsafe { discard(self.arg) });
+        // SAFETY: the invariant of `Call`.
+        self.call.discard.inspect(|discard| unsafe { discard(self.call.arg) });
     }
 }
 
@@ -133,7 +150,7 @@ impl Ptr<Executor> {
     /// The result is borrowed.
     #[inline(always)]
     pub(crate) fn spawn(self, spawn: &Spawn) -> Result<Ptr<Fiber>> {
-        let (cotask_body, member_body) = match spawn.body {
+        let (cotask_body, member_body) = match spawn.call.body {
             Body::Cotask(body) => (Some(body.ok_or(Errno::INVAL)?), None),
             Body::Member(body) => (None, Some(body)),
         };
@@ -175,8 +192,8 @@ impl Ptr<Executor> {
             member_body,
             ended: Latch::new(),
             references: Cell::new(1),
-            arg: spawn.arg,
-            discard: spawn.discard,
+            arg: spawn.call.arg,
+            discard: spawn.call.discard,
             stacks,
             stack: Cell::new(None),
             id: fibers.last_id.get(),
@@ -345,7 +362,7 @@ impl Ptr<Fiber> {
     /// Runs the fiber's function on its own stack, and ends the fiber. Returns the result.
     #[inline(always)]
     pub(super) fn live(self) -> usize {
-        // SAFETY: the invariant of `Spawn`.
+        // SAFETY: the invariant of `Call`.
         let result = unsafe {
             match (self.member_body, self.cotask.r#fn) {
                 (Some(body), _) => body(with_exposed_provenance_mut(self.arg)) as usize,
@@ -377,8 +394,7 @@ impl Ptr<Fiber> {
             }
             self.forget_frames();
             let Some(value) = self.locals.take_newest() else { return };
-            // SAFETY: the function came with the value.
-            value.destroy.inspect(|destroy| unsafe { destroy(value.pointer) });
+            value.destroy();
         }
     }
 

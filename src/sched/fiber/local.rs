@@ -11,8 +11,30 @@ use crate::wait::chained;
 /// A value that is not null, and the function that may be called with it.
 #[derive(Clone, Copy)]
 pub(crate) struct Value {
-    pub(crate) pointer: *mut c_void,
-    pub(crate) destroy: Option<unsafe extern "C" fn(*mut c_void)>,
+    pointer: *mut c_void,
+    destroy: Option<unsafe extern "C" fn(*mut c_void)>,
+}
+
+impl Value {
+    /// `None` for a null pointer.
+    ///
+    /// # Safety
+    /// `destroy` may be called with `pointer` when the fiber that holds the value ends.
+    pub(crate) unsafe fn new(
+        pointer: *mut c_void,
+        destroy: Option<unsafe extern "C" fn(*mut c_void)>,
+    ) -> Option<Self> {
+        (!pointer.is_null()).then_some(Self { pointer, destroy })
+    }
+
+    pub(crate) fn pointer(self) -> *mut c_void {
+        self.pointer
+    }
+
+    pub(super) fn destroy(self) {
+        // SAFETY: the contract of `new`.
+        self.destroy.inspect(|destroy| unsafe { destroy(self.pointer) });
+    }
 }
 
 struct Entry {

@@ -42,7 +42,7 @@ pub(crate) use self::deadline::Frame;
 pub(crate) use self::executor::{Executor, ExecutorOptions};
 pub(crate) use self::external::External;
 pub(crate) use self::inbox::Message;
-pub(crate) use self::life::{Body, MemberFn, Spawn};
+pub(crate) use self::life::{Body, Call, MemberFn, Spawn};
 use self::local::Locals;
 pub(crate) use self::local::Value;
 pub(crate) use self::name::Name;

@@ -13,7 +13,7 @@ use core::mem::offset_of;
 
 use crate::ptr::{FromC, Size};
 use crate::sched::driver::Choice;
-use crate::sched::fiber::{Body, ExecutorOptions, Name, Spawn};
+use crate::sched::fiber::{Body, Call, ExecutorOptions, Name, Spawn};
 use crate::sched::sys::{Errno, Result, whole_pages};
 
 #[repr(C)]
@@ -150,14 +150,8 @@ impl FiberOptions {
             if flags & !XCO_FIBER_AT_ONCE != 0 {
                 return Err(Errno::INVAL);
             }
-            Ok(Spawn {
-                body,
-                arg,
-                stack_size,
-                name: Name::new(name),
-                discard,
-                runs_at_once: flags != 0,
-            })
+            let call = Call::new(body, arg, discard);
+            Ok(Spawn { call, stack_size, name: Name::new(name), runs_at_once: flags != 0 })
         }
     }
 }

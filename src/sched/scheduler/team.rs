@@ -12,7 +12,7 @@ use core::sync::atomic::Ordering::Relaxed;
 use super::options::SchedOptions;
 use super::{Place, Sched};
 use crate::ptr::Ptr;
-use crate::sched::fiber::{Body, Fiber, MemberFn, Message, Spawn, Workers};
+use crate::sched::fiber::{Body, Call, Fiber, MemberFn, Message, Spawn, Workers};
 use crate::sched::sys::thread::{self, Thread};
 use crate::sched::sys::{Errno, Lock, Result};
 use crate::sched::timer::XCO_FOREVER;
@@ -102,8 +102,9 @@ impl Ptr<Team> {
         threads.try_reserve_exact(self.seats.len())?;
         for seat in self.seats() {
             let (body, arg) = (Body::Member(run_body), seat.as_raw().expose_provenance());
-            let spawn = Spawn { discard: Some(discard_body), ..Spawn::new(body, arg) };
-            seat.sched.executor().spawn(&spawn)?;
+            // SAFETY: both functions take a seat, and the seats outlive their schedulers.
+            let call = unsafe { Call::new(body, arg, Some(discard_body)) };
+            seat.sched.executor().spawn(&Spawn::new(call))?;
         }
 
         let start = self.start.lock();

@@ -12,7 +12,7 @@ use crate::sched::calls::request::Target;
 use crate::sched::driver::descriptor::register;
 use crate::sched::driver::scripted::{Completion, Scripted};
 use crate::sched::driver::{AnyDriver, Kind, Operation};
-use crate::sched::fiber::{Body, Spawn};
+use crate::sched::fiber::{Body, Call, Spawn};
 use crate::sched::sys::{Errno, Result};
 use crate::sched::timer::XCO_FOREVER;
 use crate::task::Task;
@@ -50,7 +50,9 @@ fn run(readers: &[(c_int, u64)], driver: Scripted) -> Outcome {
     READERS.set(readers.to_vec());
     for (arg, &(fd, _)) in readers.iter().enumerate() {
         register(fd, Kind::Socket);
-        sched.executor().spawn(&Spawn::new(Body::Cotask(Some(reader)), arg)).unwrap();
+        // SAFETY: `reader` takes an index into `READERS`.
+        let call = unsafe { Call::new(Body::Cotask(Some(reader)), arg, None) };
+        sched.executor().spawn(&Spawn::new(call)).unwrap();
     }
     assert_eq!(sched.run(XCO_FOREVER), Ok(()));
     let AnyDriver::Scripted(driver) = &sched.reactor.driver else { unreachable!() };

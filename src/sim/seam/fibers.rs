@@ -8,7 +8,7 @@ use super::new_scheduler;
 use crate::event::Latch;
 use crate::ptr::Ptr;
 use crate::runtime::Waker;
-use crate::sched::fiber::{Body, Executor, External, Fiber, Name, Phase, Spawn};
+use crate::sched::fiber::{Body, Call, Executor, External, Fiber, Name, Phase, Spawn};
 use crate::sched::timer::XCO_FOREVER;
 use crate::sim::thread::Thread;
 use crate::sim::wait::{Ticket, Wait};
@@ -119,9 +119,11 @@ pub fn run_main_fiber(process: &'static Process) -> Errno {
     let run = || {
         // SAFETY: all zeros gives the default options.
         let sched = new_scheduler(&unsafe { core::mem::zeroed() }).ok_or(Errno::PERM)??;
-        // SAFETY: the name is a C string.
-        let name = unsafe { Name::new(process.host.name.as_ptr()) };
-        sched.executor().spawn(&Spawn { name, ..Spawn::new(Body::Member(start), 0) })?;
+        // SAFETY: the name is a C string, and `start` ignores its argument.
+        let (name, call) = unsafe {
+            (Name::new(process.host.name.as_ptr()), Call::new(Body::Member(start), 0, None))
+        };
+        sched.executor().spawn(&Spawn { name, ..Spawn::new(call) })?;
         // The world decides whether there is a deadlock, since another host may yet wake a fiber.
         sched.executor.inbox.hold();
         sched.run(XCO_FOREVER)
@@ -143,9 +145,10 @@ pub fn spawn_pthread(process: &Process, id: usize, stack_size: usize) -> Result<
         crate::sim::posix::run_pthread(current().expect("it is a simulated fiber"), id.addr());
         0
     }
-    // SAFETY: the name is a C string.
-    let name = unsafe { Name::new(c"pthread".as_ptr()) };
-    let spawn = Spawn { stack_size, name, ..Spawn::new(Body::Member(start), id) };
+    // SAFETY: the name is a C string, and `start` takes any number.
+    let (name, call) =
+        unsafe { (Name::new(c"pthread".as_ptr()), Call::new(Body::Member(start), id, None)) };
+    let spawn = Spawn { stack_size, name, ..Spawn::new(call) };
     // Cancelling all fibers does not reach a real thread.
     process.schedulers.first().executor().spawn(&spawn).map(|fiber| fiber.shield())
 }
