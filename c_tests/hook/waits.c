@@ -5,6 +5,7 @@
 #include <sys/file.h>
 #include <sys/select.h>
 #include <sys/wait.h>
+#include <threads.h>
 #include <time.h>
 
 static char text[16];
@@ -97,11 +98,12 @@ FIBER(sleep_in_every_way) {
     CHECK_EQ(clock_nanosleep(CLOCK_MONOTONIC, 0, &hour, NULL), 0);
     CHECK_EQ(poll(NULL, 0, 3600000), 0);
     CHECK_EQ(select(0, NULL, NULL, NULL, &(struct timeval){.tv_sec = 3600}), 0);
-    CHECK_EQ(now(), 6 * HOUR);
+    CHECK_EQ(thrd_sleep(&hour, NULL), 0);
+    CHECK_EQ(now(), 7 * HOUR);
 
     struct timespec later = {.tv_sec = time(NULL) + 7200};
     CHECK_EQ(clock_nanosleep(CLOCK_REALTIME, TIMER_ABSTIME, &later, NULL), 0);
-    CHECK(7 * HOUR < now() && now() <= 8 * HOUR);
+    CHECK(8 * HOUR < now() && now() <= 9 * HOUR);
 }
 
 TEST(sleeps_follow_the_schedulers_clock) {
@@ -115,11 +117,13 @@ HOOKED(a_time_that_is_not_valid_is_refused) {
     struct timespec bad = {.tv_nsec = SECOND};
     CHECK_FAILS(nanosleep(&bad, NULL), EINVAL);
     CHECK_EQ(clock_nanosleep(CLOCK_MONOTONIC, 0, &bad, NULL), EINVAL);
+    CHECK_EQ(thrd_sleep(&bad, NULL), -2);
     CHECK_FAILS(ppoll(NULL, 0, &bad, NULL), EINVAL);
 }
 
 HOOKED(sched_yield_lets_other_fibers_run) {
     CHECK_SWITCHES(true, CHECK_EQ(sched_yield(), 0));
+    CHECK_SWITCHES(true, thrd_yield());
 }
 
 static int open_lock_file(void) {
@@ -162,6 +166,9 @@ HOOKED(waiting_for_a_child_lets_other_fibers_run) {
     siginfo_t info;
     CHECK_EQ(waitid(P_PID, start_child(), &info, WEXITED), 0);
     CHECK_EQ(info.si_status, 7);
+
+    child = start_child();
+    CHECK_EQ(wait3(&status, 0, NULL), child);
     CHECK_FAILS(wait(&status), ECHILD);
 }
 

@@ -33,6 +33,9 @@ hooks! {
         on_fiber |call| (join(call, thread, result), None)
     }
     fn wait(status: *mut c_int) -> pid_t { forward waitpid(-1, status, 0) }
+    fn wait3(status: *mut c_int, options: c_int, usage: *mut rusage) -> pid_t {
+        forward wait4(-1, status, options, usage)
+    }
 }
 
 mod joining {

@@ -47,6 +47,16 @@ hooks! {
     fn sched_yield() -> c_int {
         always yield_thread_or_fiber()
     }
+
+    // libc's versions of these reach the kernel without passing a hook.
+    fn thrd_sleep(time: *const timespec, left: *mut timespec) -> c_int {
+        forward match clock_nanosleep(libc::CLOCK_REALTIME, 0, time, left) {
+            0 => 0,
+            libc::EINTR => -1,
+            _ => -2,
+        }
+    }
+    fn thrd_yield() -> () { forward _ = sched_yield() }
 }
 
 /// `timespec` and `timeval`.

@@ -57,9 +57,6 @@ simulated! {
             store(out, libc::rusage { ru_utime, ..core::mem::zeroed() })
         }
     }
-    fn thrd_sleep(time: *const timespec, left: *mut timespec) -> c_int {
-        |process| Ok(sleep_and_tell(process, time, left).map_or(-2, |()| 0))
-    }
 }
 
 refused! {
