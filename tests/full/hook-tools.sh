@@ -10,17 +10,21 @@ need gcc clang valgrind
 
 export TSAN_OPTIONS=atexit_sleep_ms=0
 
-# with_tool NAME FLAG FILTER...
-with_tool() {
-    tool=$1
-    flag=$2
-    shift 2
-    objects "$OUT/$tool" "$flag" -O0 -DXCO_MT "$ROOT/c_tests/sched/support.c" \
+# build_for NAME FLAG: the cases, on each kind of library.
+build_for() {
+    objects "$OUT/$1" "$2" -O0 -DXCO_MT "$ROOT/c_tests/sched/support.c" \
         "$ROOT"/c_tests/hook/*.c "$ROOT/c_tests/hook/programs/planted.c"
     for kind in a so; do
-        link_hook "$tool/$kind" $kind "$flag" "$OUT/$tool"/*.o
-        check "$tool, libxco-hook.$kind: the cases pass in silence" silent "$OUT/$tool/$kind" "$@"
+        link_hook "$1/$kind" $kind "$2" "$OUT/$1"/*.o
     done
+}
+
+# passes NAME a|so FILTER...
+passes() {
+    label="$1, libxco-hook.$2"
+    program=$OUT/$1/$2
+    shift 2
+    check "$label: the cases pass in silence" silent "$program" "$@"
 }
 
 # finds NAME CASE TEXT. The harness sets no time limit on a case that runs in place.
@@ -33,17 +37,25 @@ finds() (
 
 with_compiler() {
     CC=$1
-    with_tool "$CC-asan" -fsanitize=address
+    build_for "$CC-asan" -fsanitize=address
+    build_for "$CC-tsan" -fsanitize=thread
+    for kind in a so; do
+        passes "$CC-asan" $kind
+        # TSan has its own pthread_once, which does not call ours, and it reports a misused mutex.
+        passes "$CC-tsan" $kind -one_time_initialiser -misused_mutex
+    done
     finds "$CC-asan" overflow heap-buffer-overflow
-    # TSan has its own pthread_once, which does not call ours, and it reports a misused mutex.
-    with_tool "$CC-tsan" -fsanitize=thread -one_time_initialiser -misused_mutex
     finds "$CC-tsan" race "data race"
 }
 
 together with_compiler gcc clang
 
+RUNNER='valgrind --quiet --error-exitcode=99 --fair-sched=yes --read-inline-info=no'
+RUNNER="$RUNNER --leak-check=full --show-leak-kinds=definite --errors-for-leak-kinds=definite"
+build_for valgrind -g
 # Valgrind reads all of a call's buffer each time, and all of select's count, even past the sets.
-RUNNER='valgrind --quiet --error-exitcode=99 --fair-sched=yes --leak-check=full'
-RUNNER="$RUNNER --show-leak-kinds=definite --errors-for-leak-kinds=definite"
-with_tool valgrind -g -sends_everything -beyond_its_sets -share_a_listener
+passes valgrind so -sends_everything -beyond_its_sets -share_a_listener
+# It replaces none of the hooked functions, so a case of each kind is enough for the other library.
+passes valgrind a every_form_of_read accept_waits wait_for_the_disk leaves_a_look_up \
+    a_signal_handler under_a_lock close_ends
 finds valgrind overflow "0 bytes after a block of size 1"
