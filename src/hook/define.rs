@@ -158,15 +158,20 @@ pub(crate) fn find_next(interceptor: &str) -> *mut c_void {
             return found;
         }
     }
+    let next = look_up(libc::RTLD_NEXT, name);
     // x86-64 has an old kind of condition variable too, which `dlsym` gives before glibc 2.36.
+    // Asking for the new kind outright would pass over a sanitizer, whose names have no version.
     #[cfg(all(target_arch = "x86_64", target_env = "gnu"))]
     if name.starts_with("pthread_cond_") && !name.starts_with("pthread_cond_clock") {
         // SAFETY: both are C strings.
-        return unsafe {
-            libc::dlvsym(libc::RTLD_NEXT, name.as_ptr().cast(), c"GLIBC_2.3.2".as_ptr())
+        let with_version = |version: &CStr| unsafe {
+            libc::dlvsym(libc::RTLD_NEXT, name.as_ptr().cast(), version.as_ptr())
         };
+        if next == with_version(c"GLIBC_2.2.5") {
+            return with_version(c"GLIBC_2.3.2");
+        }
     }
-    look_up(libc::RTLD_NEXT, name)
+    next
 }
 
 /// `dlsym`, leaving no trace in `errno` or `dlerror`.

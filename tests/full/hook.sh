@@ -108,6 +108,10 @@ else
     skip "the cases on io_uring" "io_uring does not work here"
 fi
 
+# shellcheck disable=SC2086 # a list of words
+link_hook old-dlsym a -O0 $hook_support c_tests/hook/pool.c $programs/old_dlsym.c -Wl,--wrap=dlsym
+run_cases "with the dlsym of glibc 2.35" "$OUT/old-dlsym" wait_for_the_disk
+
 link_hook scheduler so -O0 -g c_tests/test.c c_tests/sched/*.c
 run_cases "as xco-sched" "$OUT/scheduler"
 
