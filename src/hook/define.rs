@@ -152,9 +152,13 @@ macro_rules! real_functions {
 /// see the call, and has it under the longer name too.
 pub(crate) fn find_next(interceptor: &str) -> *mut c_void {
     let name = &interceptor["__interceptor_".len()..];
-    if crate::tools::present() {
+    let is_ours =
+        |address: *mut c_void| module_of(address) == module_of(find_next as *const c_void);
+    // A shared sanitizer calls us while it starts, and a `dlsym` that fails then leaks its message.
+    // So ask first for a name that every sanitizer has.
+    if crate::tools::present() && is_ours(look_up(libc::RTLD_DEFAULT, "__interceptor_malloc\0")) {
         let found = look_up(libc::RTLD_DEFAULT, interceptor);
-        if !found.is_null() && module_of(found) == module_of(find_next as *const c_void) {
+        if !found.is_null() && is_ours(found) {
             return found;
         }
     }
