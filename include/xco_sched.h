@@ -1009,7 +1009,8 @@ int xco_sched_observe(xco_sched_t *sched, const xco_sched_observe_options_t *opt
  * one file. Without a timeline it gives -EINVAL. */
 int xco_sched_write_trace(xco_sched_t *sched, int fd);
 
-/* Fills in `out`, whose `size` the caller has set. It looks at every fiber. */
+/* Fills in `out`, whose `size` the caller has set. It looks at every fiber. In a simulation,
+ * `stacks_spare` and the fields after it are 0. */
 int xco_sched_counters(const xco_sched_t *sched, xco_sched_counters_t *out);
 
 /* Fills in `out`, whose `size` the caller has set, for the fiber name with this index. Count up

@@ -1,4 +1,5 @@
-/* Usage: cluster SEED [abort]. A client talks to a server that loses power. Prints the digest. */
+/* Usage: cluster SEED [abort [explore]]. A client talks to a server that loses power. Prints the
+ * digest. */
 #include <assert.h>
 #include <inttypes.h>
 #include <stdio.h>
@@ -24,11 +25,15 @@ static int jostle(void *arg) {
 }
 
 static int test(void *should_abort) {
-    char byte = 0;
+    char byte;
+    xco_sched_counters_t counters = {.size = sizeof counters};
     assert(xco_sim_host("server", serve, NULL) == 0 && xco_sim_host("other", jostle, NULL) == 0);
     xco_fiber_sleep(20 * MS);
     int fd = xco_io_connect("server:7", 0, XCO_FOREVER);
     for (int i = 0; i < 3; i++) {
+        /* What is sent goes into the digest, so the counters must not betray a trace. */
+        assert(xco_sched_counters(xco_sched_self(), &counters) == 0);
+        byte = (char)(counters.switches + counters.busy + counters.idle + counters.delay);
         assert(xco_io_write(fd, &byte, 1, XCO_FOREVER) == 1);
         assert(xco_io_read(fd, &byte, 1, XCO_FOREVER) == 1);
     }
@@ -42,6 +47,7 @@ static int test(void *should_abort) {
 int main(int argc, char **argv) {
     uint64_t digest;
     xco_sim_options_t options = {.size = sizeof options, .seed = strtoull(argv[1], NULL, 10)};
+    if (argc > 3) return xco_sim_explore(test, argv[2], &options, 4, NULL) < 0;
     assert(xco_sim_run(test, argc > 2 ? argv[2] : NULL, &options, &digest) == 0);
     printf("%016" PRIx64 "\n", digest);
     return 0;

@@ -7,7 +7,7 @@ use crate::sched::driver::Driver;
 use crate::sched::fiber::Phase;
 use crate::sched::report::output::Output;
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Totals {
     pub(crate) switches: Cell<u64>,
     pub(crate) busy: Cell<u64>,
@@ -47,9 +47,17 @@ pub(crate) struct Census {
     pub(crate) stacks_spare: u64,
 }
 
+/// A simulated program must see nothing that depends on `XCO_TRACE`, or on earlier runs.
+fn is_simulated() -> bool {
+    #[cfg(feature = "sim")]
+    return crate::sim::seam::is_active();
+    #[cfg(not(feature = "sim"))]
+    false
+}
+
 impl Observer {
-    pub(crate) fn totals(&self) -> &Totals {
-        &self.totals
+    pub(crate) fn totals(&self) -> Totals {
+        if is_simulated() { Totals::default() } else { self.totals.clone() }
     }
 
     pub(crate) fn census(&self) -> Census {
@@ -65,7 +73,7 @@ impl Observer {
             spawned: executor.fibers.last_id.get(),
             pool_queue: executor.reactor.driver.queued_jobs() as u64,
             stacks_in_use,
-            stacks_spare: executor.stacks.warm_bytes() as u64,
+            stacks_spare: if is_simulated() { 0 } else { executor.stacks.warm_bytes() as u64 },
         }
     }
 
