@@ -143,6 +143,33 @@ TEST(a_mutex_held_across_a_wait_is_reported_by_the_environment_alone) {
     CHECK_CONTAINS(child.errors, BLOCKED_IN("locking"));
 }
 
+static int wait_for_both_reports(void *arg) {
+    (void)arg;
+    while (!is_reported) poll(&(struct pollfd){release[0], POLLIN, 0}, 1, 60000);
+    return 0;
+}
+
+static void *await_two_backtraces(void *arg) {
+    const char *end = BLOCKED_IN("wait_for_both_reports");
+    for (int i = 0; i < 10000 && count_of(report(), end) < 2; i++) block_thread(MS);
+    is_reported = true;
+    put_byte(release[1]);
+    return arg;
+}
+
+TEST(the_reports_of_two_threads_are_not_mixed) {
+    pthread_t thread;
+    int own_errors = dup(2);
+    CHECK_EQ(pipe(release), 0);
+    capture_errors();
+    setenv("XCO_STALL_MS", "20", 1);
+    CHECK_EQ(pthread_create(&thread, NULL, await_two_backtraces, NULL), 0);
+    CHECK_EQ(xco_sched_main(wait_for_both_reports, NULL, 2, NULL), 0);
+    pthread_join(thread, NULL);
+    dup2(own_errors, 2);
+    CHECK_EQ(count_of(report(), "is blocked\n    in "), 2);
+}
+
 static void spin_in_callback(xco_waiter_t *waiter, uintptr_t value) {
     (void)waiter, (void)value;
     spin();

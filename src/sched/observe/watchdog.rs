@@ -7,7 +7,7 @@ use core::ffi::c_void;
 use core::mem::offset_of;
 use core::ptr::null_mut;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use core::sync::atomic::{AtomicU32, AtomicU64, AtomicUsize, fence};
+use core::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, AtomicUsize, fence};
 
 use super::sample;
 use crate::ptr::Ptr;
@@ -101,6 +101,29 @@ impl Drop for Watchdog {
     }
 }
 
+/// Keeps the lines of one report together when several threads stall at once.
+struct Turn;
+
+static IS_REPORTING: AtomicBool = AtomicBool::new(false);
+
+impl Turn {
+    /// In milliseconds. The report before may itself be stuck, or have been left behind by a fork.
+    const PATIENCE: usize = 3000;
+
+    fn wait() -> Self {
+        for _ in (0..Self::PATIENCE).take_while(|_| IS_REPORTING.swap(true, Acquire)) {
+            probe::sleep_while_zero(&AtomicU32::new(0), MILLISECOND);
+        }
+        Self
+    }
+}
+
+impl Drop for Turn {
+    fn drop(&mut self) {
+        IS_REPORTING.store(false, Release);
+    }
+}
+
 impl Shared {
     /// False if the watchdog is to stop.
     fn pause(&self, length: u64) -> bool {
@@ -139,6 +162,7 @@ impl Shared {
         }
         let found = sample::take(thread, || self.pause(MILLISECOND) && is_stuck());
 
+        let (was_stuck, _turn) = (is_stuck(), Turn::wait());
         let (mut out, limit) = (Output::new(STDERR_FILENO), self.limit.div_ceil(MILLISECOND));
         match (holder, id, name) {
             (CALLBACK, ..) => write!(out, "xco: stall: a callback or a state machine"),
@@ -146,8 +170,8 @@ impl Shared {
             _ => write!(out, "xco: stall: a fiber"),
         }
         write!(out, " has held thread {thread} for {limit} ms");
-        match found.filter(|_| is_stuck()) {
-            None if is_stuck() => writeln!(out, ", and gives no backtrace"),
+        match found.filter(|_| was_stuck) {
+            None if was_stuck => writeln!(out, ", and gives no backtrace"),
             None => writeln!(out, ", and has just let go"),
             Some(sample) => {
                 writeln!(out, ", and is {}", if sample.is_blocked { "blocked" } else { "busy" });
