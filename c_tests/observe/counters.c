@@ -128,6 +128,11 @@ TEST(a_later_struct_gets_zeros_and_bad_input_is_refused) {
 static void start_with_bad_settings(void) {
     setenv("XCO_TRACE", "/dev/null/trace", 1);
     CHECK_EQ(xco_sched_new(&sched, NULL), -ENOTDIR);
+    setenv("XCO_TRACE", "1", 1);
+    CHECK_EQ(xco_sched_new(&sched, NULL), -EINVAL);
+    setenv("XCO_TRACE", "/dev/null", 1);
+    setenv("XCO_TRACE_EVENTS", "1000000000000000000", 1);
+    CHECK_EQ(xco_sched_new(&sched, NULL), -ENOMEM);
     setenv("XCO_STALL_MS", "1s", 1);
     CHECK_EQ(xco_sched_new(&sched, NULL), -EINVAL);
 }
@@ -136,7 +141,15 @@ TEST(a_bad_environment_variable_is_named) {
     test_child_t child = test_run_child(start_with_bad_settings);
     CHECK_EQ(child.exit_code, 0);
     CHECK_CONTAINS(child.errors, "XCO_TRACE names a file that cannot be made");
+    CHECK_CONTAINS(child.errors, "XCO_TRACE must name a file");
+    CHECK_CONTAINS(child.errors, "XCO_TRACE_EVENTS asks for more memory");
     CHECK_CONTAINS(child.errors, "XCO_STALL_MS must be a whole number");
+}
+
+TEST(zero_turns_the_timeline_off_and_names_no_file) {
+    setenv("XCO_TRACE", "0", 1);
+    start_real();
+    CHECK_EQ(xco_sched_write_trace(sched, -1), -EINVAL);
 }
 
 FIBER(fork_and_exit) {
@@ -171,4 +184,20 @@ TEST(a_report_after_a_delay_comes_once_while_the_program_runs) {
     test_child_t child = test_run_child(outlast_the_report);
     CHECK_EQ(count_of(child.errors, "xco: counters"), 1);
     CHECK_CONTAINS(child.errors, "spare\nthe end");
+}
+
+TEST(a_report_after_a_delay_wakes_an_idle_scheduler) {
+    pipe_t errors = open_pipe();
+    int own_errors = dup(2);
+    setenv("XCO_COUNTERS", "1", 1);
+    setenv("XCO_REPORT_AFTER_MS", "50", 1);
+    start_real();
+    /* An op has no stack, so the scheduler will not wake to tidy one. */
+    char byte;
+    xco_io_op_t io = {.op.kind = XCO_IO_READ, .fd = errors.in, .buffer = &byte, .length = 1};
+    xco_op_submit(xco_sched_runtime(sched), &io.op);
+    dup2(errors.out, 2);
+    int result = xco_sched_run_until(sched, now() + 10 * SECOND);
+    dup2(own_errors, 2);
+    CHECK_EQ(result, 0);
 }

@@ -24,7 +24,7 @@ impl Ptr<Observer> {
         if reports.delay > 0 {
             self.reports_due.set(self.read_clock().saturating_add(reports.delay));
         }
-        self.apply(reports.settings)?;
+        self.apply(reports.settings).inspect_err(|&error| reports.note_refusal(error))?;
         self.reports.replace(reports);
         Ok(())
     }
@@ -123,6 +123,11 @@ impl Observer {
             self.thread.set(inspect::thread_id());
             self.watchdog.borrow().iter().for_each(|it| it.follow(self.thread.get()));
         }
+    }
+
+    /// When the loop must wake up for `XCO_REPORT_AFTER_MS`.
+    pub(crate) fn reports_due(&self) -> u64 {
+        self.reports_due.get()
     }
 
     pub(crate) fn stack_use(&self) -> &StackUse {

@@ -10,6 +10,7 @@ use crate::sched::sys::process::with_setting;
 use crate::sched::sys::{Errno, MILLISECOND, Owned, Result, inspect};
 
 const DEFAULT_EVENTS: u64 = 1 << 16;
+const TRACE: &CStr = c"XCO_TRACE";
 
 /// Zero is off.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
@@ -57,6 +58,11 @@ fn number(name: &CStr) -> Result<u64> {
     })
 }
 
+/// As for the other variables, 0 is off. A set-user-ID program writes no file at its caller's word.
+fn with_trace_path<R>(read: impl FnOnce(Option<&CStr>) -> R) -> R {
+    with_setting(TRACE, |path| read(path.filter(|&path| path != c"0" && !inspect::is_privileged())))
+}
+
 impl Reports {
     /// For a scheduler. All those of a process add to one trace file, which the first one empties.
     pub(crate) fn from_environment() -> Result<Self> {
@@ -74,26 +80,42 @@ impl Reports {
         Ok(Self { settings, delay, ..trace })
     }
 
-    /// Only `XCO_TRACE`, and its size. A set-user-ID program writes no file at its caller's word.
+    #[cfg(feature = "sim")]
+    pub(crate) fn is_trace_wanted() -> bool {
+        with_trace_path(|path| path.is_some())
+    }
+
+    /// Only `XCO_TRACE`, and its size.
     pub(crate) fn of_timeline(empties_file: bool) -> Result<Self> {
-        const NAME: &CStr = c"XCO_TRACE";
-        with_setting(NAME, |path| {
-            let Some(path) = path.filter(|_| !inspect::is_privileged()) else {
-                return Ok(Self::default());
-            };
+        with_trace_path(|path| {
+            let Some(path) = path else { return Ok(Self::default()) };
+            if path == c"1" {
+                complain(TRACE, format_args!("must name a file, such as app.pftrace"));
+                return Err(Errno::INVAL);
+            }
             let events = Some(number(c"XCO_TRACE_EVENTS")?).filter(|&count| count > 0);
             let events = events.unwrap_or(DEFAULT_EVENTS) as usize;
             let file = inspect::open_log(path, empties_file).inspect_err(|error| {
-                complain(NAME, format_args!("names a file that cannot be made (errno {})", error.0))
+                let Errno(number) = error;
+                complain(TRACE, format_args!("names a file that cannot be made (errno {number})"))
             })?;
             let settings = Settings { events, ..Settings::default() };
             Ok(Self { settings, trace_file: Some(file), delay: 0 })
         })
     }
 
+    /// Names the variable that is to blame if these settings could not be applied.
+    pub(super) fn note_refusal(&self, error: Errno) {
+        if error == Errno::NOSYS && self.settings.stall_limit > 0 {
+            complain(c"XCO_STALL_MS", format_args!("is not supported on this system"));
+        } else if error == Errno::NOMEM && self.settings.events as u64 > DEFAULT_EVENTS {
+            complain(c"XCO_TRACE_EVENTS", format_args!("asks for more memory than there is"));
+        }
+    }
+
     pub(crate) fn note_write(result: Result<()>) {
         if let Err(Errno(number)) = result {
-            complain(c"XCO_TRACE", format_args!("could not be written (errno {number})"));
+            complain(TRACE, format_args!("could not be written (errno {number})"));
         }
     }
 }

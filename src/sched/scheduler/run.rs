@@ -127,11 +127,13 @@ impl Loop {
     }
 
     /// Gives a little memory back, if that is due. Returns when it next is, if the loop should wake
-    /// up for that. Tidying is not work: it keeps no run going, and moves no simulated clock.
+    /// up for that, or for a report. Neither is work: they keep no run going, and move no simulated
+    /// clock.
     fn tidy(&self) -> u64 {
         let (executor, is_real) = (&self.sched.executor, self.keeps_real_time());
         executor.tidy(if is_real { self.now } else { monotonic() });
-        if is_real { executor.tidying_due() } else { XCO_FOREVER }
+        let due = executor.tidying_due().min(self.sched.observer.reports_due());
+        if is_real { due } else { XCO_FOREVER }
     }
 
     /// Gives timers and descriptors their turn while there is other work.
