@@ -29,6 +29,8 @@ pub(super) struct Settings {
     /// The real descriptors that get the report of a failure, and a line for every event.
     pub report: Option<c_int>,
     pub trace: Option<c_int>,
+    /// Whether it writes the file that `XCO_TRACE` names, if that names one.
+    pub has_timeline: bool,
     /// Whether the program gets its seed from `XCO_SIM_SEED`.
     pub is_exploring: bool,
     /// Counts the turns, so that another process can tell that the run is not stuck.
@@ -100,8 +102,7 @@ pub(super) fn run(test: Program, settings: Settings) -> Result<(c_int, u64)> {
         return Err(Errno::BUSY);
     }
     descriptors::check_that_numbers_are_free()?;
-    // Only a run that has a pulse is one of many, in a child process.
-    let recorder = if settings.pulse.is_none() { Recorder::from_environment()? } else { None };
+    let recorder = if settings.has_timeline { Recorder::from_environment()? } else { None };
     let memory = Box::into_raw(Box::new(World::new(settings, recorder)));
     // SAFETY: see `World`.
     let world = unsafe {

@@ -89,3 +89,8 @@ rm "$trace"
 record cluster 1 abort || :
 check "a simulation that aborts leaves its trace" gives \
     "select name from event where track = 'faults' order by ts" 'lost power' restarted
+
+rm "$trace"
+record cluster 1 abort explore || :
+check "exploring leaves the trace of the one seed that it reports" gives \
+    "select name from event where track = 'faults' order by ts" 'lost power' restarted

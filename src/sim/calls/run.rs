@@ -14,6 +14,7 @@ use std::sync::Once;
 use std::time::Duration;
 
 use crate::ptr::{Out, Size, store};
+use crate::sched::observe::Reports;
 use crate::sched::scheduler::options::FiberFn;
 use crate::sched::scheduler::options::{Options, read};
 use crate::sched::sys::ToC;
@@ -91,6 +92,7 @@ unsafe fn read_settings(options: *const SimOptions) -> Result<Settings> {
         is_in_order: options.flags & XCO_SIM_IN_ORDER != 0,
         report: (options.flags & XCO_SIM_QUIET == 0).then_some(libc::STDERR_FILENO),
         trace: number_from(c"XCO_SIM_TRACE")?.filter(|&on| on != 0).map(|_| libc::STDERR_FILENO),
+        has_timeline: true,
         is_exploring: false,
         pulse: None,
     })
@@ -165,9 +167,13 @@ pub unsafe extern "C" fn xco_sim_explore(
             return Ok(result.min(0));
         }
         let patience = Duration::from_secs(number_from(c"XCO_SIM_PATIENCE")?.unwrap_or(10));
+        let settings = Settings { has_timeline: false, ..settings };
         let explorer = Explorer { test, settings, count, patience };
         let Some(failure) = explorer.run()? else { return Ok(0) };
         settings.report.inspect(|&fd| _ = Output::to(fd).write_str(&failure.report));
+        if Reports::is_trace_wanted() {
+            Reports::note_write(explorer.record(failure.seed));
+        }
         store(failed, failure.seed);
         Ok(failure.result)
     };
