@@ -82,7 +82,10 @@ impl Chaos {
                 let around_zero = |size: u64| random.between(0, size * 2) as i64 - size as i64;
                 let offset = around_zero(self.interval.min(1 << 60));
                 host.set_clock(offset, around_zero(MOST_DRIFT) as i32);
-                self.undo_later(|| host.set_clock(0, 0));
+                self.undo_later(|| {
+                    let (offset, drift) = host.chosen_clock.get();
+                    host.set_clock(offset, drift);
+                });
             }
             XCO_SIM_DELAYS => {
                 let (delays, extra) = (&self.world.links.chaos_delay, self.span());
@@ -106,7 +109,8 @@ impl Chaos {
     fn stop(self, host: &'static Host, how: fn(&'static Host)) {
         if host.process.get().is_some() {
             how(host);
-            self.undo_later(|| _ = host.restart());
+            host.awaits_restart.set(true);
+            self.undo_later(|| _ = host.awaits_restart.get().then(|| host.restart()));
         }
     }
 

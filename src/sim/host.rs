@@ -24,6 +24,10 @@ pub struct Host {
     pauses: Cell<u32>,
     pub(super) held: RefCell<Vec<Rc<Thread>>>,
     pub(super) clock: Clock,
+    /// The offset and drift that the test has set, to which `xco_sim_chaos` returns the clock.
+    pub(super) chosen_clock: Cell<(i64, i32)>,
+    /// Whether `xco_sim_chaos` has stopped it, and the test has not stopped or started it since.
+    pub(super) awaits_restart: Cell<bool>,
     pub(super) recent: Recent,
     /// The process that is running. One that has been killed no longer counts.
     pub(super) process: Cell<Option<&'static Process>>,
@@ -43,6 +47,8 @@ impl Host {
             pauses: Cell::new(0),
             held: RefCell::default(),
             clock: Clock::default(),
+            chosen_clock: Cell::new((0, 0)),
+            awaits_restart: Cell::new(false),
             recent: Recent::default(),
             process: Cell::new(None),
             program,
@@ -136,6 +142,7 @@ impl Host {
             return Err(Errno::BUSY);
         }
         Process::start(self)?;
+        self.awaits_restart.set(false);
         if !self.has_power.replace(true) {
             self.world.links.retry();
         }
@@ -147,6 +154,7 @@ impl Host {
     }
 
     pub(super) fn kill(&self) {
+        self.awaits_restart.set(false);
         if let Some(process) = self.process.get() {
             self.note_fault(format_args!("killed"));
             process.kill();
@@ -154,6 +162,7 @@ impl Host {
     }
 
     pub(super) fn crash(&'static self) {
+        self.awaits_restart.set(false);
         if self.has_power.replace(false) {
             self.note_fault(format_args!("lost power"));
             self.power_cuts.set(self.power_cuts.get() + 1);

@@ -96,8 +96,11 @@ pub unsafe extern "C" fn xco_sim_set_clock(
     // SAFETY: the caller's contract.
     let host = unsafe { named_host(host) };
     let is_valid = drift_ppm.unsigned_abs() < 1_000_000;
-    host.and_then(|host| is_valid.then(|| host.set_clock(offset, drift_ppm)).ok_or(Errno::INVAL))
-        .to_c()
+    let set = |host: &crate::sim::Host| {
+        host.chosen_clock.set((offset, drift_ppm));
+        host.set_clock(offset, drift_ppm);
+    };
+    host.and_then(|host| is_valid.then(|| set(host)).ok_or(Errno::INVAL)).to_c()
 }
 
 /// The kinds of fault for `xco_sim_chaos`.
