@@ -2,6 +2,7 @@
 #include "support.h"
 
 #include <sys/epoll.h>
+#include <sys/un.h>
 
 PROGRAM(time_round_trips) {
     boot("a", echo_server);
@@ -243,4 +244,34 @@ SIM_TEST(epoll_is_level_triggered_edge_triggered_or_one_shot) {
     CHECK_ERRNO(epoll_ctl(epoll, EPOLL_CTL_ADD, epoll, &(struct epoll_event){0}), EINVAL);
     int file = OK(creat("/tmp/file", 0600));
     CHECK_ERRNO(epoll_ctl(epoll, EPOLL_CTL_ADD, file, &(struct epoll_event){0}), EPERM);
+}
+
+static int events_of(int fd) {
+    struct pollfd entry = {fd, POLLIN | POLLRDHUP, 0};
+    OK(poll(&entry, 1, 0));
+    return entry.revents;
+}
+
+PROGRAM(shut_a_unix_listener_down) {
+    struct sockaddr_un address = {.sun_family = AF_UNIX};
+    snprintf(address.sun_path + 1, sizeof address.sun_path - 1, "xco-test-%d", (int)getpid());
+    int fds[3];
+    for (size_t i = 0; i < COUNT_OF(fds); i++) {
+        fds[i] = OK(socket(AF_UNIX, SOCK_STREAM, 0));
+    }
+    OK(bind(fds[0], (void *)&address, sizeof address));
+    OK(listen(fds[0], 5));
+    OK(connect(fds[1], (void *)&address, sizeof address));
+    OK(shutdown(fds[0], SHUT_RD));
+    CHECK_ERRNO(connect(fds[2], (void *)&address, sizeof address), ECONNREFUSED);
+    OK(accept(fds[0], NULL, NULL));
+    CHECK_EQ(events_of(fds[0]), POLLIN | POLLRDHUP);
+    CHECK_ERRNO(accept(fds[0], NULL, NULL), EINVAL);
+    OK(shutdown(fds[0], SHUT_WR));
+    CHECK_EQ(events_of(fds[0]), POLLIN | POLLRDHUP | POLLHUP);
+}
+
+TEST(unix_listener_that_is_shut_down_keeps_its_queue_as_on_the_kernel) {
+    shut_a_unix_listener_down(NULL);
+    OK(run_seed(shut_a_unix_listener_down, (xco_sim_options_t){0}, NULL));
 }

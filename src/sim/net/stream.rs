@@ -92,8 +92,9 @@ impl StreamSocket {
         if listener.options.kind != self.options.kind {
             return Err(Errno(libc::EPROTOTYPE));
         }
-        let mut slot = listener.backlog.borrow_mut();
-        let backlog = slot.as_mut().ok_or(Errno(libc::ECONNREFUSED))?;
+        let (mut slot, is_shut) =
+            (listener.backlog.borrow_mut(), listener.end.reading_is_shut.get());
+        let backlog = slot.as_mut().filter(|_| !is_shut).ok_or(Errno(libc::ECONNREFUSED))?;
         let far = self.end.other();
         if backlog.is_full() {
             backlog.waiting.push_back(far);
@@ -166,7 +167,8 @@ impl Socket for StreamSocket {
         let backlog = slot.as_mut().ok_or(Errno(libc::EINVAL))?;
         let end = backlog.first_complete().and_then(|index| backlog.queue.remove(index));
         drop(slot);
-        let end = end.ok_or(Errno(libc::EAGAIN))?;
+        let end =
+            end.ok_or(if self.end.reading_is_shut.get() { Errno::INVAL } else { Errno::AGAIN })?;
         self.retry_while_there_is_room();
         let peer = end.peer().address.borrow().clone();
         Ok((Self::around(self.process, end, self.options.clone()), peer))
@@ -218,7 +220,9 @@ impl Socket for StreamSocket {
     fn shutdown(&self, reading: bool, writing: bool) -> Result<()> {
         let end = &self.end;
         if self.is_listening() {
-            if reading {
+            if self.is_unix() {
+                self.shut_unix_listener(reading, writing);
+            } else if reading {
                 self.stop_listening();
             }
             return Ok(());
@@ -278,7 +282,12 @@ impl File for StreamSocket {
 
     fn ready(&self) -> c_short {
         match &*self.backlog.borrow() {
-            Some(backlog) => when(backlog.first_complete().is_some(), libc::POLLIN),
+            Some(backlog) => {
+                let is_shut = self.end.reading_is_shut.get();
+                when(backlog.first_complete().is_some(), libc::POLLIN)
+                    | when(is_shut, libc::POLLIN | libc::POLLRDHUP)
+                    | when(is_shut && self.end.writing_is_shut.get(), libc::POLLHUP)
+            }
             None => self.end.ready(),
         }
     }

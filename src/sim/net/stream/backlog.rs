@@ -78,6 +78,15 @@ impl StreamSocket {
         while self.retry_one(next()) {}
     }
 
+    /// Unlike TCP's, it goes on listening, and those who are in its queue can still be accepted.
+    pub(super) fn shut_unix_listener(&self, reading: bool, writing: bool) {
+        self.end.reading_is_shut.set(self.end.reading_is_shut.get() | reading);
+        self.end.writing_is_shut.set(self.end.writing_is_shut.get() | writing);
+        let waiting = self.backlog.borrow_mut().as_mut().map(|it| core::mem::take(&mut it.waiting));
+        waiting.into_iter().flatten().for_each(|end| end.peer().signal.notify());
+        self.end.signal.notify();
+    }
+
     pub(super) fn stop_listening(&self) {
         let Some(mut backlog) = self.backlog.take() else { return };
         backlog.queue.iter().for_each(|end| self.close(end, true));
