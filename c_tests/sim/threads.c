@@ -221,3 +221,48 @@ TEST(lock_is_taken_from_a_killed_holder_that_never_gives_it_up) {
     CHECK_EQ(run_seed(kill_one_who_never_unlocks, (xco_sim_options_t){0}, NULL), 0);
     CHECK_EQ(pthread_mutex_trylock(&mutex), 0);
 }
+
+FIBER(lock_and_end) {
+    pthread_mutex_lock(&mutex);
+}
+
+FIBER(find_it_locked) {
+    CHECK_EQ(pthread_mutex_trylock(&mutex), EBUSY);
+    seen.count++;
+}
+
+/* The second fiber may get the memory of the first. */
+SIM_TEST(lock_of_a_fiber_that_has_ended_is_nobody_elses) {
+    pthread_mutexattr_t attributes;
+    pthread_mutexattr_init(&attributes);
+    pthread_mutexattr_settype(&attributes, PTHREAD_MUTEX_RECURSIVE);
+    pthread_mutex_init(&mutex, &attributes);
+    xco_fiber_release(go(lock_and_end, 0));
+    nap(MS);
+    xco_fiber_release(go(find_it_locked, 0));
+    nap(MS);
+    CHECK_EQ(seen.count, 1);
+}
+
+static void *meet(void *unused) {
+    seen.other += pthread_barrier_wait(&barrier) == PTHREAD_BARRIER_SERIAL_THREAD;
+    return unused;
+}
+
+PROGRAM(meet_twice) {
+    for (int round = 1; round <= 2; round++) {
+        pthread_t thread;
+        CHECK_EQ(pthread_create(&thread, NULL, meet, NULL), 0);
+        struct timespec soon = {(time_t)(uptime() / SECOND) + 5, 0};
+        CHECK_EQ(pthread_clockjoin_np(thread, NULL, CLOCK_MONOTONIC, &soon), ETIMEDOUT);
+        meet(NULL);
+        CHECK_EQ(pthread_clockjoin_np(thread, NULL, CLOCK_MONOTONIC, NULL), 0);
+        CHECK_EQ(seen.other, round);
+    }
+}
+
+TEST(barrier_may_be_initialised_before_the_run_and_destroyed_after_it) {
+    CHECK_EQ(pthread_barrier_init(&barrier, NULL, 2), 0);
+    pass_seeds(meet_twice, (xco_sim_options_t){0}, 5);
+    CHECK_EQ(pthread_barrier_destroy(&barrier), 0);
+}

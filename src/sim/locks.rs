@@ -44,11 +44,6 @@ impl Locks {
         self.held.borrow().iter().any(|(.., owner)| owner.pid == process.pid)
     }
 
-    pub fn holders_in(&self, process: &Process) -> Vec<Caller> {
-        let held = self.held.borrow();
-        held.iter().filter(|(.., owner)| owner.pid == process.pid).map(|&(_, it, _)| it).collect()
-    }
-
     pub fn is_held_by(&self, address: usize, caller: Caller) -> bool {
         self.held
             .borrow()

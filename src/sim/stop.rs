@@ -26,7 +26,8 @@ impl Process {
         if !world.locks.is_any_held_in(self) {
             return world.finished.borrow_mut().push(self);
         }
-        world.locks.holders_in(self).into_iter().for_each(|holder| holder.cancel());
+        // A holder may have ended without unlocking, so the table's fibers are only compared.
+        self.schedulers.cancel_fibers(|fiber| world.locks.is_any_held_by(fiber));
         self.sleepers.wake_all();
         self.wake_threads();
         host.release_held();

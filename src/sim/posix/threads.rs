@@ -86,6 +86,14 @@ simulated! {
             as_code(deadline.and_then(|it| join(process, thread, result, it, Errno::TIMEDOUT)))
         }
     }
+    fn pthread_clockjoin_np(
+        thread: pthread_t, result: *mut *mut c_void, on: libc::clockid_t, until: *const timespec,
+    ) -> c_int {
+        if is_simulated(thread), |process| {
+            let deadline = deadline_on(process, on, until);
+            as_code(deadline.and_then(|it| join(process, thread, result, it, Errno::TIMEDOUT)))
+        }
+    }
     fn pthread_setname_np(thread: pthread_t, _name: *const c_char) -> c_int {
         if is_simulated(thread), |_| Ok(0)
     }
@@ -93,8 +101,7 @@ simulated! {
     fn pthread_cancel(thread: pthread_t, second: usize, third: usize) -> c_int,
         also pthread_kill pthread_getname_np pthread_getattr_np pthread_getcpuclockid
             pthread_setaffinity_np pthread_getaffinity_np pthread_setschedparam
-            pthread_getschedparam
-            pthread_setschedprio
+            pthread_getschedparam pthread_setschedprio pthread_sigqueue
     {
         if is_simulated(thread), |process| {
             Ok(process.refuse("cancelling, signalling or tuning a pthread").0)

@@ -1,6 +1,6 @@
 //! Condition variables, semaphores and barriers.
 
-use core::ffi::{c_int, c_uint, c_void};
+use core::ffi::{c_int, c_uint};
 use core::ptr::null;
 
 use libc::{CLOCK_MONOTONIC, CLOCK_REALTIME, clockid_t, sem_t, timespec};
@@ -10,15 +10,17 @@ use super::locks::{MUTEX, as_c11, release, take};
 use super::time::deadline_on;
 use crate::sched::sys::check;
 use crate::sim::clock::FOREVER;
-use crate::sim::define::{fail_if, store};
+use crate::sim::define::fail_if;
 use crate::sim::wait::{Wait, Woken};
 use crate::sim::{Errno, Process, Result};
 
-/// What a `pthread_barrier_t` holds in a simulation.
+/// The start of glibc's `pthread_barrier_t`. libc initialises it, perhaps before the simulation.
 #[repr(C)]
 pub(crate) struct Barrier {
-    size: c_uint,
+    /// libc counts every arrival there has been, and moves `round_start` up after each round.
     arrived: c_uint,
+    round_start: c_uint,
+    size: c_uint,
 }
 
 simulated! {
@@ -70,14 +72,6 @@ simulated! {
         }
     }
 
-    fn pthread_barrier_init(
-        barrier: *mut Barrier, _attributes: *const c_void, size: c_uint,
-    ) -> c_int {
-        |_| match size {
-            0 => Ok(libc::EINVAL),
-            _ => as_code(store(barrier, Barrier { size, arrived: 0 })),
-        }
-    }
     fn pthread_barrier_wait(barrier: *mut Barrier) -> c_int {
         |process| Ok(meet(process, barrier).unwrap_or_else(|error| error.0))
     }
@@ -145,15 +139,16 @@ unsafe fn take_permit(
 }
 
 /// # Safety
-/// The barrier was initialised in this simulation.
+/// The barrier is initialised.
 unsafe fn meet(process: &'static Process, barrier: *mut Barrier) -> Result<c_int> {
     // SAFETY: the caller's contract. Once woken, a waiter no longer looks at the barrier, which the
     // last to arrive may have destroyed.
-    let state = unsafe { barrier.as_mut() }.ok_or(Errno::INVAL)?;
-    state.arrived = (state.arrived + 1) % state.size;
-    if state.arrived > 0 {
+    let state = unsafe { barrier.as_mut() }.filter(|it| it.size > 0).ok_or(Errno::INVAL)?;
+    state.arrived += 1;
+    if state.arrived - state.round_start < state.size {
         return sleep_at(process, "pthread_barrier_wait", barrier.addr(), FOREVER).map(|()| 0);
     }
+    state.arrived = state.round_start;
     process.host.world.locks.signal_condition(barrier.addr(), None);
     Ok(libc::PTHREAD_BARRIER_SERIAL_THREAD)
 }

@@ -17,21 +17,27 @@ use crate::sim::{Errno, Process, Result, current};
 /// Whoever makes a call: a fiber, or outside one, a simulated thread.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Caller {
-    Fiber(Ptr<Fiber>),
+    /// With its id, since a lock can outlast its holder, whose memory a later fiber may get.
+    Fiber(Ptr<Fiber>, u64),
     Thread(u64),
 }
 
 impl Caller {
     #[inline]
+    pub fn of(fiber: Ptr<Fiber>) -> Self {
+        Self::Fiber(fiber, fiber.id)
+    }
+
+    #[inline]
     pub fn on(thread: Option<&Thread>) -> Self {
         // The scheduler also makes callbacks on the stack of a fiber that is blocking or ending.
         let fiber =
             thread.and(Fiber::current()).filter(|fiber| fiber.state.phase() == Phase::Running);
-        fiber.map_or_else(|| Self::Thread(thread.map_or(0, |thread| thread.id)), Self::Fiber)
+        fiber.map_or_else(|| Self::Thread(thread.map_or(0, |thread| thread.id)), Self::of)
     }
 
     pub fn fiber(self) -> Option<Ptr<Fiber>> {
-        if let Self::Fiber(fiber) = self { Some(fiber) } else { None }
+        if let Self::Fiber(fiber, _) = self { Some(fiber) } else { None }
     }
 
     /// False if it is no fiber.
@@ -41,11 +47,6 @@ impl Caller {
 
     pub fn be_fair(self) {
         self.fiber().map(|fiber| fiber.be_fair(XCO_FOREVER));
-    }
-
-    /// Ends the fiber's wait in a call of xco, and makes its next ones fail.
-    pub fn cancel(self) {
-        self.fiber().inspect(|fiber| fiber.cancel());
     }
 }
 
@@ -134,7 +135,7 @@ pub fn run_main_fiber(process: &'static Process) -> Errno {
 /// Ends the calling fiber, or outside one the thread, without unwinding it.
 pub fn end_caller(process: &Process) -> ! {
     match process.caller() {
-        Caller::Fiber(fiber) => fiber.exit(),
+        Caller::Fiber(fiber, _) => fiber.exit(),
         Caller::Thread(_) => process.thread().expect("a thread is running").stop(),
     }
 }
@@ -166,7 +167,7 @@ pub(crate) fn next_turn(candidates: &RefCell<Vec<Ptr<Waker>>>) -> Option<Ptr<Wak
         let (mut wakers, was_dead) = (candidates.borrow_mut(), process.is_dead());
         if was_dead {
             wakers.retain(|it| {
-                fiber_of(it).is_some_and(|it| world.locks.is_any_held_by(Caller::Fiber(it)))
+                fiber_of(it).is_some_and(|it| world.locks.is_any_held_by(Caller::of(it)))
             });
         }
         if wakers.is_empty() {

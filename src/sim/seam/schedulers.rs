@@ -4,7 +4,7 @@ use core::cell::{Cell, RefCell};
 use core::ffi::c_int;
 
 use super::stacks::keep_stacks;
-use super::{Simulated, outside};
+use super::{Caller, Simulated, outside};
 use crate::ptr::Ptr;
 use crate::sched::driver::AnyDriver;
 use crate::sched::fiber::Executor;
@@ -71,6 +71,16 @@ impl Schedulers {
         let is_its =
             |sched: &mut Ptr<Sched>| driver_of(sched).is_some_and(|it| core::ptr::eq(it, driver));
         self.0.borrow_mut().extract_if(.., is_its).count() > 0
+    }
+
+    /// Ends the chosen fibers' waits in calls of xco, and makes their next ones fail.
+    pub fn cancel_fibers(&self, is_chosen: impl Fn(Caller) -> bool) {
+        let mut chosen = Vec::new();
+        for sched in self.0.borrow().iter() {
+            chosen
+                .extend(sched.executor.fibers.live.iter().filter(|&it| is_chosen(Caller::of(it))));
+        }
+        chosen.into_iter().for_each(|fiber| fiber.cancel());
     }
 
     pub fn dump(&self, fd: c_int) {
