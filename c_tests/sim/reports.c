@@ -2,6 +2,7 @@
 #include "support.h"
 
 #include <assert.h>
+#include <pty.h>
 #include <spawn.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
@@ -170,6 +171,7 @@ PROGRAM(start_processes) {
     for (int i = 0; i < 2; i++) {
         CHECK_ERRNO(fork(), ENOSYS);
         CHECK_ERRNO(system("true"), ENOSYS);
+        CHECK_ERRNO(forkpty(&(int){0}, NULL, NULL, NULL), ENOSYS);
         CHECK_EQ(posix_spawnp(&(pid_t){0}, "true", NULL, NULL, (void *)arguments, NULL), ENOSYS);
         CHECK_EQ(xco_io_process_start(&(xco_io_process_t *){0}, arguments, NULL), -ENOSYS);
     }
@@ -198,4 +200,16 @@ TEST(simulated_and_real_descriptors_are_never_taken_for_each_other) {
     CHECK_STR(child.errors, "standard error is real");
     OK(dup2(real_pipe[0], 512));
     CHECK_CONTAINS(in_child(run_the_program, idle, -EMFILE).errors, "descriptor 512 is open");
+}
+
+static void explore_five_seeds(void) {
+    CHECK_EQ(xco_sim_explore(program, NULL, NULL, 5, NULL), expected);
+}
+
+TEST(refused_call_names_itself_once_for_all_seeds) {
+    test_child_t child = in_child(explore_five_seeds, start_processes, 0);
+    CHECK_EQ(child.exit_code, 0);
+    const char *first = strstr(child.errors, "fork cannot be simulated");
+    CHECK(first != NULL && strstr(first + 1, "fork cannot") == NULL);
+    CHECK_CONTAINS(child.errors, "system cannot be simulated");
 }

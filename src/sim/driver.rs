@@ -39,6 +39,9 @@ struct State {
     queued: List<Request>,
     running: RefCell<Vec<Ptr<Request>>>,
     finished: List<Request>,
+    /// The files of the jobs that wait out their delay. They are here and not in the events, so
+    /// that they close with a killed process, and its next boot does not find them locked.
+    files: RefCell<Vec<(Ptr<Request>, Rc<dyn File>)>>,
     pool_size: Cell<usize>,
 }
 
@@ -55,6 +58,7 @@ impl Simulated {
             queued: List::new(),
             finished: List::new(),
             running: RefCell::default(),
+            files: RefCell::default(),
             pool_size: Cell::new(DEFAULT_POOL_SIZE),
         }))
     }
@@ -112,14 +116,17 @@ impl State {
             Sync => latency(Access::Sync),
             _ => latency(Access::Write),
         };
+        self.files.borrow_mut().extend(file.map(|file| (request, file)));
         world.call_after(delay, move || match () {
             () if process.is_dead() => {}
-            () => state.run_job(request, file),
+            () => state.run_job(request),
         });
     }
 
-    fn run_job(self: Rc<Self>, request: Ptr<Request>, file: Result<Rc<dyn File>>) {
+    fn run_job(self: Rc<Self>, request: Ptr<Request>) {
         let process = self.process;
+        let entry = self.files.borrow_mut().extract_if(.., |(it, _)| *it == request).next();
+        let file = entry.map(|(_, file)| file).ok_or(Errno(libc::EBADF));
         let result = match request.operation() {
             Operation::Call { function, argument } => {
                 let state = self.clone();
@@ -144,6 +151,7 @@ impl State {
     /// A dead process's jobs never finish by themselves.
     #[cold]
     fn fail_running_jobs(&self) {
+        drop(self.files.take());
         for request in self.running.take() {
             request.result.set(Err(Errno::IO));
             self.finished.push(request);
@@ -297,6 +305,9 @@ impl Driver for Simulated {
 
     fn stop(&self) {
         let process = self.0.process;
+        if process.is_dead() {
+            drop(self.0.files.take());
+        }
         // This may be called again, when the number has come to mean something else.
         if process.schedulers.forget(self) {
             self.0.doorbell.get().inspect(|&&(fd, _)| _ = process.close(fd));

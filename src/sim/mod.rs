@@ -14,7 +14,7 @@
 //! | `transfer` | Reading, writing, accepting and connecting |
 //! | `seam`, `driver`, `perform`, `system` | What the scheduler sees of it |
 //! | `define`, `posix`, `files` | What libc's callers see of it |
-//! | `journal`, `report`, `output` | The digest, and the account of a failure |
+//! | `journal`, `report`, `refusals`, `output` | The digest, and the account of a failure |
 //! | `timeline` | The trace for Perfetto |
 //! | `calls`, `chaos`, `explore` | The functions of `xco_sim.h` |
 //!
@@ -44,6 +44,7 @@ mod perform;
 pub(crate) mod posix;
 mod process;
 mod random;
+mod refusals;
 mod report;
 pub(crate) mod seam;
 mod signal;

@@ -5,7 +5,6 @@ use core::ffi::{c_int, c_void};
 use core::hint::black_box;
 use core::mem::MaybeUninit;
 use std::rc::Rc;
-use std::sync::Mutex;
 
 use super::descriptors::Descriptors;
 use super::output::complain;
@@ -14,7 +13,7 @@ use super::seam::{self, Globals, Schedulers};
 use super::thread::Thread;
 use super::wait::Sleepers;
 use super::world::Ending;
-use super::{Errno, Host, Result, files};
+use super::{Errno, Host, Result, files, refusals};
 use crate::hook::signals::is_in_handler;
 use crate::ptr::Ptr;
 
@@ -181,11 +180,8 @@ impl Process {
 
     /// The error for what cannot be simulated. The first time, it says so on stderr.
     pub fn refuse(&self, what: &'static str) -> Errno {
-        static NAMED: Mutex<Vec<&str>> = Mutex::new(Vec::new());
         self.host.note_text("{s} is not simulated", what.as_bytes(), [0; 3]);
-        let mut named = NAMED.lock().expect("a panic aborts");
-        if !named.contains(&what) {
-            named.push(what);
+        if refusals::is_first(what) {
             complain(format_args!("{what} cannot be simulated, and fails with ENOSYS"));
         }
         Errno::NOSYS

@@ -88,6 +88,7 @@ impl Explorer {
 
     /// Returns the failure of the lowest seed that fails.
     pub fn run(&self) -> Result<Option<Failure>> {
+        super::refusals::share_with_children();
         let cores = std::thread::available_parallelism().map_or(1, usize::from);
         let times = |index| if index % SAMPLE == 0 { 2 } else { 1 };
         let mut runs = (0..self.count).flat_map(|index| core::iter::repeat_n(index, times(index)));

@@ -53,6 +53,9 @@ simulated! {
     fn get_nprocs() -> c_int, also get_nprocs_conf {
         |_| Ok(1)
     }
+    fn sched_getcpu() -> c_int {
+        |_| Ok(0)
+    }
     fn sched_getaffinity(_pid: pid_t, size: usize, set: *mut u8) -> c_int {
         |_| {
             let set = writable(set, size)?;
@@ -91,6 +94,7 @@ refused! {
     popen: (command, mode) -> *mut c_void;
     posix_openpt: (flags) -> c_int;
     openpty: (master, terminal, name, settings, size) -> c_int;
+    forkpty: (master, name, settings, size) -> c_int;
 }
 
 /// A simulated process has no children.

@@ -5,7 +5,7 @@ use core::ffi::{c_int, c_long, c_uint};
 use libc::{clockid_t, time_t, timespec, timeval};
 
 use super::as_code;
-use crate::sim::clock::{FOREVER, MICROSECOND, SECOND};
+use crate::sim::clock::{FOREVER, MICROSECOND, MILLISECOND, SECOND};
 use crate::sim::define::{OrErrno, fail_if, store};
 use crate::sim::wait::Wait;
 use crate::sim::{Errno, Process, Result};
@@ -16,6 +16,10 @@ pub(super) use crate::hook::sleep::Time;
 const TIME_UTC: c_int = 1;
 const ABSOLUTE: c_int = libc::TIMER_ABSTIME;
 const CPU_TIME: clockid_t = libc::CLOCK_PROCESS_CPUTIME_ID;
+
+/// C's `struct timeb`: seconds, milliseconds, and two fields for the time zone.
+#[repr(C)]
+pub(crate) struct Timeb(time_t, u16, [i16; 2]);
 
 simulated! {
     fn clock_gettime(clock: clockid_t, out: *mut timespec) -> c_int {
@@ -38,6 +42,12 @@ simulated! {
         if base == TIME_UTC, |process| {
             let now = look_at(process, libc::CLOCK_REALTIME)?;
             store(out, Time::from_nanoseconds(now)).map(|()| base)
+        }
+    }
+    fn ftime(out: *mut Timeb) -> c_int {
+        |process| {
+            let now = look_at(process, libc::CLOCK_REALTIME)?;
+            store(out, Timeb((now / SECOND) as time_t, (now % SECOND / MILLISECOND) as u16, [0; 2]))
         }
     }
     fn clock() -> c_long {
