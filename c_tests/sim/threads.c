@@ -266,3 +266,22 @@ TEST(barrier_may_be_initialised_before_the_run_and_destroyed_after_it) {
     pass_seeds(meet_twice, (xco_sim_options_t){0}, 5);
     CHECK_EQ(pthread_barrier_destroy(&barrier), 0);
 }
+
+PROGRAM(retry_under_the_lock) {
+    int file = OK(creat("/tmp/file", 0600));
+    pthread_mutex_lock(&mutex);
+    seen.flag = true;
+    sleep(100);
+    while (write(file, "x", 1) < 0) {
+    }
+}
+
+PROGRAM(kill_one_who_retries) {
+    boot_a_holder(retry_under_the_lock);
+    OK(xco_sim_kill("a"));
+    CHECK_EQ(pthread_mutex_lock(&mutex), 0);
+}
+
+TEST(lock_is_taken_from_a_killed_holder_that_retries_a_call_for_ever) {
+    CHECK_EQ(run_seed(kill_one_who_retries, (xco_sim_options_t){0}, NULL), 0);
+}

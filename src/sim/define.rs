@@ -146,7 +146,11 @@ pub fn reply<T, C: Returned<T>>(call: impl FnOnce() -> Result<T>) -> C {
     let before = Errno::last();
     let (Errno(errno), value) = match call() {
         Ok(value) => (C::error(&value).unwrap_or(before), C::success(value)),
-        Err(error) => (error, C::FAILURE),
+        Err(error) => {
+            // A killed fiber that holds a lock may retry for ever, and its time must run out.
+            super::current().filter(|process| process.is_dead()).inspect(|process| process.spend());
+            (error, C::FAILURE)
+        }
     };
     // SAFETY: libc returns this thread's `errno`.
     unsafe { *libc::__errno_location() = errno };
