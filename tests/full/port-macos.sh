@@ -19,11 +19,11 @@ done
 INSTALL_NAME_TOOL=$(clang -print-prog-name=llvm-install-name-tool)
 export SDKROOT="$sdk" AR=llvm-ar INSTALL_NAME_TOOL PATH="$PATH:$toolchains/apple/bin"
 
-# exports_as_on_linux LIBRARY FILE
+# exports_as_on_linux LIBRARY FILE. A helper from Rust's runtime brings bitcode, which is not read.
 exports_as_on_linux() {
     llvm-nm -gj --defined-only "$BUILD/lib/lib$1.a" | grep '^xco_' |
         grep -v '^xco__inlined_' | sort >"$OUT/linux"
-    llvm-nm -gj --defined-only "$2" | sed -n 's/^_//p' | sort | diff "$OUT/linux" -
+    llvm-nm --no-llvm-bc -gj --defined-only "$2" | sed -n 's/^_//p' | sort | diff "$OUT/linux" -
 }
 
 exports_a_thread_local() {
@@ -44,7 +44,7 @@ installs_under_its_name() {
 }
 
 polls_with_kqueue() {
-    llvm-nm -uj "$LIBDIR/libxco-sched.a" | grep -x _kevent
+    llvm-nm --no-llvm-bc -uj "$LIBDIR/libxco-sched.a" | grep -x _kevent
 }
 
 suite_out=$OUT
