@@ -155,16 +155,6 @@ impl Child {
     }
 }
 
-impl super::Explorer {
-    /// Runs a seed once more, in a child that writes its timeline.
-    pub fn record(&self, seed: u64) -> Result<()> {
-        let settings = Settings { seed, has_timeline: true, ..self.settings };
-        let mut children = vec![(0, Child::start(self.test, settings, false)?)];
-        while self.collect(&mut children).is_none() {}
-        Ok(())
-    }
-}
-
 impl Drop for Child {
     fn drop(&mut self) {
         if !self.is_reaped {

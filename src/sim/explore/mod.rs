@@ -124,6 +124,14 @@ impl Explorer {
         }
     }
 
+    /// Runs a seed once more, in a child that writes its timeline.
+    pub fn record(&self, seed: u64) -> Result<()> {
+        let settings = Settings { seed, has_timeline: true, ..self.settings };
+        let mut children = vec![(0, Child::start(self.test, settings, false)?)];
+        while self.collect(&mut children).is_none() {}
+        Ok(())
+    }
+
     fn explain_failure(&self, index: u64, outcome: Outcome) -> Failure {
         let (seed, status) = (self.seed(index), outcome.status);
         let mut report = String::from_utf8_lossy(&outcome.text).into_owned();
