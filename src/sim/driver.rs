@@ -24,6 +24,8 @@ const OFFLOAD_DELAY: (u64, u64) = (5 * MICROSECOND, 500 * MICROSECOND);
 
 pub(crate) struct Simulated(Rc<State>);
 
+type FileInUse = (Ptr<Request>, Rc<dyn File>);
+
 struct State {
     this: Weak<Self>,
     process: &'static Process,
@@ -41,7 +43,7 @@ struct State {
     finished: List<Request>,
     /// The files of the jobs that wait out their delay. They are here and not in the events, so
     /// that they close with a killed process, and its next boot does not find them locked.
-    files: RefCell<Vec<(Ptr<Request>, Rc<dyn File>)>>,
+    files: RefCell<Vec<FileInUse>>,
     pool_size: Cell<usize>,
 }
 

@@ -25,7 +25,8 @@ jumps_to() {
 
 for library in xco xco-mt xco-sched; do
     objdump -drC --no-show-raw-insn "$LIBDIR/lib$library.a" >"$OUT/$library.s"
-    check "$library: a step jumps to the switch" jumps_to "$library" switch::step xco_platform_resume
+    check "$library: a step jumps to the switch" \
+        jumps_to "$library" '(switch::step|xco__inlined_coro_step)' xco_platform_resume
     check "$library: xco_suspend jumps to the switch" \
         jumps_to "$library" xco_suspend xco_platform_suspend
 done
