@@ -11,7 +11,7 @@ CC=aarch64-linux-gnu-gcc
 PLATFORM=aarch64
 RUNNER='qemu-aarch64 -L /usr/aarch64-linux-gnu -cpu max,pauth-impdef=on'
 
-build CROSS_COMPILE=aarch64-linux-gnu- LIBRARIES='xco xco-mt xco-sched'
+build CROSS_COMPILE=aarch64-linux-gnu-
 run_suites core symbols
 check_switch
 run_scheduler

@@ -12,7 +12,7 @@ CFLAGS="$CFLAGS -fasynchronous-unwind-tables"
 PLATFORM=riscv64
 RUNNER='qemu-riscv64 -L /usr/riscv64-linux-gnu'
 
-build CROSS_COMPILE=riscv64-linux-gnu- LIBRARIES='xco xco-mt xco-sched'
+build CROSS_COMPILE=riscv64-linux-gnu-
 run_suites core symbols
 check_switch
 run_scheduler
