@@ -14,6 +14,7 @@ RUNNER='qemu-aarch64 -L /usr/aarch64-linux-gnu -cpu max,pauth-impdef=on'
 build CROSS_COMPILE=aarch64-linux-gnu-
 run_suites core symbols
 check_switch
+# shellcheck disable=SC2119 # It runs every case.
 run_scheduler
 run_io
 

@@ -15,4 +15,5 @@ RUNNER='qemu-riscv64 -L /usr/riscv64-linux-gnu'
 build CROSS_COMPILE=riscv64-linux-gnu-
 run_suites core symbols
 check_switch
-run_scheduler
+# This glibc's `exit` has no unwind table, so xco_sched_free cannot tell that `exit` called it.
+run_scheduler -exit_in_a_fiber_keeps -exit_in_a_callback -exit_on_another_thread

@@ -148,12 +148,12 @@ consumer_runs() {
     done
 }
 
-# Runs the scheduler's C tests on the static library. QEMU has no io_uring.
+# run_scheduler [WORD...]: runs the scheduler's C tests on the static library. QEMU has no io_uring.
 run_scheduler() {
     # shellcheck disable=SC2086 # SCHED_LIBS is a list of words.
     compile -g -DXCO_MT -Iinclude c_tests/test.c c_tests/sched/*.c "$LIBDIR/libxco-sched.a" \
         $SCHED_LIBS -o "$OUT/sched"
-    run_cases scheduler "$OUT/sched"
+    run_cases scheduler "$OUT/sched" "$@"
 }
 
 # The same for I/O, less the cases that need seccomp, namespaces or 10,000 connections. Under QEMU

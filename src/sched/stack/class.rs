@@ -25,6 +25,7 @@ pub(crate) struct Class {
     open: List<Slab>,
     full: List<Slab>,
     pub(super) is_default: bool,
+    pub(super) same_hash: Link<Class>,
     pub(super) next: Link<Class>,
     prev: Link<Class>,
 }
@@ -41,6 +42,7 @@ impl Class {
             open: List::new(),
             full: List::new(),
             is_default,
+            same_hash: Cell::new(None),
             next: Cell::new(None),
             prev: Cell::new(None),
         }
