@@ -22,7 +22,7 @@ use core::ffi::{c_int, c_void};
 use core::mem::offset_of;
 
 use crate::ptr::{Out, Ptr, Size, store};
-use crate::sched::fiber::{Body, Fiber, FiberScope};
+use crate::sched::fiber::{Body, Call, Fiber, FiberScope};
 use crate::sched::scheduler::options::{self, FiberFn, FiberOptions, Options};
 use crate::sched::sys::{Errno, ToC, keeping_errno};
 
@@ -91,8 +91,26 @@ pub unsafe extern "C" fn xco_fiber_scope_spawn(
     options: *const FiberOptions,
 ) -> c_int {
     let (Some(scope), Some(body)) = (scope, body) else { return Errno::INVAL.to_c() };
+    let (body, arg) = (Body::Member(body), arg.expose_provenance());
+    if options.is_null() && scope.is_plain() {
+        // SAFETY: the caller's contract.
+        return scope.spawn_plainly(unsafe { Call::new(body, arg, None) }).to_c();
+    }
     // SAFETY: the caller's contract.
-    let spawn = unsafe { FiberOptions::read(options, Body::Member(body), arg.expose_provenance()) };
+    unsafe { spawn_with(scope, body, arg, options) }
+}
+
+/// # Safety
+/// As for `xco_fiber_scope_spawn`.
+#[inline(never)]
+unsafe fn spawn_with(
+    scope: Ptr<FiberScope>,
+    body: Body,
+    arg: usize,
+    options: *const FiberOptions,
+) -> c_int {
+    // SAFETY: the caller's contract.
+    let spawn = unsafe { FiberOptions::read(options, body, arg) };
     let start = || spawn.and_then(|mut spawn| scope.spawn(&mut spawn)).to_c();
     if scope.limit == usize::MAX { start() } else { keeping_errno(start) }
 }

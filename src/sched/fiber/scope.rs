@@ -5,7 +5,7 @@
 use core::cell::Cell;
 
 use super::spread::{Job, Spread};
-use super::{Executor, Fiber, Spawn, Wait};
+use super::{Call, Executor, Fiber, Spawn, Wait};
 use crate::ptr::{Link, Out, Ptr};
 use crate::sched::sys::{Errno, Result, allocate, free};
 use crate::sched::timer::XCO_FOREVER;
@@ -294,6 +294,20 @@ impl Ptr<FiberScope> {
     pub(super) fn member_ended(self, failure: Option<Errno>) {
         failure.inspect(|&error| self.fail(error));
         self.pass_place_on();
+    }
+
+    /// Whether a spawn can only start a fiber here and now.
+    #[inline]
+    pub(crate) fn is_plain(self) -> bool {
+        self.limit == usize::MAX && self.spread.get().is_none() && !self.is_cancelled.get()
+    }
+
+    /// `spawn` with the default options, for a scope that `is_plain`.
+    #[inline(always)]
+    pub(crate) fn spawn_plainly(self, call: Call) -> Result<()> {
+        self.start_fiber(&Spawn::new(call))?;
+        self.places_taken.set(self.places_taken.get() + 1);
+        Ok(())
     }
 
     #[inline]
