@@ -4,15 +4,10 @@
 
 #include "test.h"
 
-#include <errno.h>
-#include <signal.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
-#include <sys/resource.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 enum { DEFAULT_TIME_LIMIT = 60 };
@@ -23,11 +18,16 @@ typedef struct {
     char skip_reason[256];
 } verdict_t;
 
+/* How the process of a case ended. */
+typedef struct {
+    bool timed_out;
+    const char *crash; /* what killed it, or NULL */
+    int exit_code;
+} ending_t;
+
 static test_case_t *first_case;
 static test_case_t **last_link = &first_case;
 static verdict_t *verdict;
-static volatile sig_atomic_t running_group;
-static volatile sig_atomic_t stop_signal;
 
 void test_register(test_case_t *entry) {
     *last_link = entry;
@@ -77,90 +77,26 @@ void test_skip(const char *reason) {
     _exit(0);
 }
 
-static pid_t fork_flushed(void) {
-    fflush(NULL);
-    pid_t child = fork();
-    CHECK(child >= 0);
-    return child;
-}
-
-static int wait_for(pid_t child) {
-    int status;
-    while (waitpid(child, &status, 0) < 0) {
-        CHECK_EQ(errno, EINTR);
-    }
-    return status;
-}
-
-test_child_t test_run_child(void (*function)(void)) {
-    FILE *errors = tmpfile();
-    CHECK(errors);
-    pid_t child = fork_flushed();
-    if (child == 0) {
-        const struct rlimit no_core_file = {0, 0};
-        setrlimit(RLIMIT_CORE, &no_core_file);
-        dup2(fileno(errors), STDERR_FILENO);
-        function();
-        fflush(NULL);
-        _exit(0);
-    }
-    int status = wait_for(child);
-    test_child_t result = {
-        .signal = WIFSIGNALED(status) ? WTERMSIG(status) : 0,
-        .exit_code = WIFEXITED(status) ? WEXITSTATUS(status) : -1,
-    };
-    rewind(errors);
-    size_t length = fread(result.errors, 1, sizeof result.errors - 1, errors);
-    result.errors[length] = '\0';
-    fclose(errors);
-    return result;
-}
-
-static void stop_running_case(int number) {
-    stop_signal = number;
-    if (running_group) {
-        kill(-running_group, SIGKILL);
-    }
-}
-
-static void handle_stop_signals(void (*handler)(int)) {
-    struct sigaction action = {.sa_handler = handler};
-    sigemptyset(&action.sa_mask);
-    sigaction(SIGALRM, &action, NULL);
-    sigaction(SIGINT, &action, NULL);
-    sigaction(SIGTERM, &action, NULL);
-}
-
 static unsigned time_limit(void) {
     const char *text = getenv("TEST_TIME_LIMIT");
     int seconds = text ? atoi(text) : 0;
     return seconds > 0 ? (unsigned)seconds : DEFAULT_TIME_LIMIT;
 }
 
-/* The case gets a process group, so that the time limit also ends whatever it started. */
-static int run_forked(const test_case_t *entry) {
-    pid_t child = fork_flushed();
-    if (child == 0) {
-        setpgid(0, 0);
-        test_call(entry->run);
-        verdict->returned = true;
-        /* Not _exit: leak checkers and coverage report from exit handlers. */
-        exit(0);
-    }
-    setpgid(child, child);
-    running_group = child;
-    stop_signal = 0;
-    handle_stop_signals(stop_running_case);
-    alarm(time_limit());
-    int status = wait_for(child);
-    alarm(0);
-    handle_stop_signals(SIG_DFL);
-    running_group = 0;
-    if (stop_signal && stop_signal != SIGALRM) {
-        raise(stop_signal);
-    }
-    return status;
+/* All that the process of a case does. */
+static _Noreturn void run_and_exit(void (*body)(void)) {
+    test_call(body);
+    verdict->returned = true;
+    /* Not _exit: leak checkers and coverage report from exit handlers. */
+    exit(0);
 }
+
+/* Each defines test_run_child; start_harness, which sets `verdict`; and run_in_process. */
+#ifdef _WIN32
+#include "test_windows.h"
+#else
+#include "test_posix.h"
+#endif
 
 static bool in_ci(void) {
     const char *ci = getenv("CI");
@@ -168,13 +104,13 @@ static bool in_ci(void) {
 }
 
 /* Prints the case's result line; false if it failed. */
-static bool report(const char *name, int status) {
-    if (stop_signal == SIGALRM) {
+static bool report(const char *name, ending_t ending) {
+    if (ending.timed_out) {
         printf("not ok - %s: still running after %u s\n", name, time_limit());
-    } else if (WIFSIGNALED(status)) {
-        printf("not ok - %s: %s\n", name, strsignal(WTERMSIG(status)));
-    } else if (WEXITSTATUS(status) != 0) {
-        printf("not ok - %s: exit status %d\n", name, WEXITSTATUS(status));
+    } else if (ending.crash) {
+        printf("not ok - %s: %s\n", name, ending.crash);
+    } else if (ending.exit_code != 0) {
+        printf("not ok - %s: exit status %d\n", name, ending.exit_code);
     } else if (verdict->skip_reason[0]) {
         printf("%s - %s: %s\n", in_ci() ? "not ok" : "skip", name, verdict->skip_reason);
         return !in_ci();
@@ -214,8 +150,7 @@ static bool is_selected(char **arguments, const char *name) {
 int main(int argc, char **argv) {
     (void)argc;
     char **arguments = argv + 1;
-    verdict = mmap(NULL, sizeof *verdict, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANON, -1, 0);
-    CHECK(verdict != MAP_FAILED);
+    start_harness();
 
     bool any_selected = false;
     bool all_passed = true;
@@ -230,7 +165,7 @@ int main(int argc, char **argv) {
         } else if (has_option(arguments, "--no-fork")) {
             test_call(entry->run);
             printf("ok - %s\n", entry->name);
-        } else if (!report(entry->name, run_forked(entry))) {
+        } else if (!report(entry->name, run_in_process(entry->run))) {
             all_passed = false;
         }
     }

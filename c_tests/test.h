@@ -41,7 +41,8 @@ typedef struct {
     char errors[4096]; /* the start of its stderr, to which an emulator may have added lines */
 } test_child_t;
 
-/* Runs a function that is expected to end its process. */
+/* Runs a function that is expected to end its process. Windows has no fork, so there it sees none
+ * of the caller's state, and an exception that nothing handled counts as an exit with its code. */
 test_child_t test_run_child(void (*function)(void));
 
 /* Ends a case that cannot run here. With CI=true that is a failure. */
@@ -63,9 +64,16 @@ typedef struct test_case {
 #define TEST_INTEGER(x)                                                                            \
     ((intmax_t)(__builtin_choose_expr(TEST_IS_POINTER(x), (uintptr_t)(x), (x)) | 0))
 
+/* To MinGW's gcc, plain `printf` means Microsoft's formats, which lack those of C99. */
+#if defined(__MINGW32__) && !defined(__clang__)
+#define TEST_PRINTF gnu_printf
+#else
+#define TEST_PRINTF printf
+#endif
+
 void test_register(test_case_t *entry);
-__attribute__((format(printf, 3, 4))) _Noreturn void test_fail(const char *file, int line,
-                                                               const char *format, ...);
+__attribute__((format(TEST_PRINTF, 3, 4))) _Noreturn void test_fail(const char *file, int line,
+                                                                    const char *format, ...);
 void test_check_eq(const char *file, int line, const char *what, intmax_t actual,
                    intmax_t expected);
 void test_check_str(const char *file, int line, const char *what, const char *actual,

@@ -22,7 +22,9 @@ link_shared() (
     program=$1
     library=$2
     shift 2
-    compile -pthread -o "$program" "$@" -L"$LIBDIR" -Wl,-rpath,"$LIBDIR" -l"$library" -lm
+    # Windows finds a DLL on the PATH instead.
+    [ -n "$EXE" ] || set -- "$@" -Wl,-rpath,"$LIBDIR"
+    compile -pthread -o "$program" "$@" -L"$LIBDIR" -l"$library" -lm
 )
 
 # core_run VARIANT LIBRARY static|shared [FILTER...]
@@ -31,8 +33,27 @@ core_run() (
     library=$2
     linkage=$3
     shift 3
-    "link_$linkage" "$OUT/$variant/$linkage" "$library" "$OUT/$variant"/*.o
-    run_cases "$variant, $linkage" "$OUT/$variant/$linkage" "$@"
+    "link_$linkage" "$OUT/$variant/$linkage$EXE" "$library" "$OUT/$variant"/*.o
+    run_cases "$variant, $linkage" "$OUT/$variant/$linkage$EXE" "$@"
+)
+
+# core_run_mixed LIBRARY ORIGINAL_DIRECTORY FLAG...: runs objects of both headers in one program.
+# It needs the variant named LIBRARY to be compiled.
+core_run_mixed() (
+    library=$1
+    original=$2
+    shift 2
+    mixed=$OUT/$library/mixed
+    mkdir "$mixed"
+    compile -I"$original" -DTEST_ORIGINAL_HEADER "$@" -c c_tests/core/mixed/side.c \
+        -o "$mixed/original.o"
+    compile -Iinclude "$@" -c c_tests/core/mixed/side.c -o "$mixed/ours.o"
+    compile -Iinclude "$@" -c c_tests/core/mixed/mixed.c -o "$mixed/mixed.o"
+    for linkage in static shared; do
+        "link_$linkage" "$mixed/$linkage$EXE" "$library" "$mixed"/*.o \
+            "$OUT/$library/support.o" "$OUT/$library/test.o"
+        run_cases "$library, both headers, $linkage" "$mixed/$linkage$EXE"
+    done
 )
 
 # in_parallel FUNCTION: calls it as `FUNCTION xco` and as `FUNCTION xco-mt -DXCO_MT`.

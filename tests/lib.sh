@@ -19,6 +19,8 @@ cd "$ROOT"
 : "${XCO_ORIGINAL:=}"
 : "${RUNNER:=}"
 : "${LIBDIR:=$BUILD/lib}"
+# What the compiler adds to a program's name.
+EXE=
 
 OUT=$BUILD/tests/$(basename "$0" .sh)
 mkdir -p "$OUT"

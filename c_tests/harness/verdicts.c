@@ -56,7 +56,11 @@ TEST(missing_text) {
 }
 
 TEST(killed) {
+#ifdef _WIN32
+    __builtin_trap();
+#else
     raise(SIGKILL);
+#endif
 }
 
 TEST(early_exit) {
@@ -65,7 +69,7 @@ TEST(early_exit) {
 
 TEST(endless) {
     for (;;) {
-        pause();
+        sleep(1);
     }
 }
 

@@ -18,17 +18,7 @@ original_header() {
 mixed_headers() {
     library=$1
     shift
-    mixed=$OUT/$library/mixed
-    mkdir "$mixed"
-    compile -I"$original" -DTEST_ORIGINAL_HEADER "$@" -c c_tests/core/mixed/side.c \
-        -o "$mixed/original.o"
-    compile -Iinclude "$@" -c c_tests/core/mixed/side.c -o "$mixed/ours.o"
-    compile -Iinclude "$@" -c c_tests/core/mixed/mixed.c -o "$mixed/mixed.o"
-    for linkage in static shared; do
-        "link_$linkage" "$mixed/$linkage" "$library" "$mixed"/*.o \
-            "$OUT/$library/support.o" "$OUT/$library/test.o"
-        run_cases "$library, both headers, $linkage" "$mixed/$linkage"
-    done
+    core_run_mixed "$library" "$original" "$@"
 }
 
 # addresses_agree LABEL LIBRARY FLAG...

@@ -4,18 +4,10 @@
 # shellcheck source=tests/lib.sh
 . "$(dirname "$0")/../lib.sh"
 . tests/tools.sh
+. tests/exceptions.sh
 need g++ clang++ readelf nm
 
 here=$ROOT/c_tests/tools
-
-# prints TEXT COMMAND...
-prints() {
-    wanted=$1
-    shift
-    printed=$("$@" 2>&1)
-    echo "$printed"
-    [ "$printed" = "$wanted" ]
-}
 
 # exceptions COMPILER FILE FLAG...
 exceptions() {
@@ -27,14 +19,7 @@ exceptions() {
     # shellcheck disable=SC2086 # SCHED_LIBS is a list of words.
     "$compiler" -std=c++11 -O2 -Wall -Wextra -Werror -Iinclude -I"platform/$PLATFORM" "$@" \
         "$here/exceptions.cpp" "$LIBDIR/$file" -Wl,-rpath,"$LIBDIR" $SCHED_LIBS -o "$program"
-    check "$label: a coroutine catches its own exception" \
-        prints "unwound 1 unwound 2 " "$program" caught
-    check "$label: an exception that escapes terminates" prints "terminated " "$program" escaping
-    check "$label: suspended handlers may end in reverse order" \
-        prints "2 1 " "$program" nested-handlers
-    check "$label: in any other order they swap exceptions" \
-        prints "2 1 " "$program" crossed-handlers
-    check "$label: an exception_ptr survives any order" prints "1 2 " "$program" saved
+    check_exceptions "$label" "$program"
 }
 
 # fiber_exceptions COMPILER FILE FLAG...

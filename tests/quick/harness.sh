@@ -2,23 +2,12 @@
 # The C harness, lib.sh and tests/run go red when they should.
 # shellcheck source=tests/lib.sh
 . "$(dirname "$0")/../lib.sh"
+. tests/harness.sh
 
 verdicts=$OUT/verdicts
 compile c_tests/harness/verdicts.c c_tests/test.c -o "$verdicts"
 
-check "sound cases pass" "$verdicts" good_
-check "-WORD leaves cases out" "$verdicts" good_ killed -killed
-check_fails "CHECK fails" "check failed: 1 > 2" "$verdicts" false_condition
-check_fails "CHECK_EQ shows both values" "is 4294967296 (0x100000000), expected 0" \
-    "$verdicts" unequal_high_bits
-check_fails "CHECK_STR fails" 'is "ab", expected "a"' "$verdicts" unequal_strings
-check_fails "CHECK_CONTAINS fails" 'lacks "x"' "$verdicts" missing_text
-check_fails "a signal fails the case" "not ok - killed" "$verdicts" killed
-check_fails "exit(0) fails the case" "exited before its end" "$verdicts" early_exit
-check_fails "a hang fails the case" "still running" env TEST_TIME_LIMIT=1 "$verdicts" endless
-check_fails "a filter must match" "no case was selected" "$verdicts" misspelt
-check "a case may skip" env CI= "$verdicts" cannot_run
-check_fails "a case may not skip in CI" "not ok - cannot_run" env CI=true "$verdicts" cannot_run
+check_harness "$verdicts"
 
 # totals_are LINE STATUS BODY [VARIABLE=VALUE...]: how tests/run ends on a suite with that body.
 totals_are() {
