@@ -14,6 +14,8 @@ if(NOT XCO_MAKE OR NOT XCO_CARGO)
     message(FATAL_ERROR "Building xco needs GNU make and cargo")
 endif()
 
+file(STRINGS Cargo.toml _xco_version REGEX "^version = ")
+string(REGEX MATCH "[0-9.]+" _xco_version "${_xco_version}")
 include(platform/packaging/import.cmake)
 
 set(compiler "${CMAKE_C_COMPILER}")
@@ -43,7 +45,7 @@ foreach(component IN LISTS _xco_components)
         WORKING_DIRECTORY "${PROJECT_SOURCE_DIR}"
         BYPRODUCTS "${build}/lib/${file}"
         VERBATIM)
-    _xco_import(${component} "${build}/lib/${file}"
+    _xco_import(${component} "${build}/lib/${file}" "${build}/lib"
         "${PROJECT_SOURCE_DIR}/include;${build}/include" GLOBAL)
     add_dependencies(xco::${component} ${name}-build)
 endforeach()

@@ -22,7 +22,9 @@ CFLAGS    ?= -O2 -g
 MACHINE   := $(or $(RUST_TARGET),$(shell $(CC) $(CFLAGS) -dumpmachine))
 PLATFORM  ?= $(shell echo $(MACHINE) | sed 's/-.*//; s/^arm64/aarch64/; s/^thumb.*/arm/; s/gc$$//')
 HAS_GLIBC := $(filter %-linux-gnu %-linux,$(MACHINE))
-LIBRARIES ?= xco $(if $(findstring -none-,$(MACHINE)),,xco-mt xco-sched) $(if $(HAS_GLIBC),xco-hook xco-sim)
+HAS_OS    := $(if $(findstring -none-,$(MACHINE)),,yes)
+HAS_POSIX := $(if $(filter %-mingw32 %-windows-gnu,$(MACHINE)),,$(HAS_OS))
+LIBRARIES ?= xco $(if $(HAS_OS),xco-mt) $(if $(HAS_POSIX),xco-sched) $(if $(HAS_GLIBC),xco-hook xco-sim)
 
 override BUILD := $(abspath $(BUILD))
 VERSION    := $(shell sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)

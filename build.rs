@@ -36,6 +36,18 @@ fn main() {
         process::exit(1);
     }
 
+    let is_windows = system == "windows";
+    if is_windows && variable("CARGO_CFG_TARGET_ENV") != "gnu" {
+        eprintln!("error: on Windows xco supports only MinGW, the target x86_64-pc-windows-gnu");
+        process::exit(1);
+    }
+    if is_windows && !is_standalone {
+        eprintln!(
+            "error: the scheduler needs Linux or macOS; on Windows only xco and xco-mt build"
+        );
+        process::exit(1);
+    }
+
     // The tests also build the I/O code of macOS on Linux, against a stand-in for its kernel.
     println!("cargo::rerun-if-env-changed=XCO_TEST_KQUEUE");
     println!("cargo::rustc-check-cfg=cfg(kqueue)");
@@ -48,7 +60,8 @@ fn main() {
     if !is_standalone {
         assembler.define("XCO_SCHED", None);
     }
-    assembler.file(folder.join("switch.S")).compile("xco_switch");
+    let switch = if is_windows { "switch-windows.S" } else { "switch.S" };
+    assembler.file(folder.join(switch)).compile("xco_switch");
 }
 
 fn variable(name: &str) -> String {

@@ -1042,6 +1042,9 @@ struct xco_thread {
     xco_runtime_t *rt;
 };
 
+/* A DLL cannot export a thread-local, so on Windows xco_platform.h reaches it through this. */
+xco_thread_t **xco__thread_current_address(void);
+
 /* Makes `thread` an empty inbox. `wakeup` may be NULL if its owner never sleeps. The struct
  * points into itself, so it cannot be moved afterwards. */
 void xco_thread_init(xco_thread_t *thread, void (*wakeup)(xco_thread_t *thread), void *user_data);
@@ -1065,8 +1068,11 @@ void xco_thread_drain(xco_thread_t *thread);
  * Requires: only the owner calls this. */
 bool xco_thread_try_park(xco_thread_t *thread);
 
-/* The thread that xco_rt_run or xco_thread_drain is serving on this OS thread, or NULL. */
+/* The thread that xco_rt_run or xco_thread_drain is serving on this OS thread, or NULL. On
+ * Windows it is a macro of xco_platform.h. */
+#ifndef xco__thread_current
 extern XCO__THREAD_LOCAL xco_thread_t *xco__thread_current;
+#endif
 
 #endif /* XCO_MT */
 

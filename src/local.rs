@@ -23,7 +23,8 @@ macro_rules! thread_local_word {
         $(#[$attribute])*
         #[cfg(not(target_vendor = "apple"))]
         #[used]
-        #[unsafe(link_section = ".tbss")]
+        #[cfg_attr(not(windows), unsafe(link_section = ".tbss"))]
+        #[cfg_attr(windows, unsafe(link_section = ".tls$"))]
         static mut $name: usize = 0;
 
         $(#[$attribute])*

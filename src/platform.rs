@@ -28,9 +28,14 @@ pub(crate) type Entry = unsafe extern "C" fn(argument: *mut c_void, value: usize
 
 unsafe extern "C" {
     /// Builds a context that calls `entry(argument, value)` when it is first resumed with `value`.
-    /// `top` is the aligned end of a writable stack.
+    /// `top` is the aligned end of a writable stack. Windows must also be told its start, `base`.
     #[link_name = "xco_platform_prepare"]
-    pub(crate) fn prepare(top: *mut u8, entry: Entry, argument: *mut c_void) -> Context;
+    pub(crate) fn prepare(
+        top: *mut u8,
+        entry: Entry,
+        argument: *mut c_void,
+        #[cfg(windows)] base: *mut u8,
+    ) -> Context;
 
     /// Saves the caller in `save` and continues `target`, whose `suspend` returns `value`.
     #[link_name = "xco_platform_resume"]

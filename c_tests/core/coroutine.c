@@ -139,7 +139,7 @@ TEST(small_stack_of_the_stated_minimum_is_enough_for_the_library) {
 }
 
 /* musl-gcc comes with glibc's unwinder, which it cannot link, and bare metal has none. */
-#if defined(__GLIBC__) || defined(__APPLE__)
+#if defined(__GLIBC__) || defined(__APPLE__) || defined(_WIN32)
 
 static _Unwind_Reason_Code count_frame(struct _Unwind_Context *context, void *count) {
     (void)context;

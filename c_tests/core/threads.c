@@ -110,6 +110,9 @@ TEST(posts_of_each_thread_fire_once_and_in_order) {
     CHECK(xco_thread_try_park(&consumer->thread));
 }
 
+/* On Windows no signal interrupts a thread. */
+#ifndef _WIN32
+
 enum { SIGNALS = 200 };
 
 static atomic_uint signals_handled;
@@ -142,6 +145,8 @@ TEST(post_is_safe_in_a_signal_handler) {
     }
     CHECK_EQ(setitimer(ITIMER_REAL, &(struct itimerval){0}, NULL), 0);
 }
+
+#endif
 
 enum { ROUND_TRIPS = 1000 };
 

@@ -47,7 +47,7 @@ static uintptr_t suspend_each_round(uintptr_t value) {
 }
 
 TEST(callee_saved_registers_survive_both_directions) {
-#ifdef __arm__
+#if defined(__arm__) || defined(_WIN32)
     xco_step_result_t result; /* returned through a hidden first argument */
     const uintptr_t arguments[3] = {(uintptr_t)&result, (uintptr_t)&coro.base};
 #else

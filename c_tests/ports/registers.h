@@ -2,9 +2,12 @@
 
 #ifdef __ELF__
     .section .note.GNU-stack, "", %progbits
-#define SYMBOL(name) name
-#else
+#endif
+
+#ifdef __APPLE__
 #define SYMBOL(name) _##name
+#else
+#define SYMBOL(name) name
 #endif
 
     .data

@@ -40,10 +40,30 @@ void XCO__GUARD(void);
 #if __has_attribute(retain)
 __attribute__((retain))
 #endif
+#elif defined(_WIN32)
+/* GNU ld never discards a section of the C runtime's tables. This one sorts after their end. */
+__attribute__((section(".CRT$XCZ_xco")))
 #endif
 __attribute__((used)) static void (*const xco__guard)(void) = XCO__GUARD;
 
 #undef XCO__GUARD
+
+/* xco.h declares the thread-local xco__thread_current, and the original's inline code reads it.
+ * But a DLL cannot export a thread-local, and gcc does not use those of Windows. So here the name
+ * stands for a call that finds the library's variable. The call goes through a thread-local pointer,
+ * so that the original's `extern _Thread_local xco_thread_t *xco__thread_current;` is still valid:
+ * it declares that pointer again. */
+#if defined(_WIN32) && defined(XCO_MT)
+struct xco_thread;
+#ifdef __cplusplus
+extern "C"
+#endif
+struct xco_thread **xco__thread_current_address(void);
+
+__attribute__((unused)) static __thread struct xco_thread **(*xco__find_thread_current)(void) =
+    xco__thread_current_address;
+#define xco__thread_current (*(*xco__find_thread_current)())
+#endif
 
 /* With XCO_INLINE_SWITCH, xco_step and xco_suspend jump to the library instead of calling it, and
  * the compiler saves the registers that are live. docs/platforms.md has the conditions, and

@@ -35,6 +35,10 @@ def numbered(prefix: str, first: int, last: int) -> list[str]:
 # backtrace needs.
 SAVED_REGISTERS: dict[str, list[str | None]] = {
     "i386:x86-64": ["r15", "r14", "r13", "r12", "rbx", "rbp", "pc"],
+    "i386:x86-64 on Windows": [
+        *[None] * 24,
+        *["rbx", "rbp", "rdi", "rsi", *numbered("r", 12, 15), None, "pc"],
+    ],
     "aarch64": [*[None] * 8, *numbered("x", 19, 29), "pc"],
     "riscv:rv64": [*[None] * 13, *numbered("s", 1, 11), "fp", "pc"],
 }
@@ -46,6 +50,8 @@ def read(address: int, size: int = WORD) -> int:
 
 def saved_registers(context: int) -> dict[str, int]:
     architecture = gdb.newest_frame().architecture().name()
+    if re.search(r'"(Windows|Cygwin)"\)?\.$', gdb.execute("show osabi", to_string=True), re.M):
+        architecture += " on Windows"
     if architecture not in SAVED_REGISTERS:
         raise gdb.GdbError(f"xco: the saved registers of {architecture} are not known")
     names = SAVED_REGISTERS[architecture]

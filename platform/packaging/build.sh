@@ -26,6 +26,7 @@ rust_target() {
     linux-*-musl*) echo "$processor-unknown-linux-musl" ;;
     linux-*) echo "$processor-unknown-linux-gnu" ;;
     macos-*) echo "$processor-apple-darwin" ;;
+    windows-*) echo "$processor-pc-windows-gnu" ;;
     none-*) die "set RUST_TARGET to match your processor, for example thumbv7em-none-eabihf" ;;
     esac
 }
@@ -89,21 +90,65 @@ reduce_macho() {
     $CC $CFLAGS -r -nostdlib -Wl,-exported_symbol,'_xco_*' "$work/whole.o" -o "$object"
 }
 
+# extract PATTERN FILE: the member of Cargo's archive that has such a name.
+extract() {
+    ar=${AR:-$(binutil ar)}
+    member=$($ar t "$archive" | grep -e "$1") || die "found no member like $1 in $archive"
+    $ar p "$archive" "$member" >"$2"
+}
+
+# A partial link of COFF files loses the unwind data of all but the first. So the crate and the
+# switch stay two objects, and the switch's functions stay visible, under internal names.
+reduce_coff() {
+    switch=$work/switch.o
+    extract '^xco-' "$object"
+    extract 'switch-windows' "$switch"
+    # A DLL's list of exports must mark those that are not functions.
+    ${NM:-$(binutil nm)} --extern-only --defined-only "$object" |
+        awk 'BEGIN { print "EXPORTS" } $3 ~ /^xco_/ { print $3 ($2 == "T" ? "" : " DATA") }' \
+            >"$work/exports.def"
+    awk 'NR > 1 { print $1 }' "$work/exports.def" >"$work/exports"
+    [ -s "$work/exports" ] || die "found no xco_ symbol in $archive"
+
+    set --
+    for function in prepare resume suspend; do
+        set -- "$@" --redefine-sym "xco_platform_$function=xco__platform_$function"
+    done
+    ${OBJCOPY:-$(binutil objcopy)} "$@" "$switch"
+    ${OBJCOPY:-$(binutil objcopy)} "$@" --keep-global-symbols="$work/exports" \
+        --remove-section=.llvmbc --remove-section=.llvmcmd "$object"
+}
+
+link_names() {
+    ln -sf "$shared" "$lib/$soname"
+    ln -sf "$soname" "$lib/$linkname"
+}
+
 link_elf() {
     flags=-soname,$soname,-z,defs,-z,now,--as-needed
     # Its signal handlers and threads must outlive a dlclose.
     ! has_scheduler || flags=$flags,-z,nodelete
     $CC $CFLAGS -shared -Wl,"$flags" ${LDFLAGS:-} "$object" $libs -o "$lib/$shared"
+    link_names
 }
 
 link_macho() {
     $CC $CFLAGS -dynamiclib -install_name "@rpath/$soname" -compatibility_version "${VERSION%.*}" \
         -current_version "$VERSION" -Wl,-dead_strip,-headerpad_max_install_names ${LDFLAGS:-} \
         "$object" $libs -o "$lib/$shared"
+    link_names
 }
 
-format=elf
-[ "$system" != macos ] || format=macho
+link_coff() {
+    $CC $CFLAGS -shared -Wl,--out-implib,"$lib/$linkname" ${LDFLAGS:-} "$object" "$switch" \
+        "$work/exports.def" -o "$lib/$shared"
+}
+
+case $system in
+macos) format=macho ;;
+windows) format=coff ;;
+*) format=elf ;;
+esac
 
 mkdir -p "$work" "$lib" "$BUILD/include"
 rm -f "$lib/lib$name.a"
@@ -111,12 +156,9 @@ compile
 # For a build system that does not know which port was chosen.
 cp -p "platform/$PLATFORM/xco_platform.h" "$BUILD/include"
 "reduce_$format"
-if [ -n "$shared" ]; then
-    "link_$format"
-    ln -sf "$shared" "$lib/$soname"
-    ln -sf "$soname" "$lib/$linkname"
-fi
+[ -z "$shared" ] || "link_$format"
 set -- "$object"
+[ "$format" != coff ] || set -- "$@" "$switch"
 if [ "$format" = elf ] && [ -f "platform/$PLATFORM/inlined.S" ]; then
     $CC $CFLAGS $defines -c "platform/$PLATFORM/inlined.S" -o "$work/inlined.o"
     set -- "$@" "$work/inlined.o"

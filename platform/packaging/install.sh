@@ -13,6 +13,7 @@ for directory in "$prefix" "$libdir" "$includedir"; do
     *) die "PREFIX, LIBDIR and INCLUDEDIR must be absolute, which '$directory' is not" ;;
     esac
 done
+bindir=$prefix/bin
 umask 022
 
 # entry PATH COMMAND...: to put PATH there, calls COMMAND with it as the last argument. The old
@@ -61,7 +62,8 @@ END
 # write_cmake TEMPLATE FILE: the template, after the values that it needs.
 write_cmake() {
     {
-        printf 'set(_xco_%s "%s")\n' version "$VERSION" libdir "$libdir" includedir "$includedir"
+        printf 'set(_xco_%s "%s")\n' version "$VERSION" libdir "$libdir" \
+            includedir "$includedir" bindir "$bindir"
         cat "platform/packaging/$1"
     } >"$2"
 }
@@ -75,7 +77,11 @@ for name in $LIBRARIES; do
     describe "$name"
     entry "$libdir/lib$name.a" install -m 644 "$BUILD/lib/lib$name.a"
     entry "$libdir/pkgconfig/$name.pc" write_pc
-    if [ -n "$shared" ]; then
+    if [ "$system" = windows ]; then
+        # Windows looks for a DLL beside the program and on the PATH.
+        entry "$bindir/$shared" write_shared
+        entry "$libdir/$linkname" install -m 644 "$BUILD/lib/$linkname"
+    elif [ -n "$shared" ]; then
         entry "$libdir/$shared" write_shared
         entry "$libdir/$soname" ln -s "$shared"
         entry "$libdir/$linkname" ln -s "$soname"

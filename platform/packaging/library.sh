@@ -9,9 +9,10 @@ die() {
 case $MACHINE in
 *-linux-gnu* | *-linux-musl* | *-linux) system=linux ;;
 *-apple-darwin* | *-apple-macos*) system=macos ;;
+x86_64-*-mingw32 | x86_64-*-windows-gnu) system=windows ;;
 *-none-*) system=none ;;
 '') die "cannot run the C compiler '$CC'" ;;
-*) die "xco does not support $MACHINE, only Linux, macOS and Cortex-M: see docs/platforms.md" ;;
+*) die "xco does not support $MACHINE: docs/platforms.md lists what it does" ;;
 esac
 
 major=${VERSION%%.*}
@@ -24,7 +25,8 @@ need_glibc() {
 }
 
 # describe NAME: sets the variables below. A shared library is the file $shared, which programs
-# load through the link $soname and linkers find through the link $linkname.
+# load through the link $soname and linkers find through the link $linkname. Windows has no links:
+# programs load $shared itself, and $linkname is its import library.
 describe() {
     case $1 in
     xco)
@@ -38,6 +40,7 @@ describe() {
     xco-sched)
         about='xco with a fiber scheduler and I/O'
         features=sched defines=-DXCO_MT libs=$SCHED_LIBS
+        [ "$system" != windows ] || die "$1 needs Linux or macOS, which $MACHINE is not"
         ;;
     xco-hook)
         about='xco-sched, with blocking libc calls that block only their fiber'
@@ -54,6 +57,7 @@ describe() {
     case $system in
     linux) shared=lib$1.so.$VERSION soname=lib$1.so.$major linkname=lib$1.so ;;
     macos) shared=lib$1.$VERSION.dylib soname=lib$1.$major.dylib linkname=lib$1.dylib ;;
+    windows) shared=lib$1-$major.dll linkname=lib$1.dll.a ;;
     none) shared='' ;;
     esac
 }

@@ -3,7 +3,7 @@
 /// Sets `$address` to the caller's copy of the thread-local `$name`.
 ///
 /// The initial-exec model needs no call, which keeps a switch free of Rust frames.
-#[cfg(all(feature = "XCO_MT", not(target_vendor = "apple")))]
+#[cfg(all(feature = "XCO_MT", target_os = "linux"))]
 macro_rules! thread_local_address {
     ($name:ident, $address:ident) => {
         core::arch::asm!(
@@ -26,6 +26,24 @@ macro_rules! thread_local_address {
             name = sym $name,
             out("rax") $address,
             clobber_abi("C"),
+        )
+    };
+}
+
+/// On Windows the TEB leads to an array with one block of thread-locals for each module. The C
+/// runtime's `_tls_index` says which is ours.
+#[cfg(all(feature = "XCO_MT", windows))]
+macro_rules! thread_local_address {
+    ($name:ident, $address:ident) => {
+        core::arch::asm!(
+            "mov {index:e}, dword ptr [rip + _tls_index]",
+            "mov {address}, qword ptr gs:[0x58]",
+            "mov {address}, qword ptr [{address} + 8 * {index}]",
+            "lea {address}, [{address} + {name}@SECREL32]",
+            address = out(reg) $address,
+            index = out(reg) _,
+            name = sym $name,
+            options(nomem, nostack, preserves_flags),
         )
     };
 }

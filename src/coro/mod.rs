@@ -6,6 +6,8 @@ pub(crate) mod cotask;
 #[cfg(feature = "sched")]
 mod handoff;
 pub(crate) mod switch;
+#[cfg(windows)]
+mod windows;
 
 pub(crate) use coroutine::Coro;
 pub(crate) use switch::Stack;

@@ -79,12 +79,19 @@ impl Coro {
 }
 
 /// The step function of every coroutine.
+#[cfg(not(windows))]
+const STEP: StepFn = step_fn(step);
+#[cfg(windows)]
+use super::windows::STEP;
+
+#[cfg_attr(windows, allow(dead_code))]
 unsafe extern "C" fn step(mach: Ptr<Mach>, value: usize) -> Outcome {
     // SAFETY: this step function is only ever given to a coroutine.
     unsafe { container_of!(mach, Coro, base) }.resume(value)
 }
 
 /// A function that ends in `resume`, as a machine's step function.
+#[cfg_attr(windows, allow(dead_code))]
 pub(crate) const fn step_fn(step: unsafe extern "C" fn(Ptr<Mach>, usize) -> Outcome) -> StepFn {
     // SAFETY: an `Outcome` is returned exactly as a `StepResult` is.
     unsafe { core::mem::transmute(step) }
@@ -102,7 +109,7 @@ impl Ptr<Coro> {
             if tools::present() {
                 self.init_watched(stack, entry, argument);
             } else {
-                self.init_below(stack.top, entry, argument, None);
+                self.init_on(stack, entry, argument, None);
             }
         }
     }
@@ -115,37 +122,49 @@ impl Ptr<Coro> {
         unsafe {
             let watch = Ptr::from_raw(stack.top.cast::<Watch>().sub(1));
             watch.begin(Region { start, length: stack.top.addr() - start });
-            self.init_below(watch.as_raw().cast(), entry, argument, Some(watch));
+            let below = Stack { top: watch.as_raw().cast(), ..stack };
+            self.init_on(below, entry, argument, Some(watch));
         }
     }
 
     #[inline]
-    unsafe fn init_below(
+    unsafe fn init_on(
         self,
-        top: *mut u8,
+        stack: Stack,
         entry: Entry,
         argument: *mut c_void,
         watch: Option<Ptr<Watch>>,
     ) {
         // SAFETY: a `Stack` has room for the first frame, and the coroutine is not in use.
         unsafe {
-            let context = platform::prepare(top, entry, argument);
-            field!(self, base).write(Mach::new(step_fn(step)));
+            let context = platform::prepare(
+                stack.top,
+                entry,
+                argument,
+                #[cfg(windows)]
+                stack.base,
+            );
+            field!(self, base).write(Mach::new(STEP));
             field!(self, private.other).write(Cell::new(context));
             field!(self, private.parent).write(Cell::new(None));
             field!(self, private.watch).write(watch);
         }
     }
 
-    /// Runs the coroutine until it suspends or finishes.
-    #[inline]
-    pub(crate) fn resume(self, value: usize) -> Outcome {
+    #[inline(always)]
+    pub(super) fn prepare_to_enter(self) {
         let status = self.base.status.get();
         if status == XCO_STEP_RUNNING || status == XCO_STEP_DEAD {
             cannot_resume(status == XCO_STEP_RUNNING);
         }
         self.base.set_status(XCO_STEP_RUNNING);
         self.private.parent.set(current().replace(Some(self)));
+    }
+
+    /// Runs the coroutine until it suspends or finishes.
+    #[inline]
+    pub(crate) fn resume(self, value: usize) -> Outcome {
+        self.prepare_to_enter();
         match self.private.watch {
             None => self.switch_in(value),
             Some(watch) => self.switch_in_watched(value, watch),

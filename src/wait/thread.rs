@@ -40,9 +40,16 @@ pub struct Thread {
 }
 
 thread_link! {
-    #[unsafe(no_mangle)]
+    #[cfg_attr(not(windows), unsafe(no_mangle))]
     static xco__thread_current;
     fn current() -> Thread;
+}
+
+/// A DLL cannot export a thread-local, so on Windows xco_platform.h reaches it through this.
+#[cfg(windows)]
+#[unsafe(no_mangle)]
+extern "C" fn xco__thread_current_address() -> Ptr<Link<Thread>> {
+    current()
 }
 
 impl Node for Waiter {

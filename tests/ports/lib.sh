@@ -42,12 +42,14 @@ run_suites() {
     done
 }
 
-# link_switch SCRIPT ARGUMENT...: builds $OUT/mutant with switch.S as that sed script leaves it.
-# Cargo's archive still has the switch as a member of its own, which the linker then passes over.
+# link_switch SCRIPT ARGUMENT...: builds $OUT/mutant with switch.S, or $SWITCH, as that sed script
+# leaves it. Cargo's archive still has the switch as a member of its own, which the linker then
+# passes over.
 link_switch() {
-    sed "$1" "platform/$PLATFORM/switch.S" >"$OUT/switch.S"
+    sed "$1" "platform/$PLATFORM/${SWITCH:-switch.S}" >"$OUT/switch.S"
     shift
-    compile "$@" "$OUT/switch.S" "$LIBDIR/../obj/xco/cargo.a" -Wl,--gc-sections -o "$OUT/mutant"
+    compile "$@" "$OUT/switch.S" "$LIBDIR/../obj/xco/cargo.a" -Wl,--gc-sections \
+        -o "$OUT/mutant$EXE"
 }
 
 # omission REGISTER: a sed script after which the switch no longer restores it.

@@ -23,4 +23,8 @@ foreach(component IN LISTS COMPONENTS)
         add_executable(use-xco-${component} ../../abi/consumer_${component}.c)
         target_link_libraries(use-xco-${component} xco::${component})
     endif()
+    if(WIN32 AND BUILD_SHARED_LIBS)
+        add_custom_target(copy-${component} ALL
+            "${CMAKE_COMMAND}" -E copy $<TARGET_FILE:xco::${component}> .)
+    endif()
 endforeach()
