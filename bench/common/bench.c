@@ -1,14 +1,9 @@
 #include "bench.h"
 
-#include <inttypes.h>
-#include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
 #include <time.h>
-
-static cpu_set_t initial_cpus;
 
 static bool parse_count(const char *text, size_t *count) {
     char *end;
@@ -19,7 +14,6 @@ static bool parse_count(const char *text, size_t *count) {
 int bench_main(int argc, char **argv, const bench_workload_t *workloads) {
     size_t size;
     size_t iterations;
-    REQUIRE(sched_getaffinity(0, sizeof initial_cpus, &initial_cpus) == 0);
     if (argc == 4 && parse_count(argv[2], &size) && parse_count(argv[3], &iterations)) {
         for (const bench_workload_t *workload = workloads; workload->name; workload++) {
             if (strcmp(workload->name, argv[1]) == 0) {
@@ -64,61 +58,6 @@ void bench_spin(uint64_t duration) {
 void bench_report(const char *name, uint64_t total, uint64_t count) {
     printf("%s %.3f\n", name, (double)total / (double)count);
     fflush(stdout);
-}
-
-static void *map_and_touch(size_t count, size_t size, int advice) {
-    size_t length;
-    REQUIRE(!__builtin_mul_overflow(count, size, &length));
-    char *memory = mmap(NULL, length, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    REQUIRE(memory != MAP_FAILED);
-    madvise(memory, length, advice);
-    for (size_t offset = 0; offset < length; offset += 4096) {
-        ((volatile char *)memory)[offset] = 0;
-    }
-    return memory;
-}
-
-void *bench_alloc(size_t count, size_t size) {
-    return map_and_touch(count, size, MADV_NORMAL);
-}
-
-void *bench_alloc_huge(size_t count, size_t size) {
-    return map_and_touch(count, size, MADV_HUGEPAGE);
-}
-
-void bench_pin(int index) {
-    int wanted = index % CPU_COUNT(&initial_cpus);
-    for (int cpu = 0; cpu < CPU_SETSIZE; cpu++) {
-        if (CPU_ISSET(cpu, &initial_cpus) && wanted-- == 0) {
-            cpu_set_t only;
-            CPU_ZERO(&only);
-            CPU_SET(cpu, &only);
-            REQUIRE(sched_setaffinity(0, sizeof only, &only) == 0);
-            return;
-        }
-    }
-}
-
-bench_memory_t bench_memory(void) {
-    uint64_t resident_kib = 0;
-    uint64_t page_tables_kib = 0;
-    char line[256];
-    FILE *status = fopen("/proc/self/status", "r");
-    REQUIRE(status != NULL);
-    while (fgets(line, sizeof line, status)) {
-        sscanf(line, "VmRSS: %" SCNu64, &resident_kib);
-        sscanf(line, "VmPTE: %" SCNu64, &page_tables_kib);
-    }
-    fclose(status);
-    REQUIRE(resident_kib > 0 && page_tables_kib > 0);
-    return (bench_memory_t){resident_kib * 1024, page_tables_kib * 1024};
-}
-
-void bench_report_memory(bench_memory_t before, size_t fibers) {
-    bench_memory_t after = bench_memory();
-    REQUIRE(after.resident > before.resident);
-    bench_report("resident", after.resident - before.resident, fibers);
-    bench_report("page-tables", after.page_tables - before.page_tables, fibers);
 }
 
 void bench_turns_init(bench_turns_t *turns, size_t fibers, size_t timed) {

@@ -36,6 +36,8 @@ class Binary:
     probe: tuple[str, ...] = ()
     """A command that fails if `needs` is not there."""
     needs: str = ""
+    first: tuple[str, ...] = ()
+    """A command that brings `inputs` up to date. Binaries may share one."""
 
 
 def succeeds(command: Sequence[str]) -> bool:
@@ -84,6 +86,9 @@ def build_all(binaries: Iterable[Binary]) -> set[Binary]:
     BIN.mkdir(parents=True, exist_ok=True)
     execute(["make", "-C", str(ROOT), f"BUILD={BUILD}"])
     unique = list(dict.fromkeys(binaries))
+    wanted = [each for each in unique if each.first and succeeds(each.probe)]
+    for command in dict.fromkeys(each.first for each in wanted):
+        execute(command)
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
         built = list(pool.map(_build, unique))
     return {binary for binary, present in zip(unique, built, strict=True) if not present}

@@ -16,8 +16,9 @@ COMMON = BENCH / "common"
 
 # Every function and loop starts a cache line, so that an edit elsewhere cannot move it across one.
 OPTIMISE = ["-O3", "-g", "-DNDEBUG", "-falign-functions=64", "-falign-loops=64"]
+COMPILE = [*OPTIMISE, "-Wall", "-Wextra", "-Werror", "-D_GNU_SOURCE=1", f"-I{COMMON}"]
 # Symbols are bound at start-up, because the lazy binder needs more stack than some workloads have.
-FLAGS = [*OPTIMISE, "-Wall", "-Wextra", "-Werror", "-D_GNU_SOURCE=1", f"-I{COMMON}", "-Wl,-z,now"]
+FLAGS = [*COMPILE, "-Wl,-z,now"]
 
 
 @dataclass(frozen=True)
@@ -30,16 +31,18 @@ class Program:
     """Divides the iterations, for a program that would take far longer than the rest."""
     size: int | None = None
     """Replaces the row's size, for a row that compares one program under several loads."""
+    runner: tuple[str, ...] = ()
+    """What runs a program that was built for another system."""
 
     def command(self, workload: str, size: int, iterations: int) -> list[str]:
         environment = [f"{name}={value}" for name, value in self.environment]
         arguments = [workload, str(self.size or size), str(max(iterations // self.slowness, 1))]
-        return ["env", *environment, str(self.binary.path), *arguments]
+        return ["env", *environment, *self.runner, str(self.binary.path), *arguments]
 
 
 def _compiled(name: str, source: str, before: Sequence[str], after: Sequence[str]) -> Binary:
     """One source file and the common code, with arguments before and after them."""
-    shared = ["bench.c", "responder.c"] if source.endswith("http.c") else ["bench.c"]
+    shared = ["bench.c", "linux.c", *(["responder.c"] if source.endswith("http.c") else [])]
     sources = [BENCH / source, *(COMMON / file for file in shared)]
     language = ["-xc++", str(sources[0]), "-xc"] if source.endswith(".cpp") else [str(sources[0])]
     arguments = [*before, *language, *map(str, sources[1:]), "-xnone", *after]
