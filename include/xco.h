@@ -1042,9 +1042,6 @@ struct xco_thread {
     xco_runtime_t *rt;
 };
 
-/* A DLL cannot export a thread-local, so on Windows xco_platform.h reaches it through this. */
-xco_thread_t **xco__thread_current_address(void);
-
 /* Makes `thread` an empty inbox. `wakeup` may be NULL if its owner never sleeps. The struct
  * points into itself, so it cannot be moved afterwards. */
 void xco_thread_init(xco_thread_t *thread, void (*wakeup)(xco_thread_t *thread), void *user_data);

@@ -45,10 +45,11 @@ thread_link! {
     fn current() -> Thread;
 }
 
-/// A DLL cannot export a thread-local, so on Windows xco_platform.h reaches it through this.
+/// A DLL cannot export a thread-local, so on Windows xco_platform.h declares this and reaches it
+/// by a call. With `no_mangle`, xco.h would declare it on every system.
 #[cfg(windows)]
-#[unsafe(no_mangle)]
-extern "C" fn xco__thread_current_address() -> Ptr<Link<Thread>> {
+#[unsafe(export_name = "xco__thread_current_address")]
+extern "C" fn thread_current_address() -> Ptr<Link<Thread>> {
     current()
 }
 
