@@ -194,3 +194,52 @@ TEST(a_dump_to_a_bad_fd_says_so) {
     CHECK_EQ(xco_sched_dump(sched, 900), -EBADF);
     finish();
 }
+
+/* It calls from two places in turn, since the dump folds the calls from one. */
+static __attribute__((noinline)) int park_below_frames(uintptr_t count) {
+    volatile int result;
+    if (count == 0) {
+        result = xco_fiber_park(XCO_FOREVER);
+    } else if (count % 2) {
+        result = park_below_frames(count - 1) + 1;
+    } else {
+        result = park_below_frames(count - 1) * 3;
+    }
+    return result > 0;
+}
+
+FIBER(park_deep) {
+    park_below_frames(arg);
+}
+
+/* The frames overflow the dump's buffer, so it writes while it is reading symbols. */
+static void *dump_a_deep_fiber(void *fd) {
+    start_virtual();
+    spawn(park_deep, 20);
+    one_pass();
+    CHECK(xco_sched_dump(sched, *(int *)fd) >= 0);
+    xco_sched_cancel_all(sched);
+    finish();
+    return NULL;
+}
+
+static void dump_a_new_scheduler(void) {
+    alarm(20);
+    start_virtual();
+    spawn_named("of the child", park_until, XCO_FOREVER);
+    one_pass();
+    CHECK_CONTAINS(entry("of the child"), "parked\n    in ");
+}
+
+TEST(a_child_can_dump_although_another_thread_was_dumping_at_the_fork) {
+    pipe_t full = open_pipe();
+    fill(full.out);
+    pthread_t thread;
+    CHECK_EQ(pthread_create(&thread, NULL, dump_a_deep_fiber, &full.out), 0);
+    block_thread(500 * MS);
+    test_child_t child = test_run_child(dump_a_new_scheduler);
+    CHECK_EQ(child.signal, 0);
+    CHECK_STR(child.errors, "");
+    drain(full.in);
+    CHECK_EQ(pthread_join(thread, NULL), 0);
+}

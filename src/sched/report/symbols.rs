@@ -25,6 +25,18 @@ use crate::sched::sys::{Lock, Mapping};
 static BROKEN: Lock<Cell<bool>> = Lock::new(Cell::new(false));
 static READER: AtomicPtr<Coro> = AtomicPtr::new(null_mut());
 
+/// In a forked child, a look-up that another thread was making counts as abandoned.
+///
+/// # Safety
+/// The process has one thread.
+pub(crate) unsafe fn forget_reader() {
+    // SAFETY: the caller's contract. No code of the program runs under this lock.
+    unsafe { BROKEN.reset() };
+    if !READER.swap(null_mut(), Relaxed).is_null() {
+        BROKEN.lock().set(true);
+    }
+}
+
 struct Allocator;
 
 #[global_allocator]
@@ -94,8 +106,8 @@ impl Symbols {
             reader.init(stack, run, (&raw mut body).cast());
             reader.resume(0).value != 0
         };
-        READER.store(null_mut(), Relaxed);
         broken.set(!finished);
+        READER.store(null_mut(), Relaxed);
         finished
     }
 

@@ -70,7 +70,10 @@ pub(crate) fn watch_forks() -> Result<()> {
     unsafe fn in_child() {
         signals::forget_signals();
         // SAFETY: the child has one thread.
-        unsafe { owner::forget_all() };
+        unsafe {
+            owner::forget_all();
+            super::report::symbols::forget_reader();
+        }
         // If a fiber forked, it is the last of its scheduler's to run here.
         Executor::all_running().for_each(|executor| executor.order.cut_short());
     }
