@@ -165,3 +165,15 @@ SIM_TEST(locks_belong_to_a_host_and_die_with_its_process) {
     OK(xco_sim_kill("h"));
     on_host(lock_file);
 }
+
+SIM_TEST(pathconf_asks_the_simulated_disk) {
+    const int fd = put("/only-simulated", "");
+    CHECK_EQ(pathconf("/only-simulated", _PC_NAME_MAX), 255);
+    CHECK_EQ(fpathconf(fd, _PC_PATH_MAX), 4096);
+    FAILS(pathconf("/proc", _PC_NAME_MAX), ENOENT);
+    FAILS(fpathconf(fd + 1, _PC_NAME_MAX), EBADF);
+    FAILS(fpathconf(fd, -1), EINVAL);
+    errno = 0;
+    CHECK_EQ(fpathconf(fd, _PC_SYMLINK_MAX), -1);
+    CHECK_EQ(errno, 0);
+}

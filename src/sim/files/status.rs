@@ -1,6 +1,7 @@
-//! The calls that tell about a file or the file system: `stat`, `access` and `statfs`.
+//! The calls that tell about a file or the file system: `stat`, `access`, `statfs` and
+//! `pathconf`.
 
-use std::ffi::{c_char, c_int, c_uint};
+use std::ffi::{c_char, c_int, c_long, c_uint};
 use std::mem::zeroed;
 
 use libc::{AT_EMPTY_PATH, AT_FDCWD, AT_SYMLINK_NOFOLLOW};
@@ -8,7 +9,7 @@ use libc::{AT_EMPTY_PATH, AT_FDCWD, AT_SYMLINK_NOFOLLOW};
 use super::{Cost, disk_now, node_at, path_call};
 use crate::sim::define::{bytes_of, fail_if, store};
 use crate::sim::disk::{Body, Disk, Node};
-use crate::sim::{Process, Result};
+use crate::sim::{Errno, Process, Result};
 
 /// No real device has this major number, and no real file system this type.
 const MARK: u32 = u32::from_be_bytes(*b"\0xco");
@@ -106,7 +107,31 @@ macro_rules! space {
     }};
 }
 
+/// What `pathconf` says of every file.
+fn limit(name: c_int) -> Result<u64> {
+    match name {
+        libc::_PC_NAME_MAX | libc::_PC_MAX_CANON | libc::_PC_MAX_INPUT => Ok(255),
+        libc::_PC_PATH_MAX => Ok(libc::PATH_MAX as u64),
+        libc::_PC_PIPE_BUF => Ok(libc::PIPE_BUF as u64),
+        libc::_PC_FILESIZEBITS => Ok(64),
+        libc::_PC_CHOWN_RESTRICTED | libc::_PC_NO_TRUNC | libc::_PC_2_SYMLINKS => Ok(1),
+        libc::_PC_VDISABLE => Ok(0),
+        libc::_PC_REC_MIN_XFER_SIZE | libc::_PC_REC_XFER_ALIGN | libc::_PC_ALLOC_SIZE_MIN => {
+            Ok(BLOCK)
+        }
+        // There is no such limit, which C sees as -1 with `errno` left alone.
+        0..libc::_PC_2_SYMLINKS => Ok(u64::MAX),
+        _ => Err(Errno(libc::EINVAL)),
+    }
+}
+
 simulated! {
+    fn pathconf(path: *const c_char, name: c_int) -> c_long {
+        |process| of_path(process, AT_FDCWD, bytes_of(path)?, 0).and(limit(name))
+    }
+    fn fpathconf(fd: c_int, name: c_int) -> c_long {
+        |process| of_descriptor(process, fd).and(limit(name))
+    }
     fn stat(path: *const c_char, out: *mut libc::stat) -> c_int, also stat64 {
         |process| store(out, of_path(process, AT_FDCWD, bytes_of(path)?, 0)?)
     }
