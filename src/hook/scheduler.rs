@@ -7,14 +7,12 @@ use core::fmt;
 use libc::pollfd;
 
 use super::{FiberState, SchedState};
-use crate::event::Latch;
 use crate::ptr::Ptr;
-use crate::sched::calls::request::perform_job;
+use crate::sched::calls::request::{perform_job, wait_until_ready};
 pub(super) use crate::sched::driver::descriptor::generation;
 use crate::sched::driver::descriptor::register;
-use crate::sched::driver::{Descriptor, Kind, Operation};
-use crate::sched::fiber::{External, Fiber, Phase, Wait};
-use crate::sched::reactor::{IoWaiter, Reactor};
+use crate::sched::driver::{Kind, Operation};
+use crate::sched::fiber::{Fiber, Phase, Wait};
 pub(super) use crate::sched::scheduler::{Sched, close, replace};
 use crate::sched::sync;
 use crate::sched::sys::allocate;
@@ -50,34 +48,6 @@ pub(super) fn state_of(sched: Ptr<Sched>) -> Option<Ptr<SchedState>> {
 /// Notes that the number is being closed, without ending any wait. It is safe in a signal handler.
 pub(super) fn forget(fd: c_int) {
     register(fd, Kind::Unknown);
-}
-
-/// A fiber's wait for one descriptor to be ready.
-struct Watch {
-    waiter: IoWaiter,
-    done: Latch,
-    reactor: Ptr<Reactor>,
-}
-
-fn on_done(watch: Ptr<Watch>, _: usize) {
-    field!(watch, done).set(0);
-}
-
-impl External for Ptr<Watch> {
-    fn done(&self) -> Ptr<Latch> {
-        field!(*self, done)
-    }
-
-    fn cancel(&self) {
-        self.reactor.cancel(field!(*self, waiter), Errno::CANCELED);
-        self.reactor.deliver();
-    }
-}
-
-impl fmt::Display for Ptr<Watch> {
-    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        self.waiter.request.fmt(out)
-    }
 }
 
 impl Caller {
@@ -141,22 +111,7 @@ impl Caller {
     /// descriptor is open and not ready. Nor does `xco_fiber_wake` end it.
     #[inline]
     pub(super) fn wait_fd(self, fd: c_int, events: i16, deadline: u64) -> Result<()> {
-        let (fiber, reactor) = (Fiber::calling()?, self.0.executor.reactor);
-        if fiber.executor.is_past(deadline) {
-            return Err(Errno::TIMEDOUT);
-        }
-        let mut storage;
-        // SAFETY: a poll points to nothing, and `wait_for` returns once the reactor has let go.
-        let (watch, result) = unsafe {
-            let on_done = callback!(Watch, waiter, on_done);
-            let waiter = IoWaiter::new(Operation::Poll { events }, Descriptor::known(fd), on_done);
-            waiter.request.owner_memory.set(fiber.as_raw().cast());
-            storage = Watch { waiter, done: Latch::new(), reactor };
-            let watch = Ptr::from_raw(&raw mut storage);
-            (watch, reactor.start_polled(field!(watch, waiter)))
-        };
-        let waited = || fiber.wait_for(&watch, deadline).and_then(|()| watch.waiter.result());
-        result.unwrap_or_else(waited).map(drop)
+        wait_until_ready(Fiber::calling()?, fd, events, deadline)
     }
 
     pub(super) fn poll(self, entries: &mut [pollfd], deadline: u64) -> Result<()> {

@@ -13,17 +13,37 @@ use crate::sched::scheduler::{Sched, close};
 use crate::sched::sys::{Errno, MILLISECOND, Result, keeping_errno};
 
 /// A request that a fiber is waiting for. It lies on the fiber's stack.
-struct Call {
+struct IoCall {
     waiter: IoWaiter,
     done: Latch,
     reactor: Ptr<Reactor>,
+    /// Whether `xco_fiber_wake` ends it.
+    is_wakeable: bool,
 }
 
-fn on_done(call: Ptr<Call>, _: usize) {
+impl IoCall {
+    /// # Safety
+    /// What the operation points to can be used as its system call would.
+    #[inline(always)]
+    unsafe fn new(
+        fiber: Ptr<Fiber>,
+        operation: Operation,
+        descriptor: Descriptor,
+        is_wakeable: bool,
+    ) -> Self {
+        let on_done = callback!(IoCall, waiter, on_done);
+        // SAFETY: the caller's contract, and the waiter lies in an `IoCall`.
+        let waiter = unsafe { IoWaiter::new(operation, descriptor, on_done) };
+        waiter.request.owner_memory.set(fiber.as_raw().cast());
+        Self { waiter, done: Latch::new(), reactor: fiber.executor.reactor, is_wakeable }
+    }
+}
+
+fn on_done(call: Ptr<IoCall>, _: usize) {
     field!(call, done).set(0);
 }
 
-impl External for Ptr<Call> {
+impl External for Ptr<IoCall> {
     fn done(&self) -> Ptr<Latch> {
         field!(*self, done)
     }
@@ -43,11 +63,11 @@ impl External for Ptr<Call> {
     }
 
     fn is_wakeable(&self) -> bool {
-        self.waiter.request.is_poll() && self.waiter.request.cancel_reason().is_none()
+        self.is_wakeable && self.waiter.request.cancel_reason().is_none()
     }
 }
 
-impl fmt::Display for Ptr<Call> {
+impl fmt::Display for Ptr<IoCall> {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         self.waiter.request.fmt(out)
     }
@@ -119,17 +139,15 @@ unsafe fn run(
     deadline: u64,
 ) -> Result<usize> {
     let (reactor, may_wait) = (fiber.executor.reactor, !fiber.executor.is_past(deadline));
+    let is_poll = matches!(operation, Operation::Poll { .. });
     let mut storage;
     // SAFETY: the caller's contract, and `wait_for` returns only once the reactor has let go.
-    let (call, result) = unsafe {
-        let waiter = IoWaiter::new(operation, descriptor, callback!(Call, waiter, on_done));
-        waiter.request.owner_memory.set(fiber.as_raw().cast());
-        storage = Call { waiter, done: Latch::new(), reactor };
-        let call = Ptr::from_raw(&raw mut storage);
-        (call, reactor.start(field!(call, waiter), may_wait))
+    let call = unsafe {
+        storage = IoCall::new(fiber, operation, descriptor, is_poll);
+        Ptr::from_raw(&raw mut storage)
     };
-    if let Some(result) = result {
-        if call.waiter.request.is_poll() && may_wait {
+    if let Some(result) = reactor.start(field!(call, waiter), may_wait) {
+        if is_poll && may_wait {
             // It has its result, whatever happens meanwhile.
             let _ = fiber.be_fair(deadline);
         }
@@ -141,6 +159,29 @@ unsafe fn run(
         (Err(reason), Err(Errno::CANCELED)) => Err(reason),
         (_, result) => result,
     }
+}
+
+/// Waits for a descriptor that the caller has just found to be open and not ready, so it does not
+/// poll first. `xco_fiber_wake` does not end it.
+#[cfg(feature = "hook")]
+#[inline]
+pub(crate) fn wait_until_ready(
+    fiber: Ptr<Fiber>,
+    fd: c_int,
+    events: i16,
+    deadline: u64,
+) -> Result<()> {
+    if fiber.executor.is_past(deadline) {
+        return Err(Errno::TIMEDOUT);
+    }
+    let mut storage;
+    // SAFETY: a poll points to nothing, and `wait_for` returns only once the reactor has let go.
+    let call = unsafe {
+        storage = IoCall::new(fiber, Operation::Poll { events }, Descriptor::known(fd), false);
+        Ptr::from_raw(&raw mut storage)
+    };
+    let waited = || fiber.wait_for(&call, deadline).and_then(|()| call.waiter.result());
+    call.reactor.start_polled(field!(call, waiter)).unwrap_or_else(waited).map(drop)
 }
 
 /// The body of an export that hands its own arguments to one operation, and so has its contract.
