@@ -2,11 +2,14 @@
 
 use core::cell::{Cell, UnsafeCell};
 use core::mem::MaybeUninit;
+use core::ptr::with_exposed_provenance_mut;
 
 use super::records::Records;
-use super::{Deadlines, Executor, Fiber, Locals, Membership, Name, Phase, State, current, wait};
+use super::{
+    Body, Deadlines, Executor, Fiber, Locals, Membership, Phase, Spawn, State, current, wait,
+};
 use crate::coro::Coro;
-use crate::coro::cotask::{Cotask, CotaskFn};
+use crate::coro::cotask::Cotask;
 use crate::event::Latch;
 use crate::event::queue::QueueSendWaiter;
 use crate::mach::MachStatus::XCO_STEP_DEAD;
@@ -17,65 +20,6 @@ use crate::sched::timer::XCO_FOREVER;
 use crate::sched::util::{List, unlikely};
 use crate::task::Task;
 use crate::wait::Waiter;
-use core::ffi::{c_int, c_void};
-use core::ptr::with_exposed_provenance_mut;
-
-pub(crate) type MemberFn = unsafe extern "C" fn(*mut c_void) -> c_int;
-
-/// A fiber's function.
-#[derive(Clone, Copy)]
-pub(crate) enum Body {
-    Cotask(CotaskFn),
-    /// That of a scope's member or of `xco_sched_main`, which runs even if it is cancelled first.
-    Member(MemberFn),
-}
-
-pub(crate) type DiscardFn = Option<unsafe extern "C" fn(usize)>;
-
-/// A fiber's function with its argument.
-///
-/// # Invariants
-/// Either `body` or `discard` may be called with `arg`, once.
-#[derive(Clone, Copy)]
-pub(crate) struct Call {
-    body: Body,
-    arg: usize,
-    /// Called in place of `body` if that never runs.
-    discard: DiscardFn,
-}
-
-impl Call {
-    /// # Safety
-    /// The invariant of the type holds for as long as the spawn may take.
-    #[inline(always)]
-    pub(crate) unsafe fn new(body: Body, arg: usize, discard: DiscardFn) -> Self {
-        Self { body, arg, discard }
-    }
-}
-
-/// What a new fiber is to do.
-#[derive(Clone, Copy)]
-pub(crate) struct Spawn {
-    pub(crate) call: Call,
-    /// 0 for the executor's default.
-    pub(crate) stack_size: usize,
-    pub(crate) name: Name,
-    /// Puts the fiber at the head of the ready queue. The spawner then calls `give_way`.
-    pub(crate) runs_at_once: bool,
-}
-
-impl Spawn {
-    #[inline(always)]
-    pub(crate) fn new(call: Call) -> Self {
-        Self { call, stack_size: 0, name: Name::default(), runs_at_once: false }
-    }
-
-    /// For a body that will never have a fiber.
-    pub(crate) fn discard(self) {
-        // SAFETY: the invariant of `Call`.
-        self.call.discard.inspect(|discard| unsafe { discard(self.call.arg) });
-    }
-}
 
 /// An executor's fibers.
 #[derive(Default)]

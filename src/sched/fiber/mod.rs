@@ -4,7 +4,7 @@
 //! |---|---|
 //! | `state` | The states of a fiber, and the table of their transitions |
 //! | `current` | Finding the running fiber |
-//! | `life` | Spawning, ending and counting handles |
+//! | `spawn`, `life` | What a new fiber is to do; spawning, ending and counting handles |
 //! | `wait`, `external` | The one way to block, and its form for what cannot be taken back at once |
 //! | `scope`, `deadline`, `local` | Scopes; pushed deadlines and shields; fiber-local values |
 //! | `spread` | Members that other threads may take |
@@ -27,6 +27,7 @@ mod pass;
 mod records;
 mod schedule;
 mod scope;
+mod spawn;
 mod spread;
 mod state;
 mod stepwise;
@@ -42,13 +43,13 @@ pub(crate) use self::deadline::Frame;
 pub(crate) use self::executor::{Executor, ExecutorOptions};
 pub(crate) use self::external::External;
 pub(crate) use self::inbox::Message;
-pub(crate) use self::life::{Body, Call, MemberFn, Spawn};
 use self::local::Locals;
 pub(crate) use self::local::Value;
 pub(crate) use self::name::Name;
 pub(crate) use self::order::next_stride;
 pub(crate) use self::scope::FiberScope;
 use self::scope::Membership;
+pub(crate) use self::spawn::{Body, Call, MemberFn, Spawn};
 pub(crate) use self::spread::{Search, Workers};
 pub(crate) use self::state::{Phase, State, Wait};
 use self::wait::Alarm;

@@ -2,14 +2,18 @@
 //! that opened it. It lies in this layer because it takes part in each member's life: how that
 //! starts, how a cancel reaches it, and what its end means.
 
+mod admit;
+mod cancel;
+
 use core::cell::Cell;
 
+use self::admit::Queued;
 use super::spread::{Job, Spread};
-use super::{Call, Executor, Fiber, Spawn, Wait};
+use super::{Fiber, Wait};
 use crate::ptr::{Link, Out, Ptr};
 use crate::sched::sys::{Errno, Result, allocate, free};
 use crate::sched::timer::XCO_FOREVER;
-use crate::sched::util::{List, unlikely};
+use crate::sched::util::List;
 use crate::wait::{WaitList, chained};
 
 pub struct FiberScope {
@@ -61,14 +65,6 @@ pub(crate) struct Membership {
 }
 
 chained!(Membership);
-
-struct Queued {
-    spawn: Spawn,
-    next: Link<Queued>,
-    prev: Link<Queued>,
-}
-
-chained!(Queued);
 
 /// What an executor keeps for its scopes.
 #[derive(Default)]
@@ -131,47 +127,6 @@ impl FiberScope {
             self.interruption.set(Some(reason));
         }
     }
-
-    /// Marks the scope, and has the executor's next `pass_on_cancels` tell its members.
-    fn mark_cancelled(&self, this: Ptr<Self>) {
-        if !self.is_cancelled.replace(true) {
-            self.spread.get().inspect(|spread| _ = spread.cancel_guests());
-            self.users.set(self.users.get() + 1);
-            self.next_to_cancel.set(self.opener.executor.scopes.to_cancel.replace(Some(this)));
-        }
-    }
-
-    fn take_queued(&self) -> Option<Spawn> {
-        let queued = self.queued.pop()?;
-        let spawn = queued.spawn;
-        // SAFETY: only the list led to it.
-        unsafe { free(queued) };
-        Some(spawn)
-    }
-}
-
-impl Ptr<Executor> {
-    fn pass_on_cancels(self) {
-        if self.scopes.is_cancelling.replace(true) {
-            return;
-        }
-        while let Some(scope) = self.scopes.to_cancel.get() {
-            // A callback may end any member. So each moves to the back before it is told, and the
-            // walk has no place to lose.
-            if let Some(member) = scope.members.first().filter(|first| !first.is_told.replace(true))
-            {
-                scope.members.remove(member);
-                scope.members.push(member);
-                fiber_of(member).cancel();
-            } else {
-                self.scopes.to_cancel.set(scope.next_to_cancel.take());
-                let round = scope.spawners.take();
-                round.fire(false.into());
-                scope.end_use();
-            }
-        }
-        self.scopes.is_cancelling.set(false);
-    }
 }
 
 impl Ptr<Fiber> {
@@ -220,21 +175,6 @@ impl Ptr<Fiber> {
         Ok(scope)
     }
 
-    /// The fiber is cancelled, and has no shield up.
-    pub(super) fn cancel_own_scopes(self) {
-        for scope in self.open_scopes.iter() {
-            scope.note_interruption(Errno::CANCELED);
-            scope.mark_cancelled(scope);
-        }
-        self.executor.pass_on_cancels();
-    }
-
-    /// Whether it is a member of `scope`, or of a scope below that.
-    fn descends_from(self, scope: Ptr<FiberScope>) -> bool {
-        let above = |scope: &Ptr<FiberScope>| scope.opener.membership.owner();
-        core::iter::successors(self.membership.owner(), above).any(|other| other == scope)
-    }
-
     /// Tells the fiber's scope, if it has one, that the fiber has ended.
     #[inline]
     pub(super) fn leave_scope(self, result: Result<()>) {
@@ -270,17 +210,6 @@ impl Ptr<Fiber> {
 }
 
 impl Ptr<FiberScope> {
-    pub(crate) fn cancel(self) {
-        if let Some(spread) = self.spread.get()
-            && let Some(visitor) = spread.visitor()
-        {
-            return spread.cancel_from(visitor);
-        }
-        let executor = self.opener.executor;
-        self.mark_cancelled(self);
-        executor.pass_on_cancels();
-    }
-
     /// The caller holds a place, so the scope outlasts the callbacks.
     #[cold]
     fn fail(self, error: Errno) {
@@ -294,152 +223,6 @@ impl Ptr<FiberScope> {
     pub(super) fn member_ended(self, failure: Option<Errno>) {
         failure.inspect(|&error| self.fail(error));
         self.pass_place_on();
-    }
-
-    /// Whether a spawn can only start a fiber here and now.
-    #[inline]
-    pub(crate) fn is_plain(self) -> bool {
-        self.limit == usize::MAX && self.spread.get().is_none() && !self.is_cancelled.get()
-    }
-
-    /// `spawn` with the default options, for a scope that `is_plain`.
-    #[inline(always)]
-    pub(crate) fn spawn_plainly(self, call: Call) -> Result<()> {
-        self.start_fiber(&Spawn::new(call))?;
-        self.places_taken.set(self.places_taken.get() + 1);
-        Ok(())
-    }
-
-    #[inline]
-    pub(crate) fn spawn(self, spawn: &mut Spawn) -> Result<()> {
-        if let Some(spread) = self.spread.get()
-            && let Some(visitor) = spread.visitor()
-        {
-            return spread.spawn_from(visitor, spawn);
-        }
-        if unlikely(spawn.runs_at_once) {
-            spawn.runs_at_once = self.opener.executor.can_run_at_once();
-        }
-        self.admit(spawn)?;
-        if let Some(caller) = spawn.runs_at_once.then(Fiber::current).flatten() {
-            caller.give_way();
-        }
-        Ok(())
-    }
-
-    #[inline(always)]
-    fn admit(self, spawn: &mut Spawn) -> Result<()> {
-        // Only with a limit is this a call that can block.
-        let caller = (self.limit != usize::MAX).then(Fiber::calling);
-        if self.is_cancelled.get() {
-            return Err(Errno::CANCELED);
-        }
-        if let Some(Err(error)) = caller.filter(|&caller| caller != Err(Errno::PERM)) {
-            return Err(error);
-        }
-        if let Some(caller) = caller.filter(|_| self.places_taken.get() == self.limit) {
-            return self.spawn_at_limit(caller?, spawn);
-        }
-        self.start_member(spawn)?;
-        self.places_taken.set(self.places_taken.get() + 1);
-        Ok(())
-    }
-
-    #[inline(never)]
-    fn spawn_at_limit(self, caller: Ptr<Fiber>, spawn: &mut Spawn) -> Result<()> {
-        if caller.descends_from(self) {
-            spawn.runs_at_once = false;
-            return self.enqueue(spawn);
-        }
-        self.users.set(self.users.get() + 1);
-        self.spawners.park(Some(caller.waiter()));
-        let outcome = caller.block_on(Wait::Room(self), None, XCO_FOREVER);
-        let has_place = outcome == 0 && caller.waiter.value.get() != 0;
-        let result = match Errno::decode(outcome as isize) {
-            Err(error) => Err(error),
-            Ok(_) if self.is_cancelled.get() => Err(Errno::CANCELED),
-            Ok(_) => self.start_member(spawn),
-        };
-        if has_place && result.is_err() {
-            self.pass_place_on();
-        }
-        self.end_use();
-        result
-    }
-
-    fn enqueue(self, spawn: &Spawn) -> Result<()> {
-        let (spawn, next, prev) = (*spawn, Cell::new(None), Cell::new(None));
-        self.queued.push(allocate()?.write(Queued { spawn, next, prev }));
-        Ok(())
-    }
-
-    /// Takes in a body whose spawn, on another thread, has already returned 0.
-    pub(super) fn admit_from_elsewhere(self, spawn: &Spawn) {
-        let admitted = if self.places_taken.get() == self.limit {
-            self.enqueue(spawn)
-        } else {
-            self.start_member(spawn).map(|()| self.places_taken.set(self.places_taken.get() + 1))
-        };
-        if admitted.is_err() {
-            spawn.discard();
-            self.fail(Errno::NOMEM);
-        }
-    }
-
-    #[inline(always)]
-    fn start_member(self, spawn: &Spawn) -> Result<()> {
-        match self.spread.get() {
-            Some(spread) if !spawn.runs_at_once && spread.takes_jobs() => spread.push(spawn),
-            _ => self.start_fiber(spawn),
-        }
-    }
-
-    /// For a member that has its place, and whose spawn has already returned 0.
-    pub(super) fn start_or_fail(self, spawn: &Spawn) {
-        if self.start_fiber(spawn).is_err() {
-            spawn.discard();
-            self.member_ended(Some(Errno::NOMEM));
-        }
-    }
-
-    #[inline(always)]
-    fn start_fiber(self, spawn: &Spawn) -> Result<()> {
-        let fiber = self.opener.executor.spawn(spawn)?;
-        fiber.inherit_deadline(self.deadline);
-        fiber.membership.scope.set(Some(self));
-        self.members.push(field!(fiber, membership));
-        if unlikely(self.is_cancelled.get()) {
-            fiber.membership.is_told.set(true);
-            fiber.cancel();
-        }
-        Ok(())
-    }
-
-    /// Gives a place that has come free to a queued body, or else to a blocked spawn.
-    #[inline]
-    fn pass_place_on(self) {
-        if unlikely(!self.queued.is_empty()) && self.start_queued() {
-            return;
-        }
-        if let Some(spawner) = self.spawners.pop() {
-            return spawner.fire(true.into());
-        }
-        let uncounted = self.spread.get().map_or(0, |spread| spread.take_uncounted());
-        self.places_taken.set(self.places_taken.get() + uncounted - 1);
-        self.wake_closer();
-    }
-
-    /// False if none could be started.
-    #[inline(never)]
-    fn start_queued(self) -> bool {
-        while let Some(spawn) = self.take_queued() {
-            if self.start_member(&spawn).is_ok() {
-                return true;
-            }
-            spawn.discard();
-            self.fail(Errno::NOMEM);
-        }
-        false
     }
 
     fn end_use(self) {
