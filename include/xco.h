@@ -1065,9 +1065,12 @@ void xco_thread_drain(xco_thread_t *thread);
  * Requires: only the owner calls this. */
 bool xco_thread_try_park(xco_thread_t *thread);
 
-/* The thread that xco_rt_run or xco_thread_drain is serving on this OS thread, or NULL. On
- * Windows it is a macro of xco_platform.h. */
-#ifndef xco__thread_current
+/* The thread that xco_rt_run or xco_thread_drain is serving on this OS thread, or NULL. */
+#ifdef _WIN32
+/* xco_platform.h says why it is a call. Only the original header needs the longer form there. */
+#undef xco__thread_current
+#define xco__thread_current (*xco__thread_current_address())
+#else
 extern XCO__THREAD_LOCAL xco_thread_t *xco__thread_current;
 #endif
 

@@ -328,9 +328,6 @@ TEST(send_op_fires_with_1_on_delivery_and_0_on_close) {
     xco_queue_t *queue = queue_new(0, XCO_QUEUE_BLOCK);
     xco_queue_send_op_t *delivered = send_op_new(queue, 5);
     xco_queue_send_op_t *refused = send_op_new(queue, 6);
-#ifndef _WIN32 /* where a program and a DLL give one function two addresses */
-    CHECK(delivered->qsw.sw.base.fire == xco__queue_send_op_fire);
-#endif
     probe_t *probe = park_then(&delivered->done.base, 'a', free_context, delivered);
     CHECK_EQ(receive(queue), 5);
     CHECK_EQ(probe->value, 1);

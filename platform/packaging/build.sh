@@ -140,8 +140,8 @@ link_macho() {
 }
 
 link_coff() {
-    $CC $CFLAGS -shared -Wl,--out-implib,"$lib/$linkname" ${LDFLAGS:-} "$object" "$switch" \
-        "$work/exports.def" -o "$lib/$shared"
+    $CC $CFLAGS -shared -Wl,--out-implib,"$lib/$import_library" ${LDFLAGS:-} "$object" \
+        "$switch" "$work/exports.def" -o "$lib/$shared"
 }
 
 case $system in

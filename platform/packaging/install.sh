@@ -77,11 +77,12 @@ for name in $LIBRARIES; do
     describe "$name"
     entry "$libdir/lib$name.a" install -m 644 "$BUILD/lib/lib$name.a"
     entry "$libdir/pkgconfig/$name.pc" write_pc
-    if [ "$system" = windows ]; then
-        # Windows looks for a DLL beside the program and on the PATH.
-        entry "$bindir/$shared" write_shared
-        entry "$libdir/$linkname" install -m 644 "$BUILD/lib/$linkname"
-    elif [ -n "$shared" ]; then
+    # Windows looks for a DLL on the PATH. `make uninstall` may not know that it was a cross build.
+    if [ "$system" = windows ] || [ "$action" = remove ]; then
+        entry "$bindir/$dll" write_shared
+        entry "$libdir/$import_library" install -m 644 "$BUILD/lib/$import_library"
+    fi
+    if [ "$system" != windows ] && [ -n "$shared" ]; then
         entry "$libdir/$shared" write_shared
         entry "$libdir/$soname" ln -s "$shared"
         entry "$libdir/$linkname" ln -s "$soname"

@@ -25,8 +25,8 @@ need_glibc() {
 }
 
 # describe NAME: sets the variables below. A shared library is the file $shared, which programs
-# load through the link $soname and linkers find through the link $linkname. Windows has no links:
-# programs load $shared itself, and $linkname is its import library.
+# load through the link $soname and linkers find through the link $linkname. On Windows it is the
+# file $dll, which linkers find through $import_library.
 describe() {
     case $1 in
     xco)
@@ -54,10 +54,11 @@ describe() {
         ;;
     *) die "unknown library '$1'; known libraries: xco, xco-mt, xco-sched, xco-hook, xco-sim" ;;
     esac
+    dll=lib$1-$major.dll import_library=lib$1.dll.a
     case $system in
     linux) shared=lib$1.so.$VERSION soname=lib$1.so.$major linkname=lib$1.so ;;
     macos) shared=lib$1.$VERSION.dylib soname=lib$1.$major.dylib linkname=lib$1.dylib ;;
-    windows) shared=lib$1-$major.dll linkname=lib$1.dll.a ;;
+    windows) shared=$dll ;;
     none) shared='' ;;
     esac
 }

@@ -42,11 +42,17 @@
 #define TEB_DEALLOCATION_STACK 0x1478
 
     .text
-    .globl xco_platform_prepare, xco_platform_resume, xco_platform_suspend
 
-.macro function name, align_log2=4
+/* COFF's storage classes. */
+#define GLOBAL 2
+#define LOCAL 3
+
+.macro function name, class, align_log2=4
     .p2align \align_log2
-    .def \name; .type 32; .endef
+    .if \class == GLOBAL
+    .globl \name
+    .endif
+    .def \name; .scl \class; .type 32; .endef
     .seh_proc \name
 \name:
 .endm
@@ -115,7 +121,7 @@
 .endm
 
 /* xco_step_result_t xco_platform_resume(void **save, uintptr_t value, void *target) */
-function xco_platform_resume, 6
+function xco_platform_resume, GLOBAL, 6
     save_context %rdx
     mov %rcx, HIDDEN_POINTER(%rsp)
     mov %r8, %rax
@@ -124,7 +130,7 @@ function xco_platform_resume, 6
 /* uintptr_t xco_platform_suspend(void **save, uintptr_t value, int status, void *target)
  *
  * The target has called xco_platform_resume, which returns the address of its result. */
-function xco_platform_suspend, 6
+function xco_platform_suspend, GLOBAL, 6
     save_context %rcx
     mov HIDDEN_POINTER(%r9), %rax
     mov %rdx, (%rax)
@@ -140,7 +146,7 @@ function xco_platform_suspend, 6
  *
  * Makes that frame, and below it a context that "returns" into xco_platform_entry with entry in rbx
  * and argument in rdi. All of the stack counts as committed. */
-function xco_platform_prepare
+function xco_platform_prepare, GLOBAL
     .seh_endprologue
     lea -(8 + ENTRY_FRAME + SHADOW_SPACE)(%rcx), %rax
     movq $0, -8(%rcx)
@@ -157,7 +163,7 @@ function xco_platform_prepare
     .seh_endproc
 
 /* The outermost function of a coroutine: calls entry(argument, first value), which never returns. */
-function xco_platform_entry
+function xco_platform_entry, LOCAL
     .seh_handler xco_platform_unhandled, @except
     .seh_stackalloc ENTRY_FRAME
     .seh_endprologue
@@ -173,7 +179,7 @@ function xco_platform_entry
  * Windows calls this for an exception that nothing in the coroutine has caught. It does what the
  * start of a thread does, which is how a crash reporter, a handler of signal() and std::terminate
  * come to be called. The filter answers -1 to go on, 0 to tell a debugger, and 1 to end. */
-function xco_platform_unhandled
+function xco_platform_unhandled, LOCAL
     sub $56, %rsp
     .seh_stackalloc 56
     .seh_endprologue

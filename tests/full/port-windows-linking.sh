@@ -73,6 +73,13 @@ for file in libxco-mt.a libxco-mt.dll.a; do
     done
 done
 
+# With g++, the thread-locals that gcc emulates would bring in a DLL of the compiler's.
+needs_no_other_dll() {
+    is_clean xco-mt libxco-mt.a $mingw-g++ -xc++ -Iinclude
+    [ "$(loads "$OUT/program.exe" | xargs)" = "kernel32.dll msvcrt.dll" ]
+}
+check "our header reaches the thread-local without the compiler's help" needs_no_other_dll
+
 loads_late() {
     compile "$here/load.c" c_tests/test.c -o "$OUT/load.exe"
     run "$OUT/load.exe"
@@ -81,8 +88,9 @@ check "the thread-locals work after LoadLibrary" loads_late
 
 check_fails "the scheduler is refused by name" "xco-sched needs Linux or macOS" \
     plain make BUILD="$OUT/refused" CROSS_COMPILE=$mingw- LIBRARIES=xco-sched
+# Its dependencies may fail first, since this toolchain has no std for the target.
 check_fails "cargo refuses the scheduler" "on Windows only xco and xco-mt" \
-    plain cargo check --target x86_64-pc-windows-gnu --features sched
+    plain cargo check --keep-going --target x86_64-pc-windows-gnu --features sched
 for features in '' XCO_MT; do
     check "clippy passes for Windows ($features)" plain cargo clippy --quiet --locked \
         --target x86_64-pc-windows-gnu --features "$features" -- -D warnings
@@ -130,7 +138,7 @@ with_cmake() {
 
 serves_from_elsewhere() {
     cp -R "$prefix" "$OUT/a moved prefix"
-    make_in_prefix uninstall CROSS_COMPILE=$mingw-
+    make_in_prefix uninstall
     with_cmake shared -DWAY=package -DCMAKE_PREFIX_PATH="$OUT/a moved prefix"
 }
 

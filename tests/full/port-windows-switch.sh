@@ -28,7 +28,7 @@ run_cases lld "$OUT/cases.exe"
 
 # run_mutant SCRIPT CASE: runs it on the switch as that sed script leaves it. See link_switch.
 run_mutant() {
-    SWITCH=switch-windows.S link_switch "$1" "$objects"/*.o
+    SWITCH=switch-windows.S link_switch "$1" -Wa,--fatal-warnings "$objects"/*.o
     run "$OUT/mutant.exe" "$2"
 }
 
@@ -49,9 +49,9 @@ for field in EXCEPTION_LIST STACK_LIMIT TEB_DEALLOCATION_STACK; do
         run_mutant "/, %gs:$field/d" stack_bounds_follow
 done
 check_fails "an exception needs the stack's bounds" "not ok - fault" \
-    run_mutant '/, %gs:/d' crash_reporter
+    run_mutant '/, %gs:/d' fault_reaches_the_crash
 check_fails "a crash reporter needs the handler" "not ok - fault" \
-    run_mutant '/seh_handler /d' crash_reporter
+    run_mutant '/seh_handler /d' fault_reaches_the_crash
 for rule in seh_pushframe seh_savexmm seh_savereg; do
     check_fails "unwind data without $rule is found" "not ok - unwinding" \
         run_mutant "/$rule/d" every_instruction

@@ -11,8 +11,8 @@
 compile c_tests/harness/verdicts.c c_tests/test.c -o "$OUT/verdicts.exe"
 check_harness "$OUT/verdicts.exe"
 
-# whole_core VARIANT LIBRARY FLAG...: a program reaches a DLL's function through a stub of its own,
-# so the two give that function different addresses.
+# whole_core VARIANT LIBRARY FLAG...: the case that compares a function's addresses is left out for
+# the DLL, whose functions a program reaches through stubs of its own.
 whole_core() {
     variant=$1
     library=$2

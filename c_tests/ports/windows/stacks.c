@@ -204,6 +204,25 @@ TEST(fault_reaches_the_crash_reporter) {
     CHECK_EQ((DWORD)child.exit_code, EXCEPTION_ACCESS_VIOLATION);
 }
 
+FRAME uintptr_t recurse(uintptr_t depth) {
+    volatile char frame[256] = {0};
+    return depth ? recurse(depth - 1) + (uintptr_t)frame[0] : 0;
+}
+
+/* The guard lies where docs/windows.md says. */
+static void overflow_with_a_crash_reporter(void) {
+    SetUnhandledExceptionFilter(report_crash);
+    char *stack = pages_new(LARGE);
+    DWORD before;
+    CHECK(VirtualProtect(stack + 64 * 1024, page_size(), PAGE_READWRITE | PAGE_GUARD, &before));
+    xco_coro_t coroutine;
+    xco_spawn(&coroutine, recurse, stack, LARGE, LARGE);
+}
+
+TEST(overflow_into_a_guard_page_reaches_the_crash_reporter) {
+    CHECK_STR(test_run_child(overflow_with_a_crash_reporter).errors, "reported c00000fd");
+}
+
 static void allow_forbidden(int number) {
     (void)number;
     pages_restore(forbidden, sizeof *forbidden);
