@@ -23,7 +23,7 @@ use std::sync::atomic::{AtomicU32, Ordering};
 
 pub(crate) use locks::{Lock, Locks, Owner};
 pub(crate) use node::{Body, Device, Handle, Node};
-pub(crate) use path::{Follow, Place};
+pub(crate) use path::{Follow, MAX_NAME, Place};
 pub(crate) use tree::Rename;
 
 use self::contents::SECTOR;

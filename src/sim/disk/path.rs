@@ -7,7 +7,7 @@ use super::node::{Body, Device, Node};
 use crate::sim::{Errno, Result};
 
 // Linux's limits.
-const MAX_NAME: usize = 255;
+pub(crate) const MAX_NAME: usize = 255;
 const MAX_PATH: usize = 4095;
 const MAX_SYMLINKS: u32 = 40;
 

@@ -8,7 +8,7 @@ use libc::{AT_EMPTY_PATH, AT_FDCWD, AT_SYMLINK_NOFOLLOW};
 
 use super::{Cost, disk_now, node_at, path_call};
 use crate::sim::define::{bytes_of, fail_if, store};
-use crate::sim::disk::{Body, Disk, Node};
+use crate::sim::disk::{Body, Disk, MAX_NAME, Node};
 use crate::sim::{Errno, Process, Result};
 
 /// No real device has this major number, and no real file system this type.
@@ -110,7 +110,8 @@ macro_rules! space {
 /// What `pathconf` says of every file.
 fn limit(name: c_int) -> Result<u64> {
     match name {
-        libc::_PC_NAME_MAX | libc::_PC_MAX_CANON | libc::_PC_MAX_INPUT => Ok(255),
+        libc::_PC_NAME_MAX => Ok(MAX_NAME as u64),
+        libc::_PC_MAX_CANON | libc::_PC_MAX_INPUT => Ok(255),
         libc::_PC_PATH_MAX => Ok(libc::PATH_MAX as u64),
         libc::_PC_PIPE_BUF => Ok(libc::PIPE_BUF as u64),
         libc::_PC_FILESIZEBITS => Ok(64),
@@ -164,25 +165,25 @@ simulated! {
     fn statfs(path: *const c_char, out: *mut libc::statfs) -> c_int, also statfs64 {
         |process| {
             of_path(process, AT_FDCWD, bytes_of(path)?, 0)?;
-            store(out, space!(libc::statfs, process, f_namelen: 255, f_type: MARK as _))
+            store(out, space!(libc::statfs, process, f_namelen: MAX_NAME as _, f_type: MARK as _))
         }
     }
     fn fstatfs(fd: c_int, out: *mut libc::statfs) -> c_int, also fstatfs64 {
         |process| {
             of_descriptor(process, fd)?;
-            store(out, space!(libc::statfs, process, f_namelen: 255, f_type: MARK as _))
+            store(out, space!(libc::statfs, process, f_namelen: MAX_NAME as _, f_type: MARK as _))
         }
     }
     fn statvfs(path: *const c_char, out: *mut libc::statvfs) -> c_int, also statvfs64 {
         |process| {
             of_path(process, AT_FDCWD, bytes_of(path)?, 0)?;
-            store(out, space!(libc::statvfs, process, f_namemax: 255))
+            store(out, space!(libc::statvfs, process, f_namemax: MAX_NAME as _))
         }
     }
     fn fstatvfs(fd: c_int, out: *mut libc::statvfs) -> c_int, also fstatvfs64 {
         |process| {
             of_descriptor(process, fd)?;
-            store(out, space!(libc::statvfs, process, f_namemax: 255))
+            store(out, space!(libc::statvfs, process, f_namemax: MAX_NAME as _))
         }
     }
 }
