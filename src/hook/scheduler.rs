@@ -107,8 +107,7 @@ impl Caller {
         Errno::decode(Fiber::calling()?.sleep(Wait::Pause, deadline) as isize).map(drop)
     }
 
-    /// Unlike `xco_fiber_wait_fd`, it does not poll first, since the caller has just found that the
-    /// descriptor is open and not ready. Nor does `xco_fiber_wake` end it.
+    /// See `wait_until_ready` for how it differs from `xco_fiber_wait_fd`.
     #[inline]
     pub(super) fn wait_fd(self, fd: c_int, events: i16, deadline: u64) -> Result<()> {
         wait_until_ready(Fiber::calling()?, fd, events, deadline)

@@ -22,17 +22,18 @@ for file in libxco.a libxco.dll.a; do
     check_exceptions "$file" "$OUT/exceptions.exe"
 done
 
-# lld must accept the unwind data and the handler of an object that GNU ld has merged.
+# lld must accept the unwind data and the handler of objects that GNU objcopy has rewritten.
 $clang "$objects"/*.o "$LIBDIR/libxco.a" -o "$OUT/cases.exe"
 run_cases lld "$OUT/cases.exe"
 
-# run_mutant SCRIPT CASE: runs it on the switch as that sed script leaves it. See link_switch.
+# run_mutant SCRIPT [CASE]: runs the cases on the switch as that sed script leaves it. See link_switch.
 run_mutant() {
     SWITCH=switch-windows.S link_switch "$1" -Wa,--fatal-warnings "$objects"/*.o
-    run "$OUT/mutant.exe" "$2"
+    shift
+    run "$OUT/mutant.exe" "$@"
 }
 
-check "the switch passes when it is reassembled" run_mutant '' callee_saved
+check "the switch passes when it is reassembled" run_mutant ''
 
 for register in rbx rbp rdi rsi r12 r13 r14 r15 $(seq -f xmm%g 6 15); do
     # The first step must still find its function and argument in rbx and rdi.
