@@ -32,3 +32,25 @@ macro_rules! thread_local_address {
         )
     };
 }
+
+#[cfg(feature = "hook")]
+macro_rules! jump_to_result_of {
+    ($choose:ident) => {
+        core::arch::naked_asm!(
+            ".cfi_startproc",
+            "stp x29, x30, [sp, -32]!",
+            ".cfi_adjust_cfa_offset 32",
+            ".cfi_offset x30, -24",
+            "stp x0, x1, [sp, 16]",
+            "bl {choose}",
+            "mov x16, x0",
+            "ldp x0, x1, [sp, 16]",
+            "ldp x29, x30, [sp], 32",
+            ".cfi_adjust_cfa_offset -32",
+            ".cfi_restore x30",
+            "br x16",
+            ".cfi_endproc",
+            choose = sym $choose,
+        )
+    };
+}

@@ -128,6 +128,12 @@ link_elf() {
     flags=-soname,$soname,-z,defs,-z,now,--as-needed
     # Its signal handlers and threads must outlive a dlclose.
     ! has_scheduler || flags=$flags,-z,nodelete
+    # ThreadSanitizer stands in front, and looks these up by the version that glibc gives them.
+    if [ "$PLATFORM" = x86_64 ] && grep -qx pthread_cond_wait "$work/exports"; then
+        echo "GLIBC_2.3.2 { $(grep -Ex 'pthread_cond_(wait|timedwait|signal|broadcast)' \
+            "$work/exports" | tr '\n' ';') };" >"$work/versions"
+        flags=$flags,--version-script,$work/versions
+    fi
     $CC $CFLAGS -shared -Wl,"$flags" ${LDFLAGS:-} "$object" $libs -o "$lib/$shared"
     link_names
 }

@@ -12,3 +12,29 @@ macro_rules! thread_local_address {
         )
     };
 }
+
+#[cfg(feature = "hook")]
+macro_rules! jump_to_result_of {
+    ($choose:ident) => {
+        core::arch::naked_asm!(
+            ".cfi_startproc",
+            "addi sp, sp, -32",
+            ".cfi_adjust_cfa_offset 32",
+            "sd ra, 24(sp)",
+            ".cfi_offset ra, -8",
+            "sd a0, 0(sp)",
+            "sd a1, 8(sp)",
+            "call {choose}",
+            "mv t1, a0",
+            "ld a0, 0(sp)",
+            "ld a1, 8(sp)",
+            "ld ra, 24(sp)",
+            ".cfi_restore ra",
+            "addi sp, sp, 32",
+            ".cfi_adjust_cfa_offset -32",
+            "jr t1",
+            ".cfi_endproc",
+            choose = sym $choose,
+        )
+    };
+}

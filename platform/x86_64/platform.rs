@@ -63,3 +63,26 @@ macro_rules! share_with_inlined_switch {
         );
     };
 }
+
+/// The body of a naked function that calls `$choose`, and then jumps to the address that this
+/// returns, with its own first two arguments. It leaves no frame, so that function may return twice.
+#[cfg(feature = "hook")]
+macro_rules! jump_to_result_of {
+    ($choose:ident) => {
+        core::arch::naked_asm!(
+            ".cfi_startproc",
+            "sub rsp, 24",
+            ".cfi_adjust_cfa_offset 24",
+            "mov [rsp], rdi",
+            "mov [rsp + 8], rsi",
+            "call {choose}",
+            "mov rdi, [rsp]",
+            "mov rsi, [rsp + 8]",
+            "add rsp, 24",
+            ".cfi_adjust_cfa_offset -24",
+            "jmp rax",
+            ".cfi_endproc",
+            choose = sym $choose,
+        )
+    };
+}

@@ -5,20 +5,27 @@ use core::ffi::{c_int, c_uint};
 use libc::{MSG_DONTWAIT, mmsghdr, msghdr, timespec};
 
 use super::call::Call;
-use super::errno::{Result, check};
+use super::descriptor::Descriptor;
+use super::errno::{Errno, Result, check};
 use super::retry::Direction::In;
 use super::retry::Retry;
 use super::sleep::Time;
-use super::socket::{AT_ONCE, buffers_of, receive_first, receive_message, send_message};
+use super::socket::{AT_ONCE, buffers_of, receive_message, send_message};
 
 hooks! {
     fn recvmmsg(
         fd: c_int, messages: *mut mmsghdr, count: c_uint, flags: c_int, timeout: *mut timespec,
     ) -> c_int {
-        on_fiber |call| receive_many(call, fd, (messages, count), flags, timeout)
+        on_fiber |call| {
+            let on = Descriptor::new(fd);
+            call.transfer_on(on, || receive_many(call, on, (messages, count), flags, timeout))
+        }
     }
     fn sendmmsg(fd: c_int, messages: *mut mmsghdr, count: c_uint, flags: c_int) -> c_int {
-        on_fiber |call| send_many(call, fd, (messages, count), flags)
+        on_fiber |call| {
+            let on = Descriptor::new(fd);
+            call.transfer_on(on, || send_many(call, on, (messages, count), flags))
+        }
     }
 }
 
@@ -45,47 +52,64 @@ unsafe fn for_each_message(
 
 unsafe fn receive_many(
     call: Call,
-    fd: c_int,
+    on: Descriptor,
     (messages, count): (*mut mmsghdr, c_uint),
     flags: c_int,
     timeout: *mut timespec,
 ) -> Result<c_int> {
-    let on = call.admit_on(fd)?;
     // SAFETY: the caller lends us the messages and the time-out.
     unsafe {
-        let all = || check(real::recvmmsg(fd, messages, count, flags | MSG_DONTWAIT, timeout));
+        let at_once = |messages, count| {
+            check(real::recvmmsg(on.fd, messages, count, flags | MSG_DONTWAIT, timeout))
+        };
         let limit = timeout.as_ref().map(Time::nanoseconds);
-        if flags & AT_ONCE != 0 || messages.is_null() || count == 0 || limit == Some(None) {
-            return all();
+        let cannot_wait = flags & AT_ONCE != 0 || on.flags()? & libc::O_NONBLOCK != 0;
+        if cannot_wait || messages.is_null() || count == 0 || limit == Some(None) {
+            return at_once(messages, count);
         }
-        if flags & libc::MSG_WAITFORONE != 0 {
-            let has_no_room = || buffers_of(&raw const (*messages).msg_hdr).is_none();
-            let attempt = || all().map(|count| count as isize);
-            let count = receive_first(&mut Retry::on_socket(call, on, In), has_no_room, attempt)?;
-            if count == 0 {
-                // The wait ended where a blocking call would have given one empty message.
-                (*messages).msg_len = 0;
-            }
-            return Ok(count.max(1) as c_int);
-        }
+        // With no messages, this only reports a pending error, which here comes before any data.
+        at_once(messages, 0)?;
+
         // The kernel looks at the time-out only after each message.
         let deadline = limit.flatten().map(|limit| call.deadline(limit));
-        for_each_message((messages, count), |message| {
-            let length = receive_message(call, on, message, flags)?;
-            let left = deadline.map(|deadline| deadline.saturating_sub(call.caller.now()));
+        let (mut is_first, one_flags) = (true, flags & !libc::MSG_WAITFORONE);
+        let waits_for_all = flags == one_flags;
+        let received = for_each_message((messages, count), |message| {
+            if !core::mem::take(&mut is_first) {
+                await_next_message(call, on)?;
+            }
+            let length = receive_message(call, on, message, one_flags)?;
+            let left = deadline.map(|deadline| call.time_until(deadline));
             left.inspect(|&left| *timeout = Time::from_nanoseconds(left));
-            Ok((length, left != Some(0)))
-        })
+            Ok((length, left != Some(0) && waits_for_all))
+        })?;
+        let is_late = deadline.is_some_and(|deadline| call.is_past(deadline));
+        if waits_for_all || is_late || count == 1 || has_only_error(on) {
+            return Ok(received);
+        }
+        Ok(received + at_once(messages.add(1), count - 1).unwrap_or(0))
     }
+}
+
+/// The kernel keeps an error that follows a message for the next call, so we must not take it. A
+/// datagram socket reports its error before its data, and a connection afterwards.
+fn has_only_error(on: Descriptor) -> bool {
+    on.ready(0) & libc::POLLERR != 0 && (on.connection().is_none() || on.unread() == 0)
+}
+
+fn await_next_message(call: Call, on: Descriptor) -> Result<()> {
+    if on.ready(libc::POLLIN) == 0 {
+        Retry::on_socket(call, on, In).wait()?;
+    }
+    if has_only_error(on) { Err(Errno::AGAIN) } else { Ok(()) }
 }
 
 unsafe fn send_many(
     call: Call,
-    fd: c_int,
+    on: Descriptor,
     (messages, count): (*mut mmsghdr, c_uint),
     flags: c_int,
 ) -> Result<c_int> {
-    let on = call.admit_on(fd)?;
     // SAFETY: the caller lends us the messages.
     unsafe {
         if flags & MSG_DONTWAIT != 0
@@ -93,7 +117,7 @@ unsafe fn send_many(
             || count == 0
             || on.flags()? & libc::O_NONBLOCK != 0
         {
-            return check(real::sendmmsg(fd, messages, count, flags));
+            return check(real::sendmmsg(on.fd, messages, count, flags));
         }
         for_each_message((messages, count.min(libc::UIO_MAXIOV as c_uint)), |message| {
             let length = send_message(call, on, message, flags)?;

@@ -1,145 +1,105 @@
-//! What every hooked call in a fiber shares: whether it may wait, fairness and cancellation.
+//! What every hooked call in a fiber shares: whether it may wait, how it does, and fairness.
 
 use core::ffi::c_int;
-use core::mem::MaybeUninit;
 
-use super::errno::{self, Errno, Reply, Result, check};
-use super::scheduler::{self, Caller, FOREVER};
-use super::{blocked, once, real, signals};
-
-/// How many calls that need not wait still succeed after a cancel or a pushed deadline.
-const GRACE: u32 = 64;
+use super::descriptor::Descriptor;
+use super::errno::{self, Errno, Reply, Result};
+use super::handlers::{self, OnSignal};
+use super::scheduler::{Caller, FOREVER};
+use super::{allocator, debug, fork, real, state};
 
 /// A hooked call that may let other fibers run.
 #[derive(Clone, Copy)]
 pub(crate) struct Call {
-    pub(super) caller: Caller,
-}
-
-/// A descriptor as it was when a call began. Another fiber may close it while the call waits, and
-/// the call must then leave alone whatever has the number next.
-#[derive(Clone, Copy)]
-pub(super) struct Descriptor {
-    pub(super) fd: c_int,
-    generation: u32,
+    pub(crate) caller: Caller,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Waited {
+pub(crate) enum Waited {
     Ready,
     /// The call's own time-out has passed.
     Expired,
-}
-
-impl Descriptor {
-    pub(super) fn new(fd: c_int) -> Self {
-        Self { fd, generation: scheduler::generation(fd) }
-    }
-
-    pub(super) fn ensure_open(self) -> Result<()> {
-        if scheduler::generation(self.fd) == self.generation { Ok(()) } else { Err(Errno::BADF) }
-    }
-
-    pub(super) fn flags(self) -> Result<c_int> {
-        // SAFETY: this command takes no argument.
-        check(unsafe { real::fcntl(self.fd, libc::F_GETFL, 0) })
-    }
-
-    pub(super) fn status(self) -> Result<libc::stat> {
-        let mut status = MaybeUninit::uninit();
-        // SAFETY: `fstat` fills it in when it succeeds.
-        unsafe { check(libc::fstat(self.fd, status.as_mut_ptr())).map(|_| status.assume_init()) }
-    }
-
-    /// A socket option whose value is a `T`, for which all zeros is valid.
-    pub(super) fn option<T>(self, name: c_int) -> Result<T> {
-        let (mut value, mut size) = (MaybeUninit::<T>::zeroed(), size_of::<T>() as libc::socklen_t);
-        let address = value.as_mut_ptr().cast();
-        // SAFETY: there is room for that many bytes.
-        unsafe {
-            check(libc::getsockopt(self.fd, libc::SOL_SOCKET, name, address, &mut size))?;
-            Ok(value.assume_init())
-        }
-    }
-
-    /// Which of `events` hold now, with hang-up and error.
-    pub(super) fn ready(self, events: i16) -> i16 {
-        let mut entry = libc::pollfd { fd: self.fd, events, revents: 0 };
-        // SAFETY: there is one entry.
-        unsafe { real::poll(&mut entry, 1, 0) };
-        entry.revents
-    }
-}
-
-/// Whether `poll` calls it always ready, although a call on it may wait for a disk.
-pub(super) fn is_on_disk(status: &libc::stat) -> bool {
-    matches!(status.st_mode & libc::S_IFMT, libc::S_IFREG | libc::S_IFDIR | libc::S_IFBLK)
 }
 
 impl Call {
     /// `None` if the call of `function` is to go straight to libc.
     #[inline]
     pub(crate) fn begin(function: &'static str) -> Option<Self> {
-        let caller = Caller::current().filter(|_| !signals::is_in_handler())?;
-        let state = caller.state();
-        if !caller.sched_state().is_enabled.get() || !caller.may_block() || state.pauses.get() > 0 {
+        let call = Self::begin_quietly(Caller::current()?)?;
+        if call.caller.state().thread_locks.get() > 0 {
+            debug::note_blocked_call(call.caller, function);
             return None;
         }
-        if state.locks.get() > 0 || once::is_running(state) {
-            blocked::note(caller, function);
-            return None;
+        if debug::is_on() {
+            // A library may have been loaded since the last call.
+            state::name_inseparable();
         }
-        Some(Self { caller })
+        Some(call)
     }
 
+    /// `begin`, for a call that would not block the thread, and only wants to let others run.
+    #[inline]
+    pub(super) fn begin_if_free(caller: Caller) -> Option<Self> {
+        Self::begin_quietly(caller).filter(|_| caller.state().thread_locks.get() == 0)
+    }
+
+    #[inline]
+    fn begin_quietly(caller: Caller) -> Option<Self> {
+        let may_switch = !handlers::is_in_handler()
+            && !fork::is_vfork_child()
+            && caller.sched_state().is_enabled.get()
+            && caller.may_block()
+            && caller.state().pauses.get() == 0;
+        may_switch.then(|| Self::new(caller))
+    }
+
+    #[inline]
+    pub(crate) fn new(caller: Caller) -> Self {
+        caller.state().is_never_fair.set(false);
+        caller.state().interrupted.begin_call();
+        if caller.is_first() {
+            caller.sched_state().signals.forget();
+        }
+        Self { caller }
+    }
+
+    /// Makes the call. Any call can be retried in a loop, so each counts towards a yield.
     #[inline(always)]
     pub(crate) fn run<T, R: Reply<T>>(self, body: impl FnOnce(Self) -> R) -> T {
-        errno::reply(|| body(self))
+        errno::reply(|| {
+            let reply = body(self);
+            if !self.caller.state().is_never_fair.get() {
+                self.be_fair();
+            }
+            reply
+        })
     }
 
-    /// Starts a call that is on no one descriptor.
-    pub(super) fn admit(self) -> Result<()> {
-        self.caller.be_fair();
-        self.spend_grace()
+    /// Keeps this call from yielding for fairness.
+    pub(super) fn keep_the_thread(self) {
+        self.caller.state().is_never_fair.set(true);
     }
 
-    /// Starts a call on `fd`.
     #[inline]
-    pub(super) fn admit_on(self, fd: c_int) -> Result<Descriptor> {
-        let descriptor = Descriptor::new(fd);
-        self.caller.be_fair();
-        descriptor.ensure_open()?;
-        if self.caller.interruption().is_some() && !is_on_disk(&descriptor.status()?) {
-            self.spend_grace()?;
+    pub(crate) fn be_fair(self) {
+        if !self.caller.is_yield_due() || !allocator::is_calling() {
+            self.caller.be_fair();
         }
-        Ok(descriptor)
     }
 
-    fn spend_grace(self) -> Result<()> {
-        let Some(interruption) = self.caller.interruption() else { return Ok(()) };
-        let state = self.caller.state();
-        if state.grace_for.replace(interruption.identity) != interruption.identity {
-            state.grace_used.set(0);
-        }
-        if state.grace_used.get() == GRACE {
-            return self.fail(interruption.error);
-        }
-        state.grace_used.update(|used| used + 1);
-        Ok(())
-    }
-
-    /// It yields first, so that a library which retries for ever starves nobody.
-    fn fail<T>(self, error: Errno) -> Result<T> {
-        self.caller.yield_now();
-        Err(error)
-    }
-
-    /// Tells the call's own time-out from an interruption, given the result of a scheduler's wait.
+    /// Blocks the fiber by calling `block` with a deadline. After a cancel or a pushed deadline it
+    /// fails with `ECANCELED` or `ETIMEDOUT`, at the pace that `interrupted` sets.
     #[inline]
-    pub(super) fn after_wait(self, result: Result<()>) -> Result<Waited> {
-        match result {
+    pub(crate) fn wait(
+        self,
+        deadline: u64,
+        on_signal: OnSignal,
+        mut block: impl FnMut(u64) -> Result<()>,
+    ) -> Result<Waited> {
+        let mut block = |until| self.until_signal(on_signal, || block(until));
+        match block(deadline) {
             Err(Errno::CANCELED | Errno::TIMEDOUT) => match self.caller.interruption() {
-                Some(interruption) => self.fail(interruption.error),
+                Some(interruption) => self.wait_interrupted(interruption, deadline, &mut block),
                 None => Ok(Waited::Expired),
             },
             result => result.map(|()| Waited::Ready),
@@ -148,18 +108,63 @@ impl Call {
 
     /// `events` is `POLLIN` or `POLLOUT`.
     #[inline]
-    pub(super) fn wait_on(self, on: Descriptor, events: i16, deadline: u64) -> Result<Waited> {
-        let waited = self.after_wait(self.caller.wait_fd(on.fd, events, deadline))?;
+    pub(super) fn wait_on(
+        self,
+        on: Descriptor,
+        events: i16,
+        deadline: u64,
+        on_signal: OnSignal,
+    ) -> Result<Waited> {
+        let block = |until| self.caller.wait_fd(on.fd, events, until);
+        let waited = self.wait(deadline, on_signal, block)?;
         on.ensure_open().map(|()| waited)
     }
 
-    pub(super) fn sleep_until(self, deadline: u64) -> Result<()> {
-        self.after_wait(self.caller.sleep_until(deadline)).map(drop)
+    /// Makes a call that moves bytes through `on`.
+    #[inline(always)]
+    pub(super) fn transfer_on<T>(
+        self,
+        on: Descriptor,
+        body: impl FnOnce() -> Result<T>,
+    ) -> Result<T> {
+        self.transfer(|| on.connection(), body)
+    }
+
+    pub(super) fn sleep_until(self, deadline: u64, on_signal: OnSignal) -> Result<()> {
+        if allocator::is_calling() {
+            let time = super::sleep::Time::from_nanoseconds(self.time_until(deadline));
+            // SAFETY: the time is readable.
+            return errno::check(unsafe { real::nanosleep(&time, core::ptr::null_mut()) })
+                .map(drop);
+        }
+        self.wait(deadline, on_signal, |until| self.caller.sleep_until(until)).map(drop)
+    }
+
+    pub(super) fn yield_now(self) {
+        if allocator::is_calling() {
+            // SAFETY: no preconditions.
+            unsafe { real::sched_yield() };
+        } else {
+            self.caller.yield_now();
+        }
+    }
+
+    /// Runs `work` on the pool, whatever cancel or deadline comes.
+    pub(super) fn offload<R>(self, work: impl Fn() -> R) -> R {
+        if allocator::is_calling() { work() } else { self.caller.offload(work) }
     }
 
     /// The deadline for a time-out in nanoseconds.
     pub(super) fn deadline(self, timeout: u64) -> u64 {
         if timeout == FOREVER { FOREVER } else { self.caller.now().saturating_add(timeout) }
+    }
+
+    pub(super) fn time_until(self, deadline: u64) -> u64 {
+        deadline.saturating_sub(self.caller.now())
+    }
+
+    pub(super) fn is_past(self, deadline: u64) -> bool {
+        deadline != FOREVER && self.time_until(deadline) == 0
     }
 }
 
@@ -178,14 +183,22 @@ impl Pauses {
         Self { call, waited: 0 }
     }
 
-    pub(super) fn take(&mut self, deadline: u64) -> Result<Waited> {
-        let now = self.call.caller.now();
-        if now >= deadline {
-            return Ok(Waited::Expired);
-        }
+    pub(super) fn next_length(&mut self) -> u64 {
         let pause = (self.waited / 8).clamp(Self::SHORTEST, Self::LONGEST);
         self.waited += pause;
-        self.call.sleep_until(now.saturating_add(pause).min(deadline)).map(|()| Waited::Ready)
+        pause
+    }
+
+    /// When the next pause ends, if it begins now.
+    pub(super) fn next_end(&mut self, deadline: u64) -> u64 {
+        self.call.deadline(self.next_length()).min(deadline)
+    }
+
+    pub(super) fn take(&mut self, deadline: u64, on_signal: OnSignal) -> Result<Waited> {
+        if self.call.is_past(deadline) {
+            return Ok(Waited::Expired);
+        }
+        self.call.sleep_until(self.next_end(deadline), on_signal).map(|()| Waited::Ready)
     }
 
     /// Repeats `attempt` until it has a result.
@@ -194,13 +207,18 @@ impl Pauses {
             if let Some(result) = attempt() {
                 return result;
             }
-            self.take(FOREVER)?;
+            self.take(FOREVER, OnSignal::MayRestart)?;
         }
     }
 }
 
-/// Starts a simulated call. Pauses and locks mean nothing there, but the other rules hold.
-#[cfg(feature = "sim")]
-pub(crate) fn admit_in_simulation() -> Result<()> {
-    Caller::current().map_or(Ok(()), |caller| Call { caller }.admit())
+/// For a call that does not wait, and has just failed in a way that invites another try.
+#[inline(never)]
+pub(super) fn count_failed_try() {
+    Caller::current().and_then(Call::begin_if_free).inspect(|it| it.run(|_| ((), None::<Errno>)));
+}
+
+/// The result of a pthread function, which is its error.
+pub(super) fn as_code(result: Result<()>) -> (c_int, Option<Errno>) {
+    (result.map_or_else(|error| error.0, |()| 0), None)
 }

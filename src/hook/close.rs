@@ -1,19 +1,14 @@
-//! Closing and replacing a descriptor. Wherever that is done, the scheduler has to hear of it.
+//! Closing and replacing a descriptor. Wherever that is done, the scheduler has to hear of it, and
+//! so do those who wait for a lock on the file.
 
 use core::ffi::c_int;
 
 use super::errno::{self, check};
-use super::{scheduler, signals};
+use super::handlers::is_in_handler;
+use super::{file_lock, fork, scheduler};
 
 hooks! {
-    fn close(fd: c_int) -> c_int {
-        always if signals::is_in_handler() {
-            scheduler::forget(fd);
-            real::close(fd)
-        } else {
-            errno::reply(|| scheduler::close(fd).map(|()| 0))
-        }
-    }
+    fn close(fd: c_int) -> c_int { always close_real(fd) }
     fn dup2(from: c_int, to: c_int) -> c_int {
         always duplicate(from, to, || real::dup2(from, to))
     }
@@ -25,14 +20,40 @@ hooks! {
     }
 }
 
-fn duplicate(from: c_int, to: c_int, call: impl FnOnce() -> c_int) -> c_int {
+/// Closes a descriptor of the kernel's, also in a simulation.
+pub(super) fn close_real(fd: c_int) -> c_int {
+    // SAFETY: the descriptor is the caller's to close.
+    let close = || unsafe { real::close(fd) };
+    #[cfg(feature = "sim")]
+    if crate::sim::seam::is_active() {
+        return close();
+    }
+    retire(fd, close, || scheduler::close(fd).map(|()| 0))
+}
+
+fn duplicate(from: c_int, to: c_int, call: impl Fn() -> c_int) -> c_int {
     // SAFETY: this command takes no argument.
-    let replaces = from != to && unsafe { super::real::fcntl(from, libc::F_GETFD, 0) } != -1;
-    if replaces && !signals::is_in_handler() {
-        return errno::reply(|| scheduler::replace(to, || check(call())));
+    if from == to || unsafe { super::real::fcntl(from, libc::F_GETFD, 0) } == -1 {
+        return call();
     }
-    if replaces {
-        scheduler::forget(to);
+    retire(to, &call, || scheduler::replace(to, || check(call())))
+}
+
+/// Calls `ending_waits` where the scheduler can be used, and otherwise `bare`.
+fn retire(
+    fd: c_int,
+    bare: impl FnOnce() -> c_int,
+    ending_waits: impl FnOnce() -> errno::Result<c_int>,
+) -> c_int {
+    if fork::is_vfork_child() {
+        return bare();
     }
-    call()
+    file_lock::releasing(fd, || {
+        if is_in_handler() {
+            scheduler::forget(fd);
+            bare()
+        } else {
+            errno::reply(ending_waits)
+        }
+    })
 }

@@ -7,7 +7,8 @@ use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use libc::{sockaddr, socklen_t};
 
-use super::call::{Call, Descriptor};
+use super::call::Call;
+use super::descriptor::Descriptor;
 use super::errno::{Errno, Result, check};
 use super::real::fcntl;
 use super::retry::{Direction, Retry};
@@ -30,11 +31,14 @@ hooks! {
 
 /// The socket is non-blocking only during each try, when no other fiber can look.
 fn connect_with(call: Call, fd: c_int, connect: impl Fn() -> Result<c_int>) -> Result<c_int> {
-    let on = call.admit_on(fd)?;
+    let on = Descriptor::new(fd);
     if on.flags()? & libc::O_NONBLOCK != 0 {
-        return connect();
+        return connect().map_err(|error| match error.0 {
+            libc::EALREADY if call.is_marked(|| on.connection()) => call.reset(on.connection()),
+            _ => error,
+        });
     }
-    let domain: c_int = on.option(libc::SO_DOMAIN)?;
+    let domain = on.option(libc::SO_DOMAIN)?;
     let attempt = || {
         let flags = on.flags()?;
         // SAFETY: this command takes an integer.
@@ -71,7 +75,7 @@ fn connect_with(call: Call, fd: c_int, connect: impl Fn() -> Result<c_int>) -> R
 /// Other threads and processes often share a listener, and would see a change of its flags. So this
 /// makes a blocking `accept`, once `poll` has shown a connection.
 fn accept_with(call: Call, fd: c_int, accept: impl Fn() -> Result<c_int>) -> Result<c_int> {
-    let on = call.admit_on(fd)?;
+    let on = Descriptor::new(fd);
     if on.flags()? & libc::O_NONBLOCK != 0 || on.option(libc::SO_ACCEPTCONN) != Ok(1) {
         return accept();
     }

@@ -1,8 +1,9 @@
 //! The macro that defines libc's names, and finding the functions that they hide.
 
 use core::ffi::{CStr, c_void};
-use core::mem::MaybeUninit;
 use core::ptr::null_mut;
+
+use super::modules::{self, Module};
 
 /// Defines libc functions. For each entry it makes the exported function `NAME`, and `real::NAME`,
 /// which calls libc's. The braces say what the exported function does:
@@ -38,6 +39,34 @@ macro_rules! hooks {
         )*
     };
 }
+
+/// Defines a libc function that may return twice, and so cannot be called from a frame of ours. The
+/// body gives another function to go on to, or `None` for libc's.
+macro_rules! frameless_hook {
+    (fn $name:ident($($argument:ident: $type:ty),*) -> $result:ty { $($body:tt)* }) => {
+        mod $name {
+            use super::*;
+
+            real_functions! { fn $name($($argument: $type),*) -> $result; }
+
+            extern "C" fn choose() -> *const () {
+                fn other() -> Option<unsafe extern "C" fn($($type),*) -> $result> {
+                    $($body)*
+                }
+                other().map_or_else(real::pointers::$name::resolved, |it| it as *const ())
+            }
+
+            #[unsafe(naked)]
+            #[unsafe(no_mangle)]
+            #[unsafe(link_section = concat!(".text.hook.", stringify!($name)))]
+            unsafe extern "C" fn $name($($argument: $type),*) -> $result {
+                jump_to_result_of!(choose)
+            }
+        }
+    };
+}
+
+include!("../../platform/unwind.rs");
 
 macro_rules! hook_body {
     ($name:ident $arguments:tt -> $result:ty { forward $value:expr }) => {
@@ -86,7 +115,7 @@ macro_rules! hook_body {
 /// sets its own.
 macro_rules! real_functions {
     ($(fn $name:ident($($argument:ident: $type:ty),*) -> $result:ty;)*) => {
-        #[allow(dead_code, clippy::unused_unit, clippy::too_many_arguments)]
+        #[allow(dead_code, non_snake_case, clippy::unused_unit, clippy::too_many_arguments)]
         pub(crate) mod real {
             #[allow(unused_imports)]
             use super::*;
@@ -110,11 +139,16 @@ macro_rules! real_functions {
                         !found.is_null()
                     }
 
+                    pub(crate) fn resolved() -> *const () {
+                        if ADDRESS.load(Relaxed) == first as *mut () && !find() {
+                            $crate::hook::define::stop_for_lack_of(concat!(stringify!($name), "\0"));
+                        }
+                        ADDRESS.load(Relaxed)
+                    }
+
                     #[cold]
                     unsafe extern "C" fn first($($argument: $type),*) -> $result {
-                        if !find() {
-                            $crate::hook::define::stop_for_lack_of(stringify!($name));
-                        }
+                        resolved();
                         // SAFETY: the caller's contract.
                         unsafe { super::super::$name($($argument),*) }
                     }
@@ -151,69 +185,66 @@ macro_rules! real_functions {
 /// sanitizer linked in statically. There our definition replaced the sanitizer's, which must still
 /// see the call, and has it under the longer name too.
 pub(crate) fn find_next(interceptor: &str) -> *mut c_void {
-    let name = &interceptor["__interceptor_".len()..];
-    let is_ours =
-        |address: *mut c_void| module_of(address) == module_of(find_next as *const c_void);
+    let Ok(interceptor) = CStr::from_bytes_with_nul(interceptor.as_bytes()) else {
+        return null_mut();
+    };
     // A shared sanitizer calls us while it starts, and a `dlsym` that fails then leaks its message.
     // So ask first for a name that every sanitizer has.
-    if crate::tools::present() && is_ours(look_up(libc::RTLD_DEFAULT, "__interceptor_malloc\0")) {
+    if crate::tools::present() && is_ours(look_up(libc::RTLD_DEFAULT, c"__interceptor_malloc")) {
         let found = look_up(libc::RTLD_DEFAULT, interceptor);
-        if !found.is_null() && is_ours(found) {
+        if is_ours(found) {
             return found;
         }
     }
-    let next = look_up(libc::RTLD_NEXT, name);
-    // x86-64 has an old kind of condition variable too, which `dlsym` gives before glibc 2.36.
-    // Asking for the new kind outright would pass over a sanitizer, whose names have no version.
-    #[cfg(all(target_arch = "x86_64", target_env = "gnu"))]
-    if name.starts_with("pthread_cond_") && !name.starts_with("pthread_cond_clock") {
-        // SAFETY: both are C strings.
-        let with_version = |version: &CStr| unsafe {
-            libc::dlvsym(libc::RTLD_NEXT, name.as_ptr().cast(), version.as_ptr())
-        };
-        if next == with_version(c"GLIBC_2.2.5") {
-            return with_version(c"GLIBC_2.3.2");
-        }
-    }
-    next
+    next_in_order(&interceptor["__interceptor_".len()..]).map_or(null_mut(), |it| it as _)
+}
+
+/// The default version of the function, in the first module after this one that has it. If libc
+/// comes before this library, none does, and it is then the first module's.
+pub(super) fn next_in_order(name: &CStr) -> Option<usize> {
+    let next = Some(look_up(libc::RTLD_NEXT, name).addr()).filter(|&address| address != 0);
+    // Before glibc 2.36, `dlsym` gives the oldest version here.
+    let in_module = |module: Module| match next {
+        Some(next) => module.contains(next).then(|| module.function(name).unwrap_or(next)),
+        None => module.is_libc().then(|| module.function(name))?,
+    };
+    modules::find_map(in_module)
 }
 
 /// `dlsym`, leaving no trace in `errno` or `dlerror`.
-pub(super) fn look_up(handle: *mut c_void, name: &str) -> *mut c_void {
-    let Ok(name) = CStr::from_bytes_with_nul(name.as_bytes()) else { return null_mut() };
-    let errno = super::errno::get();
-    // SAFETY: the name is a C string, and a handle is only compared with those that are open.
-    let found = unsafe { libc::dlsym(handle, name.as_ptr()) };
-    if found.is_null() {
-        // SAFETY: no preconditions. The second call frees the message that the first returns.
-        let _ = unsafe { (libc::dlerror(), libc::dlerror()) };
-    }
-    super::errno::set(errno);
-    found
+pub(super) fn look_up(handle: *mut c_void, name: &CStr) -> *mut c_void {
+    super::errno::keeping(|| {
+        // SAFETY: the name is a C string, and a handle is only compared with those that are open.
+        let found = unsafe { libc::dlsym(handle, name.as_ptr()) };
+        if found.is_null() {
+            // SAFETY: no preconditions. The second call frees the message that the first returns.
+            let _ = unsafe { (libc::dlerror(), libc::dlerror()) };
+        }
+        found
+    })
 }
 
 /// Whether a sanitizer in another module gets the program's calls of this function before we do.
 #[cfg(feature = "sim")]
-pub(crate) fn is_intercepted(name: &str) -> bool {
-    crate::tools::present()
-        && module_of(look_up(libc::RTLD_DEFAULT, name)) != module_of(find_next as *const c_void)
+pub(crate) fn is_intercepted(name: &CStr) -> bool {
+    crate::tools::present() && !is_ours(look_up(libc::RTLD_DEFAULT, name))
 }
 
-fn module_of(address: *const c_void) -> *mut c_void {
-    let mut info = MaybeUninit::<libc::Dl_info>::zeroed();
-    // SAFETY: all zeros is a valid `Dl_info`, and it is writable.
-    unsafe {
-        libc::dladdr(address, info.as_mut_ptr());
-        info.assume_init().dli_fbase
-    }
+fn is_ours(address: *mut c_void) -> bool {
+    modules::find_map(|it| it.contains(address.addr()).then(|| it.is_ours())) == Some(true)
 }
 
+/// `name` ends in a NUL.
 #[cold]
 pub(crate) fn stop_for_lack_of(name: &str) -> ! {
-    for part in ["xco-hook: cannot find libc's ", name, "; libc must be linked dynamically\n"] {
-        // SAFETY: the bytes are readable. libc's `write` may be the function that is missing.
-        unsafe { libc::syscall(libc::SYS_write, 2, part.as_ptr(), part.len()) };
+    unsafe extern "C" {
+        fn dprintf(fd: core::ffi::c_int, format: *const core::ffi::c_char, ...)
+        -> core::ffi::c_int;
     }
-    // SAFETY: no preconditions.
-    unsafe { libc::abort() }
+    let format = c"xco-hook: cannot find libc's %s; libc must be linked dynamically\n";
+    // SAFETY: both are C strings. libc's `write` may be the function that is missing.
+    unsafe {
+        dprintf(2, format.as_ptr(), name.as_ptr());
+        libc::abort()
+    }
 }

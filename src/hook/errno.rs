@@ -38,6 +38,12 @@ impl<T> Reply<T> for (T, Option<Errno>) {
     }
 }
 
+/// Runs `body`, and leaves `errno` as it was.
+#[inline(always)]
+pub(super) fn keeping<R>(body: impl FnOnce() -> R) -> R {
+    reply(|| (body(), None))
+}
+
 /// Runs `body`, and leaves `errno` as it was unless that fails.
 #[inline(always)]
 pub(super) fn reply<T, R: Reply<T>>(body: impl FnOnce() -> R) -> T {

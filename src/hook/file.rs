@@ -1,5 +1,8 @@
-//! Calls on files. What may wait for the disk runs on the pool, and no cancel or deadline stops it,
-//! so that a database can always roll back.
+//! Calls on the contents of files. What may wait for the disk runs on the pool, and no cancel or
+//! deadline stops it, so that a database can always roll back.
+//!
+//! A buffered write to a local file is only a copy into the page cache, and never switches. So fibers
+//! can share a stream or a logger that is in the middle of one.
 
 use core::ffi::c_int;
 use core::mem::zeroed;
@@ -7,7 +10,8 @@ use core::mem::zeroed;
 use libc::{iovec, off_t};
 
 use super::buffers::{Buffers, length_of};
-use super::call::{Call, Descriptor, Pauses};
+use super::call::Call;
+use super::descriptor::Descriptor;
 use super::errno::{Errno, Result, check};
 use super::real::{preadv2, pwritev2};
 use super::retry::Direction::{self, In, Out};
@@ -19,52 +23,11 @@ hooks! {
     fn fdatasync(fd: c_int) -> c_int {
         on_fiber |call| on_pool(call, Descriptor::new(fd), || check(real::fdatasync(fd)))
     }
-    fn flock(fd: c_int, operation: c_int) -> c_int {
-        on_fiber |call| {
-            let attempt = || real::flock(fd, operation | libc::LOCK_NB);
-            if operation & libc::LOCK_NB != 0 { check(attempt()) } else { lock(call, fd, attempt) }
-        }
-    }
-    fn lockf(fd: c_int, command: c_int, length: off_t) -> c_int {
-        on_fiber |call| match command {
-            libc::F_LOCK => lock(call, fd, || real::lockf(fd, libc::F_TLOCK, length)),
-            _ => check(real::lockf(fd, command, length)),
-        }
-    }
-    fn fcntl(fd: c_int, command: c_int, argument: usize) -> c_int {
-        always match command {
-            libc::F_SETLKW => lock_record(fd, (command, libc::F_SETLK), argument),
-            libc::F_OFD_SETLKW => lock_record(fd, (command, libc::F_OFD_SETLK), argument),
-            _ => real::fcntl(fd, command, argument),
-        }
-    }
-}
-
-#[inline(never)]
-unsafe fn lock_record(fd: c_int, (waiting, trying): (c_int, c_int), record: usize) -> c_int {
-    // SAFETY: the caller lends us the record.
-    unsafe {
-        match Call::begin("fcntl") {
-            Some(call) => call.run(|call| lock(call, fd, || real::fcntl(fd, trying, record))),
-            None => real::fcntl(fd, waiting, record),
-        }
-    }
-}
-
-/// Waits for a lock by trying again and again. On the pool the wait could not be cancelled, and
-/// enough waiters would leave no thread for the holder's own writes.
-fn lock(call: Call, fd: c_int, attempt: impl Fn() -> c_int) -> Result<c_int> {
-    let descriptor = Descriptor::new(fd);
-    call.caller.be_fair();
-    Pauses::new(call).until(|| match descriptor.ensure_open().and_then(|()| check(attempt())) {
-        Err(Errno::AGAIN) => None,
-        result => Some(result),
-    })
 }
 
 /// Runs `work` on the pool, unless `on` is closed before a thread is free.
 pub(super) fn on_pool<T>(call: Call, on: Descriptor, work: impl Fn() -> Result<T>) -> Result<T> {
-    let (result, is_signalled) = call.caller.offload(|| {
+    let (result, is_signalled) = call.offload(|| {
         let result = on.ensure_open().and_then(|()| work());
         let is_signalled = matches!(result, Err(Errno(libc::EFBIG))) && take_signal(libc::SIGXFSZ);
         (result, is_signalled)
@@ -83,6 +46,32 @@ fn take_signal(signal: c_int) -> bool {
         let (mut set, timeout) = (zeroed(), zeroed());
         libc::sigaddset(&mut set, signal);
         libc::sigtimedwait(&set, core::ptr::null_mut(), &timeout) == signal
+    }
+}
+
+/// Whether a write to the file system may wait for another machine or for another process.
+fn is_remote(file: Descriptor) -> bool {
+    // NFS, FUSE, 9P, Ceph, SMB in three forms, AFS in two, Coda, Lustre, GPFS, OrangeFS, VirtualBox.
+    const KINDS: [u32; 14] = [
+        0x6969,
+        0x6573_5546,
+        0x0102_1997,
+        0x00c3_6400,
+        0x517b,
+        0xff53_4d42,
+        0xfe53_4d42,
+        0x5346_414f,
+        0x6b41_4653,
+        0x7375_7245,
+        0x0bd0_0bd0,
+        0x4750_4653,
+        0x2003_0528,
+        0x786f_4256,
+    ];
+    // SAFETY: all zeros is a valid `statfs`, and it is writable.
+    unsafe {
+        let mut system: libc::statfs = zeroed();
+        libc::fstatfs(file.fd, &mut system) != 0 || KINDS.contains(&(system.f_type as u32))
     }
 }
 
@@ -105,8 +94,12 @@ impl Transfer {
         status: &libc::stat,
         mut buffers: Buffers,
     ) -> Result<isize> {
+        call.keep_the_thread();
         // SAFETY: the caller's contract.
         unsafe {
+            if self.is_buffered_write(status) {
+                return self.call(buffers.unfinished(), 0, 0);
+            }
             if self.can_try_cache(status)
                 && let Ok(count) = self.call(buffers.unfinished(), 0, libc::RWF_NOWAIT)
             {
@@ -129,6 +122,14 @@ impl Transfer {
                 }
             }
         }
+    }
+
+    fn is_buffered_write(&self, status: &libc::stat) -> bool {
+        const UNBUFFERED: c_int = libc::O_DIRECT | libc::O_DSYNC;
+        self.direction == Out
+            && self.flags & (libc::RWF_DSYNC | libc::RWF_SYNC) == 0
+            && self.descriptor.flags().is_ok_and(|flags| flags & UNBUFFERED == 0)
+            && (libc::major(status.st_dev) != 0 || !is_remote(self.descriptor))
     }
 
     /// A direct read waits for the device in spite of `RWF_NOWAIT`.

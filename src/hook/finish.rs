@@ -1,14 +1,17 @@
 //! Waiting for a process or a thread to finish. No descriptor tells of all that these calls wait
 //! for, so they try again after a pause.
 
-use core::ffi::{c_int, c_void};
+use core::ffi::{c_char, c_int, c_void};
 use core::mem::{transmute, zeroed};
 
-use libc::{WNOHANG, id_t, idtype_t, pid_t, pthread_t, rusage, siginfo_t, timespec};
+use libc::{FILE, WNOHANG, id_t, idtype_t, pid_t, pthread_t, rusage, siginfo_t, timespec};
 
-use super::call::{Call, Pauses};
-use super::errno::{Result, check};
-use super::{define, xco_hook_pause, xco_hook_resume};
+use super::call::{Call, Pauses, as_code, count_failed_try};
+use super::errno::{Errno, Result, check};
+use super::handlers::OnSignal;
+use super::locks::{Until, as_c11};
+use super::state::identity::real_thread;
+use super::{define, paused};
 
 hooks! {
     fn waitpid(pid: pid_t, status: *mut c_int, options: c_int) -> pid_t {
@@ -29,22 +32,55 @@ hooks! {
             wait_for_child(call, options, || attempt().map(|_| (*info).si_pid())).map(|_| 0)
         }
     }
-    fn pthread_join(thread: pthread_t, result: *mut *mut c_void) -> c_int {
-        on_fiber |call| (join(call, thread, result), None)
-    }
     fn wait(status: *mut c_int) -> pid_t { forward waitpid(-1, status, 0) }
     fn wait3(status: *mut c_int, options: c_int, usage: *mut rusage) -> pid_t {
         forward wait4(-1, status, options, usage)
     }
-}
 
-mod joining {
-    use super::*;
+    // Only libc knows the child of these two, and it waits without passing a hook.
+    fn system(command: *const c_char) -> c_int {
+        on_fiber |call| call.caller.on_own_thread(|| check(real::system(command)))
+    }
+    fn pclose(stream: *mut FILE) -> c_int {
+        forward match Call::begin("pclose") {
+            Some(call) => call.run(|call| call.caller.on_own_thread(|| check(real::pclose(stream)))),
+            None => real::pclose(stream),
+        }
+    }
 
-    real_functions! {
-        fn pthread_timedjoin_np(
-            thread: pthread_t, result: *mut *mut c_void, deadline: *const timespec
-        ) -> c_int;
+    fn pthread_join(thread: pthread_t, result: *mut *mut c_void) -> c_int {
+        always join(thread, result, Until::FOREVER, |it| real::pthread_join(it, result))
+    }
+    fn pthread_timedjoin_np(
+        thread: pthread_t, result: *mut *mut c_void, time: *const timespec,
+    ) -> c_int {
+        always join(thread, result, Until::calendar(time), |it| {
+            real::pthread_timedjoin_np(it, result, time)
+        })
+    }
+    fn pthread_clockjoin_np(
+        thread: pthread_t, result: *mut *mut c_void, clock: libc::clockid_t, time: *const timespec,
+    ) -> c_int {
+        always join(thread, result, Until { clock, time }, |it| {
+            real::pthread_clockjoin_np(it, result, clock, time)
+        })
+    }
+    fn pthread_tryjoin_np(thread: pthread_t, result: *mut *mut c_void) -> c_int {
+        always {
+            let code = real::pthread_tryjoin_np(real_thread(thread), result);
+            count_failed_try();
+            code
+        }
+    }
+    fn thrd_join(thread: pthread_t, result: *mut c_int) -> c_int {
+        forward {
+            let mut value = core::ptr::null_mut();
+            let code = pthread_join(thread, &mut value);
+            if let Some(result) = result.as_mut().filter(|_| code == 0) {
+                *result = value.addr() as c_int;
+            }
+            as_c11(code)
+        }
     }
 }
 
@@ -52,18 +88,15 @@ mod joining {
 /// see them joined even if it stands in front of the hooks.
 pub(crate) unsafe fn join_own_thread(thread: pthread_t, result: *mut *mut c_void) -> c_int {
     type Join = unsafe extern "C" fn(pthread_t, *mut *mut c_void) -> c_int;
-    let find = || define::look_up(libc::RTLD_DEFAULT, "__interceptor_pthread_join\0");
+    let find = || define::look_up(libc::RTLD_DEFAULT, c"__interceptor_pthread_join");
     let interceptor = crate::tools::present().then(find).filter(|address| !address.is_null());
-    xco_hook_pause();
     // SAFETY: the caller's contract, and an interceptor has the signature of its function.
-    let code = unsafe {
+    paused(|| unsafe {
         match interceptor {
             Some(address) => transmute::<*mut c_void, Join>(address)(thread, result),
             None => real::pthread_join(thread, result),
         }
-    };
-    xco_hook_resume();
-    code
+    })
 }
 
 /// `attempt` gives the id of a child that has changed state, or 0.
@@ -72,21 +105,35 @@ fn wait_for_child(
     options: c_int,
     attempt: impl Fn() -> Result<pid_t>,
 ) -> Result<pid_t> {
-    call.admit()?;
     Pauses::new(call).until(|| Some(attempt()).filter(|id| *id != Ok(0) || options & WNOHANG != 0))
 }
 
 /// No cancel or deadline ends it. Callers take it for granted that the thread has ended, and go on
 /// to free what it uses.
-unsafe fn join(call: Call, thread: pthread_t, result: *mut *mut c_void) -> c_int {
-    // Unlike `pthread_tryjoin_np`, this reports a detached thread, and the caller's own.
-    // SAFETY: all zeros is a time long past, and the caller lends us `result`.
-    let attempt = || match unsafe { joining::real::pthread_timedjoin_np(thread, result, &zeroed()) }
-    {
-        libc::ETIMEDOUT => None,
-        code => Some(Ok(code)),
+///
+/// # Safety
+/// As for `pthread_clockjoin_np`.
+unsafe fn join(
+    thread: pthread_t,
+    result: *mut *mut c_void,
+    until: Until,
+    block_thread: impl FnOnce(pthread_t) -> c_int,
+) -> c_int {
+    let thread = real_thread(thread);
+    let Some(call) = Call::begin("pthread_join") else { return block_thread(thread) };
+    let wait = || {
+        // SAFETY: the caller's contract.
+        let (deadline, mut pauses) = (unsafe { until.deadline(call) }?, Pauses::new(call));
+        loop {
+            // Unlike `pthread_tryjoin_np`, this reports a detached thread, and the caller's own.
+            // SAFETY: all zeros is a time long past, and the caller lends us `result`.
+            match unsafe { real::pthread_timedjoin_np(thread, result, &zeroed()) } {
+                libc::ETIMEDOUT if !call.is_past(deadline) => {
+                    pauses.take(deadline, OnSignal::GoesOn)?
+                }
+                code => return Errno::unless_zero(code),
+            };
+        }
     };
-    // SAFETY: as above. It is for a wait that the scheduler refuses.
-    let blocking = |_| unsafe { real::pthread_join(thread, result) };
-    call.caller.shielded(|| Pauses::new(call).until(attempt)).unwrap_or_else(blocking)
+    call.run(|call| as_code(call.caller.shielded(wait)))
 }

@@ -10,69 +10,129 @@
 //!
 //! | Part | Job |
 //! |---|---|
-//! | `define`, `errno` | The macro that defines a hook, and C's way of reporting errors |
-//! | `scheduler` | All that the hooks use of the scheduler |
+//! | `define`, `errno`, `modules` | The macro that defines a hook; C's errors; what the loader knows |
+//! | `scheduler`, `own_thread` | All that the hooks use of the scheduler |
 //! | `real` | libc's own functions, for the hooks and for the scheduler |
-//! | `call`, `retry`, `buffers` | What every call shares: may it wait, and how it does |
-//! | `transfer`, `socket`, `batch`, `stream`, `connection` | Sockets, pipes and terminals |
-//! | `file`, `open`, `names`, `hostent` | Calls that run on the pool |
-//! | `poll`, `sleep`, `finish` | Waiting for descriptors, time, processes and threads |
-//! | `locks`, `once`, `signals` | Noticing where a fiber must not be left |
-//! | `close`, `spellings`, `blocked` | Closing; other names for the calls; the debugging switch |
+//! | `call`, `retry`, `buffers`, `descriptor` | What every call shares: may it wait, and how it does |
+//! | `interrupted`, `reset` | What a library sees after a cancel or a deadline |
+//! | `transfer`, `socket`, `batch`, `stream`, `connection`, `sendfile` | Sockets, pipes and terminals |
+//! | `file`, `open`, `names`, `hostent`, `credentials` | Calls that run on the pool |
+//! | `poll`, `epoll`, `sleep`, `finish`, `file_lock` | Waiting for descriptors, time, processes and files |
+//! | `locks`, `syscall` | Mutexes, conditions, semaphores and futexes |
+//! | `state` | What a library keeps for each thread |
+//! | `allocator`, `signals`, `handlers`, `fork` | Noticing where a fiber must not be left |
+//! | `close`, `spellings`, `debug` | Closing; other names for the calls; the debugging switch |
 
 #[macro_use]
 pub(crate) mod define;
 
+mod allocator;
 mod batch;
-mod blocked;
 mod buffers;
 pub(crate) mod call;
 mod close;
 mod connection;
+mod credentials;
+mod debug;
+mod descriptor;
+mod epoll;
 pub(crate) mod errno;
 mod file;
+mod file_lock;
 pub(crate) mod finish;
+mod fork;
+pub(crate) mod handlers;
 mod hostent;
-mod locks;
+pub(crate) mod interrupted;
+pub(crate) mod locks;
+mod modules;
 mod names;
-mod once;
 mod open;
-mod poll;
+mod own_thread;
+pub(crate) mod poll;
 pub(crate) mod real;
+mod reset;
 mod retry;
 pub(crate) mod scheduler;
-pub(crate) mod signals;
+mod sendfile;
+mod signals;
 pub(crate) mod sleep;
 mod socket;
 mod spellings;
+mod state;
 mod stream;
+mod syscall;
 mod transfer;
 
 use core::cell::Cell;
 use core::ffi::c_int;
 
-use self::scheduler::{Caller, Sched};
-use crate::ptr::Ptr;
+use self::scheduler::{Caller, Sched, SignalMessage};
+use crate::ptr::{Link, Ptr};
 
 /// What the hooks keep in each scheduler.
 #[derive(Default)]
 pub(crate) struct SchedState {
     is_enabled: Cell<bool>,
     blocked_calls: Cell<u64>,
+    signals: handlers::Signals,
+    signal_message: SignalMessage,
+    changes: credentials::Changes,
 }
 
 /// What the hooks keep in each fiber.
 #[derive(Default)]
 pub(crate) struct FiberState {
-    /// How many locks it holds, counting each C++ static that it is initialising.
-    locks: Cell<u32>,
+    /// How many locks it holds that belong to the thread.
+    thread_locks: Cell<u32>,
     /// How many calls of `xco_hook_pause` are in force.
     pauses: Cell<u32>,
-    /// An address in the frame of its outermost `pthread_once` that has not returned, or 0.
-    once_frame: Cell<usize>,
-    /// How many calls it has made since the cancel or the deadline that `grace_for` identifies.
-    grace_used: Cell<u32>,
-    grace_for: Cell<u64>,
+    /// Counts the mutexes that it locks, and wraps.
+    lock_count: Cell<u16>,
+    /// Whether the call in progress must not yield for fairness.
+    is_never_fair: Cell<bool>,
+    /// Whether its thread state is being changed.
+    is_changing: Cell<bool>,
+    /// Stands for the turn in which `lock_count` last came round.
+    turn: Cell<isize>,
+    /// The mutex that its allocator may be about to wait for, or 0.
+    last_tried: Cell<usize>,
+    /// Its `pthread_t`, or 0 if it has not asked.
+    identity: Cell<libc::pthread_t>,
+    /// Its innermost call of `pthread_once`.
+    once: Link<locks::OnceFrame>,
+    thread: state::Slot,
+    interrupted: interrupted::Interrupted,
+}
+
+impl FiberState {
+    /// Whether `clean_up` has anything to do.
+    #[inline(always)]
+    pub(crate) fn needs_clean_up(&self) -> bool {
+        self.thread.get().is_some() | self.interrupted.owns_memory()
+    }
+
+    /// For a deadline that is no longer in force.
+    #[inline]
+    pub(crate) fn forget_deadline(&self, deadline: u64) {
+        self.interrupted.forget(deadline);
+    }
+}
+
+/// Ends what the running fiber has used as a thread would, once its function has returned.
+pub(crate) fn clean_up() {
+    if let Some(caller) = Caller::current() {
+        state::end(caller);
+        caller.state().interrupted.free_memory();
+    }
+}
+
+/// Runs `body` with libc's calls blocking the thread.
+fn paused<R>(body: impl FnOnce() -> R) -> R {
+    xco_hook_pause();
+    let result = body();
+    xco_hook_resume();
+    result
 }
 
 /// Makes the blocking calls of libc block only the fiber that makes them, for all fibers of `sched`
@@ -88,7 +148,12 @@ pub unsafe extern "C" fn xco_hook_enable(sched: Option<Ptr<Sched>>) -> c_int {
         // In a simulation they are always on.
         #[cfg(feature = "sim")]
         Some(_) if crate::sim::seam::is_active() => 0,
+        Some(state) if state.is_enabled.get() => 0,
         Some(state) if sleep::trial_call_arrives() => {
+            debug::read_switch();
+            allocator::keep_away();
+            state::name_inseparable();
+            scheduler::expect_signals(sched);
             state.is_enabled.set(true);
             0
         }

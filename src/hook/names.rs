@@ -3,6 +3,7 @@
 //! A resolver can take far longer than any deadline. So each look-up works on copies of its
 //! arguments, and a fiber that is cancelled leaves it behind.
 
+use core::cell::RefCell;
 use core::ffi::{CStr, c_char, c_int};
 use core::net::IpAddr;
 use core::ptr::{null, null_mut};
@@ -12,7 +13,8 @@ use libc::{addrinfo, sockaddr, socklen_t};
 
 use super::call::Call;
 use super::errno::{self, Errno, Result};
-use super::scheduler::Lookup;
+use super::handlers::OnSignal;
+use super::scheduler::{FOREVER, Lookup};
 
 hooks! {
     fn getaddrinfo(
@@ -97,9 +99,15 @@ impl Block {
     }
 }
 
-/// Runs `lookup` on the pool, and gives it back when it has finished. A failure yields.
+/// Runs `lookup` on the pool, and gives it back when it has finished.
 pub(super) fn look_up<T: Lookup>(call: Call, lookup: T) -> Result<T> {
-    call.caller.look_up(lookup).inspect_err(|_| call.caller.yield_now())
+    if !call.is_pool_alike() {
+        // A new thread has the caller's namespaces, and so its resolver and its network.
+        let lookup = RefCell::new(lookup);
+        call.caller.on_own_thread(|| lookup.borrow_mut().run());
+        return Ok(lookup.into_inner());
+    }
+    call.caller.look_up(lookup, |perform| call.wait(FOREVER, OnSignal::GoesOn, perform).map(drop))
 }
 
 unsafe fn needs_resolver(host: *const c_char, hints: *const addrinfo) -> bool {

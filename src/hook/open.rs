@@ -5,9 +5,10 @@ use core::mem::MaybeUninit;
 
 use libc::{AT_FDCWD, O_NONBLOCK};
 
-use super::call::{Call, Descriptor, Pauses};
+use super::call::{Call, Pauses};
+use super::descriptor::{Descriptor, Unclaimed};
 use super::errno::{Errno, Result, check};
-use super::real::{close, fcntl};
+use super::real::fcntl;
 
 hooks! {
     fn open(path: *const c_char, flags: c_int, mode: c_uint) -> c_int {
@@ -15,22 +16,6 @@ hooks! {
     }
     fn openat(folder: c_int, path: *const c_char, flags: c_int, mode: c_uint) -> c_int {
         on_fiber |call| open_at(call, folder, path, flags, mode)
-    }
-}
-
-/// A descriptor that the program has not been given yet.
-struct Unclaimed(c_int);
-
-impl Unclaimed {
-    fn claim(self) -> c_int {
-        core::mem::ManuallyDrop::new(self).0
-    }
-}
-
-impl Drop for Unclaimed {
-    fn drop(&mut self) {
-        // SAFETY: nobody else knows the number.
-        unsafe { close(self.0) };
     }
 }
 
@@ -59,7 +44,13 @@ unsafe fn open_at(
         // gcc's sanitizers open the program's files like this in the middle of a report, when they
         // hold the lock that starting a pool thread needs.
         let may_be_report = crate::tools::present() && flags == libc::O_RDONLY | libc::O_CLOEXEC;
-        let opened = if may_be_report { work() } else { call.caller.offload(work) };
+        let opened = if may_be_report || !call.is_pool_alike() {
+            // Another fiber must not run with credentials that this one has taken for one call.
+            call.keep_the_thread();
+            work()
+        } else {
+            call.offload(work)
+        };
         opened.unwrap_or_else(|| open_fifo(call, flags, open)).map(Unclaimed::claim)
     }
 }

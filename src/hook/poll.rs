@@ -1,13 +1,15 @@
-//! `poll`, `select` and `epoll_wait`. The real call, with no time-out, gives each its results.
+//! `poll` and `select`. The real call, with no time-out, gives each its results.
 
 use core::ffi::{c_int, c_ulong};
 use core::ptr::null;
 use core::slice;
 
-use libc::{epoll_event, fd_set, nfds_t, pollfd, sigset_t, timespec, timeval};
+use libc::{fd_set, nfds_t, pollfd, sigset_t, timespec, timeval};
 
 use super::call::{Call, Pauses, Waited};
+use super::descriptor::{Descriptor, Unclaimed};
 use super::errno::{Errno, Result, check};
+use super::handlers::OnSignal;
 use super::scheduler::FOREVER;
 use super::sleep::Time;
 
@@ -33,7 +35,7 @@ hooks! {
                 let deadline = call.deadline(limit);
                 let result = select_for(call, count, [reads, writes, urgent], limit);
                 if let Some(timeout) = timeout.as_mut() {
-                    *timeout = Time::from_nanoseconds(deadline.saturating_sub(call.caller.now()));
+                    *timeout = Time::from_nanoseconds(call.time_until(deadline));
                 }
                 result
             }
@@ -49,32 +51,20 @@ hooks! {
             None => check(real::pselect(count, reads, writes, urgent, timeout, mask)),
         }
     }
-    fn epoll_wait(fd: c_int, events: *mut epoll_event, room: c_int, timeout: c_int) -> c_int {
-        on_fiber |call| collect(call, fd, timeout, || real::epoll_wait(fd, events, room, 0))
-    }
-    fn epoll_pwait(
-        fd: c_int, events: *mut epoll_event, room: c_int, timeout: c_int, mask: *const sigset_t,
-    ) -> c_int {
-        on_fiber |call| if mask.is_null() {
-            collect(call, fd, timeout, || real::epoll_wait(fd, events, room, 0))
-        } else {
-            check(real::epoll_pwait(fd, events, room, timeout, mask))
-        }
-    }
 }
 
-fn from_milliseconds(timeout: c_int) -> u64 {
+pub(crate) fn from_milliseconds(timeout: c_int) -> u64 {
     u64::try_from(timeout).map_or(FOREVER, |timeout| timeout * 1_000_000)
 }
 
 /// `None` if the time-out is not valid.
-unsafe fn limit_of(timeout: *const impl Time) -> Option<u64> {
+pub(super) unsafe fn limit_of(timeout: *const impl Time) -> Option<u64> {
     // SAFETY: the caller lends it to us, or it is null.
     unsafe { timeout.as_ref() }.map_or(Some(FOREVER), Time::nanoseconds)
 }
 
 /// Even with no time-out, these calls give `EINTR` if a signal is pending.
-fn uninterrupted(attempt: impl Fn() -> c_int) -> Result<c_int> {
+pub(super) fn uninterrupted(attempt: impl Fn() -> c_int) -> Result<c_int> {
     loop {
         match check(attempt()) {
             Err(Errno::INTR) => {}
@@ -84,34 +74,27 @@ fn uninterrupted(attempt: impl Fn() -> c_int) -> Result<c_int> {
 }
 
 /// Waits until an entry is ready, and fills in `revents`. A descriptor that another fiber closes
-/// meanwhile gets `POLLNVAL`. Returns how many entries are ready.
-fn wait_for_any(call: Call, entries: &mut [pollfd], deadline: u64) -> Result<c_int> {
-    call.after_wait(call.caller.poll(entries, deadline))?;
-    Ok(entries.iter().filter(|entry| entry.revents != 0).count() as c_int)
+/// meanwhile gets `POLLNVAL`.
+fn wait_for_any(call: Call, entries: &mut [pollfd], deadline: u64) -> Result<Waited> {
+    call.wait(deadline, OnSignal::Fails, |until| call.caller.poll(entries, until))
+}
+
+fn connection_of(fd: c_int) -> Option<u64> {
+    Descriptor::new(fd).connection()
 }
 
 unsafe fn poll_for(call: Call, fds: *mut pollfd, count: nfds_t, timeout: u64) -> Result<c_int> {
-    call.admit()?;
     // SAFETY: the caller lends us that many entries, and the kernel has accepted them.
-    unsafe {
+    let entries = unsafe {
         match uninterrupted(|| real::poll(fds, count, 0))? {
             0 if timeout > 0 => {}
             ready => return Ok(ready),
         }
-        let entries = if count == 0 { &mut [] } else { slice::from_raw_parts_mut(fds, count as _) };
-        wait_for_any(call, entries, call.deadline(timeout))
-    }
-}
-
-fn collect(call: Call, fd: c_int, timeout: c_int, attempt: impl Fn() -> c_int) -> Result<c_int> {
-    let on = call.admit_on(fd)?;
-    let deadline = call.deadline(from_milliseconds(timeout));
-    loop {
-        let ready = uninterrupted(&attempt)?;
-        if ready > 0 || timeout == 0 || call.wait_on(on, libc::POLLIN, deadline)? == Waited::Expired
-        {
-            return Ok(ready);
-        }
+        if count == 0 { &mut [] } else { slice::from_raw_parts_mut(fds, count as _) }
+    };
+    match wait_for_any(call, entries, call.deadline(timeout)) {
+        Ok(Waited::Ready) => Ok(entries.iter().filter(|entry| entry.revents != 0).count() as c_int),
+        waited => call.end_poll(waited, |it| Ok(call.reset_entries(it, entries, connection_of))),
     }
 }
 
@@ -121,16 +104,23 @@ const WORD: usize = c_ulong::BITS as usize;
 const SET_EVENTS: [i16; 3] = [libc::POLLIN, libc::POLLOUT, libc::POLLPRI];
 
 /// The three sets of a `select`, any of which may be null.
-struct Sets([*mut c_ulong; 3]);
+pub(crate) struct Sets([*mut c_ulong; 3]);
 
 impl Sets {
+    pub(crate) fn new(sets: [*mut fd_set; 3]) -> Self {
+        Self(sets.map(|set| set.cast()))
+    }
+
     /// An entry for each descriptor below `count` that is in a set.
-    unsafe fn to_entries(&self, count: usize) -> Result<Vec<pollfd>> {
+    ///
+    /// # Safety
+    /// Each set has that many bits.
+    pub(crate) unsafe fn to_entries(&self, count: usize) -> Result<Vec<pollfd>> {
         let mut entries = Vec::new();
         for fd in 0..count {
             let mut events = 0;
             for (set, event) in self.0.into_iter().zip(SET_EVENTS) {
-                // SAFETY: the caller lends us that many bits.
+                // SAFETY: the caller's contract.
                 if !set.is_null() && unsafe { *set.add(fd / WORD) } >> (fd % WORD) & 1 != 0 {
                     events |= event;
                 }
@@ -143,17 +133,23 @@ impl Sets {
         Ok(entries)
     }
 
-    /// Puts back the bits that a `select` which found nothing has cleared.
-    unsafe fn restore(&self, entries: &[pollfd]) {
+    /// Leaves in the sets the events that `choose` gives for each entry. Returns how many they are.
+    ///
+    /// # Safety
+    /// The entries came from these sets.
+    pub(crate) unsafe fn store(&self, entries: &[pollfd], choose: fn(&pollfd) -> i16) -> c_int {
+        let mut count = 0;
         for entry in entries {
-            let fd = entry.fd as usize;
-            for (set, event) in self.0.into_iter().zip(SET_EVENTS) {
-                if entry.events & event != 0 {
-                    // SAFETY: the bit was read from there.
-                    unsafe { *set.add(fd / WORD) |= 1 << (fd % WORD) };
-                }
+            let (fd, is_wanted) = (entry.fd as usize, |it: &(_, i16)| entry.events & it.1 != 0);
+            for (set, event) in self.0.into_iter().zip(SET_EVENTS).filter(is_wanted) {
+                let is_set = choose(entry) & event != 0;
+                // SAFETY: the bit was read from there.
+                let word = unsafe { &mut *set.add(fd / WORD) };
+                *word = *word & !(1 << (fd % WORD)) | c_ulong::from(is_set) << (fd % WORD);
+                count += c_int::from(is_set);
             }
         }
+        count
     }
 }
 
@@ -164,16 +160,11 @@ fn bits_in_use(count: c_int) -> usize {
     if count <= libc::FD_SETSIZE {
         return count;
     }
-    let mut status = [0u8; 1024];
-    // SAFETY: the path is a C string, and the buffer is that long.
-    unsafe {
-        let flags = libc::O_RDONLY | libc::O_CLOEXEC;
-        let fd = super::real::open(c"/proc/self/status".as_ptr(), flags, 0);
-        super::real::read(fd, status.as_mut_ptr().cast(), status.len());
-        super::real::close(fd);
-    }
-    let size = status.split(|&byte| byte == b'\n').find_map(|line| line.strip_prefix(b"FDSize:"));
-    let size = size.and_then(|size| str::from_utf8(size).ok()?.trim().parse().ok());
+    let status =
+        Unclaimed::open(c"/proc/self/status", libc::O_RDONLY).and_then(|it| it.read_text());
+    let size = status.ok().and_then(|status| {
+        status.lines().find_map(|line| line.strip_prefix("FDSize:"))?.trim().parse().ok()
+    });
     count.min(size.unwrap_or(count))
 }
 
@@ -183,10 +174,8 @@ unsafe fn select_for(
     [reads, writes, urgent]: [*mut fd_set; 3],
     timeout: u64,
 ) -> Result<c_int> {
-    call.admit()?;
     let no_time = timespec::from_nanoseconds(0);
-    let (sets, deadline) =
-        (Sets([reads, writes, urgent].map(|set| set.cast())), call.deadline(timeout));
+    let (sets, deadline) = (Sets::new([reads, writes, urgent]), call.deadline(timeout));
     // SAFETY: the caller lends us the sets.
     unsafe {
         let attempt =
@@ -196,21 +185,28 @@ unsafe fn select_for(
         }
         let mut entries = sets.to_entries(bits_in_use(count))?;
         let (mut pauses, mut is_hung_up) = (Pauses::new(call), false);
-        loop {
-            let ready = attempt()?;
-            if ready > 0 || call.caller.now() >= deadline {
+        let waited = loop {
+            if let ready @ 1.. = attempt()? {
                 return Ok(ready);
             }
-            sets.restore(&entries);
+            // A `select` that finds nothing clears its sets, and one that fails leaves them alone.
+            sets.store(&entries, |entry| entry.events);
             // `poll` always reports a hang-up, which `select` ignores in two of its sets.
-            if is_hung_up {
-                pauses.take(deadline)?;
+            let paused =
+                if is_hung_up { pauses.take(deadline, OnSignal::Fails) } else { Ok(Waited::Ready) };
+            match paused {
+                Ok(Waited::Ready) => {}
+                waited => break waited,
             }
-            wait_for_any(call, &mut entries, deadline)?;
+            match wait_for_any(call, &mut entries, deadline) {
+                Ok(Waited::Ready) => {}
+                waited => break waited,
+            }
             if entries.iter().any(|entry| entry.revents & libc::POLLNVAL != 0) {
                 return Err(Errno::BADF);
             }
             is_hung_up = entries.iter().any(|entry| entry.revents & !entry.events != 0);
-        }
+        };
+        call.end_select(waited, &sets, &mut entries, connection_of)
     }
 }

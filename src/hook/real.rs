@@ -2,15 +2,17 @@
 
 #[allow(unused_imports)] // the table is whole, whether or not a build needs all of it
 pub(crate) use super::{
-    batch::real::*, close::real::*, connection::real::*, file::real::*, finish::real::*,
-    hostent::real::*, locks::real::*, names::real::*, once::real::*, open::real::*, poll::real::*,
-    signals::real::*, sleep::real::*, socket::real::*, spellings::real::*, transfer::real::*,
+    batch::real::*, close::real::*, connection::real::*, epoll::real::*, file::real::*,
+    file_lock::real::*, finish::real::*, hostent::real::*, locks::real::*, names::real::*,
+    open::real::*, poll::real::*, sendfile::real::*, signals::real::*, sleep::real::*,
+    socket::real::*, spellings::real::*, state::real::*, syscall::real::*, transfer::real::*,
 };
 
 /// What `sched::sys::c` puts in front of libc, so that the scheduler does not call the hooks.
 ///
 /// `sigaction` and `signal` are not here. The scheduler keeps the handler that it replaces and
-/// calls it later, so it has to see the program's handler, as the program does.
+/// calls it later, so it has to see the program's handler, as the program does. Nor is `syscall`,
+/// which is variadic, and whose hook passes on all that the scheduler asks of it.
 #[allow(unused_imports)]
 pub(crate) mod for_scheduler {
     use core::ffi::c_int;
@@ -19,15 +21,12 @@ pub(crate) mod for_scheduler {
 
     pub(crate) use super::{
         accept, accept4, clock_nanosleep, close, connect, dup2, dup3, epoll_pwait, epoll_wait,
-        fdatasync, fsync, getaddrinfo, getnameinfo, nanosleep, open, openat, poll, ppoll, pread,
-        preadv2, pthread_join, pwrite, pwritev2, read, readv, recv, recvfrom, recvmsg, sched_yield,
-        send, sendmsg, sendto, wait4, waitid, waitpid, write, writev,
+        fdatasync, fsync, getaddrinfo, getnameinfo, getsockopt, nanosleep, open, openat, poll,
+        ppoll, pread, preadv2, pthread_cond_broadcast, pthread_cond_signal, pthread_join,
+        pthread_key_create, pthread_setspecific, pwrite, pwritev2, read, readv, recv, recvfrom,
+        recvmsg, sched_yield, send, sendmsg, sendto, wait4, waitid, waitpid, write, writev,
     };
     use crate::tools::{acquire, release};
-
-    real_functions! {
-        fn pthread_cond_wait(condition: *mut pthread_cond_t, lock: *mut pthread_mutex_t) -> c_int;
-    }
 
     pub(crate) unsafe fn fcntl(fd: c_int, command: c_int, argument: c_int) -> c_int {
         // SAFETY: the caller's contract.
@@ -56,7 +55,19 @@ pub(crate) mod for_scheduler {
     ) -> c_int {
         release(lock);
         // SAFETY: the caller's contract.
-        let code = unsafe { real::pthread_cond_wait(condition, lock) };
+        let code = unsafe { super::pthread_cond_wait(condition, lock) };
+        acquire(lock);
+        code
+    }
+
+    pub(crate) unsafe fn pthread_cond_timedwait(
+        condition: *mut pthread_cond_t,
+        lock: *mut pthread_mutex_t,
+        until: *const libc::timespec,
+    ) -> c_int {
+        release(lock);
+        // SAFETY: the caller's contract.
+        let code = unsafe { super::pthread_cond_timedwait(condition, lock, until) };
         acquire(lock);
         code
     }

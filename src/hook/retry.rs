@@ -2,8 +2,10 @@
 
 use core::ffi::c_int;
 
-use super::call::{Call, Descriptor, Pauses, Waited};
+use super::call::{Call, Pauses, Waited};
+use super::descriptor::Descriptor;
 use super::errno::{Errno, Result};
+use super::handlers::OnSignal;
 use super::scheduler::FOREVER;
 use super::sleep::Time;
 
@@ -56,7 +58,7 @@ impl Retry {
         if self.descriptor.flags()? & libc::O_NONBLOCK != 0 {
             return Err(Errno::AGAIN);
         }
-        let timeout: libc::timeval = self.descriptor.option(self.direction.timeout_option())?;
+        let timeout = self.descriptor.time_option(self.direction.timeout_option())?;
         let timeout = timeout.nanoseconds().filter(|&time| time > 0).unwrap_or(FOREVER);
         Ok(*self.deadline.insert(self.call.deadline(timeout)))
     }
@@ -65,7 +67,8 @@ impl Retry {
     /// time-out give `EAGAIN`.
     pub(super) fn wait(&mut self) -> Result<()> {
         let deadline = self.deadline()?;
-        match self.call.wait_on(self.descriptor, self.direction.events(), deadline)? {
+        let (events, on_signal) = (self.direction.events(), OnSignal::for_deadline(deadline));
+        match self.call.wait_on(self.descriptor, events, deadline, on_signal)? {
             Waited::Ready => Ok(()),
             Waited::Expired => Err(Errno::AGAIN),
         }
@@ -74,7 +77,7 @@ impl Retry {
     /// `wait`, for when readiness says nothing about whether the call would succeed.
     pub(super) fn pause(&mut self) -> Result<()> {
         let deadline = self.deadline()?;
-        let waited = self.pauses.take(deadline)?;
+        let waited = self.pauses.take(deadline, OnSignal::for_deadline(deadline))?;
         self.descriptor.ensure_open()?;
         if waited == Waited::Ready { Ok(()) } else { Err(Errno::AGAIN) }
     }

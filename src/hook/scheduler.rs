@@ -1,8 +1,9 @@
 //! All that the hooks use of the scheduler.
 
-use core::cell::Cell;
+use core::cell::{Cell, OnceCell};
 use core::ffi::c_int;
 use core::fmt;
+use core::sync::atomic::Ordering::Relaxed;
 
 use libc::pollfd;
 
@@ -11,21 +12,32 @@ use crate::ptr::Ptr;
 use crate::sched::calls::request::{perform_job, wait_until_ready};
 pub(super) use crate::sched::driver::descriptor::generation;
 use crate::sched::driver::descriptor::register;
+pub(super) use crate::sched::driver::signals::is_catcher;
 use crate::sched::driver::{Kind, Operation};
-use crate::sched::fiber::{Fiber, Phase, Wait};
+use crate::sched::fiber::{Executor, Fiber, Message, Phase, Wait};
+use crate::sched::report::output::Output;
+use crate::sched::scheduler::holders;
+pub(super) use crate::sched::scheduler::holders::stop_if_holder_is_parked;
 pub(super) use crate::sched::scheduler::{Sched, close, replace};
 use crate::sched::sync;
-use crate::sched::sys::allocate;
+pub(super) use crate::sched::sync::waiters::{self, Attempt, Place, Subject};
+use crate::sched::sys::fork;
+pub(super) use crate::sched::sys::fork::generation as forks;
+pub(super) use crate::sched::sys::inspect::thread_id;
 pub(super) use crate::sched::sys::process::with_setting;
+pub(super) use crate::sched::sys::thread::is_alone;
 pub(crate) use crate::sched::sys::{Errno, Result};
+pub(super) use crate::sched::sys::{allocate, free, page_size};
 pub(super) use crate::sched::timer::XCO_FOREVER as FOREVER;
 
 /// The running fiber.
 #[derive(Clone, Copy)]
-pub(crate) struct Caller(Ptr<Fiber>);
+#[repr(transparent)]
+pub(crate) struct Caller(pub(crate) Ptr<Fiber>);
 
 /// Why a fiber may no longer wait.
-pub(super) struct Interruption {
+#[derive(Clone, Copy)]
+pub(crate) struct Interruption {
     /// `ECANCELED` or `ETIMEDOUT`.
     pub(super) error: Errno,
     /// Tells one pushed deadline from another, and from a cancel.
@@ -48,6 +60,64 @@ pub(super) fn state_of(sched: Ptr<Sched>) -> Option<Ptr<SchedState>> {
 /// Notes that the number is being closed, without ending any wait. It is safe in a signal handler.
 pub(super) fn forget(fd: c_int) {
     register(fd, Kind::Unknown);
+}
+
+/// For a child that was made without the handlers of `pthread_atfork`.
+pub(super) fn note_bare_child() {
+    // SAFETY: a new child has one thread.
+    unsafe { waiters::forget_all() };
+    fork::note_bare_child();
+}
+
+/// Writes a line to stderr.
+pub(super) fn say(line: fmt::Arguments) {
+    let mut out = Output::new(libc::STDERR_FILENO);
+    writeln!(out, "xco: {line}");
+    let _ = out.flush();
+}
+
+/// Whether a fiber of this thread holds the lock, is not running, and has the hooks enabled.
+pub(super) fn has_parked_holder(lock: usize) -> bool {
+    holders::parked_holder_of(lock).is_some_and(|it| Caller(it).sched_state().is_enabled.get())
+}
+
+/// Shows `body` a place in the subject's line, for the fiber or else for the calling thread.
+pub(super) fn in_line<R>(
+    subject: Subject,
+    caller: Option<Caller>,
+    body: impl FnOnce(Ptr<Place>) -> R,
+) -> R {
+    // SAFETY: a lock is alive while somebody waits for it.
+    unsafe { Place::with(subject, caller.map(|caller| caller.0), body) }
+}
+
+/// That of the scheduler which is running on this thread. It is safe in a signal handler.
+pub(super) fn running_state() -> Option<Ptr<SchedState>> {
+    let executor = Executor::running().filter(|executor| !executor.reactor.is_inherited())?;
+    Some(field!(Sched::of(executor), hook))
+}
+
+/// How a signal handler asks its scheduler to end the wait of the first fiber.
+pub(super) type SignalMessage = OnceCell<Message>;
+
+pub(super) fn expect_signals(sched: Ptr<Sched>) {
+    unsafe extern "C" fn arrived(message: Ptr<Message>, _: usize) {
+        let signals = &Sched::of(message.executor).hook.signals;
+        signals.is_message_sent.store(false, Relaxed);
+        let first = message.executor.fibers.live.first().filter(|it| Caller(*it).is_first());
+        if let Some(first) = first.filter(|it| it.state.is_blocked() && signals.must_end_wait()) {
+            first.interrupt(Err(Errno::INTR));
+        }
+    }
+    // SAFETY: the handler accepts any message.
+    sched.hook.signal_message.get_or_init(|| unsafe { Message::new(sched.executor(), arrived) });
+}
+
+/// It is safe in a signal handler. The last message has arrived.
+pub(super) fn send_signal_message(state: Ptr<SchedState>) {
+    // SAFETY: a message changes only through its cells.
+    let pointer = |message: &Message| unsafe { Ptr::from_raw((&raw const *message).cast_mut()) };
+    state.signal_message.get().map(pointer).inspect(|message| message.send());
 }
 
 impl Caller {
@@ -73,8 +143,67 @@ impl Caller {
         self.0.state.phase() == Phase::Running && !self.0.executor.reactor.is_inherited()
     }
 
+    /// Whether it is its scheduler's first, which stands for the thread.
+    #[inline(always)]
+    pub(super) fn is_first(self) -> bool {
+        self.0.id == 1
+    }
+
+    /// The callbacks of a fiber that has ended run on its stack, but have the thread's state.
+    #[inline(always)]
+    pub(super) fn has_own_thread_state(self) -> bool {
+        !self.is_first()
+            && self.sched_state().is_enabled.get()
+            && !self.0.cotask.task.done.set.get()
+    }
+
+    /// Where its stack begins, and how long that is.
+    pub(super) fn stack(self) -> Option<(*mut u8, usize)> {
+        self.0.stack.get().map(|slot| (slot.base().cast(), slot.usable()))
+    }
+
+    #[inline(always)]
+    pub(super) fn hold(self, lock: usize) {
+        self.0.hold(lock);
+    }
+
+    pub(super) fn holds(self, lock: usize) -> bool {
+        self.0.held.contains(lock)
+    }
+
+    pub(super) fn holds_any(self) -> bool {
+        !self.0.held.all().is_empty()
+    }
+
+    #[inline(always)]
+    pub(super) fn let_go(self, lock: usize) {
+        self.0.let_go(lock);
+    }
+
+    #[inline(always)]
+    pub(super) fn let_go_if_newest(self, lock: usize) -> bool {
+        self.0.held.remove_if_newest(lock)
+    }
+
+    /// True once in every few thousand calls.
+    #[inline(always)]
+    pub(super) fn count_lock(self) -> bool {
+        self.state().lock_count.update(|count| count.wrapping_add(16));
+        self.state().lock_count.get() == 0
+    }
+
+    /// Whether the fiber has probably not left the thread since it last asked.
+    pub(super) fn is_in_same_turn(self) -> bool {
+        let turn = self.0.executor.order.budget.get();
+        self.state().turn.replace(turn) == turn
+    }
+
+    pub(super) fn in_line<R>(self, subject: Subject, body: impl FnOnce(Ptr<Place>) -> R) -> R {
+        in_line(subject, Some(self), body)
+    }
+
     #[inline]
-    pub(super) fn interruption(self) -> Option<Interruption> {
+    pub(crate) fn interruption(self) -> Option<Interruption> {
         let error = self.0.may_be_refused().then(|| self.0.refusal())??;
         let identity = if error == Errno::CANCELED { FOREVER } else { self.0.pushed_deadline() };
         Some(Interruption { error, identity })
@@ -82,6 +211,11 @@ impl Caller {
 
     pub(super) fn now(self) -> u64 {
         self.0.executor.now()
+    }
+
+    #[inline]
+    pub(super) fn is_yield_due(self) -> bool {
+        self.0.is_yield_due()
     }
 
     /// Yields, if many calls in a row have not had to wait.
@@ -133,15 +267,20 @@ impl Caller {
         result.unwrap_or_else(work)
     }
 
-    /// Runs `lookup` on the pool for names, and gives it back. If the call fails, the look-up is
-    /// dropped, at once or when it ends.
-    pub(super) fn look_up<T: Lookup>(self, lookup: T) -> Result<T> {
+    /// Runs `lookup` on the pool for names, and gives it back. `wait` is given a function that does
+    /// so, with a deadline. If it fails, the look-up is dropped, at once or when it ends.
+    pub(super) fn look_up<T: Lookup>(
+        self,
+        lookup: T,
+        wait: impl FnOnce(&mut dyn FnMut(u64) -> Result<()>) -> Result<()>,
+    ) -> Result<T> {
         let job = allocate::<T>()?.write(lookup).as_raw();
         // SAFETY: `allocate` uses the layout that `Box` does. The slot outlives the request, and
         // holds the same box whenever it holds one.
         unsafe {
             let mut slot: LookupSlot = Cell::new(Some(Box::from_raw(job)));
-            perform_job(Operation::LookUpWith { slot: Ptr::from_raw(&raw mut slot) }, FOREVER)?;
+            let slot = Ptr::from_raw(&raw mut slot);
+            wait(&mut |deadline| perform_job(Operation::LookUpWith { slot }, deadline).map(drop))?;
             let finished = slot.take().ok_or(Errno::CANCELED)?;
             Ok(*Box::from_raw(Box::into_raw(finished).cast::<T>()))
         }

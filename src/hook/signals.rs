@@ -1,7 +1,4 @@
-//! Knowing when a signal handler is running. A handler may have interrupted anything, the scheduler
-//! included, so its calls go straight to libc.
-//!
-//! Each handler that the program installs is called through one of ours, which marks the thread.
+//! Installing signal handlers. Each is called through one of ours, so that the hooks know of it.
 //! The program never sees ours: it gets its own back when it asks.
 
 use core::ffi::{c_int, c_void};
@@ -11,9 +8,11 @@ use core::sync::atomic::Ordering::{AcqRel, Acquire};
 
 use libc::{SIG_DFL, SIG_ERR, SIG_IGN, sighandler_t, siginfo_t};
 
-/// `signal` has several names, and `setjmp.h` picks among those of `longjmp`.
+use super::{fork, handlers, scheduler};
+
+/// `signal` has several names.
 macro_rules! signal_hooks {
-    (install: $($install:ident)*; jump: $($jump:ident)*;) => {
+    ($($install:ident)*) => {
         hooks! {
             fn sigaction(
                 number: c_int, new: *const libc::sigaction, old: *mut libc::sigaction,
@@ -26,32 +25,11 @@ macro_rules! signal_hooks {
                     earlier.unwrap(real::$install(number, wrap(number, handler, false)))
                 }
             })*
-            // A jump is how a handler is left without returning.
-            $(fn $jump(target: *mut c_void, value: c_int) -> () {
-                forward {
-                    handler_mark().write_volatile(0);
-                    real::$jump(target, value)
-                }
-            })*
         }
     };
 }
 
-signal_hooks! {
-    install: signal bsd_signal sysv_signal __sysv_signal;
-    jump: longjmp _longjmp siglongjmp __longjmp_chk;
-}
-
-thread_local_word! {
-    static IS_IN_HANDLER;
-    fn handler_mark;
-}
-
-#[inline]
-pub(crate) fn is_in_handler() -> bool {
-    // SAFETY: the word is this thread's.
-    unsafe { handler_mark().read_volatile() != 0 }
-}
+signal_hooks! { signal bsd_signal sysv_signal __sysv_signal }
 
 /// The program's handlers for each signal: without `SA_SIGINFO`, and with it. They are kept apart
 /// so that a signal which comes during a change never gives a handler the wrong arguments.
@@ -65,14 +43,13 @@ unsafe extern "C" fn deliver<const HAS_INFO: bool>(
 ) {
     type Handler = unsafe extern "C" fn(c_int, *mut siginfo_t, *mut c_void);
     let handler = HANDLERS[number as usize][usize::from(HAS_INFO)].load(Acquire);
-    // SAFETY: the word is this thread's. `wrap` stored the handler before we were installed, and it
-    // gets the registers that the kernel would have given it.
-    unsafe {
-        let outer = handler_mark().read_volatile();
-        handler_mark().write_volatile(1);
-        transmute::<usize, Handler>(handler)(number, info, context);
-        handler_mark().write_volatile(outer);
-    }
+    // SAFETY: `wrap` stored the handler before we were installed, and it gets the registers that
+    // the kernel would have given it.
+    let call = || unsafe { transmute::<usize, Handler>(handler)(number, info, context) };
+    // SAFETY: the kernel passes a valid record. The report of a stall samples a stack in this way.
+    let is_sample =
+        HAS_INFO && number == libc::SIGURG && unsafe { (*info).si_code } == libc::SI_TIMER;
+    handlers::run(number, !is_sample && !scheduler::is_catcher(handler), &call);
 }
 
 fn ours() -> [sighandler_t; 2] {
@@ -81,7 +58,8 @@ fn ours() -> [sighandler_t; 2] {
 
 /// Records `handler`, and returns what to install in its place.
 fn wrap(number: c_int, handler: sighandler_t, has_info: bool) -> sighandler_t {
-    match HANDLERS.get(number as usize) {
+    // A child of `vfork` has its own actions, but shares this table with its parent.
+    match HANDLERS.get(number as usize).filter(|_| !fork::is_vfork_child()) {
         Some(slots)
             if ![SIG_DFL, SIG_IGN, SIG_ERR].contains(&handler) && !ours().contains(&handler) =>
         {

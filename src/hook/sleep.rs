@@ -8,7 +8,8 @@ use libc::{clockid_t, timespec, timeval};
 
 use super::call::Call;
 use super::errno::{Errno, Result, check};
-use super::{define, xco_hook_pause, xco_hook_resume};
+use super::handlers::OnSignal;
+use super::{define, paused};
 
 const SECOND: u64 = 1_000_000_000;
 
@@ -16,6 +17,7 @@ hooks! {
     fn sleep(seconds: c_uint) -> c_uint {
         on_fiber |call| match sleep_for(call, u64::from(seconds) * SECOND) {
             Ok(()) => (0, None),
+            Err((Errno::INTR, left)) => ((left / SECOND) as c_uint, Some(Errno::INTR)),
             // Rounded up, since 0 would say that all went well.
             Err((error, left)) => (left.div_ceil(SECOND) as c_uint, Some(error)),
         }
@@ -93,11 +95,11 @@ impl Time for timeval {
 /// An error comes with the time that is left.
 fn sleep_for(call: Call, duration: u64) -> core::result::Result<(), (Errno, u64)> {
     if duration == 0 {
-        call.caller.yield_now();
-        return call.admit().map_err(|error| (error, 0));
+        call.yield_now();
+        return Ok(());
     }
     let deadline = call.deadline(duration);
-    call.sleep_until(deadline).map_err(|error| (error, deadline.saturating_sub(call.caller.now())))
+    call.sleep_until(deadline, OnSignal::Fails).map_err(|error| (error, call.time_until(deadline)))
 }
 
 fn sleep_and_tell(call: Call, duration: u64, left: Option<&mut timespec>) -> Result<c_int> {
@@ -109,7 +111,7 @@ fn sleep_and_tell(call: Call, duration: u64, left: Option<&mut timespec>) -> Res
 }
 
 /// `None` for a time that is not valid, or a clock that does not follow the time of day's pace.
-fn duration_on(clock: clockid_t, time: &timespec, is_absolute: bool) -> Option<u64> {
+pub(super) fn duration_on(clock: clockid_t, time: &timespec, is_absolute: bool) -> Option<u64> {
     use libc::{CLOCK_BOOTTIME, CLOCK_MONOTONIC, CLOCK_REALTIME, CLOCK_TAI};
     if !matches!(clock, CLOCK_REALTIME | CLOCK_MONOTONIC | CLOCK_BOOTTIME | CLOCK_TAI) {
         return None;
@@ -131,7 +133,7 @@ thread_local_word! {
 fn yield_thread_or_fiber() -> c_int {
     match Call::begin("sched_yield") {
         Some(call) => call.run(|call| {
-            call.caller.yield_now();
+            call.yield_now();
             (0, None)
         }),
         // SAFETY: the word is this thread's, and `sched_yield` has no preconditions.
@@ -153,12 +155,10 @@ pub(super) fn trial_call_arrives() -> bool {
             return false;
         }
         let function: Option<extern "C" fn() -> c_int> =
-            transmute(define::look_up(program, "sched_yield\0"));
+            transmute(define::look_up(program, c"sched_yield"));
         libc::dlclose(program);
         let before = yields().read_volatile();
-        xco_hook_pause();
-        function.map(|function| function());
-        xco_hook_resume();
+        paused(|| function.map(|function| function()));
         yields().read_volatile() != before
     }
 }

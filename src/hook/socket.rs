@@ -7,8 +7,10 @@ use core::ptr::{null, null_mut};
 use libc::{MSG_DONTWAIT, MSG_WAITALL, iovec, msghdr, sockaddr, socklen_t};
 
 use super::buffers::{Buffers, length_of, one};
-use super::call::{Call, Descriptor};
+use super::call::Call;
+use super::descriptor::Descriptor;
 use super::errno::{Errno, Result, check};
+use super::interrupted::RESET;
 use super::retry::Direction::{self, In, Out};
 use super::retry::Retry;
 
@@ -23,7 +25,10 @@ hooks! {
         on_fiber |call| receive_from(call, fd, one(buffer, length), flags, from, size)
     }
     fn recvmsg(fd: c_int, message: *mut msghdr, flags: c_int) -> isize {
-        on_fiber |call| call.admit_on(fd).and_then(|on| receive_message(call, on, message, flags))
+        on_fiber |call| {
+            let on = Descriptor::new(fd);
+            call.transfer_on(on, || receive_message(call, on, message, flags))
+        }
     }
     fn send(fd: c_int, buffer: *const c_void, length: usize, flags: c_int) -> isize {
         on_fiber |call| send_to(call, fd, one(buffer, length), flags, null(), 0)
@@ -35,7 +40,24 @@ hooks! {
         on_fiber |call| send_to(call, fd, one(buffer, length), flags, to, size)
     }
     fn sendmsg(fd: c_int, message: *const msghdr, flags: c_int) -> isize {
-        on_fiber |call| call.admit_on(fd).and_then(|on| send_message(call, on, message, flags))
+        on_fiber |call| {
+            let on = Descriptor::new(fd);
+            call.transfer_on(on, || send_message(call, on, message, flags))
+        }
+    }
+    fn getsockopt(
+        fd: c_int, level: c_int, name: c_int, out: *mut c_void, size: *mut socklen_t,
+    ) -> c_int {
+        on_fiber |call| check(real::getsockopt(fd, level, name, out, size)).inspect(|_| {
+            call.keep_the_thread();
+            let is_error = (level, name, *size) == (libc::SOL_SOCKET, libc::SO_ERROR, 4);
+            if is_error
+                && out.cast::<c_int>().read_unaligned() == 0
+                && call.is_marked(|| Descriptor::new(fd).connection())
+            {
+                out.cast::<c_int>().write_unaligned(RESET.0);
+            }
+        })
     }
 }
 
@@ -85,13 +107,13 @@ pub(super) unsafe fn send_to(
     to: *const sockaddr,
     size: socklen_t,
 ) -> Result<isize> {
-    let on = call.admit_on(fd)?;
+    let on = Descriptor::new(fd);
     // SAFETY: the caller lends us the buffer and the address.
-    unsafe {
+    call.transfer_on(on, || unsafe {
         let attempt = |flags| real::sendto(fd, part.iov_base, part.iov_len, flags, to, size);
         let (retry, count) = send_first(call, on, flags, attempt)?;
         Ok(send_rest(retry, &mut Buffers::new(&[part]), count, flags))
-    }
+    })
 }
 
 pub(super) unsafe fn send_message(
@@ -135,14 +157,7 @@ fn send_first(
 /// count and leaves the error for the next call, so we must not make the call that would take it.
 fn has_error_to_keep(on: Descriptor) -> bool {
     let failed = libc::POLLERR | libc::POLLHUP;
-    on.ready(0) & failed == failed && on.option::<c_int>(libc::SO_DOMAIN) != Ok(libc::AF_UNIX)
-}
-
-fn is_empty(on: Descriptor) -> bool {
-    let mut unread: c_int = 0;
-    // SAFETY: this request stores an int.
-    unsafe { libc::ioctl(on.fd, libc::FIONREAD, &mut unread) };
-    unread == 0
+    on.ready(0) & failed == failed && on.option(libc::SO_DOMAIN) != Ok(libc::AF_UNIX)
 }
 
 /// Sends what is left after the first `sent` bytes, and returns how many went in all.
@@ -171,7 +186,7 @@ unsafe fn send_rest(mut retry: Retry, buffers: &mut Buffers, sent: isize, flags:
 
 /// Waits for the first bytes. On TCP, a wait with no room for any gives 0 at its time-out.
 #[inline]
-pub(super) fn receive_first(
+fn receive_first(
     retry: &mut Retry,
     has_no_room: impl FnOnce() -> bool,
     attempt: impl FnMut() -> Result<isize>,
@@ -192,21 +207,23 @@ unsafe fn receive_from(
     from: *mut sockaddr,
     size: *mut socklen_t,
 ) -> Result<isize> {
-    let on = call.admit_on(fd)?;
-    // SAFETY: the caller lends us the buffer and the address.
-    let attempt = || unsafe {
-        check(real::recvfrom(fd, part.iov_base, part.iov_len, flags | MSG_DONTWAIT, from, size))
-    };
-    if flags & AT_ONCE != 0 {
-        return attempt();
-    }
-    let mut retry = Retry::on_socket(call, on, In);
-    let count = receive_first(&mut retry, || part.iov_len == 0, attempt)?;
-    if flags & MSG_WAITALL == 0 {
-        return Ok(count);
-    }
-    // SAFETY: as above. The message has no room for control data.
-    Ok(unsafe { receive_rest(retry, Buffers::new(&[part]), count, flags, &mut message_of(&[]), 0) })
+    let on = Descriptor::new(fd);
+    // SAFETY: the caller lends us the buffer and the address. The message has no room for control
+    // data.
+    call.transfer_on(on, || unsafe {
+        let attempt = || {
+            check(real::recvfrom(fd, part.iov_base, part.iov_len, flags | MSG_DONTWAIT, from, size))
+        };
+        if flags & AT_ONCE != 0 {
+            return attempt();
+        }
+        let mut retry = Retry::on_socket(call, on, In);
+        let count = receive_first(&mut retry, || part.iov_len == 0, attempt)?;
+        if flags & MSG_WAITALL == 0 {
+            return Ok(count);
+        }
+        Ok(receive_rest(retry, Buffers::new(&[part]), count, flags, &mut message_of(&[]), 0))
+    })
 }
 
 pub(super) unsafe fn receive_message(
@@ -271,7 +288,7 @@ unsafe fn receive_rest(
             let mut next = message_of(buffers.window(usize::MAX));
             (next.msg_control, next.msg_controllen) = (message.msg_control, room);
             let received = retry.run(|| {
-                if has_error_to_keep(on) && is_empty(on) {
+                if has_error_to_keep(on) && on.unread() == 0 {
                     return Ok(0);
                 }
                 check(real::recvmsg(on.fd, &mut next, flags | MSG_DONTWAIT))

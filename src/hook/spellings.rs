@@ -7,11 +7,12 @@ use core::ffi::{c_char, c_int, c_uint, c_void};
 
 use libc::{iovec, nfds_t, off_t, pollfd, sigset_t, sockaddr, socklen_t, timespec};
 
-use super::file::{fcntl, lockf};
+use super::file_lock::{fcntl, lockf};
 use super::open::{open, openat};
 use super::poll::{poll, ppoll};
+use super::sendfile::sendfile;
 use super::socket::{recv, recvfrom};
-use super::transfer::{pread, preadv, preadv2, pwrite, pwritev, pwritev2, read, sendfile, write};
+use super::transfer::{pread, preadv, preadv2, pwrite, pwritev, pwritev2, read, write};
 
 const CREATE: c_int = libc::O_CREAT | libc::O_WRONLY | libc::O_TRUNC;
 
@@ -91,6 +92,4 @@ spellings! {
         = if read(fd, value.cast(), 8) == 8 { 0 } else { -1 };
     fn eventfd_write(fd: c_int, value: u64) -> c_int
         = if write(fd, (&raw const value).cast(), 8) == 8 { 0 } else { -1 };
-    // A child of `vfork` shares our memory, so its calls would pass for the parent fiber's.
-    fn vfork() -> libc::pid_t = libc::fork();
 }

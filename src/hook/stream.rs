@@ -9,8 +9,9 @@ use core::mem::MaybeUninit;
 
 use libc::iovec;
 
-use super::buffers::Buffers;
-use super::call::{Call, Descriptor};
+use super::buffers::{Buffers, length_of};
+use super::call::Call;
+use super::descriptor::Descriptor;
 use super::errno::{Errno, Result, check};
 use super::real;
 use super::retry::Direction::{self, In, Out};
@@ -50,6 +51,11 @@ pub(super) unsafe fn transfer(
             let timeout = terminal.as_ref().and_then(read_timeout);
             let deadline = call.deadline(timeout.unwrap_or(FOREVER));
             let mut retry = Retry::until(call, on, In, deadline);
+            if let Some(terminal) = &terminal
+                && stream.await_short_read(&mut retry, terminal, length_of(buffers.unfinished()))?
+            {
+                return stream.plain_call(buffers.unfinished());
+            }
             return match retry.run(|| stream.attempt(&mut buffers, usize::MAX)) {
                 Err(Errno::AGAIN) => Ok(0),
                 result => result,
@@ -89,6 +95,46 @@ impl Stream {
         }
     }
 
+    /// Some reads of a terminal end although `poll` says that it is not ready: one by a process in
+    /// the background, and one for fewer bytes than `VMIN`. This waits until such a read would not
+    /// block, and gives false for any other.
+    fn await_short_read(
+        self,
+        retry: &mut Retry,
+        terminal: &libc::termios,
+        length: usize,
+    ) -> Result<bool> {
+        // SAFETY: no preconditions. A session's id is given only for its own terminal, and the
+        // master of a pseudo-terminal has a number.
+        let is_in_background = unsafe {
+            libc::tcgetsid(self.on.fd) == libc::getsid(0)
+                && libc::tcgetpgrp(self.on.fd) != libc::getpgrp()
+                && libc::ioctl(self.on.fd, libc::TIOCGPTN, &mut 0) != 0
+        };
+        let is_short = terminal.c_lflag & libc::ICANON == 0
+            && terminal.c_cc[libc::VTIME] == 0
+            && length < terminal.c_cc[libc::VMIN].into();
+        while is_short
+            && !is_in_background
+            && self.on.unread() < length
+            && self.on.ready(libc::POLLIN) == 0
+        {
+            retry.pause()?;
+        }
+        Ok(is_short || is_in_background)
+    }
+
+    /// A pipe whose pages are all in use still takes a write that fits in the last one. A second
+    /// opening of it has its own flags, and so can try without blocking.
+    unsafe fn write_to_full_pipe(self, parts: &[iovec]) -> Result<isize> {
+        let own = self.on.open_in_proc("fd", libc::O_WRONLY | libc::O_NONBLOCK);
+        let own =
+            own.ok().filter(|_| self.on.flags().is_ok_and(|flags| flags & libc::O_DIRECT == 0));
+        let own = own.ok_or(Errno::AGAIN)?;
+        // SAFETY: the caller lends us the buffers.
+        unsafe { Self { on: Descriptor::new(own.0), ..self }.plain_call(parts) }
+    }
+
     unsafe fn plain_call(self, parts: &[iovec]) -> Result<isize> {
         let (fd, count) = (self.on.fd, parts.len() as c_int);
         // SAFETY: the caller lends us the buffers.
@@ -124,6 +170,9 @@ impl Stream {
                 }
             }
             match self.on.ready(self.direction.events()) {
+                0 if self.kind == libc::S_IFIFO && self.direction == Out => {
+                    self.write_to_full_pipe(buffers.window(usize::MAX))
+                }
                 0 => Err(Errno::AGAIN),
                 _ => self.plain_call(buffers.window(limit)),
             }

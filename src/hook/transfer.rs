@@ -1,12 +1,12 @@
 //! `read` and `write` in their forms, which work on any kind of descriptor.
 
 use core::ffi::{c_int, c_void};
-use core::mem::MaybeUninit;
 
 use libc::{iovec, off_t};
 
 use super::buffers::{Buffers, one};
-use super::call::{Call, is_on_disk};
+use super::call::Call;
+use super::descriptor::{Descriptor, is_on_disk};
 use super::errno::{Errno, Result, check};
 use super::retry::Direction::{self, In, Out};
 use super::{file, socket, stream};
@@ -57,9 +57,6 @@ hooks! {
         on_fiber |call| transfer_with(call, fd, Out, (parts, count), offset, flags)
             .unwrap_or_else(|| check(real::pwritev2(fd, parts, count, offset, flags)))
     }
-    fn sendfile(to: c_int, from: c_int, offset: *mut off_t, length: usize) -> isize {
-        on_fiber |call| send_file(call, to, from, offset, length)
-    }
 }
 
 /// The call's result, or `None` if the real call is to be made, since it has nothing to wait for.
@@ -77,7 +74,8 @@ unsafe fn transfer(
     // SAFETY: the caller lends us the array and its buffers.
     unsafe {
         let mut buffers = Buffers::from_c(parts, count)?;
-        let result = call.admit_on(fd).and_then(|descriptor| {
+        let descriptor = Descriptor::new(fd);
+        let result = call.transfer_on(descriptor, || {
             match socket::transfer(call, descriptor, direction, &mut buffers) {
                 Err(Errno(libc::ENOTSOCK)) => {}
                 result => return result,
@@ -119,10 +117,7 @@ unsafe fn transfer_at(
     if offset.is_some_and(|offset| offset < 0) {
         return None;
     }
-    let descriptor = match call.admit_on(fd) {
-        Ok(descriptor) => descriptor,
-        Err(error) => return Some(Err(error)),
-    };
+    let descriptor = Descriptor::new(fd);
     let status = descriptor.status().ok().filter(is_on_disk)?;
     // SAFETY: the caller lends us the buffers.
     Some(unsafe {
@@ -147,60 +142,5 @@ unsafe fn transfer_with(
             (-1, _) => transfer_at(call, fd, direction, array, None, flags),
             _ => transfer_at(call, fd, direction, array, Some(offset), flags),
         }
-    }
-}
-
-/// The kernel has no flag to keep one `sendfile` from blocking, so where that could happen the
-/// bytes go through a buffer.
-unsafe fn send_file(
-    call: Call,
-    to: c_int,
-    from: c_int,
-    offset: *mut off_t,
-    length: usize,
-) -> Result<isize> {
-    let (sink, source) = (call.admit_on(to)?, super::call::Descriptor::new(from));
-    // SAFETY: `offset` is null or the caller's. Each read has the buffer's room, and each write
-    // takes only what was read.
-    unsafe {
-        let send = |length| check(real::sendfile(to, from, offset, length));
-        // This finds what is wrong with the arguments, as the real call would.
-        send(0)?;
-        if sink.flags()? & libc::O_NONBLOCK != 0 || !is_on_disk(&source.status()?) {
-            return send(length);
-        }
-        if is_on_disk(&sink.status()?) {
-            return file::on_pool(call, sink, || source.ensure_open().and_then(|()| send(length)));
-        }
-        let start = offset.as_ref().map_or_else(|| libc::lseek(from, 0, libc::SEEK_CUR), |at| *at);
-        let mut buffer = MaybeUninit::<[u8; 16 << 10]>::uninit();
-        let (mut sent, mut failure) = (0, None);
-        while sent < length {
-            let room = one(buffer.as_mut_ptr().cast(), size_of_val(&buffer).min(length - sent));
-            let mut copy = || {
-                source.ensure_open()?;
-                let at = Some(start + sent as off_t);
-                let read = transfer_at(call, from, In, (&room, 1), at, 0).unwrap_or(Ok(0))?;
-                sink.ensure_open()?;
-                let full = one(room.iov_base, read as usize);
-                let written = transfer(call, to, Out, &full, 1).unwrap_or(Ok(0))?;
-                sent += written as usize;
-                Ok(read > 0 && written == read)
-            };
-            match copy() {
-                Ok(true) => continue,
-                Ok(false) => {}
-                Err(error) => failure = Some(error),
-            }
-            break;
-        }
-        match offset.as_mut() {
-            Some(offset) => *offset = start + sent as off_t,
-            None if source.ensure_open().is_ok() => {
-                libc::lseek(from, start + sent as off_t, libc::SEEK_SET);
-            }
-            None => {}
-        }
-        failure.filter(|_| sent == 0).map_or(Ok(sent as isize), Err)
     }
 }

@@ -37,7 +37,15 @@ macro_rules! simulated {
 /// As `simulated!`, for names that xco-hook exports. In a simulation its hooks call these.
 macro_rules! diverted {
     ($(
-        fn $name:ident($($argument:ident: $type:ty),* $(,)?) -> $result:ty { $($body:tt)* }
+        fn $name:ident $arguments:tt -> $result:ty $(, also $($other:ident)+)? { $($body:tt)* }
+    )*) => {
+        diverted!(@spell $([$name $($($other)+)?] ($arguments $result { $($body)* }))*);
+    };
+    (@spell $([$($name:ident)+] $rest:tt)*) => {
+        diverted!(@define $($($name $rest)+)*);
+    };
+    (@define $(
+        $name:ident (($($argument:ident: $type:ty),* $(,)?) $result:ty { $($body:tt)* })
     )*) => {$(
         pub(crate) unsafe fn $name($($argument: $type),*) -> $result {
             // SAFETY: the caller keeps the contract of the libc function with this name.

@@ -14,7 +14,7 @@ use super::thread::Thread;
 use super::wait::Sleepers;
 use super::world::Ending;
 use super::{Errno, Host, Result, files, refusals};
-use crate::hook::signals::is_in_handler;
+use crate::hook::handlers::is_in_handler;
 use crate::ptr::Ptr;
 
 /// Higher than Linux ever goes, so that no real process can be taken for a simulated one.

@@ -6,10 +6,11 @@ use core::fmt;
 use std::rc::Rc;
 
 use super::clock::FOREVER;
-use super::seam::{self, Caller, FiberWait};
+use super::seam::{Caller, FiberWait};
 use super::signal::Watcher;
 use super::thread::Thread;
 use super::{Errno, Process, Result, Signal};
+use crate::hook::call::Call;
 
 /// What a call is waiting for. It is shown in the dump, and says what may end the wait.
 #[derive(Clone, Copy)]
@@ -244,12 +245,24 @@ impl Process {
         }
     }
 
-    /// Starts a libc call that might wait. It fails if the fiber was cancelled many calls ago.
+    /// Starts a libc call that might wait.
     #[inline]
     pub(super) fn admit(&'static self) -> Result<()> {
         self.spend();
-        let admitted = seam::admit_call(self.caller());
-        self.check_alive().and(admitted)
+        self.caller().call().inspect(|call| Call::new(call.caller).be_fair());
+        self.check_alive()
+    }
+
+    /// If the descriptor is a stream socket that is not a listener, a number that no other has.
+    pub(super) fn connection(&self, fd: c_int) -> Option<u64> {
+        let file = self.descriptors.get(fd).ok()?;
+        file.socket().filter(|it| it.options().kind == libc::SOCK_STREAM && !it.is_listening())?;
+        Some((fd as u64) << 32 | u64::from(self.descriptors.serial(fd).ok()?))
+    }
+
+    /// Whether the calling fiber is to see the connection as reset, after a cancel or a deadline.
+    pub(super) fn is_marked(&self, fd: c_int) -> bool {
+        self.caller().call().is_some_and(|call| call.is_marked(|| self.connection(fd)))
     }
 
     /// Runs `body` on a new thread, and blocks only the caller meanwhile.

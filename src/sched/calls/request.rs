@@ -162,7 +162,8 @@ unsafe fn run(
 }
 
 /// Waits for a descriptor that the caller has just found to be open and not ready, so it does not
-/// poll first. `xco_fiber_wake` does not end it.
+/// poll first. `events` is `POLLIN` or `POLLOUT`. Callers are woken in order and one at a time, and
+/// `xco_fiber_wake` does not end the wait.
 #[cfg(feature = "hook")]
 #[inline]
 pub(crate) fn wait_until_ready(
@@ -180,6 +181,7 @@ pub(crate) fn wait_until_ready(
         storage = IoCall::new(fiber, Operation::Poll { events }, Descriptor::known(fd), false);
         Ptr::from_raw(&raw mut storage)
     };
+    call.waiter.request.takes_turns.set(true);
     let waited = || fiber.wait_for(&call, deadline).and_then(|()| call.waiter.result());
     call.reactor.start_polled(field!(call, waiter)).unwrap_or_else(waited).map(drop)
 }

@@ -108,6 +108,9 @@ pub(crate) struct Request {
     pub(crate) descriptor: Descriptor,
     /// Why it was asked to end, as an errno, or 0.
     cancel_reason: Cell<u8>,
+    /// Whether a `Poll` for one direction stands in line, as a read or a write does. An event then
+    /// wakes only the first of those who wait to use the descriptor.
+    pub(crate) takes_turns: Cell<bool>,
     /// Whether io_uring has it, and not the readiness driver behind that.
     #[cfg(target_os = "linux")]
     pub(super) is_in_ring: Cell<bool>,
@@ -132,6 +135,7 @@ impl Request {
             operation,
             descriptor,
             cancel_reason: Cell::new(0),
+            takes_turns: Cell::new(false),
             #[cfg(target_os = "linux")]
             is_in_ring: Cell::new(false),
             is_queued: Cell::new(false),
@@ -168,6 +172,9 @@ impl Request {
             Read { .. } | ReceiveFrom { .. } | Accept { .. } => Some(Direction::In),
             Write { .. } | WriteVectored { .. } | SendTo { .. } | Connect { .. } => {
                 Some(Direction::Out)
+            }
+            Poll { events } if self.takes_turns.get() => {
+                Some(if events == POLLIN { Direction::In } else { Direction::Out })
             }
             Poll { .. } | ReadAt { .. } | WriteAt { .. } | Sync => None,
             Open { .. } | LookUp { .. } | Call { .. } => None,

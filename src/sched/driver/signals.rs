@@ -58,6 +58,12 @@ extern "C" fn on_signal(signal: c_int) {
     HANDLERS.fetch_sub(1, SeqCst);
 }
 
+/// Whether this is the handler that turns a signal into input.
+#[cfg(feature = "hook")]
+pub(crate) fn is_catcher(handler: usize) -> bool {
+    handler == on_signal as *const () as usize
+}
+
 /// Catches exactly the signals that have a subscriber in this process.
 fn update_handlers(replaced: &Replaced) -> Result<()> {
     let ours =

@@ -72,6 +72,10 @@ impl Fiber {
         if let Some(top) = top {
             self.deadlines.top.set(top.below);
             self.update_deadline();
+            #[cfg(feature = "hook")]
+            if top.earliest.get() < self.pushed_deadline() {
+                self.hook.forget_deadline(top.earliest.get());
+            }
         }
         top.is_some()
     }

@@ -2,6 +2,7 @@
 //! scheduler may be using memory on the fiber's stack. So a deadline or a cancel only asks it to
 //! stop, and the call returns when it has.
 
+use core::ffi::c_int;
 use core::fmt;
 
 use super::{Fiber, Wait};
@@ -39,9 +40,20 @@ impl Ptr<Fiber> {
     /// first, cancels the work and returns that reason. Only the work knows whether it took effect.
     #[inline]
     pub(crate) fn wait_for(self, work: &(dyn External + 'static), deadline: u64) -> Result<()> {
+        self.counting_as_external(|| self.wait_for_local(work, deadline))
+    }
+
+    /// `wait_for`, but a pushed deadline does not end it, and it gives no reason.
+    pub(crate) fn wait_for_regardless(self, work: &(dyn External + 'static), deadline: u64) {
+        let block = |wait| self.block_regardless(wait, deadline);
+        let _ = self.counting_as_external(|| self.wait_with(work, block));
+    }
+
+    #[inline(always)]
+    fn counting_as_external(self, wait: impl FnOnce() -> Result<()>) -> Result<()> {
         let count = field!(self.executor, fibers.waiting_externally);
         count.set(count.get() + 1);
-        let result = self.wait_for_local(work, deadline);
+        let result = wait();
         count.set(count.get() - 1);
         result
     }
@@ -53,6 +65,15 @@ impl Ptr<Fiber> {
         work: &(dyn External + 'static),
         deadline: u64,
     ) -> Result<()> {
+        self.wait_with(work, |wait| self.block_on(wait, None, deadline))
+    }
+
+    #[inline(always)]
+    fn wait_with(
+        self,
+        work: &(dyn External + 'static),
+        block: impl FnOnce(Wait) -> c_int,
+    ) -> Result<()> {
         let done = work.done();
         if done.set.get() {
             return Ok(());
@@ -62,7 +83,7 @@ impl Ptr<Fiber> {
 
         let wait = Wait::External(field!(done, base));
         done.waiters.park(Some(self.waiter()));
-        let outcome = self.block_on(wait, None, deadline);
+        let outcome = block(wait);
         if !done.set.get() {
             work.cancel();
             while !done.set.get() {

@@ -6,7 +6,7 @@ use core::ptr::with_exposed_provenance_mut;
 
 use super::records::Records;
 use super::{
-    Body, Deadlines, Executor, Fiber, Locals, Membership, Phase, Spawn, State, current, wait,
+    Body, Deadlines, Executor, Fiber, Held, Locals, Membership, Phase, Spawn, State, current, wait,
 };
 use crate::coro::Coro;
 use crate::coro::cotask::Cotask;
@@ -40,6 +40,8 @@ pub(crate) struct Fibers {
     uses_malloc: bool,
     /// How far the present round of tidying has got in `live`.
     pub(super) next_to_trim: Link<Fiber>,
+    /// Those that hold a lock, and some that did.
+    pub(super) holders: List<Held>,
     pub(crate) last_id: Cell<u64>,
     /// How many are in `wait_for`.
     pub(crate) waiting_externally: Cell<usize>,
@@ -133,6 +135,7 @@ impl Ptr<Executor> {
             membership: Membership::default(),
             open_scopes: List::new(),
             locals: Locals::default(),
+            held: Held::new(),
             member_body,
             ended: Latch::new(),
             references: Cell::new(1),
@@ -281,6 +284,7 @@ impl Ptr<Fiber> {
         let executor = self.executor;
         let fibers = &executor.fibers;
         fibers.ended.remove(self);
+        self.forget_locks();
         if !fibers.uses_malloc && fibers.spare_count.get() < MOST_SPARE {
             fibers.spare_count.set(fibers.spare_count.get() + 1);
             self.next.set(fibers.spare.replace(Some(self)));
@@ -313,7 +317,10 @@ impl Ptr<Fiber> {
                 (None, body) => body.map_or(0, |body| body(field!(self, cotask.task), self.arg)),
             }
         };
-        if unlikely(!self.locals.is_empty() | !self.open_scopes.is_empty()) {
+        let needs_clean_up = !self.locals.is_empty() | !self.open_scopes.is_empty();
+        #[cfg(feature = "hook")]
+        let needs_clean_up = needs_clean_up | self.hook.needs_clean_up();
+        if unlikely(needs_clean_up) {
             self.clean_up();
         }
         field!(self, cotask.task.done).set(result);
@@ -337,8 +344,12 @@ impl Ptr<Fiber> {
                 misuse!("xco_fiber_scope_close", "a fiber has returned with a scope still open");
             }
             self.forget_frames();
-            let Some(value) = self.locals.take_newest() else { return };
-            value.destroy();
+            match self.locals.take_newest() {
+                Some(value) => value.destroy(),
+                #[cfg(feature = "hook")]
+                None if self.hook.needs_clean_up() => crate::hook::clean_up(),
+                None => return,
+            }
         }
     }
 

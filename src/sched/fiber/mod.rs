@@ -7,6 +7,7 @@
 //! | `spawn`, `life` | What a new fiber is to do; spawning, ending and counting handles |
 //! | `wait`, `external` | The one way to block, and its form for what cannot be taken back at once |
 //! | `scope`, `deadline`, `local` | Scopes; pushed deadlines and shields; fiber-local values |
+//! | `held` | The locks that a fiber holds |
 //! | `spread` | Members that other threads may take |
 //! | `dispatch`, `order`, `pass` | Which fiber runs next, the switch to it, and when a pass ends |
 //! | `stepwise` | Taking one step at a time, for an observer |
@@ -18,6 +19,7 @@ mod deadline;
 mod dispatch;
 mod executor;
 mod external;
+mod held;
 mod inbox;
 mod life;
 mod local;
@@ -42,6 +44,7 @@ use self::deadline::Deadlines;
 pub(crate) use self::deadline::Frame;
 pub(crate) use self::executor::{Executor, ExecutorOptions};
 pub(crate) use self::external::External;
+use self::held::Held;
 pub(crate) use self::inbox::Message;
 use self::local::Locals;
 pub(crate) use self::local::Value;
@@ -101,6 +104,7 @@ pub struct Fiber {
     pub(crate) membership: Membership,
     pub(crate) open_scopes: List<FiberScope>,
     pub(crate) locals: Locals,
+    pub(crate) held: Held,
     /// The function of a member, whose cotask has none.
     member_body: Option<MemberFn>,
 

@@ -116,6 +116,12 @@ impl Fiber {
         unlikely(self.cotask.task.cancel.set.get()) && self.shields.get() == 0
     }
 
+    /// Whether `be_fair` would yield, if it may.
+    #[inline(always)]
+    pub(crate) fn is_yield_due(&self) -> bool {
+        self.streak.get() >= LONGEST_STREAK
+    }
+
     /// What joining an ended fiber gives.
     pub(crate) fn joined(&self) -> Result<usize> {
         self.stack.get().map(|_| self.ended.value.get()).ok_or(Errno::SRCH)
@@ -235,12 +241,12 @@ impl Ptr<Fiber> {
     }
 
     /// Counts a call that an outside party could keep satisfied for ever, and now and then yields.
-    /// A deadline of 0 asks for no switch at all.
+    /// A deadline of 0 asks for no switch at all, and a fiber that holds a lock keeps going.
     #[inline]
     pub(crate) fn be_fair(self, deadline: u64) -> Result<()> {
-        if self.streak.get() < LONGEST_STREAK {
+        if !self.is_yield_due() {
             self.streak.set(self.streak.get() + 1);
-        } else if deadline != 0 {
+        } else if deadline != 0 && self.held.all().is_empty() {
             self.streak.set(1);
             Errno::decode(self.yield_now() as isize)?;
         }
@@ -277,7 +283,7 @@ impl Ptr<Fiber> {
     }
 
     /// Queues the fiber, if it is not queued, and sets or replaces the result of its call.
-    pub(super) fn interrupt(self, outcome: Result<()>) {
+    pub(crate) fn interrupt(self, outcome: Result<()>) {
         self.disarm();
         self.outcome.set(outcome.to_c());
         match self.state.phase() {

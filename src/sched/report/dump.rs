@@ -9,6 +9,7 @@ use super::trace::Trace;
 use crate::mach::MachStatus::XCO_STEP_RUNNING;
 use crate::ptr::Ptr;
 use crate::sched::fiber::{Executor, Fiber, FiberScope, Phase, Wait};
+use crate::sched::sync::waiters::Subject;
 use crate::sched::sys::Result;
 use crate::sched::sys::io::STDERR_FILENO;
 
@@ -115,6 +116,22 @@ fn write_tree(out: &mut Output, root: Ptr<Fiber>) {
     }
 }
 
+/// Ends the line with what the fiber is doing, and then writes its stack.
+fn write_fiber(out: &mut Output, symbols: &Symbols, fiber: Ptr<Fiber>, now: u64) {
+    write_state(out, fiber, now);
+    writeln!(out);
+    let mut trace = Trace::new();
+    if let Some(slot) = fiber.stack.get().filter(|_| fiber.state.phase() != Phase::Ended) {
+        let mut capture = || trace.capture(slot.extent());
+        if Fiber::current() == Some(fiber) {
+            capture();
+        } else {
+            field!(fiber, cotask.co).inspect(&mut capture);
+        }
+    }
+    trace.write(out, symbols, &fiber);
+}
+
 pub(crate) fn dump(executor: &Executor, fd: c_int, heading: &str) -> Result<()> {
     let (mut out, symbols) = (Output::new(fd), Symbols::new());
     let (count, now) = (executor.fibers.count.get(), executor.now());
@@ -122,18 +139,7 @@ pub(crate) fn dump(executor: &Executor, fd: c_int, heading: &str) -> Result<()> 
     writeln!(out, "xco: {heading}{count} fiber{plural} at {}", Seconds(now));
     for fiber in executor.fibers.live.iter() {
         write!(out, "{}: ", Title(&fiber));
-        write_state(&mut out, fiber, now);
-        writeln!(out);
-        let mut trace = Trace::new();
-        if let Some(slot) = fiber.stack.get() {
-            let mut capture = || trace.capture(slot.extent());
-            if Fiber::current() == Some(fiber) {
-                capture();
-            } else {
-                field!(fiber, cotask.co).inspect(&mut capture);
-            }
-        }
-        trace.write(&mut out, &symbols, &fiber);
+        write_fiber(&mut out, &symbols, fiber, now);
         out.flush()?;
     }
     let is_root =
@@ -164,4 +170,20 @@ pub(crate) fn report_running(
         trace.write(&mut out, &Symbols::new(), &fiber);
         let _ = out.flush();
     }
+}
+
+/// Stops the program, whose running code cannot be parked and wants a lock that `holder` holds.
+pub(crate) fn stop_for_lock(lock: Subject, holder: Ptr<Fiber>) -> ! {
+    let (mut out, symbols, mut trace) = (Output::new(STDERR_FILENO), Symbols::new(), Trace::new());
+    match Fiber::current() {
+        Some(fiber) => write!(out, "xco: deadlock: {} cannot be parked here,", Title(&fiber)),
+        None => write!(out, "xco: deadlock: code outside a fiber cannot be parked,"),
+    }
+    writeln!(out, " and wants {} {:#x}", lock.kind, lock.address);
+    trace.capture(0..usize::MAX);
+    trace.write_calls(&mut out, &symbols);
+    write!(out, "{} of the same thread holds it, and is ", Title(&holder));
+    write_fiber(&mut out, &symbols, holder, holder.executor.now());
+    let _ = out.flush();
+    crate::misuse::stop("")
 }

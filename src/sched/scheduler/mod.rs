@@ -5,6 +5,7 @@ mod close;
 mod debugger;
 mod embed;
 mod exits;
+pub(crate) mod holders;
 pub(crate) mod io_op;
 mod ops;
 pub(crate) mod options;

@@ -4,3 +4,4 @@ pub(crate) mod channel;
 pub(crate) mod events;
 pub(crate) mod poll;
 pub(crate) mod select;
+pub(crate) mod waiters;

@@ -10,8 +10,9 @@ pub(crate) use super::kevent::*;
 #[allow(unused_imports)]
 pub(crate) use crate::hook::real::for_scheduler::{
     accept, accept4, clock_nanosleep, close, connect, dup2, dup3, epoll_pwait, epoll_wait, fcntl,
-    fdatasync, fsync, getaddrinfo, getnameinfo, nanosleep, open, openat, poll, ppoll, pread,
-    preadv2, pthread_cond_wait, pthread_join, pthread_mutex_lock, pthread_mutex_unlock, pwrite,
-    pwritev2, read, readv, recv, recvfrom, recvmsg, sched_yield, send, sendmsg, sendto, wait4,
-    waitid, waitpid, write, writev,
+    fdatasync, fsync, getaddrinfo, getnameinfo, getsockopt, nanosleep, open, openat, poll, ppoll,
+    pread, preadv2, pthread_cond_broadcast, pthread_cond_signal, pthread_cond_timedwait,
+    pthread_cond_wait, pthread_join, pthread_key_create, pthread_mutex_lock, pthread_mutex_unlock,
+    pthread_setspecific, pwrite, pwritev2, read, readv, recv, recvfrom, recvmsg, sched_yield, send,
+    sendmsg, sendto, wait4, waitid, waitpid, write, writev,
 };

@@ -30,9 +30,7 @@ pub(crate) fn watch(clean_up: CleanUp) -> Result<()> {
     extern "C" fn in_child() {
         GENERATION.fetch_add(1, Relaxed);
         in_parent();
-        let clean_up = PROCESS.lock().get();
-        // SAFETY: this is a new child.
-        clean_up.inspect(|clean_up| unsafe { clean_up() });
+        clean_up_child();
     }
 
     let watching = PROCESS.lock();
@@ -43,6 +41,27 @@ pub(crate) fn watch(clean_up: CleanUp) -> Result<()> {
         watching.set(Some(clean_up));
     }
     Ok(())
+}
+
+/// Has `function` called in each new child, while that has one thread.
+pub(crate) fn call_in_each_child(function: unsafe extern "C" fn()) -> Result<()> {
+    // SAFETY: the handler is never unloaded before libc forgets it.
+    Errno::unless_zero(unsafe { c::pthread_atfork(None, None, Some(function)) })
+}
+
+/// For a new child that was made without the handlers of `pthread_atfork`.
+#[cfg(feature = "hook")]
+pub(crate) fn note_bare_child() {
+    GENERATION.fetch_add(1, Relaxed);
+    // SAFETY: the child has one thread, and no code of the program runs under this lock.
+    unsafe { PROCESS.reset() };
+    clean_up_child();
+}
+
+fn clean_up_child() {
+    let clean_up = PROCESS.lock().get();
+    // SAFETY: this is a new child.
+    clean_up.inspect(|clean_up| unsafe { clean_up() });
 }
 
 /// Process-wide `Cell`s, to be used only while `PROCESS` is locked.

@@ -4,7 +4,9 @@
 use core::cell::UnsafeCell;
 use core::ops::Deref;
 
-use super::c;
+use super::{MILLISECOND, c, timespec};
+
+const SECOND: u64 = 1000 * MILLISECOND;
 
 /// Guards a `T` made of `Cell`s. It must not move once it has been locked.
 pub(crate) struct Lock<T> {
@@ -71,6 +73,19 @@ impl Condition {
     pub(crate) fn wait<T>(&self, guard: &mut Guard<'_, T>) {
         // SAFETY: the guard shows that this thread holds the mutex.
         unsafe { c::pthread_cond_wait(self.0.get(), guard.0.mutex.get()) };
+    }
+
+    /// `wait`, for at most `duration`. That is measured by the calendar, as on every system.
+    pub(crate) fn wait_for<T>(&self, guard: &mut Guard<'_, T>, duration: u64) {
+        let mut until = timespec(0);
+        // SAFETY: `until` is writable, and the guard shows that this thread holds the mutex.
+        unsafe {
+            c::clock_gettime(c::CLOCK_REALTIME, &mut until);
+            let now = until.tv_sec as u64 * SECOND + until.tv_nsec as u64;
+            // Waiting a second at a time bounds the harm if the calendar is set back.
+            let until = timespec(now + duration.min(SECOND));
+            c::pthread_cond_timedwait(self.0.get(), guard.0.mutex.get(), &until);
+        }
     }
 
     pub(crate) fn wake_one(&self) {

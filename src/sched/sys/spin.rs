@@ -56,6 +56,14 @@ impl<T> SpinLock<T> {
         tools::acquire(from_ref(self));
         SpinGuard(self)
     }
+
+    /// For a forked child, where the thread that held the lock does not exist. True if one did.
+    ///
+    /// # Safety
+    /// The process has one thread, which has no guard of this lock.
+    pub(crate) unsafe fn unlock_for_lost_thread(&self) -> bool {
+        self.is_locked.load(Relaxed) && self.is_locked.swap(false, Relaxed)
+    }
 }
 
 impl<T> Deref for SpinGuard<'_, T> {

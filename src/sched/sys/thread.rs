@@ -56,6 +56,21 @@ pub(crate) fn yield_now() {
     unsafe { c::sched_yield() };
 }
 
+/// True only if the process has no other thread. Then nothing needs an atomic instruction.
+#[inline(always)]
+pub(crate) fn is_alone() -> bool {
+    mod weak {
+        include!("../../../platform/weak.rs");
+        // It is a variable of glibc 2.32 and later, so only its address is used.
+        weak_hooks! {
+            xco_thread_hooks;
+            is_single_threaded = "__libc_single_threaded": fn();
+        }
+    }
+    // SAFETY: the variable is a `char`, which another thread only ever sets to the 0 that it is.
+    weak::hooks().is_single_threaded.is_some_and(|it| unsafe { (it as *const u8).read() != 0 })
+}
+
 /// How many CPUs the calling thread may run on.
 pub(crate) fn usable_cpus() -> usize {
     #[cfg(target_os = "linux")]

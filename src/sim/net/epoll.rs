@@ -95,6 +95,15 @@ impl Epoll {
         file.ready() as u32 & (wanted | (libc::EPOLLERR | libc::EPOLLHUP) as u32)
     }
 
+    /// The descriptors that can still be reported, each with its events and its data.
+    pub fn members(&self) -> Vec<(c_int, epoll_event)> {
+        let member = |(&fd, interest): (&c_int, &Interest)| {
+            let events = interest.events.filter(|_| interest.file.strong_count() > 0)?;
+            Some((fd, epoll_event { events: events | libc::EPOLLERR as u32, u64: interest.data }))
+        };
+        self.interests.borrow().iter().filter_map(member).collect()
+    }
+
     /// Stores what is ready, and returns how many that is.
     pub fn collect(&self, into: &mut [epoll_event]) -> usize {
         let (mut interests, mut candidates) =

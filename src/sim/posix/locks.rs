@@ -1,6 +1,6 @@
 //! Mutexes, read-write locks, spin locks and initialisers that run once. See `sim::locks`.
 
-use core::ffi::{c_int, c_void};
+use core::ffi::c_int;
 use core::ptr::null;
 
 use libc::{CLOCK_REALTIME, FILE, clockid_t, timespec};
@@ -126,20 +126,6 @@ diverted! {
         |process| as_code(release(process, &SPIN, lock.addr()))
     }
 
-    // An `mtx_t` is a pthread mutex.
-    fn mtx_lock(lock: *mut c_void) -> c_int {
-        |process| as_c11(take(process, &MUTEX, lock.addr(), CLOCK_REALTIME, null()))
-    }
-    fn mtx_timedlock(lock: *mut c_void, until: *const timespec) -> c_int {
-        |process| as_c11(take(process, &MUTEX, lock.addr(), CLOCK_REALTIME, until))
-    }
-    fn mtx_trylock(lock: *mut c_void) -> c_int {
-        |process| as_c11(attempt(process, &MUTEX, lock.addr()))
-    }
-    fn mtx_unlock(lock: *mut c_void) -> c_int {
-        |process| as_c11(release(process, &MUTEX, lock.addr()))
-    }
-
     fn flockfile(stream: *mut FILE) -> () {
         |process| {
             process.lock(stream.addr());
@@ -158,12 +144,6 @@ diverted! {
 
     fn pthread_once(once: *mut libc::pthread_once_t, initialiser: Initialiser) -> c_int {
         |process| Ok(alone(process, once.addr(), || real::pthread_once(once, initialiser)))
-    }
-    fn call_once(once: *mut c_void, initialiser: Initialiser) -> () {
-        |process| {
-            alone(process, once.addr(), || real::call_once(once, initialiser));
-            Ok(())
-        }
     }
 }
 
@@ -191,16 +171,6 @@ pub(crate) unsafe fn __cxa_guard_release<T>(guard: *mut T) {
 
 pub(crate) unsafe fn __cxa_guard_abort<T>(guard: *mut T) {
     crate::sim::current().expect("the call was diverted").unlock(guard.addr());
-}
-
-/// The result as C11's functions give it: success, busy, error or timed out.
-pub(super) fn as_c11(result: Result<()>) -> Result<c_int> {
-    Ok(match result {
-        Ok(()) => 0,
-        Err(Errno::BUSY) => 1,
-        Err(Errno::TIMEDOUT) => 4,
-        Err(_) => 2,
-    })
 }
 
 fn alone<T>(process: &'static Process, address: usize, body: impl FnOnce() -> T) -> T {

@@ -27,6 +27,7 @@ pub(crate) use self::threads::diverted::*;
 pub(super) use self::threads::{Pthreads, create as create_pthread, run_pthread};
 pub(crate) use self::time::diverted::*;
 pub(crate) use self::transfer::*;
+pub(crate) use self::waits::*;
 use super::Result;
 pub(crate) use super::files::diverted::*;
 

@@ -6,7 +6,8 @@ use libc::{POLLERR, POLLHUP, POLLIN, POLLNVAL, POLLOUT};
 use libc::{epoll_event, fd_set, nfds_t, pollfd, sigset_t, timespec, timeval};
 
 use super::time::{Time, limit_of};
-use crate::sim::clock::{FOREVER, MILLISECOND};
+use crate::hook::call::{Call, Waited};
+use crate::hook::poll::{Sets, from_milliseconds};
 use crate::sim::define::fail_if;
 use crate::sim::net::Epoll;
 use crate::sim::wait::{Ticket, Wait, Woken};
@@ -66,13 +67,25 @@ pub(super) mod diverted {
             |process| select_for(process, count, [reads, writes, urgent], limit_of(timeout)?)
         }
         fn epoll_wait(fd: c_int, events: *mut epoll_event, room: c_int, timeout: c_int) -> c_int {
-            |process| collect(process, fd, array(events, room.max(0) as usize)?, timeout)
+            |process| {
+                let events = array(events, room.max(0) as usize)?;
+                collect(process, fd, events, from_milliseconds(timeout))
+            }
         }
         fn epoll_pwait(
             fd: c_int, events: *mut epoll_event, room: c_int, timeout: c_int,
             _mask: *const sigset_t,
         ) -> c_int {
-            |process| collect(process, fd, array(events, room.max(0) as usize)?, timeout)
+            |process| {
+                let events = array(events, room.max(0) as usize)?;
+                collect(process, fd, events, from_milliseconds(timeout))
+            }
+        }
+        fn epoll_pwait2(
+            fd: c_int, events: *mut epoll_event, room: c_int, timeout: *const timespec,
+            _mask: *const sigset_t,
+        ) -> c_int {
+            |process| collect(process, fd, array(events, room.max(0) as usize)?, limit_of(timeout)?)
         }
     }
 }
@@ -84,10 +97,6 @@ unsafe fn array<'a, T>(start: *mut T, count: usize) -> Result<&'a mut [T]> {
     fail_if(start.is_null() && count > 0, libc::EFAULT)?;
     // SAFETY: the caller's contract.
     Ok(if count == 0 { &mut [] } else { unsafe { core::slice::from_raw_parts_mut(start, count) } })
-}
-
-fn from_milliseconds(timeout: c_int) -> u64 {
-    u64::try_from(timeout).map_or(FOREVER, |timeout| timeout * MILLISECOND)
 }
 
 impl Process {
@@ -122,14 +131,29 @@ fn until_ready(
     }
 }
 
+/// The call and how its wait ended, if that was with no event and after a cancel or a deadline.
+fn interrupted(
+    process: &Process,
+    timeout: u64,
+    result: Result<c_int>,
+) -> Option<(Call, Result<Waited>)> {
+    let is_eventless =
+        matches!(result, Ok(0) | Err(Errno::CANCELED | Errno::TIMEDOUT)) && timeout > 0;
+    let call =
+        process.caller().call().filter(|it| is_eventless && it.caller.interruption().is_some());
+    call.map(|call| (call, result.map(|_| Waited::Expired)))
+}
+
 fn poll_for(process: &'static Process, fds: &mut [pollfd], timeout: u64) -> Result<c_int> {
-    until_ready(process, "poll", timeout, |ticket| {
+    let result = until_ready(process, "poll", timeout, |ticket| {
         for entry in fds.iter_mut() {
             entry.revents = if entry.fd < 0 { 0 } else { process.revents(entry.fd, entry.events) };
             ticket.inspect(|&ticket| process.watch(entry.fd, ticket));
         }
         Ok(fds.iter().filter(|entry| entry.revents != 0).count())
-    })
+    });
+    let Some((call, waited)) = interrupted(process, timeout, result) else { return result };
+    call.end_poll(waited, |it| Ok(call.reset_entries(it, fds, |fd| process.connection(fd))))
 }
 
 /// # Safety
@@ -164,7 +188,17 @@ unsafe fn select_for(
         }
         Ok(ready)
     };
-    until_ready(process, "select", timeout, |ticket| scan(ticket, false))?;
+    let result = until_ready(process, "select", timeout, |ticket| scan(ticket, false));
+    if let Some((call, waited)) = interrupted(process, timeout, result) {
+        let sets = Sets::new(sets);
+        // SAFETY: the caller's contract.
+        return unsafe {
+            call.end_select(waited, &sets, &mut sets.to_entries(count)?, |fd| {
+                process.connection(fd)
+            })
+        };
+    }
+    result?;
     scan(None, true).map(|ready| ready as c_int)
 }
 
@@ -172,13 +206,22 @@ fn collect(
     process: &'static Process,
     fd: c_int,
     events: &mut [epoll_event],
-    timeout: c_int,
+    timeout: u64,
 ) -> Result<c_int> {
     let serial = process.descriptors.serial(fd)?;
     fail_if(events.is_empty(), libc::EINVAL)?;
-    until_ready(process, "epoll_wait", from_milliseconds(timeout), |ticket| {
+    let find = || {
         process.descriptors.get_same(fd, serial)?;
-        let epoll = process.descriptors.get_as::<Epoll>(fd)?.ok_or(Errno::INVAL)?;
+        process.descriptors.get_as::<Epoll>(fd)?.ok_or(Errno::INVAL)
+    };
+    let result = until_ready(process, "epoll_wait", timeout, |ticket| {
+        let epoll = find()?;
         Ok(ticket.map_or_else(|| epoll.collect(events), |ticket| (process.watch(fd, ticket), 0).1))
+    });
+    let Some((call, waited)) = interrupted(process, timeout, result) else { return result };
+    call.end_poll(waited, |interruption| {
+        let members = find()?.members().into_iter();
+        let connections = members.filter_map(|(fd, event)| Some((process.connection(fd)?, event)));
+        Ok(call.reset_members(interruption, connections, events))
     })
 }

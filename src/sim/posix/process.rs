@@ -88,7 +88,6 @@ simulated! {
 
 refused! {
     fork: () -> c_int;
-    system: (command) -> c_int;
     daemon, execv, execvp: (first, second) -> c_int;
     execve, execvpe, fexecve: (first, second, third) -> c_int;
     popen: (command, mode) -> *mut c_void;
@@ -102,6 +101,9 @@ pub(super) mod diverted {
     use super::*;
 
     diverted! {
+        fn system(_command: *const c_char) -> c_int {
+            |process| Err::<(), _>(process.refuse("system"))
+        }
         fn waitpid(_pid: pid_t, _status: *mut c_int, _options: c_int) -> pid_t {
             |_| Err::<(), _>(Errno::CHILD)
         }

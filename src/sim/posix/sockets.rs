@@ -5,6 +5,7 @@ use std::rc::Rc;
 
 use libc::{SOCK_CLOEXEC, SOCK_NONBLOCK, SOL_SOCKET, sockaddr, socklen_t};
 
+use crate::hook::interrupted::RESET;
 use crate::sim::define::{fail_if, readable, store};
 use crate::sim::net::{self, Address, Socket};
 use crate::sim::transfer::{Blocking, as_number};
@@ -45,23 +46,27 @@ simulated! {
             process.with_socket(fd, |socket| socket.options().set(level, name, bytes))
         }
     }
-    fn getsockopt(
-        fd: c_int, level: c_int, name: c_int, out: *mut c_void, size: *mut socklen_t,
-    ) -> c_int {
-        |process| {
-            fail_if(out.is_null() || size.is_null(), libc::EFAULT)?;
-            let bytes = process.with_socket(fd, |socket| option(socket, level, name))?;
-            *size = (*size).min(bytes.len() as socklen_t);
-            out.cast::<u8>().copy_from(bytes.as_ptr(), *size as usize);
-            Ok(())
-        }
-    }
 }
 
 pub(super) mod diverted {
     use super::*;
 
     diverted! {
+        fn getsockopt(
+            fd: c_int, level: c_int, name: c_int, out: *mut c_void, size: *mut socklen_t,
+        ) -> c_int {
+            |process| {
+                fail_if(out.is_null() || size.is_null(), libc::EFAULT)?;
+                let mut bytes = process.with_socket(fd, |socket| option(socket, level, name))?;
+                let is_error = (level, name) == (libc::SOL_SOCKET, libc::SO_ERROR);
+                if is_error && bytes.iter().all(|&byte| byte == 0) && process.is_marked(fd) {
+                    bytes = RESET.0.to_ne_bytes().into();
+                }
+                *size = (*size).min(bytes.len() as socklen_t);
+                out.cast::<u8>().copy_from(bytes.as_ptr(), *size as usize);
+                Ok(())
+            }
+        }
         fn connect(fd: c_int, address: *const sockaddr, size: socklen_t) -> c_int {
             |process| {
                 connect_and_wait(process, fd, address_bytes(address, size).ok_or(Errno::INVAL)?)

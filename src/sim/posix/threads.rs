@@ -2,7 +2,7 @@
 //! alone.
 
 use core::cell::RefCell;
-use core::ffi::{c_char, c_int, c_void};
+use core::ffi::{c_int, c_void};
 use std::collections::BTreeMap;
 
 use libc::{pthread_attr_t, pthread_t, timespec};
@@ -54,15 +54,12 @@ simulated! {
     ) -> c_int {
         |process| match start {
             // `start` is then the sanitizer's, and takes over the real thread that it runs on.
-            _ if is_intercepted("pthread_create\0") => {
+            _ if is_intercepted(c"pthread_create") => {
                 Ok(process.refuse("with a sanitizer, pthread_create in the shared library").0)
             }
             Some(start) => as_code(create(process, out, attributes, start, argument)),
             None => Ok(libc::EINVAL),
         }
-    }
-    fn pthread_self() -> pthread_t {
-        |process| Ok(process.pthreads.current(process).unwrap_or_else(|| real::pthread_self()))
     }
     fn pthread_exit(result: *mut c_void) -> () {
         |process| {
@@ -70,41 +67,6 @@ simulated! {
             threads.current(process).inspect(|&thread| threads.finish(thread, result));
             process.stop_if_dead();
             seam::end_caller(process) as Result<()>
-        }
-    }
-    fn pthread_detach(thread: pthread_t) -> c_int {
-        if is_simulated(thread), |process| as_code(process.pthreads.detach(thread))
-    }
-    fn pthread_tryjoin_np(thread: pthread_t, result: *mut *mut c_void) -> c_int {
-        if is_simulated(thread), |process| as_code(join(process, thread, result, 0, Errno::BUSY))
-    }
-    fn pthread_timedjoin_np(
-        thread: pthread_t, result: *mut *mut c_void, until: *const timespec,
-    ) -> c_int {
-        if is_simulated(thread), |process| {
-            let deadline = deadline_on(process, libc::CLOCK_REALTIME, until);
-            as_code(deadline.and_then(|it| join(process, thread, result, it, Errno::TIMEDOUT)))
-        }
-    }
-    fn pthread_clockjoin_np(
-        thread: pthread_t, result: *mut *mut c_void, on: libc::clockid_t, until: *const timespec,
-    ) -> c_int {
-        if is_simulated(thread), |process| {
-            let deadline = deadline_on(process, on, until);
-            as_code(deadline.and_then(|it| join(process, thread, result, it, Errno::TIMEDOUT)))
-        }
-    }
-    fn pthread_setname_np(thread: pthread_t, _name: *const c_char) -> c_int {
-        if is_simulated(thread), |_| Ok(0)
-    }
-    // libc would take the id for the address of a real thread.
-    fn pthread_cancel(thread: pthread_t, second: usize, third: usize) -> c_int,
-        also pthread_kill pthread_getname_np pthread_getattr_np pthread_getcpuclockid
-            pthread_setaffinity_np pthread_getaffinity_np pthread_setschedparam
-            pthread_getschedparam pthread_setschedprio pthread_sigqueue
-    {
-        if is_simulated(thread), |process| {
-            Ok(process.refuse("cancelling, signalling or tuning a pthread").0)
         }
     }
     fn thrd_create(_out: usize, _start: usize, _argument: usize) -> c_int {
@@ -121,6 +83,55 @@ pub(super) mod diverted {
                 as_code(join(process, thread, result, FOREVER, Errno::TIMEDOUT))
             }
         }
+        fn pthread_tryjoin_np(thread: pthread_t, result: *mut *mut c_void) -> c_int {
+            if is_simulated(thread), |process| {
+                as_code(join(process, thread, result, 0, Errno::BUSY))
+            }
+        }
+        fn pthread_timedjoin_np(
+            thread: pthread_t, result: *mut *mut c_void, until: *const timespec,
+        ) -> c_int {
+            if is_simulated(thread), |process| {
+                let deadline = deadline_on(process, libc::CLOCK_REALTIME, until);
+                as_code(deadline.and_then(|it| join(process, thread, result, it, Errno::TIMEDOUT)))
+            }
+        }
+        fn pthread_clockjoin_np(
+            thread: pthread_t, result: *mut *mut c_void, on: libc::clockid_t,
+            until: *const timespec,
+        ) -> c_int {
+            if is_simulated(thread), |process| {
+                let deadline = deadline_on(process, on, until);
+                as_code(deadline.and_then(|it| join(process, thread, result, it, Errno::TIMEDOUT)))
+            }
+        }
+        fn pthread_self() -> pthread_t {
+            |process| {
+                let own = || crate::hook::real::pthread_self();
+                Ok(process.pthreads.current(process).unwrap_or_else(own))
+            }
+        }
+        fn pthread_detach(thread: pthread_t) -> c_int {
+            if is_simulated(thread), |process| as_code(process.pthreads.detach(thread))
+        }
+        fn pthread_setname_np(thread: pthread_t, _name: usize, _unused: usize) -> c_int {
+            if is_simulated(thread), |_| Ok(0)
+        }
+        fn pthread_getattr_np(thread: pthread_t, _attributes: *mut pthread_attr_t) -> c_int {
+            if is_simulated(thread), |process| refuse_tuning(process)
+        }
+        fn pthread_cancel(thread: pthread_t, second: usize, third: usize) -> c_int,
+            also pthread_kill pthread_getname_np pthread_getcpuclockid pthread_setaffinity_np
+                pthread_getaffinity_np pthread_setschedparam pthread_getschedparam
+                pthread_setschedprio pthread_sigqueue
+        {
+            if is_simulated(thread), |process| refuse_tuning(process)
+        }
+    }
+
+    /// libc would take the id for the address of a real thread.
+    fn refuse_tuning(process: &Process) -> Result<c_int> {
+        Ok(process.refuse("cancelling, signalling or tuning a pthread").0)
     }
 }
 

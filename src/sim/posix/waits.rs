@@ -1,56 +1,47 @@
 //! Condition variables, semaphores and barriers.
 
-use core::ffi::{c_int, c_uint};
+use core::ffi::c_int;
 use core::ptr::null;
 
 use libc::{CLOCK_MONOTONIC, CLOCK_REALTIME, clockid_t, sem_t, timespec};
+use libc::{pthread_cond_t, pthread_mutex_t};
 
 use super::as_code;
-use super::locks::{MUTEX, as_c11, release, take};
+use super::locks::{MUTEX, release, take};
 use super::time::deadline_on;
+use crate::hook::locks::Barrier;
+use crate::hook::real;
 use crate::sched::sys::check;
 use crate::sim::clock::FOREVER;
 use crate::sim::define::fail_if;
 use crate::sim::wait::{Wait, Woken};
 use crate::sim::{Errno, Process, Result};
 
-/// The start of glibc's `pthread_barrier_t`. libc initialises it, perhaps before the simulation.
-#[repr(C)]
-pub(crate) struct Barrier {
-    /// libc counts every arrival there has been, and moves `round_start` up after each round.
-    arrived: c_uint,
-    round_start: c_uint,
-    size: c_uint,
-}
-
-simulated! {
-    fn pthread_cond_wait(condition: usize, mutex: usize) -> c_int {
-        |process| as_code(wait(process, condition, mutex, CLOCK_REALTIME, null()))
+diverted! {
+    fn pthread_cond_wait(condition: *mut pthread_cond_t, mutex: *mut pthread_mutex_t) -> c_int {
+        |process| as_code(wait(process, condition.addr(), mutex.addr(), CLOCK_REALTIME, null()))
     }
-    fn pthread_cond_timedwait(condition: usize, mutex: usize, until: *const timespec) -> c_int {
-        |process| as_code(wait(process, condition, mutex, clock_of(until), until))
+    fn pthread_cond_timedwait(
+        condition: *mut pthread_cond_t, mutex: *mut pthread_mutex_t, until: *const timespec,
+    ) -> c_int {
+        |process| as_code(wait(process, condition.addr(), mutex.addr(), clock_of(until), until))
     }
     fn pthread_cond_clockwait(
-        condition: usize, mutex: usize, on: clockid_t, until: *const timespec,
+        condition: *mut pthread_cond_t, mutex: *mut pthread_mutex_t, on: clockid_t,
+        until: *const timespec,
     ) -> c_int {
-        |process| as_code(wait(process, condition, mutex, on, until))
+        |process| as_code(wait(process, condition.addr(), mutex.addr(), on, until))
     }
-    fn cnd_wait(condition: usize, mutex: usize) -> c_int {
-        |process| as_c11(wait(process, condition, mutex, CLOCK_REALTIME, null()))
-    }
-    fn cnd_timedwait(condition: usize, mutex: usize, until: *const timespec) -> c_int {
-        |process| as_c11(wait(process, condition, mutex, CLOCK_REALTIME, until))
-    }
-    fn pthread_cond_signal(condition: usize) -> c_int, also cnd_signal {
+    fn pthread_cond_signal(condition: *mut pthread_cond_t) -> c_int {
         |process| {
             let world = process.host.world;
-            world.locks.signal_condition(condition, Some(&world.random));
+            world.locks.signal_condition(condition.addr(), Some(&world.random));
             Ok(())
         }
     }
-    fn pthread_cond_broadcast(condition: usize) -> c_int, also cnd_broadcast {
+    fn pthread_cond_broadcast(condition: *mut pthread_cond_t) -> c_int {
         |process| {
-            process.host.world.locks.signal_condition(condition, None);
+            process.host.world.locks.signal_condition(condition.addr(), None);
             Ok(())
         }
     }
@@ -75,8 +66,15 @@ simulated! {
     fn pthread_barrier_wait(barrier: *mut Barrier) -> c_int {
         |process| Ok(meet(process, barrier).unwrap_or_else(|error| error.0))
     }
-    fn pthread_barrier_destroy(_barrier: *mut Barrier) -> c_int {
-        |_| Ok(0)
+}
+
+mod destroying {
+    use super::*;
+
+    simulated! {
+        fn pthread_barrier_destroy(_barrier: *mut Barrier) -> c_int {
+            |_| Ok(0)
+        }
     }
 }
 
@@ -131,7 +129,7 @@ unsafe fn take_permit(
 ) -> Result<()> {
     let errno = crate::hook::errno::get();
     // SAFETY: the caller's contract.
-    while unsafe { libc::sem_trywait(semaphore) } != 0 {
+    while unsafe { real::sem_trywait(semaphore) } != 0 {
         sleep_at(process, "sem_wait", semaphore.addr(), deadline)?;
     }
     crate::hook::errno::set(errno);

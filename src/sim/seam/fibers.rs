@@ -6,6 +6,8 @@ use core::fmt;
 
 use super::new_scheduler;
 use crate::event::Latch;
+use crate::hook::call::Call as HookedCall;
+use crate::hook::handlers::OnSignal;
 use crate::ptr::Ptr;
 use crate::runtime::Waker;
 use crate::sched::fiber::{Body, Call, Executor, External, Fiber, Name, Phase, Spawn};
@@ -48,6 +50,12 @@ impl Caller {
     pub fn be_fair(self) {
         self.fiber().map(|fiber| fiber.be_fair(XCO_FOREVER));
     }
+
+    /// The call in progress, to which a fiber applies xco-hook's rules for cancels and deadlines.
+    #[inline]
+    pub(in crate::sim) fn call(self) -> Option<HookedCall> {
+        self.fiber().map(|fiber| HookedCall { caller: crate::hook::scheduler::Caller(fiber) })
+    }
 }
 
 /// A fiber's wait in a libc call. It lies in that call's frame.
@@ -69,18 +77,15 @@ impl FiberWait {
     /// Fails only because of a cancel or a pushed deadline.
     pub fn block(&self, fiber: Ptr<Fiber>, ticket: Ticket, deadline: u64) -> Result<()> {
         self.ticket.set(Some(ticket));
-        let wait = || {
-            Fiber::calling().inspect_err(|_| ticket.void())?;
-            fiber.wait_for(self, deadline).or_else(|_| Fiber::calling().map(drop))
-        };
+        let block = |until| Fiber::calling().and_then(|_| fiber.wait_for(self, until));
         if !self.wait.is_cancellable() {
             fiber.shield();
-            let _ = wait();
+            let _ = block(deadline);
             fiber.unshield();
             return Ok(());
         }
-        // So that a library which retries for ever starves nobody.
-        wait().inspect_err(|_| _ = fiber.yield_now())
+        let call = HookedCall { caller: crate::hook::scheduler::Caller(fiber) };
+        call.wait(deadline, OnSignal::GoesOn, block).map(drop).inspect_err(|_| ticket.void())
     }
 }
 
@@ -100,12 +105,6 @@ impl fmt::Display for FiberWait {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         self.wait.fmt(out)
     }
-}
-
-/// Applies xco-hook's rules for fairness, and for calls after a cancel.
-#[inline]
-pub fn admit_call(caller: Caller) -> Result<()> {
-    caller.fiber().map_or(Ok(()), |_| crate::hook::call::admit_in_simulation())
 }
 
 pub fn was_cancelled() -> bool {

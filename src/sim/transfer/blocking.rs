@@ -46,7 +46,15 @@ impl Blocking {
     }
 
     /// Repeats `attempt` for as long as it gives `EAGAIN`, and the call may wait.
-    pub fn retry<T>(&self, mut attempt: impl FnMut((c_int, &dyn File)) -> Result<T>) -> Result<T> {
+    pub fn retry<T>(&self, attempt: impl FnMut((c_int, &dyn File)) -> Result<T>) -> Result<T> {
+        let (process, fd) = (self.process, self.fd);
+        match process.caller().call().filter(|_| self.name != "connect" || process.is_marked(fd)) {
+            Some(call) => call.transfer(|| process.connection(fd), || self.repeat(attempt)),
+            None => self.repeat(attempt),
+        }
+    }
+
+    fn repeat<T>(&self, mut attempt: impl FnMut((c_int, &dyn File)) -> Result<T>) -> Result<T> {
         let process = self.process;
         loop {
             process.check_alive()?;

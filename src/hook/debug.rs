@@ -1,0 +1,39 @@
+//! Counting the calls that block the thread because of a lock, and the switch `XCO_HOOK_DEBUG`.
+
+use core::sync::atomic::Ordering::Relaxed;
+use core::sync::atomic::{AtomicBool, AtomicU64};
+
+use super::errno;
+use super::scheduler::{Caller, with_setting};
+
+static IS_ON: AtomicBool = AtomicBool::new(false);
+
+/// Hashes of the stacks that have been reported. Once it is full, every other one is new each time.
+static REPORTED: [AtomicU64; 1024] = [const { AtomicU64::new(0) }; _];
+
+pub(super) fn read_switch() {
+    IS_ON.store(
+        with_setting(c"XCO_HOOK_DEBUG", |value| value.is_some_and(|it| it != c"0")),
+        Relaxed,
+    );
+}
+
+#[inline]
+pub(super) fn is_on() -> bool {
+    IS_ON.load(Relaxed)
+}
+
+#[cold]
+pub(super) fn note_blocked_call(caller: Caller, function: &str) {
+    caller.sched_state().blocked_calls.update(|count| count + 1);
+    if is_on() {
+        let line = format_args!("holds a lock, so its {function} blocks the thread");
+        errno::keeping(|| caller.report(line, is_new));
+    }
+}
+
+fn is_new(hash: u64) -> bool {
+    let hash = hash | 1;
+    let mut claims = REPORTED.iter().map(|slot| slot.compare_exchange(0, hash, Relaxed, Relaxed));
+    claims.find(|&claim| claim.is_ok() || claim == Err(hash)) != Some(Err(hash))
+}

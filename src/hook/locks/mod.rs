@@ -1,0 +1,124 @@
+//! Locks, conditions, semaphores and futexes, on the scheduler's table of waiters.
+//!
+//! Each object stays libc's, so plain threads and other processes use it as ever. A fiber only ever
+//! *tries* libc's lock. If that fails it waits in the table, and whoever unlocks, on any thread,
+//! wakes it. Where the lock can be released without passing a hook, the fiber also tries again
+//! after pauses.
+//!
+//! These files read a few fields of glibc's structs, which lie in the same places on all our ports.
+
+mod barrier;
+mod condition;
+pub(super) mod futex;
+mod mutex;
+mod once;
+mod rwlock;
+mod semaphore;
+mod thread_bound;
+
+use core::ffi::c_int;
+use core::sync::atomic::Ordering::{Relaxed, SeqCst};
+use core::sync::atomic::{AtomicI32, fence};
+
+use libc::{clockid_t, timespec};
+
+#[cfg(feature = "sim")]
+pub(crate) use self::barrier::Barrier;
+pub(super) use self::once::Frame as OnceFrame;
+use super::allocator;
+use super::call::{Call, Pauses};
+use super::errno::{Errno, Result};
+use super::handlers::OnSignal;
+use super::scheduler::{FOREVER, Place, waiters};
+use super::sleep::duration_on;
+use crate::ptr::Ptr;
+
+#[allow(unused_imports)] // the table is whole, whether or not a build needs all of it
+pub(crate) mod real {
+    pub(crate) use super::{
+        barrier::real::*, condition::real::*, mutex::real::*, once::real::*, rwlock::real::*,
+        semaphore::real::*, thread_bound::real::*,
+    };
+}
+
+/// The time at which a call gives up. With a null time it never does.
+#[derive(Clone, Copy)]
+pub(super) struct Until {
+    pub(super) clock: clockid_t,
+    pub(super) time: *const timespec,
+}
+
+impl Until {
+    pub(super) const FOREVER: Self = Self::calendar(core::ptr::null());
+
+    pub(super) const fn calendar(time: *const timespec) -> Self {
+        Self { clock: libc::CLOCK_REALTIME, time }
+    }
+
+    /// On the scheduler's clock.
+    ///
+    /// # Safety
+    /// The time is null or readable.
+    pub(super) unsafe fn deadline(self, call: Call) -> Result<u64> {
+        // SAFETY: the caller's contract.
+        let Some(&time) = (unsafe { self.time.as_ref() }) else { return Ok(FOREVER) };
+        let is_valid = matches!(self.clock, libc::CLOCK_REALTIME | libc::CLOCK_MONOTONIC);
+        let time = timespec { tv_sec: time.tv_sec.max(0), ..time };
+        let duration = duration_on(self.clock, &time, true).filter(|_| is_valid);
+        duration.map(|duration| call.deadline(duration)).ok_or(Errno::INVAL)
+    }
+}
+
+/// The result of a pthread function as C11's gives it: success, busy, error, no memory or timed out.
+pub(super) fn as_c11(code: c_int) -> c_int {
+    match code {
+        0 => 0,
+        libc::EBUSY => 1,
+        libc::ENOMEM => 3,
+        libc::ETIMEDOUT => 4,
+        _ => 2,
+    }
+}
+
+/// The `int` that lies this many bytes into one of glibc's structs.
+///
+/// # Safety
+/// The struct is alive, and longer than that.
+#[inline(always)]
+unsafe fn int_at<T>(object: *mut T, offset: usize) -> c_int {
+    // SAFETY: the caller's contract.
+    unsafe { AtomicI32::from_ptr(object.byte_add(offset).cast()) }.load(Relaxed)
+}
+
+/// Whether anybody may wait for what libc has just released.
+#[inline(always)]
+fn may_be_awaited(key: usize) -> bool {
+    // On x86-64 libc's atomic instruction is a full barrier already.
+    if cfg!(not(target_arch = "x86_64")) {
+        fence(SeqCst);
+    }
+    waiters::may_have_waiters(key)
+}
+
+/// `Call::begin`, for a call that is about to wait for a lock.
+fn begin_waiting(function: &'static str) -> Option<Call> {
+    Call::begin(function).filter(|_| !allocator::is_calling())
+}
+
+/// How a fiber sleeps in a line whose caller expects no error, so that neither a cancel nor a pushed
+/// deadline ends the wait. While `must_poll`, it sleeps for a pause at a time.
+fn sleep_regardless(
+    call: Call,
+    deadline: u64,
+    on_signal: OnSignal,
+    must_poll: impl Fn() -> bool,
+) -> impl FnMut(Ptr<Place>) -> Result<()> {
+    let mut pauses = Pauses::new(call);
+    move |place| {
+        if call.is_past(deadline) {
+            return Err(Errno::TIMEDOUT);
+        }
+        let until = if must_poll() { pauses.next_end(deadline) } else { deadline };
+        call.until_signal(on_signal, || place.sleep_regardless(until).or(Ok(())))
+    }
+}

@@ -1,0 +1,333 @@
+//! Mutexes. To libc the owner of one is a thread, so each fiber records those that it holds.
+
+use core::ffi::c_int;
+use core::sync::atomic::Ordering::{Relaxed, SeqCst};
+use core::sync::atomic::{AtomicUsize, fence};
+
+use libc::{EBUSY, clockid_t, pthread_mutex_t, timespec};
+
+use super::{Until, as_c11, begin_waiting, int_at, may_be_awaited, sleep_regardless};
+use crate::hook::allocator;
+use crate::hook::call::{Call, count_failed_try};
+use crate::hook::handlers::OnSignal;
+use crate::hook::scheduler::{self, Attempt, Caller, Subject, waiters};
+
+hooks! {
+    fn pthread_mutex_lock(mutex: *mut pthread_mutex_t) -> c_int { always Mutex(mutex).lock() }
+    fn pthread_mutex_timedlock(mutex: *mut pthread_mutex_t, time: *const timespec) -> c_int {
+        always Mutex(mutex).wait(Until::calendar(time), &|| {
+            real::pthread_mutex_timedlock(mutex, time)
+        })
+    }
+    fn pthread_mutex_clocklock(
+        mutex: *mut pthread_mutex_t, clock: clockid_t, time: *const timespec,
+    ) -> c_int {
+        always Mutex(mutex).wait(Until { clock, time }, &|| {
+            real::pthread_mutex_clocklock(mutex, clock, time)
+        })
+    }
+    fn pthread_mutex_trylock(mutex: *mut pthread_mutex_t) -> c_int {
+        always match Caller::current() {
+            None if Mutex(mutex).is_free() => real::pthread_mutex_trylock(mutex),
+            caller => Mutex(mutex).try_lock(caller),
+        }
+    }
+    fn pthread_mutex_unlock(mutex: *mut pthread_mutex_t) -> c_int { always Mutex(mutex).unlock() }
+
+    // An `mtx_t` is a pthread mutex.
+    fn mtx_lock(mutex: *mut pthread_mutex_t) -> c_int { forward as_c11(pthread_mutex_lock(mutex)) }
+    fn mtx_timedlock(mutex: *mut pthread_mutex_t, time: *const timespec) -> c_int {
+        forward as_c11(pthread_mutex_timedlock(mutex, time))
+    }
+    fn mtx_trylock(mutex: *mut pthread_mutex_t) -> c_int {
+        forward as_c11(pthread_mutex_trylock(mutex))
+    }
+    fn mtx_unlock(mutex: *mut pthread_mutex_t) -> c_int {
+        forward as_c11(pthread_mutex_unlock(mutex))
+    }
+}
+
+// Where the fields lie.
+const WORD: usize = 0;
+const OWNER: usize = 8;
+const KIND: usize = 16;
+/// libc links a robust mutex into a list here. In any other, the hooks use it for `lend_to_libc`.
+const LINK: usize = 24;
+
+// The bits of the kind.
+const RECURSIVE: c_int = 1;
+const CHECKS_ERRORS: c_int = 2;
+const ROBUST: c_int = 16;
+const INHERITS_PRIORITY: c_int = 32;
+const HAS_CEILING: c_int = 64;
+const SHARED: c_int = 128;
+
+/// # Invariants
+/// It points to a mutex that is alive. Only `unlock` may be followed by its being freed.
+#[derive(Clone, Copy)]
+#[repr(transparent)]
+pub(super) struct Mutex(*mut pthread_mutex_t);
+
+impl Mutex {
+    /// # Safety
+    /// The invariant holds.
+    pub(super) unsafe fn new(mutex: *mut pthread_mutex_t) -> Self {
+        Self(mutex)
+    }
+
+    #[inline(always)]
+    fn read(self, offset: usize) -> c_int {
+        // SAFETY: the invariant.
+        unsafe { int_at(self.0, offset) }
+    }
+
+    #[inline(always)]
+    fn is_free(self) -> bool {
+        self.read(WORD) == 0
+    }
+
+    /// The word of some kinds has other bits set while nobody holds it, as when its owner has died.
+    fn is_taken(self) -> bool {
+        let holder_bits = if self.read(KIND) & HAS_CEILING != 0 { 3 } else { libc::FUTEX_TID_MASK };
+        self.read(WORD) as u32 & holder_bits != 0
+    }
+
+    /// Whether libc treats the owner differently from other threads.
+    #[inline(always)]
+    fn knows_owner(self) -> bool {
+        let kind = self.read(KIND);
+        kind != 0
+            && (matches!(kind & 3, RECURSIVE | CHECKS_ERRORS)
+                || kind & (ROBUST | INHERITS_PRIORITY) != 0)
+    }
+
+    fn subject(self) -> Subject {
+        unsafe fn holding_thread(address: usize) -> u32 {
+            Mutex(core::ptr::with_exposed_provenance_mut(address)).read(OWNER) as u32
+        }
+        Subject { holding_thread: Some(holding_thread), ..Subject::new("mutex", self.0) }
+    }
+
+    fn is_held_on_this_thread(self) -> bool {
+        u64::try_from(self.read(OWNER)) == Ok(scheduler::thread_id())
+    }
+
+    fn has_parked_holder(self) -> bool {
+        scheduler::has_parked_holder(self.0.addr()) && self.is_held_on_this_thread()
+    }
+
+    /// Whether libc would take the caller for the owner although it is not.
+    fn is_anothers(self, caller: Option<Caller>) -> bool {
+        match caller {
+            _ if !self.knows_owner() || !self.is_taken() => false,
+            Some(caller) if caller.holds(self.0.addr()) => false,
+            Some(caller) if caller.has_own_thread_state() => true,
+            _ => self.has_parked_holder(),
+        }
+    }
+
+    /// Passes on what libc has said. A robust mutex whose owner has died is taken too.
+    #[inline(always)]
+    fn record(self, caller: Option<Caller>, code: c_int) -> c_int {
+        if let (Some(caller), 0 | libc::EOWNERDEAD) = (caller, code) {
+            caller.hold(self.0.addr());
+        }
+        code
+    }
+
+    #[inline(always)]
+    pub(super) fn lock(self) -> c_int {
+        match Caller::current() {
+            // SAFETY: the invariant. No fiber of this thread holds it, or can take it meanwhile.
+            None if self.is_free() => unsafe { real::pthread_mutex_lock(self.0) },
+            None => self.lock_slowly(),
+            Some(caller) => self.lock_in_fiber(caller),
+        }
+    }
+
+    #[inline(never)]
+    extern "C" fn lock_in_fiber(self, caller: Caller) -> c_int {
+        if caller.count_lock() {
+            yield_if_polling(caller);
+        }
+        if !self.is_free() || waiters::may_be_starving(self.0.addr()) {
+            return self.lock_slowly();
+        }
+        // In a process with one thread, only libc's `lock` saves the atomic instruction.
+        let cannot_block = scheduler::is_alone() && self.read(KIND) & SHARED == 0;
+        let take =
+            if cannot_block { real::pthread_mutex_lock } else { real::pthread_mutex_trylock };
+        // SAFETY: the invariant.
+        match unsafe { take(self.0) } {
+            EBUSY => self.lock_slowly(),
+            code => self.record(Some(caller), code),
+        }
+    }
+
+    #[inline(never)]
+    extern "C" fn lock_slowly(self) -> c_int {
+        // SAFETY: the invariant.
+        unsafe { self.wait(Until::FOREVER, &|| real::pthread_mutex_lock(self.0)) }
+    }
+
+    /// # Safety
+    /// The time is null or readable.
+    unsafe fn wait(self, until: Until, block_thread: &dyn Fn() -> c_int) -> c_int {
+        let caller = Caller::current();
+        let code = match caller {
+            // libc counts one more hold, or reports the deadlock.
+            Some(caller) if self.knows_owner() && self.is_own(caller) => block_thread(),
+            Some(caller) if self.is_free() && !waiters::may_be_starving(self.0.addr()) => {
+                // SAFETY: the invariant, and the caller's contract.
+                match unsafe { real::pthread_mutex_trylock(self.0) } {
+                    EBUSY => unsafe { self.wait_for_holder(Some(caller), until, block_thread) },
+                    code => code,
+                }
+            }
+            // SAFETY: the caller's contract.
+            _ => unsafe { self.wait_for_holder(caller, until, block_thread) },
+        };
+        self.record(caller, code)
+    }
+
+    /// The first fiber also owns what its thread has locked outside any fiber.
+    fn is_own(self, caller: Caller) -> bool {
+        caller.holds(self.0.addr())
+            || (self.is_taken() && !self.is_anothers(Some(caller)) && self.is_held_on_this_thread())
+    }
+
+    /// # Safety
+    /// As for `wait`.
+    unsafe fn wait_for_holder(
+        self,
+        caller: Option<Caller>,
+        until: Until,
+        block_thread: &dyn Fn() -> c_int,
+    ) -> c_int {
+        if caller.is_some_and(|caller| self.take_for_allocator(caller)) {
+            return 0;
+        }
+        let Some(call) = begin_waiting("pthread_mutex_lock") else {
+            if self.has_parked_holder() {
+                scheduler::stop_if_holder_is_parked(self.subject());
+            }
+            return block_thread();
+        };
+        let mut code = 0;
+        let attempt = |_: &waiters::Line, _| {
+            // SAFETY: the invariant.
+            code = if self.is_taken() {
+                EBUSY
+            } else {
+                unsafe { real::pthread_mutex_trylock(self.0) }
+            };
+            match code {
+                EBUSY => Attempt::Failed,
+                0 | libc::EOWNERDEAD => Attempt::Taken,
+                _ => Attempt::TakenAndMore,
+            }
+        };
+        // SAFETY: the caller's contract.
+        let waited = crate::hook::errno::keeping(|| {
+            unsafe { until.deadline(call) }.and_then(|deadline| {
+                let sleep =
+                    sleep_regardless(call, deadline, OnSignal::GoesOn, || self.must_be_polled());
+                call.caller.in_line(self.subject(), |place| place.acquire(attempt, sleep))
+            })
+        });
+        waited.map_or_else(|error| (count_failed_try(), error.0).1, |()| code)
+    }
+
+    /// jemalloc's `malloc` and `free` leave no frame of their own, so one that is linked into the
+    /// program is known by its habit of trying a lock just before it waits. In case that was other
+    /// code, which may be waiting for a fiber, the thread is blocked only for a second.
+    fn take_for_allocator(self, caller: Caller) -> bool {
+        if caller.state().last_tried.take() != self.0.addr() {
+            return false;
+        }
+        let mut time = timespec { tv_sec: 0, tv_nsec: 0 };
+        // SAFETY: the invariant, and the time is writable.
+        unsafe {
+            libc::clock_gettime(libc::CLOCK_REALTIME, &mut time);
+            real::pthread_mutex_timedlock(self.0, &timespec { tv_sec: time.tv_sec + 1, ..time })
+                == 0
+        }
+    }
+
+    #[inline(never)]
+    fn try_lock(self, caller: Option<Caller>) -> c_int {
+        // SAFETY: the invariant.
+        let attempt = || unsafe { real::pthread_mutex_trylock(self.0) };
+        let code = if self.is_anothers(caller) { EBUSY } else { attempt() };
+        match caller.filter(|_| code == EBUSY) {
+            Some(caller)
+                if allocator::is_in_program()
+                    && !self.knows_owner()
+                    && !scheduler::has_parked_holder(self.0.addr()) =>
+            {
+                caller.state().last_tried.set(self.0.addr());
+            }
+            Some(_) => count_failed_try(),
+            None => _ = caller.inspect(|caller| caller.state().last_tried.set(0)),
+        }
+        self.record(caller, code)
+    }
+
+    #[inline(always)]
+    pub(super) fn unlock(self) -> c_int {
+        let key = self.0.addr();
+        if Caller::current().is_some_and(|it| !it.let_go_if_newest(key) && !self.let_go(it)) {
+            return libc::EPERM;
+        }
+        // SAFETY: the invariant.
+        let code = unsafe { real::pthread_mutex_unlock(self.0) };
+        if may_be_awaited(key) {
+            waiters::wake_first(key);
+        }
+        code
+    }
+
+    /// False if the mutex is another fiber's, and checks that.
+    #[inline(never)]
+    fn let_go(self, caller: Caller) -> bool {
+        let may_unlock = !self.is_anothers(Some(caller));
+        if may_unlock {
+            caller.let_go(self.0.addr());
+        }
+        may_unlock
+    }
+
+    fn link(&self) -> &AtomicUsize {
+        // SAFETY: the invariant.
+        unsafe { AtomicUsize::from_ptr(self.0.byte_add(LINK).cast()) }
+    }
+
+    /// Whether it may be released without passing a hook.
+    fn must_be_polled(self) -> bool {
+        self.read(KIND) & (SHARED | ROBUST) != 0 || self.link().load(SeqCst) != 0
+    }
+
+    /// Makes a call in which libc releases the mutex itself and takes it again, as in a wait on a
+    /// condition. A waiting fiber is woken beforehand, to find the mutex marked for polling.
+    pub(super) fn lend_to_libc(self, call: impl FnOnce() -> c_int) -> c_int {
+        if self.read(KIND) & (SHARED | ROBUST) != 0 {
+            return call();
+        }
+        self.link().store(1, Relaxed);
+        fence(SeqCst);
+        if waiters::may_have_waiters(self.0.addr()) {
+            waiters::wake_first(self.0.addr());
+        }
+        let code = call();
+        self.link().store(0, Relaxed);
+        code
+    }
+}
+
+/// A fiber that has taken thousands of locks in one turn may be polling a flag under one.
+#[cold]
+fn yield_if_polling(caller: Caller) {
+    if caller.is_in_same_turn() && !caller.holds_any() && !allocator::is_in_program() {
+        Call::begin_if_free(caller).inspect(|_| caller.yield_now());
+    }
+}

@@ -1,0 +1,149 @@
+//! The table of waiters: for any address, the fibers and threads that wait on it, in order.
+//!
+//! It does for fibers what futexes do for threads. A lock is a word of the program's, and comes here
+//! only when somebody has to wait. Waking needs just the address, so whoever unlocks never touches a
+//! lock that another thread may already have freed.
+//!
+//! | File | Job |
+//! |---|---|
+//! | `line` | A bucket, and the line of waiters for each key in it |
+//! | `protocol` | Waiting for a lock, and waiting for a signal |
+//! | `place` | How a fiber or a thread sleeps, and is woken from any thread |
+//!
+//! The first two know nothing of fibers, and tests/loom compiles them.
+
+mod line;
+mod place;
+mod protocol;
+
+use core::cell::Cell;
+use core::sync::atomic::Ordering::{Relaxed, SeqCst};
+use core::sync::atomic::{AtomicBool, AtomicUsize, compiler_fence};
+
+pub(crate) use self::line::Line;
+use self::line::{BUCKET_BITS, Bucket, hash};
+pub(crate) use self::place::{Place, Subject};
+pub(crate) use self::protocol::Attempt;
+use crate::sched::sys::{SpinLock, fork};
+
+/// What `notify` is given if it may be running in a signal handler, and so must not touch its own
+/// thread's scheduler.
+const BY_POST: usize = 1;
+
+struct Table([Bucket; 1 << BUCKET_BITS]);
+
+// SAFETY: each bucket has its own lock.
+unsafe impl Sync for Table {}
+
+static TABLE: Table = Table(
+    [const {
+        let root = SpinLock::new(Cell::new(None));
+        Bucket { root, waiting: AtomicUsize::new(0), starving: AtomicUsize::new(0) }
+    }; _],
+);
+
+#[inline(always)]
+fn index_of(key: usize) -> usize {
+    (hash(key) >> (u64::BITS - BUCKET_BITS)) as usize
+}
+
+/// False if nobody waits on `key`. To be sure of seeing a waiter that has found a lock taken, call
+/// it after releasing the lock with a sequentially consistent operation.
+#[inline(always)]
+pub(crate) fn may_have_waiters(key: usize) -> bool {
+    TABLE.0[index_of(key)].waiting.load(SeqCst) != 0
+}
+
+/// False if nobody is starving for the lock at `key`, so that the caller may go first.
+#[inline(always)]
+pub(crate) fn may_be_starving(key: usize) -> bool {
+    TABLE.0[index_of(key)].starving.load(Relaxed) != 0
+}
+
+thread_local_word! {
+    static TABLE_USE;
+    fn table_use_address;
+}
+
+/// In this thread's `TABLE_USE`: it may hold a bucket's lock. Each other bit stands for the buckets
+/// whose index leaves that remainder, in which a signal handler has had somebody to wake meanwhile.
+const IS_INSIDE: usize = 1 << GROUPS;
+const GROUPS: usize = usize::BITS as usize - 1;
+
+fn table_use() -> &'static AtomicUsize {
+    // SAFETY: only this thread and its signal handlers use the word, during one call.
+    unsafe { AtomicUsize::from_ptr(table_use_address()) }
+}
+
+/// Runs `body`, which locks a bucket, and then does what signal handlers could not do meanwhile.
+fn inside<R>(body: impl FnOnce() -> R) -> R {
+    table_use().store(IS_INSIDE, Relaxed);
+    compiler_fence(SeqCst);
+    let result = body();
+    compiler_fence(SeqCst);
+    match table_use().swap(0, Relaxed) {
+        IS_INSIDE => {}
+        missed => wake_groups(missed),
+    }
+    result
+}
+
+#[cold]
+fn wake_groups(groups: usize) {
+    for (index, bucket) in TABLE.0.iter().enumerate() {
+        if groups >> (index % GROUPS) & 1 != 0 {
+            inside(|| bucket.wake_all()).notify(BY_POST);
+        }
+    }
+}
+
+fn visit<R>(key: usize, how: usize, body: impl FnOnce(&Line) -> R) -> R {
+    let (result, woken) = inside(|| TABLE.0[index_of(key)].with_line(key, body));
+    woken.notify(how);
+    result
+}
+
+/// Runs `body`, which must not block, with the line for `key` locked. It never switches.
+pub(crate) fn with_line<R>(key: usize, body: impl FnOnce(&Line) -> R) -> R {
+    visit(key, 0, body)
+}
+
+/// `with_line` for a call that is safe in a signal handler, on a line in which only fibers wait. If
+/// the handler has interrupted a use of the table, it gives `None`, and the whole line is woken when
+/// that use ends.
+#[cfg(feature = "hook")]
+pub(crate) fn with_line_from_anywhere<R>(key: usize, body: impl FnOnce(&Line) -> R) -> Option<R> {
+    if table_use().load(Relaxed) == 0 {
+        return Some(visit(key, BY_POST, body));
+    }
+    table_use().fetch_or(1 << (index_of(key) % GROUPS), Relaxed);
+    None
+}
+
+/// Lets the first waiter for a lock that has just been released try to take it.
+#[inline(never)]
+pub(crate) fn wake_first(key: usize) {
+    with_line(key, |line| line.wake_first());
+}
+
+/// Empties the table, since those who wait in it do not run in a forked child.
+///
+/// # Safety
+/// The process has one thread.
+pub(crate) unsafe extern "C" fn forget_all() {
+    for bucket in &TABLE.0 {
+        // SAFETY: the caller's contract.
+        if unsafe { bucket.root.unlock_for_lost_thread() } || bucket.waiting.load(Relaxed) != 0 {
+            bucket.root.lock().set(None);
+            bucket.waiting.store(0, Relaxed);
+            bucket.starving.store(0, Relaxed);
+        }
+    }
+}
+
+fn watch_forks() {
+    static IS_WATCHING: AtomicBool = AtomicBool::new(false);
+    if !IS_WATCHING.load(Relaxed) {
+        IS_WATCHING.store(fork::call_in_each_child(forget_all).is_ok(), Relaxed);
+    }
+}
