@@ -1,4 +1,4 @@
-/* xco for C++17: lambdas as fibers, and objects that end a scope, a deadline or a shield.
+/* xco for C++17: lambdas as fibers, objects that end a scope, a deadline or a shield, and locks.
  *
  *     xco::run([] {
  *         xco::scope scope;
@@ -23,6 +23,7 @@
 #include <cerrno>
 #include <exception>
 #include <memory>
+#include <mutex>
 #include <new>
 #include <system_error>
 #include <type_traits>
@@ -179,11 +180,21 @@ public:
     deadline &operator=(const deadline &) = delete;
 
     ~deadline() {
-        xco_fiber_pop_deadline(&frame_);
+        pop();
+    }
+
+    /* Ends the deadline early, and returns whether it has ended a call. A second call returns the
+     * same. */
+    bool pop() noexcept {
+        if (std::exchange(is_pushed_, false)) {
+            has_ended_a_call_ = xco_fiber_pop_deadline(&frame_);
+        }
+        return has_ended_a_call_;
     }
 
 private:
     xco_fiber_deadline_t frame_;
+    bool is_pushed_ = true, has_ended_a_call_ = false;
 };
 
 /* Hides cancellation, and the deadlines pushed so far, while this object exists. */
@@ -199,6 +210,100 @@ public:
     ~shield() {
         xco_fiber_unshield();
     }
+};
+
+/* An xco_sched_mutex_t, for std::lock_guard, std::unique_lock and std::scoped_lock. */
+class mutex {
+public:
+    constexpr mutex() noexcept = default;
+    mutex(const mutex &) = delete;
+    mutex &operator=(const mutex &) = delete;
+
+    /* It cannot report a failure, so it waits behind a shield. */
+    void lock() noexcept {
+        shield hidden;
+        xco_sched_mutex_lock(&mutex_, XCO_FOREVER);
+    }
+
+    /* Returns what xco_sched_mutex_lock does. */
+    [[nodiscard]] int lock(uint64_t deadline) noexcept {
+        return xco_sched_mutex_lock(&mutex_, deadline);
+    }
+
+    bool try_lock() noexcept {
+        return lock(0) == 0;
+    }
+
+    void unlock() noexcept {
+        xco_sched_mutex_unlock(&mutex_);
+    }
+
+    xco_sched_mutex_t *native_handle() noexcept {
+        return &mutex_;
+    }
+
+private:
+    xco_sched_mutex_t mutex_{};
+};
+
+/* An xco_sched_cond_t. */
+class condition_variable {
+public:
+    constexpr condition_variable() noexcept = default;
+    condition_variable(const condition_variable &) = delete;
+    condition_variable &operator=(const condition_variable &) = delete;
+
+    /* Returns what xco_sched_cond_wait does, always with the mutex held. */
+    [[nodiscard]] int wait(std::unique_lock<mutex> &lock, uint64_t deadline = XCO_FOREVER) noexcept {
+        return xco_sched_cond_wait(&cond_, lock.mutex()->native_handle(), deadline);
+    }
+
+    /* Waits until `is_met` returns true, and then returns 0. Otherwise it returns the error of the
+     * wait that failed. */
+    template <class Test, class = std::enable_if_t<std::is_invocable_r_v<bool, Test &>>>
+    [[nodiscard]] int wait(std::unique_lock<mutex> &lock, Test is_met,
+                           uint64_t deadline = XCO_FOREVER) {
+        for (int error = 0; !is_met(); error = wait(lock, deadline)) {
+            if (error < 0) {
+                return error;
+            }
+        }
+        return 0;
+    }
+
+    void notify_one() noexcept {
+        xco_sched_cond_signal(&cond_);
+    }
+
+    void notify_all() noexcept {
+        xco_sched_cond_broadcast(&cond_);
+    }
+
+private:
+    xco_sched_cond_t cond_{};
+};
+
+/* An xco_sched_semaphore_t. */
+class semaphore {
+public:
+    explicit semaphore(size_t permits = 0) noexcept {
+        release(permits);
+    }
+
+    semaphore(const semaphore &) = delete;
+    semaphore &operator=(const semaphore &) = delete;
+
+    /* Returns what xco_sched_semaphore_acquire does. */
+    [[nodiscard]] int acquire(uint64_t deadline = XCO_FOREVER) noexcept {
+        return xco_sched_semaphore_acquire(&semaphore_, deadline);
+    }
+
+    void release(size_t permits = 1) noexcept {
+        xco_sched_semaphore_release(&semaphore_, permits);
+    }
+
+private:
+    xco_sched_semaphore_t semaphore_{};
 };
 
 } // namespace xco

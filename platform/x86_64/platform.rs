@@ -65,7 +65,8 @@ macro_rules! share_with_inlined_switch {
 }
 
 /// The body of a naked function that calls `$choose`, and then jumps to the address that this
-/// returns, with its own first two arguments. It leaves no frame, so that function may return twice.
+/// returns, with its own first two arguments. It leaves no frame, so that function may return
+/// twice.
 #[cfg(feature = "hook")]
 macro_rules! jump_to_result_of {
     ($choose:ident) => {

@@ -2,8 +2,8 @@
 //! thread, which the next fiber would find half changed.
 //!
 //! libc's allocator never calls the hooks. One in a shared library is bound to libc's own functions
-//! when the hooks are enabled, and so stops calling them. One that is linked into the program shares
-//! the program's bindings, so the hooks look for it on the stack before they switch.
+//! when the hooks are enabled, and so stops calling them. One that is linked into the program
+//! shares the program's bindings, so the hooks look for it on the stack before they switch.
 
 use core::ffi::CStr;
 use core::sync::atomic::AtomicUsize;
@@ -102,7 +102,8 @@ fn is_on_stack() -> bool {
         is_found = function != 0 && ENTRIES.iter().any(|entry| entry.load(Relaxed) == function);
         !is_found
     };
-    // SAFETY: the system's unwinder needs no lock. Should it take one, the pause ends the recursion.
+    // SAFETY: the system's unwinder needs no lock. Should it take one, the pause ends the
+    // recursion.
     super::paused(|| unsafe { backtrace::trace_unsynchronized(visit) });
     is_found
 }

@@ -141,7 +141,8 @@ macro_rules! real_functions {
 
                     pub(crate) fn resolved() -> *const () {
                         if ADDRESS.load(Relaxed) == first as *mut () && !find() {
-                            $crate::hook::define::stop_for_lack_of(concat!(stringify!($name), "\0"));
+                            let name = concat!(stringify!($name), "\0");
+                            $crate::hook::define::stop_for_lack_of(name);
                         }
                         ADDRESS.load(Relaxed)
                     }

@@ -1,8 +1,8 @@
 //! Calls on the contents of files. What may wait for the disk runs on the pool, and no cancel or
 //! deadline stops it, so that a database can always roll back.
 //!
-//! A buffered write to a local file is only a copy into the page cache, and never switches. So fibers
-//! can share a stream or a logger that is in the middle of one.
+//! A buffered write to a local file is only a copy into the page cache, and never switches. So
+//! fibers can share a stream or a logger that is in the middle of one.
 
 use core::ffi::c_int;
 use core::mem::zeroed;
@@ -51,7 +51,8 @@ fn take_signal(signal: c_int) -> bool {
 
 /// Whether a write to the file system may wait for another machine or for another process.
 fn is_remote(file: Descriptor) -> bool {
-    // NFS, FUSE, 9P, Ceph, SMB in three forms, AFS in two, Coda, Lustre, GPFS, OrangeFS, VirtualBox.
+    // NFS, FUSE, 9P, Ceph, SMB in three forms, AFS in two, Coda, Lustre, GPFS, OrangeFS,
+    // VirtualBox.
     const KINDS: [u32; 14] = [
         0x6969,
         0x6573_5546,

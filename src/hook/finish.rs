@@ -43,7 +43,7 @@ hooks! {
     }
     fn pclose(stream: *mut FILE) -> c_int {
         forward match Call::begin("pclose") {
-            Some(call) => call.run(|call| call.caller.on_own_thread(|| check(real::pclose(stream)))),
+            Some(call) => call.run(|it| it.caller.on_own_thread(|| check(real::pclose(stream)))),
             None => real::pclose(stream),
         }
     }

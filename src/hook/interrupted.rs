@@ -1,9 +1,9 @@
 //! What a library sees once its fiber is cancelled, or a pushed deadline has passed.
 //!
 //! It knows nothing of either, so it has to be stopped by results that it expects of a kernel. Its
-//! connections seem to have been reset, which makes it drop them and not use them again with a reply
-//! still on its way. The sockets are not touched: the fiber only *marks* them, by numbers that the
-//! caller supplies. And since a library may retry whatever fails, the failures are paced.
+//! connections seem to have been reset, which makes it drop them and not use them again with a
+//! reply still on its way. The sockets are not touched: the fiber only *marks* them, by numbers
+//! that the caller supplies. And since a library may retry whatever fails, the failures are paced.
 
 use core::cell::{Cell, RefCell};
 use std::collections::HashMap;
@@ -47,7 +47,8 @@ type Marks = HashMap<u64, Mark, BuildHasherDefault<DefaultHasher>>;
 #[derive(Default)]
 pub(super) struct Interrupted {
     episode: Cell<Option<Episode>>,
-    /// When the call in progress is to fail, or 0 if it has not paused yet. Some calls wait many times.
+    /// When the call in progress is to fail, or 0 if it has not paused yet. Some calls wait many
+    /// times.
     call_ends: Cell<u64>,
     marks: RefCell<Marks>,
 }
@@ -190,6 +191,7 @@ impl Call {
             return Ok(());
         }
         self.mark(interruption, number);
+        self.caller.note_failure();
         Err(self.reset(connection))
     }
 

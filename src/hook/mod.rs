@@ -10,14 +10,14 @@
 //!
 //! | Part | Job |
 //! |---|---|
-//! | `define`, `errno`, `modules` | The macro that defines a hook; C's errors; what the loader knows |
+//! | `define`, `errno`, `modules` | Defining a hook; C's errors; what the loader knows |
 //! | `scheduler`, `own_thread` | All that the hooks use of the scheduler |
 //! | `real` | libc's own functions, for the hooks and for the scheduler |
-//! | `call`, `retry`, `buffers`, `descriptor` | What every call shares: may it wait, and how it does |
+//! | `call`, `retry`, `buffers`, `descriptor` | Whether a call may wait, and how it does |
 //! | `interrupted`, `reset` | What a library sees after a cancel or a deadline |
-//! | `transfer`, `socket`, `batch`, `stream`, `connection`, `sendfile` | Sockets, pipes and terminals |
+//! | `transfer`, `socket`, `batch`, `stream`, `connection`, `sendfile` | Sockets and pipes |
 //! | `file`, `open`, `names`, `hostent`, `credentials` | Calls that run on the pool |
-//! | `poll`, `epoll`, `sleep`, `finish`, `file_lock` | Waiting for descriptors, time, processes and files |
+//! | `poll`, `epoll`, `sleep`, `finish`, `file_lock` | Waiting for events, time and processes |
 //! | `locks`, `syscall` | Mutexes, conditions, semaphores and futexes |
 //! | `state` | What a library keeps for each thread |
 //! | `allocator`, `signals`, `handlers`, `fork` | Noticing where a fiber must not be left |
@@ -139,8 +139,9 @@ fn paused<R>(body: impl FnOnce() -> R) -> R {
 /// and from now on. It may be called again, and from one of those fibers.
 ///
 /// It makes a trial call, and returns `-ENOSYS` if that does not reach the hooks, as when this
-/// library was loaded with `dlopen`. It also returns `-ENOSYS` if `libxco-sched` made `sched`,
-/// which happens when that library is linked before this one.
+/// library was loaded with `dlopen`, or only a library of the program links it. It also returns
+/// `-ENOSYS` if `libxco-sched` made `sched`, which happens when that library is linked before this
+/// one.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn xco_hook_enable(sched: Option<Ptr<Sched>>) -> c_int {
     let Some(sched) = sched else { return -libc::EINVAL };
@@ -163,7 +164,7 @@ pub unsafe extern "C" fn xco_hook_enable(sched: Option<Ptr<Sched>>) -> c_int {
 
 /// Makes the calling fiber's libc calls block the thread again, until the matching
 /// `xco_hook_resume`. Use it around code that must not let another fiber in, such as a library that
-/// makes its own locks from atomics. Pauses nest. Outside a fiber it does nothing.
+/// spins on an atomic. Pauses nest. Outside a fiber it does nothing.
 #[unsafe(no_mangle)]
 pub extern "C" fn xco_hook_pause() {
     if let Some(caller) = Caller::current() {
@@ -180,7 +181,8 @@ pub extern "C" fn xco_hook_resume() {
 }
 
 /// How many calls the fibers of `sched` have made that went straight to libc, and so could block
-/// the thread, because the fiber held a lock. With `XCO_HOOK_DEBUG=1` in the environment, each
+/// the thread, because the fiber held a spin lock, a stream's `flockfile` or the guard of a C++
+/// static. With `XCO_HOOK_DEBUG=1` in the environment, each
 /// place that makes one is also written to stderr, once.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn xco_hook_blocked_calls(sched: Ptr<Sched>) -> u64 {

@@ -20,6 +20,7 @@ use crate::sched::scheduler::holders;
 pub(super) use crate::sched::scheduler::holders::stop_if_holder_is_parked;
 pub(super) use crate::sched::scheduler::{Sched, close, replace};
 use crate::sched::sync;
+pub(super) use crate::sched::sync::locks::signal;
 pub(super) use crate::sched::sync::waiters::{self, Attempt, Place, Subject};
 use crate::sched::sys::fork;
 pub(super) use crate::sched::sys::fork::generation as forks;
@@ -204,7 +205,7 @@ impl Caller {
 
     #[inline]
     pub(crate) fn interruption(self) -> Option<Interruption> {
-        let error = self.0.may_be_refused().then(|| self.0.refusal())??;
+        let error = self.0.may_be_refused().then(|| self.0.interruption())??;
         let identity = if error == Errno::CANCELED { FOREVER } else { self.0.pushed_deadline() };
         Some(Interruption { error, identity })
     }
@@ -221,11 +222,16 @@ impl Caller {
     /// Yields, if many calls in a row have not had to wait.
     #[inline]
     pub(super) fn be_fair(self) {
-        let _ = self.0.be_fair(FOREVER);
+        self.0.be_fair_regardless(FOREVER);
     }
 
     pub(super) fn yield_now(self) {
-        self.0.yield_now();
+        self.0.yield_regardless();
+    }
+
+    /// Records that a call fails because of the interruption, although it has not waited.
+    pub(super) fn note_failure(self) {
+        self.0.refusal();
     }
 
     /// Runs `body` with cancellation and pushed deadlines hidden.

@@ -17,8 +17,8 @@ use super::{file, socket};
 hooks! {
     fn sendfile(to: c_int, from: c_int, offset: *mut off_t, length: usize) -> isize {
         on_fiber |call| {
-            let send = Send { sink: Descriptor::new(to), source: Descriptor::new(from), offset, length };
-            call.transfer_on(send.sink, || send.run(call))
+            let (sink, source) = (Descriptor::new(to), Descriptor::new(from));
+            call.transfer_on(sink, || Send { sink, source, offset, length }.run(call))
         }
     }
 }

@@ -13,11 +13,13 @@ use super::{Until, as_c11, begin_waiting, int_at, sleep_regardless};
 use crate::hook::call::{Call, as_code};
 use crate::hook::errno::{Errno, Result};
 use crate::hook::handlers::OnSignal;
-use crate::hook::scheduler::{Subject, waiters};
+use crate::hook::scheduler::{Subject, signal};
 
 hooks! {
     fn pthread_cond_wait(condition: *mut pthread_cond_t, mutex: *mut pthread_mutex_t) -> c_int {
-        always wait(condition, mutex, || Until::FOREVER, || real::pthread_cond_wait(condition, mutex))
+        always wait(condition, mutex, || Until::FOREVER, || {
+            real::pthread_cond_wait(condition, mutex)
+        })
     }
     fn pthread_cond_timedwait(
         condition: *mut pthread_cond_t, mutex: *mut pthread_mutex_t, time: *const timespec,
@@ -36,10 +38,10 @@ hooks! {
     }
     // libc comes first, since a fiber that is woken may destroy the condition.
     fn pthread_cond_signal(condition: *mut pthread_cond_t) -> c_int {
-        always (real::pthread_cond_signal(condition), wake(condition, 1)).0
+        always (real::pthread_cond_signal(condition), signal(condition.addr(), 1)).0
     }
     fn pthread_cond_broadcast(condition: *mut pthread_cond_t) -> c_int {
-        always (real::pthread_cond_broadcast(condition), wake(condition, usize::MAX)).0
+        always (real::pthread_cond_broadcast(condition), signal(condition.addr(), usize::MAX)).0
     }
 
     // A `cnd_t` is a pthread condition variable.
@@ -93,13 +95,6 @@ unsafe fn clock_of(condition: *mut pthread_cond_t) -> clockid_t {
     // SAFETY: the caller's contract.
     let is_monotonic = unsafe { attributes_of(condition) } & IS_MONOTONIC != 0;
     if is_monotonic { libc::CLOCK_MONOTONIC } else { libc::CLOCK_REALTIME }
-}
-
-#[inline]
-fn wake(condition: *mut pthread_cond_t, most: usize) {
-    if waiters::may_have_waiters(condition.addr()) {
-        waiters::with_line(condition.addr(), |line| line.release_oldest(most));
-    }
 }
 
 /// # Safety

@@ -17,8 +17,8 @@ mod semaphore;
 mod thread_bound;
 
 use core::ffi::c_int;
-use core::sync::atomic::Ordering::{Relaxed, SeqCst};
-use core::sync::atomic::{AtomicI32, fence};
+use core::sync::atomic::AtomicI32;
+use core::sync::atomic::Ordering::Relaxed;
 
 use libc::{clockid_t, timespec};
 
@@ -69,7 +69,8 @@ impl Until {
     }
 }
 
-/// The result of a pthread function as C11's gives it: success, busy, error, no memory or timed out.
+/// The result of a pthread function as C11's gives it: success, busy, error, no memory or timed
+/// out.
 pub(super) fn as_c11(code: c_int) -> c_int {
     match code {
         0 => 0,
@@ -93,10 +94,7 @@ unsafe fn int_at<T>(object: *mut T, offset: usize) -> c_int {
 /// Whether anybody may wait for what libc has just released.
 #[inline(always)]
 fn may_be_awaited(key: usize) -> bool {
-    // On x86-64 libc's atomic instruction is a full barrier already.
-    if cfg!(not(target_arch = "x86_64")) {
-        fence(SeqCst);
-    }
+    waiters::fence_after_release();
     waiters::may_have_waiters(key)
 }
 
@@ -105,8 +103,8 @@ fn begin_waiting(function: &'static str) -> Option<Call> {
     Call::begin(function).filter(|_| !allocator::is_calling())
 }
 
-/// How a fiber sleeps in a line whose caller expects no error, so that neither a cancel nor a pushed
-/// deadline ends the wait. While `must_poll`, it sleeps for a pause at a time.
+/// How a fiber sleeps in a line whose caller expects no error, so that neither a cancel nor a
+/// pushed deadline ends the wait. While `must_poll`, it sleeps for a pause at a time.
 fn sleep_regardless(
     call: Call,
     deadline: u64,

@@ -9,6 +9,7 @@ use libc::{EBUSY, clockid_t, pthread_mutex_t, timespec};
 use super::{Until, as_c11, begin_waiting, int_at, may_be_awaited, sleep_regardless};
 use crate::hook::allocator;
 use crate::hook::call::{Call, count_failed_try};
+use crate::hook::errno::Result;
 use crate::hook::handlers::OnSignal;
 use crate::hook::scheduler::{self, Attempt, Caller, Subject, waiters};
 
@@ -170,24 +171,39 @@ impl Mutex {
         unsafe { self.wait(Until::FOREVER, &|| real::pthread_mutex_lock(self.0)) }
     }
 
+    /// Unlike libc's, it does not let a second fiber into a recursive mutex.
+    fn try_if_free(self) -> c_int {
+        // SAFETY: the invariant.
+        if self.is_taken() { EBUSY } else { unsafe { real::pthread_mutex_trylock(self.0) } }
+    }
+
     /// # Safety
     /// The time is null or readable.
     unsafe fn wait(self, until: Until, block_thread: &dyn Fn() -> c_int) -> c_int {
         let caller = Caller::current();
-        let code = match caller {
+        if caller.is_some_and(|caller| self.knows_owner() && self.is_own(caller)) {
             // libc counts one more hold, or reports the deadlock.
-            Some(caller) if self.knows_owner() && self.is_own(caller) => block_thread(),
-            Some(caller) if self.is_free() && !waiters::may_be_starving(self.0.addr()) => {
-                // SAFETY: the invariant, and the caller's contract.
-                match unsafe { real::pthread_mutex_trylock(self.0) } {
-                    EBUSY => unsafe { self.wait_for_holder(Some(caller), until, block_thread) },
-                    code => code,
-                }
+            return self.record(caller, block_thread());
+        }
+        let code = if waiters::may_be_starving(self.0.addr()) { EBUSY } else { self.try_if_free() };
+        if code != EBUSY {
+            return self.record(caller, code);
+        }
+        if caller.is_some_and(|caller| self.take_for_allocator(caller)) {
+            return self.record(caller, 0);
+        }
+        let Some(call) = begin_waiting("pthread_mutex_lock") else {
+            if self.has_parked_holder() {
+                scheduler::stop_if_holder_is_parked(self.subject());
             }
-            // SAFETY: the caller's contract.
-            _ => unsafe { self.wait_for_holder(caller, until, block_thread) },
+            return self.record(caller, block_thread());
         };
-        self.record(caller, code)
+        // SAFETY: the caller's contract.
+        let deadline = unsafe { until.deadline(call) };
+        call.run(|call| match deadline.and_then(|deadline| self.wait_in_line(call, deadline)) {
+            Ok(code) => (self.record(caller, code), None),
+            Err(error) => (error.0, None),
+        })
     }
 
     /// The first fiber also owns what its thread has locked outside any fiber.
@@ -196,46 +212,19 @@ impl Mutex {
             || (self.is_taken() && !self.is_anothers(Some(caller)) && self.is_held_on_this_thread())
     }
 
-    /// # Safety
-    /// As for `wait`.
-    unsafe fn wait_for_holder(
-        self,
-        caller: Option<Caller>,
-        until: Until,
-        block_thread: &dyn Fn() -> c_int,
-    ) -> c_int {
-        if caller.is_some_and(|caller| self.take_for_allocator(caller)) {
-            return 0;
-        }
-        let Some(call) = begin_waiting("pthread_mutex_lock") else {
-            if self.has_parked_holder() {
-                scheduler::stop_if_holder_is_parked(self.subject());
-            }
-            return block_thread();
-        };
+    /// Gives what libc has said to the last try.
+    fn wait_in_line(self, call: Call, deadline: u64) -> Result<c_int> {
         let mut code = 0;
         let attempt = |_: &waiters::Line, _| {
-            // SAFETY: the invariant.
-            code = if self.is_taken() {
-                EBUSY
-            } else {
-                unsafe { real::pthread_mutex_trylock(self.0) }
-            };
+            code = self.try_if_free();
             match code {
                 EBUSY => Attempt::Failed,
                 0 | libc::EOWNERDEAD => Attempt::Taken,
                 _ => Attempt::TakenAndMore,
             }
         };
-        // SAFETY: the caller's contract.
-        let waited = crate::hook::errno::keeping(|| {
-            unsafe { until.deadline(call) }.and_then(|deadline| {
-                let sleep =
-                    sleep_regardless(call, deadline, OnSignal::GoesOn, || self.must_be_polled());
-                call.caller.in_line(self.subject(), |place| place.acquire(attempt, sleep))
-            })
-        });
-        waited.map_or_else(|error| (count_failed_try(), error.0).1, |()| code)
+        let sleep = sleep_regardless(call, deadline, OnSignal::GoesOn, || self.must_be_polled());
+        call.caller.in_line(self.subject(), |place| place.acquire(attempt, sleep)).map(|()| code)
     }
 
     /// jemalloc's `malloc` and `free` leave no frame of their own, so one that is linked into the

@@ -18,7 +18,9 @@ hooks! {
         always wait(semaphore, Until::calendar(time), || real::sem_timedwait(semaphore, time))
     }
     fn sem_clockwait(semaphore: *mut sem_t, clock: clockid_t, time: *const timespec) -> c_int {
-        always wait(semaphore, Until { clock, time }, || real::sem_clockwait(semaphore, clock, time))
+        always wait(semaphore, Until { clock, time }, || {
+            real::sem_clockwait(semaphore, clock, time)
+        })
     }
     fn sem_trywait(semaphore: *mut sem_t) -> c_int {
         forward {

@@ -31,7 +31,9 @@ hooks! {
             real::flockfile(stream)
         }
     }
-    fn ftrylockfile(stream: *mut FILE) -> c_int { always count_if_taken(real::ftrylockfile(stream)) }
+    fn ftrylockfile(stream: *mut FILE) -> c_int {
+        always count_if_taken(real::ftrylockfile(stream))
+    }
     fn funlockfile(stream: *mut FILE) -> () {
         always {
             count_released();

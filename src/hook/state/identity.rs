@@ -1,7 +1,7 @@
 //! `pthread_self`, and the calls that take its result.
 //!
-//! A fiber's `pthread_t` is no address. It has a bit that no address has, the place of its thread in
-//! a table, and a number that no other fiber has. So it can be used after the fiber has ended.
+//! A fiber's `pthread_t` is no address. It has a bit that no address has, the place of its thread
+//! in a table, and a number that no other fiber has. So it can be used after the fiber has ended.
 
 use core::ffi::{c_int, c_void};
 use core::sync::atomic::AtomicU64;
@@ -30,7 +30,9 @@ identity_hooks! {
         pthread_getschedparam pthread_setschedparam pthread_setschedprio;
 
     fn pthread_self() -> pthread_t { always own_identity() }
-    fn pthread_detach(thread: pthread_t) -> c_int { always real::pthread_detach(real_thread(thread)) }
+    fn pthread_detach(thread: pthread_t) -> c_int {
+        always real::pthread_detach(real_thread(thread))
+    }
     fn pthread_gettid_np(thread: pthread_t) -> libc::pid_t {
         forward real::pthread_gettid_np(real_thread(thread))
     }

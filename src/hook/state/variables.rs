@@ -1,7 +1,8 @@
 //! The thread-local variables of shared libraries.
 //!
-//! A library finds its variables by calling `__tls_get_addr` with the id of its module and an offset.
-//! For a fiber, the answer lies in a block of the fiber's own, copied from the module's image.
+//! A library finds its variables by calling `__tls_get_addr` with the id of its module and an
+//! offset. For a fiber, the answer lies in a block of the fiber's own, copied from the module's
+//! image.
 
 use core::ffi::{c_int, c_void};
 use core::ptr::{NonNull, null_mut};
@@ -127,7 +128,7 @@ fn serial_of(module: &Module) -> usize {
         if let Some(Bound::Because(reason)) = bound.filter(|_| crate::hook::debug::is_on()) {
             let name = module.name().to_bytes().escape_ascii();
             scheduler::say(format_args!(
-                "the fibers of a thread share the thread-local variables of {name}, because {reason}"
+                "fibers share the thread-local variables of {name}, because {reason}"
             ));
         }
     }

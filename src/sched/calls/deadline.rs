@@ -11,9 +11,9 @@
 //! ```
 //!
 //! Each blocking call ends at the earliest of its own deadline and those in force, and a sleep that
-//! is cut short gives `-ETIMEDOUT`. Once one has passed, each blocking call fails with `-ETIMEDOUT`,
-//! even if it could proceed. A shield hides the deadlines that were pushed before it. The members of
-//! a scope start with the deadline that was in force when the scope was opened.
+//! is cut short gives `-ETIMEDOUT`. Once one has passed, each blocking call fails with
+//! `-ETIMEDOUT`, even if it could proceed. A shield hides the deadlines that were pushed before it.
+//! The members of a scope start with the deadline that was in force when the scope was opened.
 
 use core::mem::MaybeUninit;
 
@@ -42,11 +42,14 @@ pub unsafe extern "C" fn xco_fiber_push_deadline(frame: *mut FiberDeadline, dead
     fiber.push_deadline(unsafe { Out::from_raw(frame.cast()) }, deadline);
 }
 
-/// Ends the deadline that was pushed last. Any other frame stops the program. Outside a fiber it
-/// does nothing.
+/// Ends the deadline that was pushed last, and returns whether it has ended a call of this fiber.
+/// That tells a time-out from a library's own error. It is false if the time has passed and no call
+/// has failed for it, or if an earlier deadline that is still pushed was the cause.
+///
+/// Any other frame stops the program. Outside a fiber it does nothing, and returns false.
 #[unsafe(no_mangle)]
-pub extern "C" fn xco_fiber_pop_deadline(frame: *mut FiberDeadline) {
-    if Fiber::current().is_some_and(|fiber| !fiber.pop_deadline(frame.cast())) {
-        misuse!("xco_fiber_pop_deadline", "the frame is not the one that was pushed last");
-    }
+pub extern "C" fn xco_fiber_pop_deadline(frame: *mut FiberDeadline) -> bool {
+    Fiber::current().map_or(Some(false), |fiber| fiber.pop_deadline(frame.cast())).unwrap_or_else(
+        || misuse!("xco_fiber_pop_deadline", "the frame is not the one that was pushed last"),
+    )
 }

@@ -11,6 +11,7 @@ mod fiber;
 mod fifo;
 mod file;
 mod local;
+mod lock;
 mod observe;
 mod op;
 mod pool;

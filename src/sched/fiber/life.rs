@@ -162,22 +162,6 @@ impl Ptr<Executor> {
         Ok(fiber)
     }
 
-    /// Whether a fiber that is spawned now can run at once. With a seed no place in the queue is
-    /// first.
-    pub(crate) fn can_run_at_once(self) -> bool {
-        self.order.is_fifo() && Fiber::current().is_some_and(|caller| caller.executor == self)
-    }
-
-    /// Puts a fiber in the ready queue behind `before`, or else at its head.
-    pub(super) fn enqueue_after(self, before: Option<Ptr<Waiter>>, fiber: Ptr<Fiber>) {
-        let turn = Some(field!(fiber, turn.base));
-        let following = before.as_ref().map_or(&self.runtime.head, |it| &it.next).replace(turn);
-        fiber.turn.base.next.set(following);
-        if following.is_none() {
-            self.runtime.tail.set(turn);
-        }
-    }
-
     /// Frees the stack of the fiber that ended last.
     #[inline]
     pub(crate) fn reap(self) {

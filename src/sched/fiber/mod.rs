@@ -10,10 +10,12 @@
 //! | `held` | The locks that a fiber holds |
 //! | `spread` | Members that other threads may take |
 //! | `dispatch`, `order`, `pass` | Which fiber runs next, the switch to it, and when a pass ends |
+//! | `at_once` | Fibers that run as soon as they are spawned |
 //! | `stepwise` | Taking one step at a time, for an observer |
 //! | `records`, `tidy`, `schedule` | The memory of fibers, giving it back, and when to do so |
 //! | `executor`, `inbox` | What the fibers of one scheduler share, and how other threads reach it |
 
+mod at_once;
 mod current;
 mod deadline;
 mod dispatch;

@@ -15,6 +15,10 @@ pub(crate) fn next_stride(stride: isize, time_taken: u64) -> isize {
     if time_taken < QUICK { LONGEST.min(stride * 2) } else { 1 }
 }
 
+/// The rest of the queue gets a turn after this many fibers have been spawned to run at once, or
+/// after as many as the queue is long, so that walking it costs little for each.
+pub(super) const FEWEST_AT_ONCE: usize = 32;
+
 /// How a long pass keeps an eye on the timers.
 pub(super) struct Watch {
     /// The clock is read once the budget has fallen to this.
@@ -29,6 +33,8 @@ pub(crate) struct RunOrder {
     /// loop waits for the end of the pass, so it can go below zero.
     pub(crate) budget: Cell<isize>,
     pub(super) watch: Watch,
+    /// How many more fibers may run at once before the rest of the queue gets a turn.
+    pub(super) spawns_left: Cell<usize>,
     shuffle: Option<Shuffle>,
 }
 
@@ -53,7 +59,8 @@ impl RunOrder {
         });
         let watch =
             Watch { at_budget: Cell::new(0), stride: Cell::new(1), last_reading: Cell::new(0) };
-        Self { fifo: Fifo::default(), budget: Cell::new(0), watch, shuffle }
+        let spawns_left = Cell::new(FEWEST_AT_ONCE);
+        Self { fifo: Fifo::default(), budget: Cell::new(0), watch, spawns_left, shuffle }
     }
 
     pub(crate) fn is_fifo(&self) -> bool {

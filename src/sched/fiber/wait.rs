@@ -8,6 +8,7 @@
 
 use core::ffi::c_int;
 
+use super::deadline::Strike;
 use super::{Fiber, Phase, Wait};
 use crate::ptr::{Out, Ptr, store};
 use crate::sched::sys::{Errno, Result, ToC};
@@ -50,7 +51,7 @@ fn timed_out(fiber: Ptr<Fiber>, _: usize) {
         scope.note_interruption(Errno::TIMEDOUT);
     }
     fiber.interrupt(match fiber.state.wait() {
-        _ if is_pushed => Err(fiber.pushed_deadline_strikes()),
+        _ if is_pushed => Err(fiber.pushed_deadline_strikes(Strike::UnlessDelivered)),
         Wait::Sleep => Ok(()),
         _ => Err(Errno::TIMEDOUT),
     });
@@ -82,15 +83,26 @@ impl Fiber {
 
     /// The error with which every blocking call of this fiber now fails.
     #[inline(never)]
-    pub(crate) fn refusal(&self) -> Option<Errno> {
+    pub(crate) fn interruption(&self) -> Option<Errno> {
         if self.is_cancelled() {
             return Some(Errno::CANCELED);
         }
-        self.executor.is_past(self.pushed_deadline()).then(|| self.pushed_deadline_strikes())
+        self.executor.is_past(self.pushed_deadline()).then_some(Errno::TIMEDOUT)
+    }
+
+    /// `interruption`, for a call that then fails.
+    #[inline(never)]
+    pub(crate) fn refusal(&self) -> Option<Errno> {
+        self.interruption().inspect(|&error| {
+            if error == Errno::TIMEDOUT {
+                self.pushed_deadline_strikes(Strike::Sure);
+            }
+        })
     }
 
     /// If the deadline came from the fiber's scope, that scope's `close` reports it.
-    fn pushed_deadline_strikes(&self) -> Errno {
+    fn pushed_deadline_strikes(&self, strike: Strike) -> Errno {
+        self.deadlines.note(strike);
         if self.pushed_deadline() == self.deadlines.inherited.get() {
             self.membership.note_time_out();
         }
@@ -224,33 +236,41 @@ impl Ptr<Fiber> {
         self.switch_away()
     }
 
-    /// Lets the fiber that has just been spawned at the head of the ready queue run, and goes on as
-    /// soon as that blocks or ends. After many calls in a row it goes to the tail instead.
-    #[inline(always)]
-    pub(crate) fn give_way(self) -> c_int {
-        self.state.set_wait(Wait::Spawn);
-        self.outcome.set(0);
-        if self.streak.replace(self.streak.get() + 1) < LONGEST_STREAK {
-            self.state.enter(Phase::Ready);
-            self.executor.enqueue_after(self.executor.runtime.head.get(), self);
-        } else {
-            self.streak.set(0);
-            self.enqueue(Phase::Ready);
-        }
-        self.switch_away()
-    }
-
     /// Counts a call that an outside party could keep satisfied for ever, and now and then yields.
     /// A deadline of 0 asks for no switch at all, and a fiber that holds a lock keeps going.
     #[inline]
     pub(crate) fn be_fair(self, deadline: u64) -> Result<()> {
-        if !self.is_yield_due() {
-            self.streak.set(self.streak.get() + 1);
-        } else if deadline != 0 && self.held.all().is_empty() {
-            self.streak.set(1);
+        if self.count_call(deadline) {
             Errno::decode(self.yield_now() as isize)?;
         }
         Ok(())
+    }
+
+    /// `be_fair`, for a call that goes on after a cancel or a pushed deadline.
+    #[inline]
+    pub(crate) fn be_fair_regardless(self, deadline: u64) {
+        if self.count_call(deadline) {
+            self.yield_regardless();
+        }
+    }
+
+    #[inline(never)]
+    pub(crate) fn yield_regardless(self) {
+        self.yield_with(0);
+    }
+
+    /// True if the fiber is to yield now.
+    #[inline(always)]
+    fn count_call(self, deadline: u64) -> bool {
+        if !self.is_yield_due() {
+            self.streak.set(self.streak.get() + 1);
+            return false;
+        }
+        let may_yield = deadline != 0 && self.held.all().is_empty();
+        if may_yield {
+            self.streak.set(1);
+        }
+        may_yield
     }
 
     /// Sleeps for `duration`, but not past `deadline`.
@@ -276,6 +296,7 @@ impl Ptr<Fiber> {
         self.waiter.value.set(value);
         self.outcome.set(outcome.to_c());
         if unlikely(self.state.phase() == Phase::Interrupted) {
+            self.deadlines.note_delivery();
             self.state.enter(Phase::Ready);
         } else {
             self.enqueue(Phase::Ready);

@@ -2,6 +2,7 @@
 
 pub(crate) mod channel;
 pub(crate) mod events;
+pub(crate) mod locks;
 pub(crate) mod poll;
 pub(crate) mod select;
 pub(crate) mod waiters;

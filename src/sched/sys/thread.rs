@@ -56,6 +56,29 @@ pub(crate) fn yield_now() {
     unsafe { c::sched_yield() };
 }
 
+thread_local_word! {
+    static THREAD_ID;
+    fn thread_id_address;
+}
+
+/// The number by which the system's tools know the calling thread. A forked child keeps its
+/// parent's.
+#[inline(always)]
+pub(crate) fn cached_id() -> u32 {
+    #[cold]
+    fn ask() -> usize {
+        let id = super::inspect::thread_id() as usize;
+        // SAFETY: the word is this thread's.
+        unsafe { thread_id_address().write(id) };
+        id
+    }
+    // SAFETY: as above.
+    (match unsafe { thread_id_address().read() } {
+        0 => ask(),
+        id => id,
+    }) as u32
+}
+
 /// True only if the process has no other thread. Then nothing needs an atomic instruction.
 #[inline(always)]
 pub(crate) fn is_alone() -> bool {

@@ -1,8 +1,8 @@
 //! The table of waiters: for any address, the fibers and threads that wait on it, in order.
 //!
-//! It does for fibers what futexes do for threads. A lock is a word of the program's, and comes here
-//! only when somebody has to wait. Waking needs just the address, so whoever unlocks never touches a
-//! lock that another thread may already have freed.
+//! It does for fibers what futexes do for threads. A lock is a word of the program's, and comes
+//! here only when somebody has to wait. Waking needs just the address, so whoever unlocks never
+//! touches a lock that another thread may already have freed.
 //!
 //! | File | Job |
 //! |---|---|
@@ -18,7 +18,7 @@ mod protocol;
 
 use core::cell::Cell;
 use core::sync::atomic::Ordering::{Relaxed, SeqCst};
-use core::sync::atomic::{AtomicBool, AtomicUsize, compiler_fence};
+use core::sync::atomic::{AtomicBool, AtomicUsize, compiler_fence, fence};
 
 pub(crate) use self::line::Line;
 use self::line::{BUCKET_BITS, Bucket, hash};
@@ -47,11 +47,18 @@ fn index_of(key: usize) -> usize {
     (hash(key) >> (u64::BITS - BUCKET_BITS)) as usize
 }
 
-/// False if nobody waits on `key`. To be sure of seeing a waiter that has found a lock taken, call
-/// it after releasing the lock with a sequentially consistent operation.
+/// Call it after releasing a lock with an atomic read-modify-write, to be sure that
+/// `may_have_waiters` sees whoever has found the lock taken. On x86-64 that is a full barrier
+/// already.
+#[inline(always)]
+pub(crate) fn fence_after_release() {
+    if cfg!(target_arch = "x86_64") { compiler_fence(SeqCst) } else { fence(SeqCst) }
+}
+
+/// False if nobody waits on `key`.
 #[inline(always)]
 pub(crate) fn may_have_waiters(key: usize) -> bool {
-    TABLE.0[index_of(key)].waiting.load(SeqCst) != 0
+    TABLE.0[index_of(key)].waiting.load(Relaxed) != 0
 }
 
 /// False if nobody is starving for the lock at `key`, so that the caller may go first.
@@ -109,8 +116,8 @@ pub(crate) fn with_line<R>(key: usize, body: impl FnOnce(&Line) -> R) -> R {
 }
 
 /// `with_line` for a call that is safe in a signal handler, on a line in which only fibers wait. If
-/// the handler has interrupted a use of the table, it gives `None`, and the whole line is woken when
-/// that use ends.
+/// the handler has interrupted a use of the table, it gives `None`, and the whole line is woken
+/// when that use ends.
 #[cfg(feature = "hook")]
 pub(crate) fn with_line_from_anywhere<R>(key: usize, body: impl FnOnce(&Line) -> R) -> Option<R> {
     if table_use().load(Relaxed) == 0 {
