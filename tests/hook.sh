@@ -23,6 +23,17 @@ clean_up() {
 
 compile -shared -fPIC c_tests/hook/programs/resolver.c -ldl -o "$OUT/libresolver.so"
 
+# The libraries that c_tests/hook/state.c loads. On AArch64 descriptors are the default.
+export TEST_LIBRARIES="$OUT"
+case $PLATFORM in
+aarch64) plain=-mtls-dialect=trad descriptors=-mtls-dialect=desc ;;
+*) plain=-mtls-dialect=gnu descriptors=-mtls-dialect=gnu2 ;;
+esac
+for kind in "plain $plain" "exported -DEXPORTED" "descriptors $descriptors"; do
+    gcc -O2 -Wall -Wextra -Werror -shared -fPIC "${kind#* }" c_tests/hook/programs/per_thread.c \
+        -o "$OUT/libper-thread-${kind% *}.so"
+done
+
 # link_hook PROGRAM a|so ARGUMENT...: builds $OUT/PROGRAM on that kind of library, with the
 # stand-in resolver between it and libc.
 link_hook() {

@@ -157,3 +157,10 @@ int open_descriptors(void) {
     closedir(folder);
     return count;
 }
+
+struct timespec calendar_in(uint64_t duration) {
+    struct timespec time;
+    CHECK_EQ(clock_gettime(CLOCK_REALTIME, &time), 0);
+    duration += time.tv_nsec;
+    return (struct timespec){time.tv_sec + duration / SECOND, duration % SECOND};
+}

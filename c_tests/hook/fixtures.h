@@ -64,6 +64,8 @@ int listen_on_loopback(int backlog, struct sockaddr_in *address);
 /* A listener whose backlog is full, so that a connection to it waits. */
 int listen_and_ignore(struct sockaddr_in *address);
 void set_timeout(int fd, int option, int milliseconds);
+/* The time of day that is `duration` from now. */
+struct timespec calendar_in(uint64_t duration);
 
 /* A path in the suite's own temporary folder. The text lasts until the next call. */
 const char *scratch_path(const char *name);

@@ -4,6 +4,8 @@
 #include "programs/resolver.h"
 
 #include <netdb.h>
+#include <sys/fsuid.h>
+#include <sys/mman.h>
 #include <sys/resource.h>
 
 static char text[16];
@@ -15,14 +17,47 @@ HOOKED(calls_that_may_wait_for_the_disk_let_other_fibers_run) {
     int fd;
     CHECK_SWITCHES(true, CHECK((fd = creat(scratch_path("file"), 0600)) >= 0));
     CHECK_EQ(fcntl(fd, F_GETFD), 0);
-    CHECK_SWITCHES(true, CHECK_EQ(write(fd, "abc", 3), 3));
-    CHECK_SWITCHES(true, CHECK_EQ(pwrite(fd, "de", 2, 3), 2));
+    int synchronous = open(scratch_path("file"), O_WRONLY | O_DSYNC);
+    CHECK_SWITCHES(true, CHECK_EQ(write(synchronous, "abc", 3), 3));
+    CHECK_SWITCHES(true, CHECK_EQ(pwritev2(fd, &(struct iovec){"de", 2}, 1, 3, RWF_DSYNC), 2));
     CHECK_SWITCHES(true, CHECK_EQ(fsync(fd), 0));
     CHECK_SWITCHES(true, CHECK_EQ(fdatasync(fd), 0));
     CHECK_SWITCHES(true, CHECK((fd = open(scratch_path("file"), for_reading)) >= 0));
     CHECK_EQ(pread(fd, text, room, 1), 4);
     CHECK_STR(text, "bcde");
     CHECK_FAILS(open(scratch_path("missing"), for_reading), ENOENT);
+}
+
+static void write_many_lines(int fd) {
+    for (int line = 0; line < 200; line++) {
+        CHECK_EQ(write(fd, "line\n", 5) + pwrite(fd, "l", 1, 0), 6);
+        CHECK_EQ(writev(fd, &(struct iovec){"line\n", 5}, 1), 5);
+    }
+}
+
+HOOKED(buffered_writes_to_a_local_file_never_switch) {
+    int fd = creat(scratch_path("log"), 0600), memory = memfd_create("log", 0);
+    CHECK_SWITCHES(false, write_many_lines(fd); write_many_lines(memory));
+}
+
+HOOKED(open_uses_the_directory_of_the_calling_thread) {
+    CHECK_EQ(close(creat(scratch_path("file"), 0600)), 0);
+    if (unshare(CLONE_FS) != 0) {
+        test_skip("unshare is refused here");
+    }
+    CHECK_EQ(chdir(getenv("SCRATCH")), 0);
+    CHECK(open(strrchr(scratch_path("file"), '/') + 1, for_reading) >= 0);
+}
+
+/* Without root the user cannot change, so then the file stays readable. */
+HOOKED(open_uses_the_file_system_user_of_the_calling_thread) {
+    CHECK_EQ(close(creat(scratch_path("secret"), 0600)), 0);
+    uid_t own = setfsuid(65534);
+    CHECK_SWITCHES(false, CHECK_EQ(open(scratch_path("secret"), for_reading) < 0, own == 0));
+    setfsuid(own);
+    CHECK(open(scratch_path("secret"), for_reading) >= 0);
+    struct addrinfo *list;
+    CHECK_EQ(getaddrinfo("unknown.test", NULL, NULL, &list), EAI_NONAME);
 }
 
 HOOKED(a_read_of_a_partly_cached_file_is_not_short) {

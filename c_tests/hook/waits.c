@@ -145,6 +145,56 @@ HOOKED(a_lock_on_a_file_waits_for_another_fiber) {
     CHECK_EQ(fcntl(waiter, F_SETLKW, &all), 0);
 }
 
+static uint64_t last_unlock;
+
+FIBER(hold_a_file_lock_briefly) {
+    CHECK_EQ(arg % 2 ? flock(arg, LOCK_EX) : flock(arg, LOCK_SH), 0);
+    CHECK_EQ(usleep(100), 0);
+    CHECK_EQ(arg % 3 ? close(arg) : flock(arg, LOCK_UN), 0);
+    last_unlock = now();
+}
+
+FIBER(hold_a_record_briefly) {
+    struct flock byte = {.l_type = F_WRLCK, .l_start = arg % 2, .l_len = 1};
+    CHECK_EQ(fcntl(arg, F_OFD_SETLKW, &byte), 0);
+    CHECK_EQ(usleep(100), 0);
+    byte.l_type = F_UNLCK;
+    CHECK_EQ(fcntl(arg, F_OFD_SETLK, &byte), 0);
+    last_unlock = now();
+}
+
+TEST(an_unlock_of_a_file_wakes_the_next_waiter_at_once) {
+    xco_cotask_fn bodies[] = {hold_a_file_lock_briefly, hold_a_record_briefly};
+    for (int kind = 0; kind < 2; kind++) {
+        start_virtual();
+        CHECK_EQ(xco_hook_enable(sched), 0);
+        for (int i = 0; i < 200; i++) {
+            spawn(bodies[kind], open_lock_file());
+        }
+        finish();
+        CHECK(last_unlock >= 100 * 100 * US && last_unlock <= (kind ? 100 : 200) * 100 * US);
+    }
+}
+
+FIBER(finish_a_command) {
+    CHECK_EQ(xco_fiber_sleep(MS), 0);
+    CHECK_EQ(write(arg, "5\n", 2), 2);
+}
+
+HOOKED(system_and_pclose_let_other_fibers_run_and_outlast_a_cancel) {
+    char command[64];
+    pair_t pair = pipe_pair();
+    snprintf(command, sizeof command, "read status </dev/fd/%d; exit $status", pair.in);
+    xco_fiber_cancel(xco_fiber_self());
+    spawn(finish_a_command, pair.out);
+    int status = system(command);
+    CHECK_EQ(WEXITSTATUS(status), 5);
+    FILE *stream = popen(command, "r");
+    spawn(finish_a_command, pair.out);
+    status = pclose(stream);
+    CHECK_EQ(WEXITSTATUS(status), 5);
+}
+
 /* A child that ends with status 7 once another fiber has written to it. */
 static pid_t start_child(void) {
     pair_t pair = pipe_pair();
@@ -186,4 +236,14 @@ HOOKED(pthread_join_lets_other_fibers_run_and_outlasts_a_cancel) {
     void *result;
     CHECK_EQ(pthread_join(thread, &result), 0);
     CHECK_EQ(result, 2);
+}
+
+HOOKED(a_timed_join_lets_other_fibers_run) {
+    pair_t pair = pipe_pair();
+    pthread_t thread;
+    struct timespec soon = calendar_in(2 * MS), late = calendar_in(HOUR);
+    CHECK_EQ(pthread_create(&thread, NULL, read_on_a_thread, (void *)(intptr_t)pair.in), 0);
+    CHECK_EQ(pthread_timedjoin_np(thread, NULL, &soon), ETIMEDOUT);
+    soon_write(pair.out);
+    CHECK_EQ(pthread_timedjoin_np(thread, NULL, &late), 0);
 }
