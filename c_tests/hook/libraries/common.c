@@ -54,6 +54,7 @@ void end_call(void) {
 }
 
 static int interruption;
+static bool has_interruption_ended;
 static xco_fiber_deadline_t frame;
 
 FIBER(cancel_shortly) {
@@ -70,10 +71,23 @@ int interrupt_soon(void) {
     return interruption;
 }
 
-FIBER(call_interrupted_body) {
-    ((void (*)(void))arg)();
-    if (interruption == ETIMEDOUT) {
+void end_interruption(void) {
+    if (interruption == ECANCELED) {
+        xco_fiber_shield();
+    } else {
         xco_fiber_pop_deadline(&frame);
+    }
+    has_interruption_ended = true;
+}
+
+FIBER(call_interrupted_body) {
+    has_interruption_ended = false;
+    ((void (*)(void))arg)();
+    if (!has_interruption_ended) {
+        end_interruption();
+    }
+    if (interruption == ECANCELED) {
+        xco_fiber_unshield();
     }
 }
 

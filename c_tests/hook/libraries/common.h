@@ -17,9 +17,11 @@ void end_call(void);
 
 /* Runs `body` in one fiber that is cancelled, and in one whose pushed deadline passes, and checks
  * that neither leaves a descriptor open. The body calls interrupt_soon just before a call that
- * would take far longer than the case may. That returns the errno that libc calls will give. */
+ * would take far longer than the case may. That returns the errno that a blocking read will
+ * give. After end_interruption, the fiber's calls may wait again. */
 void interrupt_both_ways(void (*body)(void));
 int interrupt_soon(void);
+void end_interruption(void);
 
 /* Runs `body`, prints how much stack it used, and checks that this is under half of the default. */
 void check_stack(const char *what, void (*body)(void));

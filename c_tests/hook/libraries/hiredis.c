@@ -28,10 +28,11 @@ TEST(hiredis_lets_a_thousand_fibers_block_at_once) {
 }
 
 static void expect_interruption(redisContext *redis, const char *command) {
-    int error = interrupt_soon();
+    interrupt_soon();
     CHECK(redisCommand(redis, command) == NULL);
-    CHECK(redis->err != 0);
-    CHECK(error == ETIMEDOUT || strstr(redis->errstr, strerror(error)) != NULL);
+    CHECK_EQ(redis->err, REDIS_ERR_IO);
+    end_interruption();
+    CHECK(redisCommand(redis, "PING") == NULL);
     redisFree(redis);
 }
 
@@ -39,7 +40,7 @@ static void wait_for_ever(void) {
     expect_interruption(connect_to_redis(), "BLPOP empty 0");
 }
 
-TEST(hiredis_is_interrupted_while_it_waits) {
+TEST(hiredis_is_interrupted_while_it_waits_and_refuses_the_next_command) {
     interrupt_both_ways(wait_for_ever);
 }
 

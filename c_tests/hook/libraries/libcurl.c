@@ -51,7 +51,7 @@ static size_t receive(char *bytes, size_t one, size_t count, void *unused) {
     return count;
 }
 
-static CURLcode fetch(const char *scheme, const char *host, const char *path) {
+static CURLcode fetch_with(CURL *curl, const char *scheme, const char *host, const char *path) {
     struct sockaddr_in address;
     uses_tls = strcmp(scheme, "https") == 0;
     xco_fiber_t *server = spawn(serve, listen_on_loopback(1, &address));
@@ -59,18 +59,23 @@ static CURLcode fetch(const char *scheme, const char *host, const char *path) {
     snprintf(url, sizeof url, "%s://%s:%d%s", scheme, host, ntohs(address.sin_port), path);
     received = body[0] = 0;
 
-    CURL *curl = curl_easy_init();
     curl_easy_setopt(curl, CURLOPT_URL, url);
     curl_easy_setopt(curl, CURLOPT_PROXY, "");
     curl_easy_setopt(curl, CURLOPT_NOSIGNAL, 1L);
     curl_easy_setopt(curl, CURLOPT_CAINFO, setting("CERTIFICATE"));
     curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, receive);
     CURLcode code = curl_easy_perform(curl);
-    curl_easy_cleanup(curl);
 
     CHECK(xco_fiber_yield() != -EPERM);
     xco_fiber_cancel(server);
     join(server);
+    return code;
+}
+
+static CURLcode fetch(const char *scheme, const char *host, const char *path) {
+    CURL *curl = curl_easy_init();
+    CURLcode code = fetch_with(curl, scheme, host, path);
+    curl_easy_cleanup(curl);
     return code;
 }
 
@@ -89,8 +94,13 @@ TEST(libcurl_fetches_from_a_fiber_over_http_and_https_by_number_and_name) {
 static const char *scheme;
 
 static void wait_for_ever(void) {
+    CURL *curl = curl_easy_init();
     interrupt_soon();
-    CHECK(fetch(scheme, "127.0.0.1", "/silent") != CURLE_OK);
+    CHECK(fetch_with(curl, scheme, "127.0.0.1", "/silent") != CURLE_OK);
+    end_interruption();
+    CHECK_EQ(fetch_with(curl, scheme, "127.0.0.1", "/hello"), CURLE_OK);
+    CHECK_STR(body, "hello");
+    curl_easy_cleanup(curl);
 }
 
 static void download(void) {
@@ -106,7 +116,7 @@ static void interrupt_with_each_scheme(void (*transfer)(void)) {
     interrupt_both_ways(transfer);
 }
 
-TEST(libcurl_is_interrupted_while_it_waits) {
+TEST(libcurl_is_interrupted_while_it_waits_and_its_handle_fetches_again) {
     interrupt_with_each_scheme(wait_for_ever);
 }
 
@@ -125,7 +135,7 @@ FIBER(cancel_and_then_answer) {
 
 HOOKED(libcurl_is_interrupted_during_a_look_up_without_blocking_the_thread) {
     spawn(cancel_and_then_answer, (uintptr_t)xco_fiber_self());
-    CHECK(fetch("http", "slow.test", "/hello") != CURLE_OK);
+    CHECK(fetch("http", "slow.test", "/silent") != CURLE_OK);
 }
 
 TEST(libcurl_fits_the_default_stack) {

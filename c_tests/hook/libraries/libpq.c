@@ -43,9 +43,9 @@ TEST(libpq_lets_fifty_fibers_connect_and_query_at_once) {
 }
 
 static void expect_interruption(PGconn *connection, const char *query) {
-    int error = interrupt_soon();
+    interrupt_soon();
     expect_status(connection, query, PGRES_FATAL_ERROR);
-    CHECK(error == ETIMEDOUT || strstr(PQerrorMessage(connection), strerror(error)) != NULL);
+    CHECK_EQ(PQstatus(connection), CONNECTION_BAD);
     PQfinish(connection);
 }
 
@@ -53,8 +53,34 @@ static void wait_for_an_hour(void) {
     expect_interruption(connect_to_postgres("require"), "SELECT pg_sleep(3600)");
 }
 
-TEST(libpq_is_interrupted_while_it_waits) {
+TEST(libpq_reports_a_broken_connection_when_it_is_interrupted) {
     interrupt_both_ways(wait_for_an_hour);
+}
+
+static void expect_row(PGconn *connection, const char *query, const char *row) {
+    PGresult *result = PQexec(connection, query);
+    CHECK_EQ(PQresultStatus(result), PGRES_TUPLES_OK);
+    CHECK_STR(PQgetvalue(result, 0, 0), row);
+    PQclear(result);
+}
+
+/* The first query waits for a lock, so its row is sent only after the interruption. */
+static void query_again(void) {
+    PGconn *holder = connect_to_postgres("disable"), *connection = connect_to_postgres("disable");
+    expect_status(holder, "SELECT pg_advisory_lock(1)", PGRES_TUPLES_OK);
+    interrupt_soon();
+    expect_status(connection, "SELECT 'first', pg_advisory_xact_lock(1)", PGRES_FATAL_ERROR);
+    end_interruption();
+    expect_row(holder, "SELECT pg_advisory_unlock(1)", "t");
+    expect_status(connection, "SELECT 'second'", PGRES_FATAL_ERROR);
+    PQreset(connection);
+    expect_row(connection, "SELECT 'third'", "third");
+    PQfinish(connection);
+    PQfinish(holder);
+}
+
+TEST(libpq_never_gives_the_row_of_an_interrupted_query_to_the_next) {
+    interrupt_both_ways(query_again);
 }
 
 static void download(void) {

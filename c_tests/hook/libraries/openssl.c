@@ -54,8 +54,41 @@ TEST(openssl_accepts_and_connects_on_one_thread) {
     run_hooked(echo);
 }
 
+FIBER(fail_to_shake_hands) {
+    pair_t pair = tcp_pair();
+    const char request[] = "GET / HTTP/1.1\r\n\r\n";
+    CHECK_EQ(write(pair.out, request, sizeof request), sizeof request);
+    SSL *session = session_on(tls_server_context(), pair.in);
+    CHECK_EQ(SSL_accept(session), -1);
+    /* The other fiber fails, and clears its errors, in the meantime. */
+    join((xco_fiber_t *)arg);
+    CHECK_EQ(ERR_GET_REASON(ERR_peek_error()), SSL_R_HTTP_REQUEST);
+    end_session(session);
+    CHECK_EQ(close(pair.out), 0);
+}
+
+FIBER(fail_to_find_a_cipher) {
+    SSL_CTX *context = tls_client_context();
+    CHECK_EQ(SSL_CTX_set_cipher_list(context, "none"), 0);
+    CHECK_EQ(xco_fiber_sleep(20 * MS), 0);
+    CHECK_EQ(ERR_GET_REASON(ERR_get_error()), SSL_R_NO_CIPHER_MATCH);
+    CHECK_EQ(ERR_peek_error(), 0);
+    ERR_clear_error();
+    SSL_CTX_free(context);
+}
+
+HOOKED(openssl_keeps_an_error_queue_for_each_fiber) {
+    ERR_raise(ERR_LIB_USER, 1);
+    join(spawn(fail_to_shake_hands, (uintptr_t)spawn(fail_to_find_a_cipher, 0)));
+    CHECK_EQ(ERR_get_error(), ERR_PACK(ERR_LIB_USER, 0, 1));
+    CHECK_EQ(ERR_get_error(), 0);
+}
+
 static void expect_interruption(SSL *session, int result, int error) {
-    CHECK_EQ(errno, error);
+    /* A download that never has to wait is ended by a reset. */
+    if (behaviour != FLOOD || errno != ECONNRESET) {
+        CHECK_EQ(errno, error);
+    }
     CHECK_EQ(SSL_get_error(session, result), SSL_ERROR_SYSCALL);
     end_session(session);
 }
