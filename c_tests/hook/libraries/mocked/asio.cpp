@@ -9,6 +9,8 @@
 #include <boost/asio/ip/tcp.hpp>
 #include <boost/asio/read_until.hpp>
 #include <boost/asio/write.hpp>
+#include <stdexcept>
+#include <string>
 
 namespace {
 
@@ -51,7 +53,13 @@ int ask_in_the_loop(void *opaque, int question) {
     auto &handle = *static_cast<Handle *>(opaque);
     std::string request = std::to_string(question) + "\n", line;
     error_code result;
-    auto keep_result = [&](error_code error, size_t) { result = error; };
+    auto keep_result = [&](error_code error, size_t) {
+        /* Asio keeps a list for each thread of the loops that it is in. */
+        if (!handle.context.get_executor().running_in_this_thread()) {
+            throw std::logic_error("Asio has lost track of the loop that this fiber is in");
+        }
+        result = error;
+    };
     asio::async_write(handle.socket, asio::buffer(request), [&](error_code error, size_t) {
         if (!(result = error)) {
             asio::async_read_until(handle.socket, asio::dynamic_buffer(line), '\n', keep_result);
