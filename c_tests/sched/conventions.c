@@ -166,12 +166,13 @@ FIBER(call_when_cancelled) {
     CHECK_EQ(xco_fiber_sleep(MS), 0);
     xco_fiber_cancel(xco_fiber_self());
     EXPECT(XCO_FOREVER, -ECANCELED);
-    EXPECT(0, -ECANCELED);
     CHECK_EQ(outbox.len, 0);
+    EXPECT(0, call->make == call_send ? 0 : -ECANCELED);
+    CHECK_EQ(outbox.len, call->make == call_send);
     CHECK_EQ(inbox.len, 1);
 }
 
-TEST(cancellation_is_checked_on_entry_and_the_call_takes_no_effect) {
+TEST(cancellation_is_checked_on_entry_and_only_a_send_with_deadline_0_takes_effect) {
     for_each_call(start_virtual, call_when_cancelled);
 }
 

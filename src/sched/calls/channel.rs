@@ -53,6 +53,11 @@ fn transfer_slowly(
     result.map(|value| store(out, value)).to_c()
 }
 
+#[cold]
+fn sends_at_once(channel: Ptr<SchedChannel>, value: usize) -> bool {
+    matches!(channel.shared().try_transfer(Transfer::Send(value), Sched::caller()), Some(Ok(_)))
+}
+
 /// Makes a channel that buffers `capacity` values, and stores it in `out`. With a capacity of 0,
 /// each sender waits for a receiver.
 #[unsafe(no_mangle)]
@@ -65,13 +70,18 @@ pub unsafe extern "C" fn xco_sched_channel_new(
     channel.map(drop).to_c()
 }
 
-/// Sends `value`. Returns `-EPIPE` if the channel is closed before it has taken the value.
+/// Sends `value`. Returns `-EPIPE` if the channel is closed before it has taken the value. With a
+/// deadline of 0, a channel that has room takes it even from a fiber that is cancelled or past a
+/// pushed deadline, so that clean-up can give things back.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn xco_sched_channel_send(
     channel: Ptr<SchedChannel>,
     value: usize,
     deadline: u64,
 ) -> c_int {
+    if Fiber::has_only_one_try(deadline).is_some() && sends_at_once(channel, value) {
+        return 0;
+    }
     transfer(channel, Transfer::Send(value), None, deadline)
 }
 

@@ -5,7 +5,8 @@
 //! fiber, but not the scheduler.
 //!
 //! Cancelling a fiber makes each of its blocking calls return `-ECANCELED`, now and from then on,
-//! so that it cleans up and returns. One that is cancelled before its first step never runs.
+//! so that it cleans up and returns. Only a send with a deadline of 0 can still succeed. A fiber
+//! that is cancelled before its first step never runs.
 
 use core::ffi::{c_char, c_int};
 

@@ -21,6 +21,10 @@ fn untimed_fiber(line: &WaitList) -> Option<Ptr<Fiber>> {
 #[cold]
 #[inline(never)]
 extern "C" fn send(queue: Ptr<Queue>, value: usize, deadline: u64) -> c_int {
+    if Fiber::has_only_one_try(deadline).is_some() && queue.send(value, None) == XCO_QSEND_ACCEPTED
+    {
+        return 0;
+    }
     let fiber = match Fiber::calling() {
         Ok(fiber) => fiber,
         Err(error) => return error.to_c(),
@@ -70,7 +74,9 @@ fn await_value(
     fiber.block_on(Wait::Receive(queue), out, deadline)
 }
 
-/// Sends `value`. Returns `-EPIPE` if the queue is closed before it has taken the value.
+/// Sends `value`. Returns `-EPIPE` if the queue is closed before it has taken the value. With a
+/// deadline of 0, a queue that has room takes it even from a fiber that is cancelled or past a
+/// pushed deadline, so that clean-up can give things back.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn xco_fiber_send(queue: Ptr<Queue>, value: usize, deadline: u64) -> c_int {
     let Some(fiber) = Fiber::unrestricted() else { return send(queue, value, deadline) };

@@ -7,7 +7,7 @@ use crate::sched::fiber::Fiber;
 use crate::sched::scheduler::Sched;
 use crate::sched::sync::poll::poll;
 use crate::sched::sync::select::case::FiberCase;
-use crate::sched::sync::select::select;
+use crate::sched::sync::select::{select, select_a_send};
 use crate::sched::sys::io::pollfd;
 use crate::sched::sys::{Errno, Result, ToC, keeping_errno};
 
@@ -22,6 +22,9 @@ fn check_array<T>(first: *mut T, count: usize) -> Result<()> {
 /// error wins too, so check its `result`. If several are ready at once, the first in the array
 /// wins, or with a seed a random one. With no cases it waits for the deadline.
 ///
+/// With a deadline of 0, a send that has room wins even in a fiber that is cancelled or past a
+/// pushed deadline. No other case can win there.
+///
 /// A select never pairs with itself, and `xco_fiber_wake` does not end it. An unknown kind or a
 /// NULL `object` is `-EINVAL`. The array can be used again as it is.
 ///
@@ -34,6 +37,13 @@ pub unsafe extern "C" fn xco_fiber_select(
     deadline: u64,
 ) -> c_int {
     let call = || {
+        if let Some(fiber) = Fiber::has_only_one_try(deadline)
+            && check_array(cases, count).is_ok()
+            // SAFETY: the caller's contract.
+            && let Some(winner) = unsafe { select_a_send(fiber, cases, count, Sched::caller) }
+        {
+            return Ok(winner);
+        }
         let fiber = Fiber::calling()?;
         check_array(cases, count)?;
         // SAFETY: the caller's contract.

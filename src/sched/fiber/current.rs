@@ -83,6 +83,18 @@ impl Fiber {
         self.cotask.task.cancel.set.get() | (self.pushed_deadline() != XCO_FOREVER)
     }
 
+    /// Whether the running fiber is cancelled or past a pushed deadline, and this deadline asks for
+    /// no wait. A send then still gets one try, because clean-up must be able to give things back.
+    /// Only if that fails is the call refused.
+    #[inline]
+    pub(crate) fn has_only_one_try(deadline: u64) -> Option<Ptr<Self>> {
+        let is_refused = |fiber: &Ptr<Self>| {
+            fiber.may_be_refused()
+                && (fiber.is_cancelled() || fiber.executor.is_past(fiber.pushed_deadline()))
+        };
+        if deadline == 0 { Self::current().filter(is_refused) } else { None }
+    }
+
     /// Call it after a cancel, and after any change of the pushed deadline.
     #[inline]
     pub(super) fn update_step(&self) {

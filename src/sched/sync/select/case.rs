@@ -168,6 +168,13 @@ impl Ptr<FiberCase> {
         true
     }
 
+    /// `attempt`, but only a send that succeeds wins.
+    pub(super) fn attempt_to_send(self, fiber: Ptr<Fiber>, caller: fn() -> Caller) -> bool {
+        let is_send = matches!(self.kind, XCO_FIBER_SEND | XCO_FIBER_CHANNEL_SEND);
+        let sent = is_send.then(|| self.attempt_other(fiber, caller)).flatten();
+        sent.filter(Result::is_ok).map(|result| self.record(result)).is_some()
+    }
+
     #[inline(never)]
     fn attempt_other(self, fiber: Ptr<Fiber>, caller: fn() -> Caller) -> Option<Result<usize>> {
         match self.action() {
