@@ -302,3 +302,18 @@ TEST(buffered_stream_refuses_bad_options) {
     OK(xco_io_stream_new(&stream, 0, &newer.known));
     xco_io_stream_free(stream);
 }
+
+FIBER_TEST(buffered_line_is_found_after_time_outs_other_limits_and_other_reads) {
+    open_stream(0);
+    say(ends.far, "abcdef");
+    CHECK_EQ(xco_io_stream_read_line(stream, text, sizeof text, after(MS)), -ETIMEDOUT);
+    CHECK_EQ(xco_io_stream_read_line(stream, text, 3, 0), -EMSGSIZE);
+    CHECK_EQ(xco_io_stream_read(stream, text, 4, 0), 4);
+    say(ends.far, "\n\nxy\nz");
+    CHECK_EQ(xco_io_stream_read_line(stream, text, 3, patiently()), -EMSGSIZE);
+    hear_line("ef\n");
+    hear_line("\n");
+    CHECK_EQ(xco_io_stream_read_line(stream, text, 3, 0), -EMSGSIZE);
+    hear_line("xy\n");
+    close_stream();
+}

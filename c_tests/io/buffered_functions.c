@@ -244,3 +244,35 @@ FIBER_TEST(buffered_functions_are_not_called_again_after_a_pushed_deadline) {
     CHECK_STR(notes(), "r a r b");
     xco_io_stream_free(stream);
 }
+
+static size_t taken, moves;
+static const unsigned char *expected_next;
+
+/* Takes 100 bytes and then times out, in turn. Counts how often the rest has moved in between. */
+static ssize_t take_a_little(void *has_taken, const void *buffer, size_t length, uint64_t deadline) {
+    (void)length, (void)deadline;
+    if (!(*(bool *)has_taken ^= true)) {
+        return -ETIMEDOUT;
+    }
+    check_pattern(buffer, 100, taken);
+    taken += 100;
+    moves += buffer != expected_next;
+    expected_next = (const unsigned char *)buffer + 100;
+    return 100;
+}
+
+FIBER_TEST(buffered_backlog_is_not_moved_for_each_small_write) {
+    static unsigned char bytes[100 * KIB];
+    bool has_taken = false;
+    open_stream((xco_io_stream_options_t){
+        .buffer_size = sizeof bytes, .write = take_a_little, .context = &has_taken});
+    make_pattern(bytes, sizeof bytes, 0);
+    OK(xco_io_stream_write(stream, bytes, sizeof bytes, 0));
+    for (size_t i = 0; i < 3000; i++) {
+        CHECK_EQ(xco_io_stream_flush(stream, 0), -ETIMEDOUT);
+        make_pattern(bytes, 100, sizeof bytes + 100 * i);
+        OK(xco_io_stream_write(stream, bytes, 100, 0));
+    }
+    CHECK(moves < 50);
+    xco_io_stream_free(stream);
+}

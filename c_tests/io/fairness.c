@@ -30,6 +30,38 @@ FIBER_TEST(fiber_whose_io_never_waits_yields_every_32_calls) {
     check_yields_within_32_calls(hog, 0);
 }
 
+FIBER(peek_for_ever) {
+    for (char byte; !stop; hog_calls++) {
+        CHECK_EQ(xco_io_stream_peek((xco_io_stream_t *)arg, &byte, 1, XCO_FOREVER), 1);
+        CHECK(hog_calls < 10000);
+    }
+    xco_io_stream_free((xco_io_stream_t *)arg);
+}
+
+FIBER(fill_a_buffer) {
+    for (; !stop; hog_calls++) {
+        CHECK_EQ(xco_io_stream_write((xco_io_stream_t *)arg, "x", 1, XCO_FOREVER), 0);
+    }
+    xco_io_stream_free((xco_io_stream_t *)arg);
+}
+
+static uintptr_t stream_with_input(void) {
+    xco_io_stream_t *stream;
+    pair_t pair = unix_pair();
+    say(pair.far, "x");
+    OK(xco_io_stream_new(&stream, pair.near, NULL));
+    CHECK_EQ(xco_io_stream_peek(stream, &(char){0}, 1, patiently()), 1);
+    return (uintptr_t)stream;
+}
+
+FIBER_TEST(fiber_whose_reads_the_buffer_serves_yields_too) {
+    check_yields_within_32_calls(peek_for_ever, stream_with_input());
+}
+
+FIBER_TEST(fiber_whose_writes_the_buffer_takes_yields_too) {
+    check_yields_within_32_calls(fill_a_buffer, stream_with_input());
+}
+
 FIBER(read_the_end_for_ever) {
     for (; !stop; hog_calls++) {
         hear_end((int)arg);

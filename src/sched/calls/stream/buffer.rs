@@ -4,26 +4,44 @@ use core::mem::MaybeUninit;
 
 use crate::sched::sys::Result;
 
+/// Up to this many bytes are cheap enough to move in any call.
+const FEW_BYTES: usize = 4096;
+/// More are moved only once that frees this fraction of their number, so the cost of moving them is
+/// in proportion to the bytes that pass through.
+const LEAST_GAIN: usize = 8;
+
 /// A queue of bytes in one allocation. That has the usual size, or for a while a larger one.
 pub(super) struct Buffer {
     storage: Vec<u8>,
     /// How many bytes at the front of `storage` have been consumed.
     consumed: usize,
+    /// How many bytes after those are known to hold no newline.
+    searched: usize,
     usual_size: usize,
 }
 
 impl Buffer {
     /// It allocates nothing yet. `usual_size` is at least 1.
     pub(super) fn new(usual_size: usize) -> Self {
-        Self { storage: Vec::new(), consumed: 0, usual_size }
+        Self { storage: Vec::new(), consumed: 0, searched: 0, usual_size }
     }
 
     pub(super) fn bytes(&self) -> &[u8] {
         &self.storage[self.consumed..]
     }
 
+    /// The index of the first newline among the first `limit` bytes. No byte is searched twice.
+    #[inline]
+    pub(super) fn find_newline(&mut self, limit: usize) -> Option<usize> {
+        let fresh = self.bytes().get(self.searched..self.bytes().len().min(limit))?;
+        let found = fresh.iter().position(|&byte| byte == b'\n');
+        self.searched += found.unwrap_or(fresh.len());
+        found.map(|_| self.searched)
+    }
+
     pub(super) fn consume(&mut self, count: usize) {
         self.consumed += count;
+        self.searched = self.searched.saturating_sub(count);
         if self.bytes().is_empty() && self.storage.capacity() > self.usual_size {
             *self = Self::new(self.usual_size);
         }
@@ -36,7 +54,7 @@ impl Buffer {
 
     /// Adds all of `bytes`, or none.
     pub(super) fn append(&mut self, bytes: &[u8]) -> Result<()> {
-        self.make_room(self.bytes().len() + bytes.len())?;
+        self.make_room(bytes.len(), self.bytes().len() + bytes.len())?;
         self.storage.extend_from_slice(bytes);
         Ok(())
     }
@@ -44,9 +62,7 @@ impl Buffer {
     /// Room for at least one more byte, on the way to holding `goal`, which is more than it holds.
     /// It only doubles, so a peer that announces a huge message must send it to use up memory.
     pub(super) fn room(&mut self, goal: usize) -> Result<&mut [MaybeUninit<u8>]> {
-        let held = self.bytes().len();
-        let is_full = held == self.storage.capacity();
-        self.make_room(if is_full { goal.min(2 * held) } else { held })?;
+        self.make_room(1, goal.min(2 * self.bytes().len()))?;
         Ok(self.storage.spare_capacity_mut())
     }
 
@@ -57,10 +73,20 @@ impl Buffer {
         unsafe { self.storage.set_len(self.storage.len() + count) }
     }
 
-    /// Moves the bytes to the front of an allocation of at least `size`, which they do not exceed.
-    fn make_room(&mut self, size: usize) -> Result<()> {
-        self.storage.drain(..self.consumed);
-        self.consumed = 0;
-        Ok(self.storage.try_reserve_exact(size.max(self.usual_size) - self.storage.len())?)
+    /// Makes room for `count` more bytes. If it has to grow for that, it grows to hold `size` in all.
+    fn make_room(&mut self, count: usize, size: usize) -> Result<()> {
+        let held = self.bytes().len();
+        if held <= FEW_BYTES || self.consumed >= held / LEAST_GAIN {
+            self.storage.drain(..self.consumed);
+            self.consumed = 0;
+        }
+        if self.storage.spare_capacity_mut().len() >= count {
+            return Ok(());
+        }
+        // With this much to spare, a move will be worth its cost before the room runs out again.
+        let spare = if self.consumed > 0 { held / LEAST_GAIN } else { 0 };
+        Ok(self
+            .storage
+            .try_reserve_exact((size.max(self.usual_size) - held).saturating_add(spare))?)
     }
 }

@@ -71,8 +71,13 @@ struct Turn {
 }
 
 impl Turn {
+    /// A call that the buffer serves makes no request, so it is counted here towards a yield.
     fn take(stream: Ptr<IoStream>, half: Ptr<Half>, deadline: u64) -> Result<Self> {
-        let locked = Fiber::calling()?.wait_event(field!(half, mutex.acquire), None, deadline);
+        let locked = Fiber::calling_fairly(deadline)?.wait_event(
+            field!(half, mutex.acquire),
+            None,
+            deadline,
+        );
         Errno::decode(locked as isize).map(|_| Self { stream, half, deadline })
     }
 
@@ -109,17 +114,14 @@ impl Input {
 
     /// Reads until a line of at most `limit` bytes is held, and returns its length.
     pub(super) fn gather_line(&self, limit: usize) -> Result<usize> {
-        let mut searched = 0;
         loop {
-            let end = self.0.held().min(limit);
-            let is_newline = |byte: &u8| *byte == b'\n';
-            let found =
-                self.0.half.buffer.borrow().bytes()[searched..end].iter().position(is_newline);
+            let held = self.0.held();
+            let found = self.0.half.buffer.borrow_mut().find_newline(limit);
             match found {
-                Some(index) => return Ok(searched + index + 1),
-                None if end == limit => return Err(Errno::MSGSIZE),
-                None if self.read_more(limit)? == 0 => return Ok(end),
-                None => searched = end,
+                Some(index) => return Ok(index + 1),
+                None if held >= limit => return Err(Errno::MSGSIZE),
+                None if self.read_more(limit)? == 0 => return Ok(held),
+                None => {}
             }
         }
     }
