@@ -270,6 +270,33 @@ FIBER_TEST(process_group_takes_the_signal_to_the_childs_own_children) {
     }
 }
 
+FIBER_TEST(process_group_is_reached_after_its_leader_has_been_waited_for) {
+    for (int by_free = 0; by_free < 2; by_free++) {
+        int output, status;
+        xco_io_process_t *child = start(SHELL("sleep 100 & exit 3"),
+                                        OPTIONS(.output = &output, .flags = XCO_IO_NEW_GROUP));
+        for (int i = 0; i < 2; i++) {
+            OK(xco_io_process_wait(child, &status, patiently()));
+            CHECK(WIFEXITED(status) && WEXITSTATUS(status) == 3);
+        }
+        if (!by_free) {
+            OK(xco_io_process_signal(child, SIGTERM));
+            hear_end(output);
+        }
+        xco_io_process_free(child);
+        hear_end(output);
+        check_no_child_is_left();
+    }
+}
+
+FIBER_TEST(process_group_is_left_alone_once_the_program_has_reaped_its_leader) {
+    xco_io_process_t *child = start(SHELL("exit 0"), OPTIONS(.flags = XCO_IO_NEW_GROUP));
+    OK(xco_io_process_wait(child, NULL, patiently()));
+    CHECK_EQ(waitpid(xco_io_process_id(child), NULL, 0), xco_io_process_id(child));
+    CHECK_EQ(xco_io_process_signal(child, 0), -ESRCH);
+    xco_io_process_free(child);
+}
+
 static volatile sig_atomic_t child_signals;
 
 static void count_child_signal(int signal) {

@@ -54,15 +54,17 @@ pub unsafe extern "C" fn xco_io_process_wait(
 }
 
 /// Sends the signal `number`. Once a wait has seen the child end, it returns `-ESRCH` instead,
-/// since the id may then be another process's.
+/// since the id may then be another process's. With `XCO_IO_NEW_GROUP` the id is kept until
+/// `xco_io_process_free`, so the signal still reaches whatever is left of the group.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn xco_io_process_signal(process: Ptr<IoProcess>, number: c_int) -> c_int {
     process.signal(number).to_c()
 }
 
 /// Unless a wait has seen the child end, sends it `SIGKILL` and waits until it has gone, even in a
-/// cancelled fiber. Outside a fiber that blocks the thread. Then frees `process`, but leaves your
-/// ends of its pipes open. NULL does nothing.
+/// cancelled fiber. Outside a fiber that blocks the thread. With `XCO_IO_NEW_GROUP` the rest of the
+/// group gets `SIGKILL` in either case. Then frees `process`, but leaves your ends of its pipes
+/// open. NULL does nothing.
 ///
 /// # Safety
 /// No other call on it is in progress.

@@ -148,11 +148,27 @@ pub(crate) fn reap(id: pid_t, blocks: bool) -> Result<Option<c_int>> {
     }
 }
 
+/// What `reap` would return now, but the child stays, and keeps its id.
+pub(crate) fn peek(id: pid_t) -> Result<Option<c_int>> {
+    const DUMPED_CORE: c_int = 0x80;
+    let flags = c::WEXITED | c::WNOHANG | c::WNOWAIT;
+    // SAFETY: all zeros is a valid `siginfo_t`, and the call fills in the fields of a child.
+    let (code, status) = unsafe {
+        let mut info: c::siginfo_t = zeroed();
+        check(c::waitid(c::P_PID, id as c::id_t, &mut info, flags))?;
+        (info.si_code, info.si_status())
+    };
+    Ok(match code {
+        c::CLD_EXITED => Some((status & 0xff) << 8),
+        c::CLD_KILLED => Some(status),
+        c::CLD_DUMPED => Some(status | DUMPED_CORE),
+        _ => None,
+    })
+}
+
 /// Whether the id is that of a child of this process that nobody has reaped.
 pub(crate) fn is_unreaped(id: pid_t) -> bool {
-    let flags = c::WEXITED | c::WNOHANG | c::WNOWAIT;
-    // SAFETY: all zeros is a valid `siginfo_t`, and it is writable.
-    check(unsafe { c::waitid(c::P_PID, id as c::id_t, &mut zeroed(), flags) }) != Err(Errno::CHILD)
+    peek(id) != Err(Errno::CHILD)
 }
 
 /// A negative `target` is a process group.

@@ -22,7 +22,7 @@ const LONGEST_PAUSE: u64 = 64 * MILLISECOND;
 pub struct IoProcess {
     pub(super) id: pid_t,
     has_own_group: bool,
-    /// Its status once we have reaped it, or the error that shows that someone else has.
+    /// Its status once we have seen it end, or the error that shows that someone else has reaped it.
     ending: Cell<Option<Result<c_int>>>,
     /// A descriptor that becomes readable when it ends. The first wait that has to block opens it.
     watch: Cell<Option<c_int>>,
@@ -67,19 +67,28 @@ impl IoProcess {
         }
     }
 
+    /// Whether the id is still the child's. Until that is reaped, no other process or group can get
+    /// the id. The system is asked too, for a program that has reaped the child itself, and for a
+    /// forked copy of the parent.
+    fn holds_id(&self) -> bool {
+        let is_kept = |ending: Result<c_int>| ending.is_ok() && self.has_own_group;
+        self.ending.get().is_none_or(is_kept) && child::is_unreaped(self.id)
+    }
+
     pub(super) fn signal(&self, number: c_int) -> Result<()> {
-        // Until a child is reaped, no other process or group can get its id. The second test is for
-        // a program that has reaped it itself, and for a forked copy of the parent.
-        if self.ending.get().is_some() || !child::is_unreaped(self.id) {
+        if !self.holds_id() {
             return Err(Errno::SRCH);
         }
         child::kill(if self.has_own_group { -self.id } else { self.id }, number)
     }
 
-    /// How it has ended, if it has. With `blocks`, the thread waits for that.
-    fn reap(&self, blocks: bool) -> Option<Result<c_int>> {
+    /// How it has ended, if it has. The leader of a group is not reaped until `finish`, so that its
+    /// id goes on naming the rest of the group.
+    fn look(&self) -> Option<Result<c_int>> {
         if self.ending.get().is_none() {
-            self.ending.set(child::reap(self.id, blocks).transpose());
+            let id = self.id;
+            let status = if self.has_own_group { child::peek(id) } else { child::reap(id, false) };
+            self.ending.set(status.transpose());
         }
         self.ending.get()
     }
@@ -97,7 +106,7 @@ impl Ptr<IoProcess> {
         let fiber = Fiber::calling()?;
         let (mut may_watch, mut pause) = (true, MILLISECOND);
         loop {
-            if let Some(ending) = self.reap(false) {
+            if let Some(ending) = self.look() {
                 return ending;
             }
             if fiber.executor.is_past(deadline) {
@@ -121,22 +130,22 @@ impl Ptr<IoProcess> {
         }
     }
 
-    /// Makes sure that the child is gone, and closes what watched it.
+    /// Kills the child and its group, waits until the child is gone, and closes what watched it.
     pub(super) fn finish(self) {
-        if self.ending.get().is_none() {
-            // The child may have left its group, so it gets a signal of its own too.
+        if self.holds_id() {
             if self.has_own_group {
-                let _ = self.signal(SIGKILL);
+                let _ = child::kill(-self.id, SIGKILL);
             }
-            if child::is_unreaped(self.id) {
-                let _ = child::kill(self.id, SIGKILL);
-            }
+            // The child may have left its group, so it gets a signal of its own too.
+            let _ = child::kill(self.id, SIGKILL);
             if Fiber::current().is_some() {
                 xco_fiber_shield();
                 let _ = self.wait(XCO_FOREVER);
                 xco_fiber_unshield();
             }
-            self.reap(true);
+            if self.holds_id() {
+                let _ = child::reap(self.id, true);
+            }
         }
         if let Some(fd) = self.watch.take() {
             let _ = close(fd);
