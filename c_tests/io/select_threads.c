@@ -189,3 +189,45 @@ FIBER_TEST(memory_passes_through_a_channel_which_is_freed_after_the_last_value) 
         finish_worker(worker);
     }
 }
+
+FIBER_TEST(select_with_many_cases_each_way_on_one_channel_pairs_its_first_with_others) {
+    static xco_fiber_case_t cases[1000];
+    channel = new_channel(0);
+    for (size_t i = 0; i < COUNT_OF(cases); i += 2) {
+        cases[i] = (xco_fiber_case_t)ON_CHANNEL_SEND(channel, 100 + i);
+        cases[i + 1] = (xco_fiber_case_t)ON_CHANNEL_RECV(channel);
+    }
+    xco_fiber_t *fiber = SELECTING(cases);
+    uintptr_t value;
+    CHECK(xco_sched_channel_recv(channel, &value, 0) == 0 && value == 100);
+    CHECK_EQ(xco_sched_channel_send(channel, 5, 0), -ETIMEDOUT);
+    CHECK_EQ(outcome(fiber), 0);
+    fiber = SELECTING(cases);
+    OK(xco_sched_channel_send(channel, 5, 0));
+    CHECK(outcome(fiber) == 1 && cases[1].value == 5);
+    xco_sched_channel_free(channel);
+}
+
+FIBER_TEST(mixed_and_plain_selects_of_one_thread_are_served_in_the_order_they_came) {
+    static xco_fiber_case_t cases[8][2];
+    xco_fiber_t *fibers[COUNT_OF(cases)];
+    make_objects(0);
+    channel = new_channel(0);
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        cases[i][0] = (xco_fiber_case_t)ON_CHANNEL_RECV(channel);
+        if (i % 3 != 0) {
+            cases[i][1] = (xco_fiber_case_t)ON_RECV(&queues[0]);
+        }
+        fibers[i] = SELECTING(cases[i]);
+    }
+    xco_fiber_cancel(fibers[1]);
+    xco_fiber_cancel(fibers[3]);
+    CHECK(outcome(fibers[1]) == -ECANCELED && outcome(fibers[3]) == -ECANCELED);
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        if (i != 1 && i != 3) {
+            OK(xco_sched_channel_send(channel, 10 + i, 0));
+            CHECK(outcome(fibers[i]) == 0 && cases[i][0].value == 10 + i);
+        }
+    }
+    xco_sched_channel_free(channel);
+}

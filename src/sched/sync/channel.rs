@@ -3,13 +3,15 @@
 //! | File | Job |
 //! |---|---|
 //! | `ring` | The buffer, with a lock at each end |
-//! | `lines` | The lines of waiting senders and receivers, and how they are served |
+//! | `line` | The waiters in one direction, and their order |
+//! | `lines` | How the waiting senders and receivers are served |
 //! | `mailbox` | How one case of a select wins, and how its fiber's thread hears of that |
 //! | `operations` | Sending, receiving, closing, and joining or leaving a line |
 //!
-//! Those four know nothing of fibers, and tests/loom compiles them. This file joins them to a
+//! Those five know nothing of fibers, and tests/loom compiles them. This file joins them to a
 //! scheduler. A fiber that has to wait for a channel does so as a select.
 
+mod line;
 mod lines;
 mod mailbox;
 mod operations;
@@ -19,8 +21,9 @@ use core::ptr::NonNull;
 use core::sync::atomic::AtomicUsize;
 use std::alloc::{Layout, alloc_zeroed};
 
+pub(crate) use self::line::Waiter as ChannelWaiter;
 use self::lines::Shared;
-pub(crate) use self::lines::{Transfer, Waiter as ChannelWaiter};
+pub(crate) use self::lines::Transfer;
 pub(crate) use self::mailbox::{Caller, Mailbox, Selector, Win};
 pub(crate) use self::operations::AtOwnEnd;
 use crate::ptr::Ptr;

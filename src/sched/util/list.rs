@@ -48,6 +48,12 @@ impl<T: Chained> List<T> {
         self.first().inspect(|&node| self.remove(node))
     }
 
+    /// Exchanges the nodes of the two lists.
+    pub(crate) fn swap(&self, other: &Self) {
+        self.head.swap(&other.head);
+        self.tail.swap(&other.tail);
+    }
+
     /// Empties the list. Each node may join another as it is yielded.
     pub(crate) fn take(&self) -> impl Iterator<Item = Ptr<T>> + use<T> {
         self.tail.set(None);

@@ -1,26 +1,25 @@
-//! A channel's lines of waiting senders and receivers, and how they are served. The two locks of
-//! the ring guard them together.
+//! How a channel's lines of waiting senders and receivers are served. The two locks of the ring
+//! guard them together.
 
 use core::cell::Cell;
 use core::sync::atomic::AtomicUsize;
 
-use super::mailbox::{Mailbox, Reach, Selector, Wakeups};
+use super::line::{Line, Waiter};
+use super::mailbox::{Reach, Wakeups};
 use super::ring::{Receiving, Ring, Sending};
-use crate::ptr::{Link, Ptr};
+use crate::ptr::Ptr;
 use crate::sched::sys::{Errno, Result};
-use crate::sched::util::List;
-use crate::wait::chained;
 
 pub(crate) struct Shared {
     pub(super) ring: Ring,
-    senders: List<Waiter>,
-    receivers: List<Waiter>,
+    senders: Line,
+    receivers: Line,
     is_closed: Cell<bool>,
 }
 
 impl Shared {
     pub(crate) fn new(slots: Box<[AtomicUsize]>) -> Self {
-        let (senders, receivers) = (List::new(), List::new());
+        let (senders, receivers) = Default::default();
         Self { ring: Ring::new(slots), senders, receivers, is_closed: Cell::new(false) }
     }
 }
@@ -31,51 +30,12 @@ pub(crate) enum Transfer {
     Receive,
 }
 
-/// A selector's place in one of a channel's lines.
-pub(crate) struct Waiter {
-    pub(super) selector: Ptr<Selector>,
-    pub(super) channel: Ptr<Shared>,
-    transfer: Transfer,
-    /// The selector's next waiter.
-    pub(super) sibling: Link<Waiter>,
-
-    // The channel's locks guard the rest.
-    is_in_line: Cell<bool>,
-    next: Link<Waiter>,
-    prev: Link<Waiter>,
-}
-
-chained!(Waiter);
-
-impl Waiter {
-    pub(crate) fn new(selector: Ptr<Selector>, channel: Ptr<Shared>, transfer: Transfer) -> Self {
-        let (sibling, next, prev) = Default::default();
-        Self { selector, channel, transfer, sibling, is_in_line: Cell::new(false), next, prev }
-    }
-
-    /// What a sender offers.
-    fn value(&self) -> usize {
-        if let Transfer::Send(value) = self.transfer { value } else { 0 }
-    }
-}
-
 /// A channel with both ends locked.
 pub(super) struct Both<'a> {
     channel: &'a Shared,
     wakeups: &'a Wakeups,
     receiving: Receiving<'a>,
     sending: Sending<'a>,
-}
-
-/// The mailbox that a walk along a line has last nudged. Its thread will serve all its waiters, so
-/// the walk skips the guarded ones that follow.
-#[derive(Default)]
-struct Nudged(Option<Ptr<Mailbox>>);
-
-impl Nudged {
-    fn covers(&self, waiter: &Waiter) -> bool {
-        waiter.selector.is_guarded && self.0 == Some(waiter.selector.mailbox)
-    }
 }
 
 impl<'a> Both<'a> {
@@ -88,12 +48,12 @@ impl<'a> Both<'a> {
         self.channel.is_closed.set(true);
     }
 
-    pub(super) fn add(&self, waiter: Ptr<Waiter>) {
-        self.line(waiter.transfer).push(waiter);
-        waiter.is_in_line.set(true);
+    /// As `Line::add`.
+    pub(super) fn add(&self, waiter: Ptr<Waiter>) -> bool {
+        self.line(waiter.transfer).add(waiter)
     }
 
-    fn line(&self, transfer: Transfer) -> &List<Waiter> {
+    fn line(&self, transfer: Transfer) -> &Line {
         match transfer {
             Transfer::Send(_) => &self.channel.senders,
             Transfer::Receive => &self.channel.receivers,
@@ -101,32 +61,23 @@ impl<'a> Both<'a> {
     }
 
     pub(super) fn remove(&self, waiter: Ptr<Waiter>) {
-        if waiter.is_in_line.replace(false) {
-            self.line(waiter.transfer).remove(waiter);
-        }
+        self.line(waiter.transfer).remove(waiter);
     }
 
     /// Goes along a line for as long as `offer` has a result for the next waiter. Calls `taken`
     /// with the value of each waiter that gets the result.
-    fn serve(
-        &self,
-        line: &List<Waiter>,
-        offer: impl Fn() -> Option<Result<usize>>,
-        taken: impl Fn(usize),
-    ) {
-        let mut nudged = Nudged::default();
-        for waiter in line.iter() {
+    fn serve(&self, line: &Line, offer: impl Fn() -> Option<Result<usize>>, taken: impl Fn(usize)) {
+        line.begin_walk();
+        while let Some(waiter) = line.oldest(None) {
             let Some(result) = offer() else { return };
-            if nudged.covers(&waiter) {
-                continue;
-            }
             let mailbox = waiter.selector.mailbox;
             let mail = mailbox.lock();
             match mail.reach(&waiter.selector, self.wakeups.caller) {
                 Reach::Never => self.remove(waiter),
                 Reach::Later => {
+                    // Its thread will serve all its waiters.
                     mail.nudge(waiter.selector, self.wakeups);
-                    nudged = Nudged(Some(mailbox));
+                    line.pass_over(&waiter);
                 }
                 Reach::Now => {
                     self.remove(waiter);
@@ -138,7 +89,7 @@ impl<'a> Both<'a> {
     }
 
     /// Gives `result` to the first waiter of the line that can take it, and returns its value.
-    fn serve_one(&self, line: &List<Waiter>, result: usize) -> Option<usize> {
+    fn serve_one(&self, line: &Line, result: usize) -> Option<usize> {
         let value = Cell::new(None);
         let offer = || value.get().is_none().then_some(Ok(result));
         self.serve(line, offer, |taken| value.set(Some(taken)));
@@ -192,37 +143,32 @@ impl<'a> Both<'a> {
         reaches
     }
 
+    /// The oldest sender and receiver that the walks have left, and that are not of one select.
+    fn next_pair(&self) -> Option<(Ptr<Waiter>, Ptr<Waiter>)> {
+        let Shared { senders, receivers, .. } = self.channel;
+        let sender = senders.oldest(None)?;
+        if let Some(receiver) = receivers.oldest(Some(sender.selector)) {
+            return Some((sender, receiver));
+        }
+        // Any receiver that is left belongs to that sender's select.
+        let receiver = receivers.oldest(None)?;
+        Some((senders.oldest(Some(receiver.selector))?, receiver))
+    }
+
     /// Pairs the senders and receivers of a channel with no buffer. True if a pair has to wait for
     /// a busy thread.
     fn serve_pairs(&self) -> bool {
-        let (mut is_held_up, mut nudged_senders) = (false, Nudged::default());
-        'senders: for sender in self.channel.senders.iter() {
-            if nudged_senders.covers(&sender) {
-                continue;
-            }
-            let (mut has_skipped_itself, mut nudged) = (false, Nudged::default());
-            for receiver in self.channel.receivers.iter() {
-                has_skipped_itself |= receiver.selector == sender.selector;
-                if receiver.selector == sender.selector || nudged.covers(&receiver) {
-                    continue;
+        let Shared { senders, receivers, .. } = self.channel;
+        let mut is_held_up = false;
+        senders.begin_walk();
+        receivers.begin_walk();
+        while let Some((sender, receiver)) = self.next_pair() {
+            let reaches = self.pair(sender, receiver);
+            for (waiter, reach) in [sender, receiver].into_iter().zip(reaches) {
+                if reach == Reach::Later && !reaches.contains(&Reach::Never) {
+                    is_held_up = true;
+                    self.line(waiter.transfer).pass_over(&waiter);
                 }
-                // Once they are paired, either may be gone.
-                let mailboxes = (sender.selector.mailbox, receiver.selector.mailbox);
-                match self.pair(sender, receiver) {
-                    [Reach::Never, _] | [Reach::Now, Reach::Now] => continue 'senders,
-                    [_, Reach::Never] => {}
-                    [Reach::Now, Reach::Later] => {
-                        (is_held_up, nudged) = (true, Nudged(Some(mailboxes.1)));
-                    }
-                    [Reach::Later, _] => {
-                        (is_held_up, nudged_senders) = (true, Nudged(Some(mailboxes.0)));
-                        continue 'senders;
-                    }
-                }
-            }
-            if !has_skipped_itself {
-                // No receiver can be reached, so the other senders would fare no better.
-                break;
             }
         }
         is_held_up

@@ -16,7 +16,7 @@
 
 use core::cell::Cell;
 
-use super::lines::Waiter;
+use super::line::Waiter;
 use crate::ptr::{Link, Ptr};
 use crate::sched::sys::{Result, SpinGuard, SpinLock};
 use crate::sched::util::{Callback, List};

@@ -3,7 +3,8 @@
 //! While nobody waits and the channel is open, a call locks only its own end of the ring. Any other
 //! call locks both ends, and finishes by serving every waiter that it can.
 
-use super::lines::{Both, Shared, Transfer, Waiter};
+use super::line::Waiter;
+use super::lines::{Both, Shared, Transfer};
 use super::mailbox::{Caller, Selector, Wakeups};
 use super::ring::{Receiving, Sending};
 use crate::ptr::Ptr;
@@ -86,8 +87,11 @@ impl Ptr<Waiter> {
     /// This is the selector's thread, and the waiter and its channel stay in place until the
     /// selector has left or the waiter has won.
     pub(crate) unsafe fn park(self, caller: Caller) {
-        self.sibling.set(self.selector.waiters.replace(Some(self)));
-        self.channel.with_both(caller, |both| both.add(self));
+        self.channel.with_both(caller, |both| {
+            if both.add(self) {
+                self.sibling.set(self.selector.waiters.replace(Some(self)));
+            }
+        });
     }
 }
 

@@ -1,5 +1,7 @@
 //! The library's own channel: its ring, its lines of waiters and its mailboxes.
 
+#[path = "../../../../src/sched/sync/channel/line.rs"]
+mod line;
 #[path = "../../../../src/sched/sync/channel/lines.rs"]
 mod lines;
 #[path = "../../../../src/sched/sync/channel/mailbox.rs"]

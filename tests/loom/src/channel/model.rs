@@ -9,7 +9,8 @@ use loom::cell::UnsafeCell;
 use loom::sync::{Condvar, Mutex};
 use loom::thread;
 
-use super::lines::{Shared, Transfer, Waiter};
+use super::line::Waiter;
+use super::lines::{Shared, Transfer};
 use super::mailbox::{Caller, Mailbox, Selector};
 use crate::atomic::AtomicUsize;
 use crate::ptr::Ptr;
