@@ -94,3 +94,35 @@ TEST(local_destructor_does_not_run_for_a_fiber_that_is_freed_alive) {
     xco_sched_free(sched);
     CHECK_STR(notes(), "");
 }
+
+static char keys[1000];
+static char *last_destroyed;
+
+static void check_older_than_the_last(void *value) {
+    CHECK((char *)value < last_destroyed);
+    CHECK_EQ(xco_fiber_get_local(value), NULL);
+    last_destroyed = value;
+}
+
+FIBER(keep_many_values) {
+    for (int round = 0; round < 2; round++) {
+        for (size_t i = 0; i < sizeof keys; i++) {
+            CHECK_EQ(xco_fiber_get_local(&keys[i]), NULL);
+            CHECK_EQ(xco_fiber_set_local(&keys[i], &keys[i], check_older_than_the_last), 0);
+        }
+        for (size_t i = 0; i < sizeof keys; i++) {
+            CHECK_EQ(xco_fiber_get_local(&keys[i]), &keys[i]);
+            if (round == 0 || i % 2 == 1) {
+                CHECK_EQ(xco_fiber_set_local(&keys[i], NULL, NULL), 0);
+            }
+        }
+    }
+}
+
+TEST(many_local_values_are_found_removed_and_destroyed_newest_first) {
+    last_destroyed = keys + sizeof keys;
+    start_virtual();
+    spawn_detached(keep_many_values, 0);
+    finish();
+    CHECK_EQ(last_destroyed, keys);
+}

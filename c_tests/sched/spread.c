@@ -307,3 +307,28 @@ TEST(spread_awaits_no_lock_of_other_threads_in_a_child_that_a_fiber_forked) {
         CHECK_EQ(status, 0);
     }
 }
+
+MEMBER(arrive_and_await_cancel) {
+    arrive();
+    CHECK_EQ(xco_fiber_sleep(HOUR), -ECANCELED);
+    ended++;
+    return xco_fiber_scope_spawn(arg, sleep_until_cancelled, NULL, NULL);
+}
+
+SPREAD_TEST(spread_cancel_reaches_all_guests_of_its_scope_and_no_others, 2, 0) {
+    enum { SCOPES = 20, MEMBERS = 5 };
+    xco_fiber_scope_t *scopes[SCOPES];
+    for (int i = 0; i < SCOPES * MEMBERS; i++) {
+        if (i < SCOPES) {
+            scopes[i] = open_scope(0, XCO_FIBER_SPREAD);
+        }
+        add_member(scopes[i % SCOPES], arrive_and_await_cancel, (uintptr_t)scopes[i % SCOPES]);
+    }
+    hold_thread_until(&arrived, SCOPES * MEMBERS);
+    for (int i = 0; i < SCOPES; i++) {
+        xco_fiber_scope_cancel(scopes[i]);
+        CHECK_EQ(xco_fiber_scope_close(scopes[i]), 0);
+        CHECK_EQ(ended, (i + 1) * MEMBERS);
+    }
+    return 0;
+}

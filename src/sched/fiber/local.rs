@@ -1,12 +1,16 @@
-//! Fiber-local values. A fiber has few, so they are a list, with the newest first.
+//! Fiber-local values. They are a list with the newest first, which is the order in which they are
+//! destroyed. Most fibers have few, so only a list that grows long gets an index.
 
-use core::cell::Cell;
+use core::cell::{Cell, RefCell};
 use core::ffi::c_void;
 
 use crate::ptr::{Link, Ptr};
 use crate::sched::sys::{Result, allocate, free};
-use crate::sched::util::List;
-use crate::wait::chained;
+use crate::sched::util::AddressMap;
+use crate::wait::{Chain, chained};
+
+/// A list with more entries than this has an index.
+const FEW: usize = 8;
 
 /// A value that is not null, and the function that may be called with it.
 #[derive(Clone, Copy)]
@@ -46,17 +50,40 @@ struct Entry {
 
 chained!(Entry);
 
+type Index = RefCell<AddressMap<Ptr<Entry>>>;
+
 #[derive(Default)]
-pub(crate) struct Locals(List<Entry>);
+pub(crate) struct Locals {
+    newest: Link<Entry>,
+    /// It has every entry, and is freed with the last.
+    index: Link<Index>,
+}
 
 impl Locals {
     #[inline]
     pub(super) fn is_empty(&self) -> bool {
-        self.0.is_empty()
+        self.newest.get().is_none()
     }
 
+    fn entries(&self) -> impl Iterator<Item = Ptr<Entry>> {
+        core::iter::successors(self.newest.get(), |entry| entry.next.get())
+    }
+
+    /// Nothing needs the end of the list, so a fiber spends no room on it.
+    fn join(&self, newer: Option<Ptr<Entry>>, older: Option<Ptr<Entry>>) {
+        Chain { head: &self.newest, tail: &Cell::new(None) }.join(newer, older);
+    }
+
+    #[inline]
     fn find(&self, key: *const c_void) -> Option<Ptr<Entry>> {
-        self.0.iter().find(|entry| entry.key == key)
+        #[cold]
+        fn look_up(index: Ptr<Index>, key: *const c_void) -> Option<Ptr<Entry>> {
+            index.borrow().get(&key.addr()).copied()
+        }
+        match self.index.get() {
+            None => self.entries().find(|entry| entry.key == key),
+            Some(index) => look_up(index, key),
+        }
     }
 
     pub(crate) fn get(&self, key: *const c_void) -> Option<Value> {
@@ -67,24 +94,51 @@ impl Locals {
         match (self.find(key), value) {
             (Some(entry), Some(value)) => entry.value.set(value),
             (Some(entry), None) => _ = self.remove(entry),
-            (None, Some(value)) => {
-                let (value, next, prev) = (Cell::new(value), Cell::new(None), Cell::new(None));
-                self.0.push_front(allocate()?.write(Entry { key, value, next, prev }));
-            }
+            (None, Some(value)) => self.add(key, value)?,
             (None, None) => {}
         }
         Ok(())
     }
 
+    fn add(&self, key: *const c_void, value: Value) -> Result<()> {
+        if self.index.get().is_none() && self.entries().count() == FEW {
+            self.make_index()?;
+        }
+        self.index.get().map_or(Ok(()), |index| index.borrow_mut().try_reserve(1))?;
+        let (value, next, prev) = (Cell::new(value), Cell::new(None), Cell::new(None));
+        let entry = allocate()?.write(Entry { key, value, next, prev });
+        self.join(Some(entry), self.newest.get());
+        self.join(None, Some(entry));
+        self.index.get().inspect(|index| _ = index.borrow_mut().insert(key.addr(), entry));
+        Ok(())
+    }
+
+    #[cold]
+    fn make_index(&self) -> Result<()> {
+        let mut map = AddressMap::default();
+        map.try_reserve(FEW + 1)?;
+        self.entries().for_each(|entry| _ = map.insert(entry.key.addr(), entry));
+        self.index.set(Some(allocate()?.write(RefCell::new(map))));
+        Ok(())
+    }
+
     fn remove(&self, entry: Ptr<Entry>) -> Value {
         let value = entry.value.get();
-        self.0.remove(entry);
-        // SAFETY: only the list led to it.
+        self.join(entry.prev.get(), entry.next.get());
+        if let Some(index) = self.index.get() {
+            index.borrow_mut().remove(&entry.key.addr());
+            if self.is_empty() {
+                self.index.set(None);
+                // SAFETY: only that field led to it.
+                unsafe { free(index) };
+            }
+        }
+        // SAFETY: only the list and the index led to it.
         unsafe { free(entry) };
         value
     }
 
     pub(super) fn take_newest(&self) -> Option<Value> {
-        self.0.first().map(|entry| self.remove(entry))
+        self.newest.get().map(|entry| self.remove(entry))
     }
 }

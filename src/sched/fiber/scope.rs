@@ -4,10 +4,12 @@
 
 mod admit;
 mod cancel;
+mod lineage;
 
 use core::cell::Cell;
 
 use self::admit::Queued;
+use self::lineage::Lineage;
 use super::spread::{Job, Spread};
 use super::{Fiber, Wait};
 use crate::ptr::{Link, Out, Ptr};
@@ -18,6 +20,7 @@ use crate::wait::{WaitList, chained};
 
 pub struct FiberScope {
     pub(crate) opener: Ptr<Fiber>,
+    lineage: Lineage,
     /// The most members at once, or `usize::MAX`.
     pub(crate) limit: usize,
     keeps_going: bool,
@@ -39,6 +42,8 @@ pub struct FiberScope {
     users: Cell<usize>,
 
     pub(crate) is_cancelled: Cell<bool>,
+    /// Whether its opener's cancellation has been passed on to it.
+    is_told: Cell<bool>,
     /// The first failure of a member.
     failure: Cell<Option<Errno>>,
     /// Set if the opener's cancellation or deadline has reached a member.
@@ -131,13 +136,14 @@ impl FiberScope {
 
 impl Ptr<Fiber> {
     /// `self` is the running fiber.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn open_scope(self, limit: usize, keeps_going: bool) -> Result<Ptr<FiberScope>> {
         // SAFETY: nothing refers to a spare scope.
         let reuse = |spare: Ptr<FiberScope>| Ok(unsafe { Out::from_raw(spare.as_raw()) });
         let scope =
             self.executor.scopes.spare.take().map_or_else(allocate, reuse)?.write(FiberScope {
                 opener: self,
+                lineage: Lineage::new(&self, limit),
                 limit,
                 keeps_going,
                 deadline: self.pushed_deadline(),
@@ -149,6 +155,7 @@ impl Ptr<Fiber> {
                 closer: WaitList::new(),
                 users: Cell::new(0),
                 is_cancelled: Cell::new(self.is_cancelled()),
+                is_told: Cell::new(false),
                 failure: Cell::new(None),
                 interruption: Cell::new(None),
                 next_to_cancel: Cell::new(None),

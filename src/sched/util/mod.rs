@@ -1,8 +1,10 @@
 //! Small parts that several layers use, and that have nothing to do with the operating system.
 
 mod list;
+mod map;
 
 pub(crate) use list::List;
+pub(crate) use map::AddressMap;
 
 use crate::hint::rarely;
 use crate::ptr::Ptr;

@@ -34,14 +34,6 @@ impl FiberScope {
     }
 }
 
-impl Ptr<Fiber> {
-    /// Whether it is a member of `scope`, or of a scope below that.
-    fn descends_from(self, scope: Ptr<FiberScope>) -> bool {
-        let above = |scope: &Ptr<FiberScope>| scope.opener.membership.owner();
-        core::iter::successors(self.membership.owner(), above).any(|other| other == scope)
-    }
-}
-
 impl Ptr<FiberScope> {
     /// Whether a spawn can only start a fiber here and now.
     #[inline]

@@ -1,5 +1,7 @@
 //! How a cancel goes down through a scope to its members, and on through the scopes they opened.
 
+use core::iter::successors;
+
 use super::{FiberScope, fiber_of};
 use crate::ptr::Ptr;
 use crate::sched::fiber::{Executor, Fiber};
@@ -32,7 +34,11 @@ impl Ptr<FiberScope> {
 impl Ptr<Fiber> {
     /// The fiber is cancelled, and has no shield up.
     pub(in crate::sched::fiber) fn cancel_own_scopes(self) {
-        for scope in self.open_scopes.iter() {
+        // This runs each time that a shield comes down, so it looks only at the scopes that have been
+        // opened since the last time. They are at the end of the list.
+        let newest_first = successors(self.open_scopes.last(), |scope| scope.prev.get());
+        let oldest_untold = newest_first.take_while(|scope| !scope.is_told.replace(true)).last();
+        for scope in successors(oldest_untold, |scope| scope.next.get()) {
             scope.note_interruption(Errno::CANCELED);
             scope.mark_cancelled(scope);
         }

@@ -9,6 +9,7 @@
 //! before the message that says that member has ended. That keeps the scope alive for it.
 
 mod deques;
+mod guests;
 mod stall;
 mod worker;
 
@@ -45,6 +46,8 @@ pub(super) struct Job {
     /// Set once it has started as a guest, or could not.
     has_started: Cell<bool>,
     fiber: Link<Fiber>,
+    /// Whether the scope's cancellation has been passed on to that fiber.
+    is_told: Cell<bool>,
     failure: Cell<Option<Errno>>,
     /// Whether the deadline that it had from its scope has ended one of its calls.
     pub(super) has_timed_out: Cell<bool>,
@@ -94,18 +97,18 @@ impl Spread {
     pub(super) fn take_uncounted(&self) -> usize {
         if self.uncounted.load(Relaxed) == 0 { 0 } else { self.uncounted.swap(0, Relaxed) }
     }
-
-    /// Has every worker cancel its guests of this scope. True if the scope was not cancelled yet.
-    pub(super) fn cancel_guests(&self) -> bool {
-        let is_first = !self.is_cancelled.swap(true, SeqCst);
-        if is_first && self.has_guests.load(SeqCst) {
-            self.home.workers.announce_cancel();
-        }
-        is_first
-    }
 }
 
 impl Ptr<Spread> {
+    /// Has every worker cancel its guests of this scope. True if the scope was not cancelled yet.
+    pub(super) fn cancel_guests(self) -> bool {
+        let is_first = !self.is_cancelled.swap(true, SeqCst);
+        if is_first && self.has_guests.load(SeqCst) && self.takes_jobs() {
+            self.home.workers.announce_cancel(self);
+        }
+        is_first
+    }
+
     fn new_job(self, spawn: &Spawn) -> Result<Ptr<Job>> {
         Ok(allocate()?.write(Job {
             spawn: Spawn { runs_at_once: false, ..*spawn },
@@ -113,6 +116,7 @@ impl Ptr<Spread> {
             is_away: Cell::new(false),
             has_started: Cell::new(false),
             fiber: Cell::new(None),
+            is_told: Cell::new(false),
             failure: Cell::new(None),
             has_timed_out: Cell::new(false),
             // SAFETY: the message lies in this field.
@@ -131,7 +135,7 @@ impl Ptr<Spread> {
     pub(super) fn spawn_from(self, visitor: Ptr<Worker>, spawn: &Spawn) -> Result<()> {
         if self.is_cancelled.load(Relaxed) {
             // A caller that returns this error must be cancelled by then, or it would have failed.
-            visitor.cancel_guests();
+            visitor.cancel_guests(self);
             return Err(Errno::CANCELED);
         }
         if visitor.executor.reactor.is_inherited() {
@@ -154,7 +158,7 @@ impl Ptr<Spread> {
         if self.cancel_guests() {
             visitor.send(field!(self, cancel));
         }
-        visitor.cancel_guests();
+        visitor.cancel_guests(self);
     }
 }
 
@@ -207,10 +211,11 @@ impl Ptr<Job> {
             return spread.scope.start_or_fail(&self.come_home());
         }
         self.has_started.set(true);
-        worker.guests.push(self);
-        let Ok(fiber) = worker.executor.spawn(&self.spawn) else {
+        let spawn =
+            |()| worker.executor.spawn(&self.spawn).inspect_err(|_| worker.guests.remove(self));
+        let Ok(fiber) = worker.guests.add(self).and_then(spawn) else {
             self.spawn.discard();
-            return self.end_as_guest(worker, Some(Errno::NOMEM));
+            return self.go_home(worker, Some(Errno::NOMEM));
         };
         self.fiber.set(Some(fiber));
         fiber.membership.job.set(Some(self));
@@ -218,17 +223,23 @@ impl Ptr<Job> {
         if !spread.has_guests.load(SeqCst) {
             spread.has_guests.store(true, SeqCst);
         }
-        self.cancel_if_due();
+        if spread.is_cancelled.load(SeqCst) {
+            self.tell_of_cancel();
+        }
     }
 
-    fn cancel_if_due(self) {
-        if self.spread.is_cancelled.load(SeqCst) {
-            self.fiber.get().inspect(|fiber| fiber.cancel());
-        }
+    fn tell_of_cancel(self) {
+        self.is_told.set(true);
+        self.fiber.get().inspect(|fiber| fiber.cancel());
     }
 
     pub(super) fn end_as_guest(self, worker: Ptr<Worker>, failure: Option<Errno>) {
         worker.guests.remove(self);
+        self.go_home(worker, failure);
+    }
+
+    /// Tells the job's scope, from the thread of `worker`, that the job has ended.
+    fn go_home(self, worker: Ptr<Worker>, failure: Option<Errno>) {
         self.failure.set(failure);
         if worker.workers.is_over() {
             // The schedulers are being freed, and its scope may be gone.

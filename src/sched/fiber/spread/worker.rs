@@ -5,13 +5,13 @@ use core::cell::Cell;
 use core::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
 use core::sync::atomic::{AtomicBool, AtomicUsize};
 
-use super::Job;
 use super::deques::Deques;
+use super::guests::Guests;
 use super::stall::{Activity, Share};
+use super::{Job, Spread};
 use crate::ptr::Ptr;
 use crate::sched::fiber::{Executor, Message};
 use crate::sched::sys::{Result, allocate, free};
-use crate::sched::util::List;
 
 pub(crate) struct Workers {
     deques: Deques<Job>,
@@ -38,14 +38,14 @@ pub(crate) struct Worker {
     /// The jobs of this thread's scopes that are on other threads.
     pub(super) jobs_away: AtomicUsize,
     /// The jobs of other threads' scopes that have started here.
-    pub(super) guests: List<Job>,
+    pub(super) guests: Guests,
     /// Whether its scheduler has nothing left to do, and only waits for the others.
     is_resting: Cell<bool>,
     share: Share,
     /// Makes the loop take a turn. The flag is set while it is in the inbox.
     call: Message,
     is_called: AtomicBool,
-    /// Set when a scope that has guests is cancelled.
+    /// Set when its `guests` have been given notice of a cancel.
     has_cancels: AtomicBool,
 }
 
@@ -85,7 +85,7 @@ impl Workers {
                 index: this.all.len(),
                 executor,
                 jobs_away: AtomicUsize::new(0),
-                guests: List::new(),
+                guests: Guests::new(),
                 is_resting: Cell::new(false),
                 share: Share::default(),
                 call: Message::new(executor, callback!(Worker, call, called)),
@@ -108,8 +108,10 @@ impl Workers {
         self.is_over.get()
     }
 
-    pub(super) fn announce_cancel(&self) {
-        for worker in &self.all {
+    pub(super) fn announce_cancel(&self, spread: Ptr<Spread>) {
+        // A scope has no guests on its own thread.
+        for worker in self.all.iter().filter(|&&worker| worker != spread.home) {
+            worker.guests.post_notice(spread);
             worker.has_cancels.swap(true, AcqRel);
             worker.wake();
         }
@@ -140,7 +142,7 @@ impl Ptr<Workers> {
 impl Drop for Workers {
     fn drop(&mut self) {
         for &worker in self.all.iter().filter(|_| !self.is_torn.get()) {
-            worker.guests.take().for_each(|job| _ = job.into_spawn());
+            worker.guests.take_all().for_each(|job| _ = job.into_spawn());
             // SAFETY: nothing refers to it any more.
             unsafe { free(worker) };
         }
@@ -150,9 +152,7 @@ impl Drop for Workers {
 fn called(worker: Ptr<Worker>, _: usize) {
     worker.note_received();
     worker.is_called.swap(false, AcqRel);
-    if worker.has_cancels.swap(false, AcqRel) && !worker.workers.is_over() {
-        worker.cancel_guests();
-    }
+    worker.follow_cancels();
 }
 
 impl Ptr<Worker> {
@@ -179,15 +179,20 @@ impl Ptr<Worker> {
         }
     }
 
-    /// Cancels the guests whose scopes are cancelled.
-    pub(super) fn cancel_guests(self) {
-        // A callback may end any guest. So each moves to the back first, and the walk has no place
-        // to lose.
-        for _ in 0..self.guests.iter().count() {
-            let Some(job) = self.guests.pop() else { return };
-            self.guests.push(job);
-            job.cancel_if_due();
+    fn follow_cancels(self) {
+        if self.has_cancels.swap(false, AcqRel)
+            && !self.workers.is_over()
+            && !self.executor.reactor.is_inherited()
+        {
+            self.guests.follow_notices();
         }
+    }
+
+    /// Cancels the guests of a cancelled scope, whose notice may still be on its way. The caller may
+    /// be the guest of a scope below that one, so this follows the notices that have come too.
+    pub(super) fn cancel_guests(self, spread: Ptr<Spread>) {
+        self.guests.cancel(spread);
+        self.follow_cancels();
     }
 
     /// For a scheduler that has other things ready. It starts one of its own jobs, if `is_due`.
