@@ -16,3 +16,10 @@ run_suite() {
 # The cases wait for the kernel, so optimising them would only slow the build.
 link_sched io -O0 c_tests/test.c c_tests/sched/support.c c_tests/io/*.c
 on_each_backend run_suite
+
+# The calls that it replaces are those of epoll's back end.
+if [ "$(uname -s)" = Linux ] && [ $# -eq 0 ]; then
+    link_sched kernel_tls -O0 c_tests/test.c c_tests/sched/support.c c_tests/io/support*.c \
+        c_tests/io/programs/kernel_tls.c
+    XCO_IO_BACKEND=epoll run_cases "kernel TLS" "$OUT/kernel_tls"
+fi

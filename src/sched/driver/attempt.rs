@@ -19,18 +19,24 @@ const SEND_FLAGS: c_int = native::SEND_NOW | c::MSG_NOSIGNAL;
 
 pub(super) struct Outcome {
     pub(super) result: Attempt,
-    /// It was a read, and the kernel says that it left nothing behind.
-    pub(super) is_drained: bool,
+    /// Whether a read has left nothing behind, if the kernel has said.
+    pub(super) is_drained: Option<bool>,
 }
 
 #[inline]
-pub(super) fn attempt(request: &Request) -> Outcome {
-    let mut is_drained = false;
+pub(super) fn attempt(request: &Request) -> Attempt {
+    attempt_asking(request, false).result
+}
+
+/// With `asks_what_is_left`, the request is a read of a socket that `is_bare_tcp`.
+#[inline]
+pub(super) fn attempt_asking(request: &Request, asks_what_is_left: bool) -> Outcome {
+    let mut is_drained = None;
     if request.events().is_none() {
         return Outcome { result: read_cached(request).map(Ok), is_drained };
     }
     let result = loop {
-        match (call(request, &mut is_drained), request.operation()) {
+        match (call(request, asks_what_is_left, &mut is_drained), request.operation()) {
             (Err(Errno::INTR), _) => {}
             (Err(Errno(c::EINPROGRESS | c::EALREADY)), Operation::Connect { .. }) => break None,
             (Err(Errno::AGAIN), _) if can_be_polled(request) => break None,
@@ -58,14 +64,14 @@ pub(super) fn end_if_shut_down(request: &Request) -> Attempt {
     let is_shut_down =
         io::ready_events(request.fd(), c::POLLRDHUP).is_ok_and(|ready| ready & c::POLLRDHUP != 0);
     // The last bytes of a stream may have come since the request was last tried.
-    is_shut_down.then(|| attempt(request).result.unwrap_or(end))
+    is_shut_down.then(|| attempt(request).unwrap_or(end))
 }
 
 /// `attempt`, for a request that gets no second one, and so cannot wait to be told of a shutdown.
 pub(super) fn attempt_once(request: &Request) -> Attempt {
     // TCP's own calls report a shutdown.
     let may_hide_shutdown = request.descriptor.kind != Kind::Tcp;
-    attempt(request).result.or_else(|| may_hide_shutdown.then(|| end_if_shut_down(request))?)
+    attempt(request).or_else(|| may_hide_shutdown.then(|| end_if_shut_down(request))?)
 }
 
 /// `poll` with no time to wait. It also knows of the shutdowns that macOS has ignored.
@@ -96,14 +102,18 @@ pub(super) fn part_count(count: usize) -> Result<c_int> {
 }
 
 #[inline]
-fn call(request: &Request, is_drained: &mut bool) -> Result<usize> {
+fn call(
+    request: &Request,
+    asks_what_is_left: bool,
+    is_drained: &mut Option<bool>,
+) -> Result<usize> {
     use Operation::*;
     let descriptor = request.descriptor;
     let (fd, is_socket) = (descriptor.fd, descriptor.is_socket());
     // SAFETY: the invariant of a request.
     unsafe {
         match request.operation() {
-            Read { buffer, length: length @ 1.. } if descriptor.kind == Kind::Tcp => {
+            Read { buffer, length } if asks_what_is_left => {
                 let received;
                 (received, *is_drained) = native::receive(fd, buffer, length)?;
                 Ok(received)

@@ -200,7 +200,7 @@ impl Driver for Readiness {
     #[inline]
     fn submit(&self, request: Ptr<Request>) -> Attempt {
         if request.events().is_none() {
-            return attempt(&request).result.or_else(|| self.blocking.submit(request));
+            return attempt(&request).or_else(|| self.blocking.submit(request));
         }
         let watch = match self.watch_for(&request) {
             Ok(watch) => watch,

@@ -3,13 +3,13 @@
 use core::cell::Cell;
 use core::ffi::c_short;
 
-use super::attempt::{attempt, end_if_shut_down};
+use super::attempt::{attempt_asking, end_if_shut_down};
 use super::descriptor::{Descriptor, Kind};
 use super::interface::Attempt;
 use super::request::{Operation, Request};
 use crate::ptr::Ptr;
 use crate::sched::sys::io::{POLLERR, POLLHUP, POLLIN, POLLOUT};
-use crate::sched::sys::{Errno, Result};
+use crate::sched::sys::{Errno, Result, native};
 use crate::sched::util::List;
 
 #[derive(Default)]
@@ -29,6 +29,8 @@ pub(super) struct Watch {
     /// A read has emptied the TCP socket, and the poller has not reported it since. That spares a
     /// request-and-reply protocol the read that would only fail.
     is_drained: Cell<bool>,
+    /// What `is_bare_tcp` said, when a read first needed to know.
+    is_bare_tcp: Cell<Option<bool>>,
     /// There may have been a hang-up, a shutdown or an error, of which no later event will tell.
     pub(super) has_hung_up: Cell<bool>,
 }
@@ -53,6 +55,7 @@ impl Watch {
         if self.tag.replace(descriptor.tag) != descriptor.tag {
             self.interest.set(0);
             self.is_drained.set(false);
+            self.is_bare_tcp.set(None);
             self.has_hung_up.set(descriptor.kind == Kind::ShutDown);
         }
     }
@@ -62,18 +65,34 @@ impl Watch {
         self.is_drained.get() && self.tag.get() == request.descriptor.tag && is_tcp_read(request)
     }
 
+    /// Whether it is a read that can tell if it empties the socket.
+    #[inline]
+    fn can_tell_drained(&self, request: &Request) -> bool {
+        if !is_tcp_read(request) {
+            return false;
+        }
+        let is_bare = self.is_bare_tcp.get().unwrap_or_else(|| native::is_bare_tcp(request.fd()));
+        self.is_bare_tcp.set(Some(is_bare));
+        is_bare
+    }
+
     /// Notes whether the request, which has just been tried, has emptied the socket.
     #[inline]
     pub(super) fn record(&self, request: &Request, is_drained: bool) {
         if is_tcp_read(request) {
-            self.is_drained.set(is_drained && !self.has_hung_up.get());
+            self.is_drained
+                .set(is_drained && !self.has_hung_up.get() && self.can_tell_drained(request));
         }
     }
 
     #[inline]
     pub(super) fn attempt(&self, request: &Request) -> Attempt {
-        let outcome = attempt(request);
-        self.record(request, outcome.is_drained);
+        let outcome = attempt_asking(request, self.can_tell_drained(request));
+        if is_tcp_read(request) && outcome.result.is_some() && outcome.is_drained.is_none() {
+            // The kernel no longer answers, as when a layer has been added since it was asked.
+            self.is_bare_tcp.set(Some(false));
+        }
+        self.record(request, outcome.is_drained == Some(true));
         outcome.result.or_else(|| self.end_if_shut_down(request))
     }
 

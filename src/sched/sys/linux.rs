@@ -68,7 +68,14 @@ pub(crate) fn report_draining(fd: c_int, on: bool) {
     let _ = socket::set_option(fd, c::IPPROTO_TCP, c::TCP_INQ, on);
 }
 
-/// `recv` without waiting. It also returns whether the kernel says that nothing is left to read. A
+/// Whether the TCP socket is known to have no layer over it, such as the kernel's TLS. Only then does
+/// `receive` act as `recv` does, and only then can the kernel say that a read has left nothing.
+pub(crate) fn is_bare_tcp(fd: c_int) -> bool {
+    // This reads the start of the layer's name.
+    socket::option(fd, c::IPPROTO_TCP, c::TCP_ULP) == Ok(0)
+}
+
+/// `recv` without waiting. It also returns whether nothing is left to read, if the kernel says. A
 /// short count would not prove that: a read also stops at TCP's urgent mark.
 ///
 /// # Safety
@@ -78,12 +85,14 @@ pub(crate) unsafe fn receive(
     fd: c_int,
     buffer: *mut c_void,
     length: usize,
-) -> Result<(usize, bool)> {
+) -> Result<(usize, Option<bool>)> {
     #[repr(C)]
     struct Control {
         header: c::cmsghdr,
-        bytes_left: c_int,
+        /// TCP's count of the bytes left, or in its first byte, the type of a TLS record.
+        data: [u8; size_of::<c_int>()],
     }
+    const APPLICATION_DATA: u8 = 23;
     let mut part = part(buffer, length);
     // SAFETY: the caller's contract, and all zeros is a valid value of both.
     unsafe {
@@ -92,8 +101,15 @@ pub(crate) unsafe fn receive(
         message.msg_control = (&raw mut control).cast();
         message.msg_controllen = size_of::<Control>() as _;
         let received = count(c::recvmsg(fd, &mut message, c::MSG_DONTWAIT))?;
-        let kind = (control.header.cmsg_level, control.header.cmsg_type);
-        Ok((received, kind == (c::IPPROTO_TCP, c::TCP_CM_INQ) && control.bytes_left == 0))
+        match (control.header.cmsg_level, control.header.cmsg_type) {
+            (c::IPPROTO_TCP, c::TCP_CM_INQ) => Ok((received, Some(control.data == [0; _]))),
+            // TLS has been turned on since `is_bare_tcp` was asked. It hands an alert or a handshake
+            // message to a caller that has room for the record's type, where `recv` would fail.
+            (c::SOL_TLS, c::TLS_GET_RECORD_TYPE) if control.data[0] != APPLICATION_DATA => {
+                Err(Errno::IO)
+            }
+            _ => Ok((received, None)),
+        }
     }
 }
 

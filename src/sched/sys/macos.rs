@@ -99,14 +99,18 @@ pub(crate) fn is_path_only(_: c_int) -> bool {
 
 pub(crate) fn report_draining(_: c_int, _: bool) {}
 
+pub(crate) fn is_bare_tcp(_: c_int) -> bool {
+    false
+}
+
 /// macOS never says that nothing is left, and its `EVFILT_READ` does not report an urgent mark.
 pub(crate) unsafe fn receive(
     fd: c_int,
     buffer: *mut c_void,
     length: usize,
-) -> Result<(usize, bool)> {
+) -> Result<(usize, Option<bool>)> {
     // SAFETY: the caller's contract.
-    Ok((count(unsafe { c::recv(fd, buffer, length, c::MSG_DONTWAIT) })?, false))
+    Ok((count(unsafe { c::recv(fd, buffer, length, c::MSG_DONTWAIT) })?, None))
 }
 
 pub(crate) fn reopen_terminal(_: c_int, _: &c::stat, _: c_int) -> Option<Owned> {
