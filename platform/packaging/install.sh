@@ -44,6 +44,19 @@ pc_path() {
     esac | sed 's/ /\\ /g'
 }
 
+# A frame that is larger than a stack's guard would jump it, unless the compiler touches each of
+# its pages. A compiler that has no such flag, or ignores it on this target, warns or fails.
+# shellcheck disable=SC2086 # CC is a list of words.
+stack_flags() {
+    case $name in
+    xco | xco-mt) return ;;
+    esac
+    flag=-fstack-clash-protection
+    if echo 'int x;' | $CC -Werror $flag -xc -S -o /dev/null - 2>/dev/null; then
+        printf ' %s' $flag
+    fi
+}
+
 write_pc() {
     cat >"$1" <<END
 prefix=$(pc_path "$prefix")
@@ -53,7 +66,7 @@ includedir=$(pc_path "$includedir")
 Name: $name
 Description: $about
 Version: $VERSION
-Cflags: -I\${includedir}/xco $defines
+Cflags: -I\${includedir}/xco $defines$(stack_flags)
 Libs: -L\${libdir} -l$name
 Libs.private: $libs
 END

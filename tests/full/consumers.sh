@@ -71,6 +71,12 @@ finds_cpp_header() {
     LD_LIBRARY_PATH=$lib "$scratch/lambda"
 }
 
+# shellcheck disable=SC2046 # pkg-config prints a list of words.
+run_large_frame() {
+    cc tests/ports/consumer/large_frame.c $(pkg-config --cflags --libs "$1") -o "$scratch/frame"
+    LD_LIBRARY_PATH=$lib "$scratch/frame"
+}
+
 serves_from_elsewhere() {
     mv "$prefix" "$scratch/a moved prefix"
     with_cmake static "$scratch/a moved prefix"
@@ -89,12 +95,20 @@ rm -rf "$scratch"
 check "make install needs no cargo after make" make_in_prefix install
 check "CMake, static" with_cmake static "$prefix"
 check "CMake, shared" with_cmake shared "$prefix"
+for component in sched hook sim; do
+    check_fails "CMake's flags for xco::$component catch a frame that is larger than the guard" \
+        "stack overflow" "$scratch/cmake/large-frame-$component"
+    check_fails "so do pkg-config's for xco-$component" "stack overflow" \
+        run_large_frame "xco-$component"
+done
 check_fails "CMake refuses another major version" 'considered but not accepted' \
     cmake_consumer "$scratch/cmake" -DWAY=package -DWANTED=2.0 -DCMAKE_PREFIX_PATH="$prefix"
 check_fails "CMake names a missing component" 'xco::tls is not installed' \
     cmake_consumer "$scratch/cmake" -DWAY=package -DCOMPONENTS=tls -DCMAKE_PREFIX_PATH="$prefix"
 check "Meson, static" with_meson static --prefer-static
 check "Meson, shared" with_meson shared
+check_fails "Meson's flags catch a frame that is larger than the guard" "stack overflow" \
+    "$scratch/meson-shared/large-frame-sched"
 check "make, static" with_make static STATIC=--static
 check "make, shared" with_make shared
 for library in $libraries; do

@@ -22,6 +22,8 @@ foreach(component IN LISTS COMPONENTS)
     else()
         add_executable(use-xco-${component} ../../abi/consumer_${component}.c)
         target_link_libraries(use-xco-${component} xco::${component})
+        add_executable(large-frame-${component} large_frame.c)
+        target_link_libraries(large-frame-${component} xco::${component})
     endif()
     if(WIN32 AND BUILD_SHARED_LIBS)
         add_custom_target(copy-${component} ALL
