@@ -52,7 +52,8 @@ FIBER_TEST(poll_reports_all_that_is_ready_when_it_wakes) {
                            {second.in, POLLIN, 0}, {first.in, POLLRDNORM, 0}};
     xco_fiber_t *fiber = POLLING(fds);
     CHECK(!xco_fiber_wake(fiber));
-    CHECK_CONTAINS(dump(), "polling 4 descriptors");
+    CHECK_CONTAINS(dump(), formatted("polling fd %d, fd %d, fd %d, fd %d\n", first.in, quiet.in,
+                                     second.in, first.in));
     put_byte(first.out);
     put_byte(second.out);
     CHECK_EQ(outcome(fiber), 3);
@@ -214,4 +215,16 @@ FIBER_TEST(poll_refuses_a_bad_array) {
 
 TEST(poll_outside_a_fiber_is_eperm) {
     CHECK_EQ(xco_io_poll(NULL, 0, 0), -EPERM);
+}
+
+FIBER_TEST(dump_names_the_first_eight_descriptors_of_a_poll) {
+    pipe_t ends = open_pipe();
+    struct pollfd fds[11];
+    for (size_t i = 0; i < COUNT_OF(fds); i++) {
+        fds[i] = (struct pollfd){ends.in, POLLIN, 0};
+    }
+    xco_fiber_t *fiber = POLLING(fds);
+    CHECK_CONTAINS(dump(), formatted(", fd %d and 3 more\n", ends.in));
+    put_byte(ends.out);
+    CHECK_EQ(outcome(fiber), 11);
 }

@@ -15,6 +15,8 @@ use crate::sched::sys::{Errno, Result};
 
 /// A wait for up to this many descriptors allocates nothing.
 const WATCHES_ON_STACK: usize = 4;
+/// The dump names this many descriptors.
+const MOST_SHOWN: usize = 8;
 
 /// The request for one entry of the caller's array.
 struct Watch {
@@ -92,8 +94,15 @@ impl External for Ptr<Polling> {
 
 impl fmt::Display for Ptr<Polling> {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        let count = self.count.get();
-        write!(out, "polling {count} descriptor{}", if count == 1 { "" } else { "s" })
+        let (count, mut separator) = (self.count.get(), "polling");
+        if count == 0 {
+            return out.write_str("polling no descriptors");
+        }
+        for watch in self.watches().take(MOST_SHOWN) {
+            let fd = watch.waiter.request.fd();
+            write!(out, "{} fd {fd}", core::mem::replace(&mut separator, ","))?;
+        }
+        if count > MOST_SHOWN { write!(out, " and {} more", count - MOST_SHOWN) } else { Ok(()) }
     }
 }
 
