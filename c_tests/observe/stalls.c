@@ -3,6 +3,7 @@
 
 #include <stdatomic.h>
 #include <sys/epoll.h>
+#include <sys/prctl.h>
 #include <sys/wait.h>
 
 #define LIMIT (20 * MS)
@@ -73,6 +74,23 @@ TEST(a_busy_loop_is_reported_once_with_its_present_name) {
     CHECK_CONTAINS(stall_in(spinning, "in spinning"), "fiber 2");
 }
 
+TEST(a_busy_loop_has_a_backtrace_on_a_small_signal_stack) {
+    static char memory[64 * KIB];
+    start_watched();
+    stack_t stack = {.ss_sp = memory + 48 * KIB, .ss_size = 16 * KIB};
+    CHECK_EQ(sigaltstack(&stack, NULL), 0);
+    CHECK_CONTAINS(stall_in(spinning, "in spinning"), "and is busy\n");
+    for (size_t i = 0; i < 48 * KIB; i++) CHECK_EQ(memory[i], 0);
+}
+
+TEST(a_busy_loop_has_a_backtrace_on_the_smallest_signal_stack) {
+    static char memory[64 * KIB];
+    stack_t stack = {.ss_sp = memory, .ss_size = KIB};
+    while (sigaltstack(&stack, NULL) != 0) stack.ss_size += KIB;
+    start_watched();
+    CHECK_CONTAINS(stall_in(spinning, "in spinning"), "and is busy\n");
+}
+
 /* Elsewhere the report of a blocked thread has only the innermost function. */
 #ifdef __x86_64__
 #define BLOCKED_IN(function) "in " function
@@ -96,6 +114,17 @@ TEST(a_blocked_call_is_reported_and_not_interrupted) {
     CHECK_EQ(count_of(stall_in(polling, BLOCKED_IN("polling")), "and is blocked\n"), 1);
     CHECK_EQ(count_of(stall_in(epolling, BLOCKED_IN("epolling")), "and is blocked\n"), 1);
     CHECK_STR(notes(), "1 1");
+}
+
+/* Either way, the files under /proc/self then belong to root, and we are not root. */
+static void give_up_rights(void) {
+    CHECK_EQ(getuid() == 0 ? setuid(65534) : prctl(PR_SET_DUMPABLE, 0), 0);
+}
+
+TEST(a_blocked_call_has_a_backtrace_after_the_program_has_dropped_root) {
+    start_watched();
+    give_up_rights();
+    CHECK_CONTAINS(stall_in(polling, BLOCKED_IN("polling")), "and is blocked\n");
 }
 
 FIBER(napping) {
@@ -145,6 +174,7 @@ TEST(a_mutex_held_across_a_wait_is_reported_by_the_environment_alone) {
 
 static int wait_for_both_reports(void *arg) {
     (void)arg;
+    if (xco_sched_index() == 0) give_up_rights();
     while (!is_reported) poll(&(struct pollfd){release[0], POLLIN, 0}, 1, 60000);
     return 0;
 }
@@ -157,7 +187,7 @@ static void *await_two_backtraces(void *arg) {
     return arg;
 }
 
-TEST(the_reports_of_two_threads_are_not_mixed) {
+TEST(the_reports_of_two_threads_are_not_mixed_and_survive_dropping_root) {
     pthread_t thread;
     int own_errors = dup(2);
     CHECK_EQ(pipe(release), 0);

@@ -72,3 +72,21 @@ TEST(fiber_options_from_a_later_release_work_unless_they_use_a_new_field) {
     finish();
     CHECK_STR(notes(), "2 3");
 }
+
+static const char *bad_variable;
+
+static void start_with_a_bad_value(void) {
+    setenv(bad_variable, "nonsense", 1);
+    CHECK_EQ(xco_sched_new(&sched, NULL), -EINVAL);
+}
+
+TEST(bad_value_in_the_environment_is_named_on_stderr) {
+    const char *expected[][2] = {{"XCO_IO_BACKEND", "xco: XCO_IO_BACKEND must be "},
+                                 {"XCO_STACK_GUARD", "xco: XCO_STACK_GUARD must be mprotect"}};
+    for (size_t i = 0; i < COUNT_OF(expected); i++) {
+        bad_variable = expected[i][0];
+        test_child_t child = test_run_child(start_with_a_bad_value);
+        CHECK_EQ(child.exit_code, 0);
+        CHECK_CONTAINS(child.errors, expected[i][1]);
+    }
+}

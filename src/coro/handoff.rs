@@ -58,8 +58,8 @@ impl Coro {
     /// Calls `body` on the stack that ends at `top`. A backtrace taken there goes on to the caller.
     ///
     /// # Safety
-    /// `top` is aligned, the stack is free for ever, and `body` does not return.
-    pub(crate) unsafe fn leave_for(top: *mut u8, body: &mut dyn FnMut()) -> ! {
+    /// `top` is aligned, and nothing else uses the stack until this returns.
+    pub(crate) unsafe fn call_on(top: *mut u8, body: &mut dyn FnMut()) {
         struct Start<'a> {
             body: &'a mut dyn FnMut(),
             caller: Context,
@@ -69,6 +69,8 @@ impl Coro {
             unsafe {
                 let start = start.cast::<Start>();
                 inspect((&raw mut (*start).body).cast(), call, (*start).caller);
+                let mut abandoned = Context(null_mut());
+                platform::suspend(&raw mut abandoned, 0, 0, (*start).caller);
             }
             unreachable!()
         }
@@ -79,7 +81,6 @@ impl Coro {
             let target = platform::prepare(top, enter, start.cast());
             platform::resume(&raw mut (*start).caller, 0, target);
         }
-        unreachable!()
     }
 
     /// Whether `hand_off` may be used in place of a suspend and a step.
@@ -150,6 +151,11 @@ impl Ptr<Coro> {
             Some(watch) => watch.around_inner(|| self.suspend(0)),
         };
         current().set(innermost);
+    }
+
+    /// The stack pointer of the outermost frame, for a coroutine whose stack ends at `top`.
+    pub(crate) fn start_of_frames(self, top: usize) -> usize {
+        self.private.watch.map_or(top, |watch| watch.as_raw().addr())
     }
 
     /// Where a suspended coroutine's registers lie.

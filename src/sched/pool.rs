@@ -50,6 +50,7 @@ pub(crate) struct Pool<W: Work> {
 
 struct Shared<J> {
     queue: List<J>,
+    queue_length: Cell<usize>,
     finished: List<J>,
     workers: List<Worker<J>>,
     /// Threads that have no job, less jobs that have no thread.
@@ -81,6 +82,7 @@ extern "C" fn serve<W: Work>(pool: *mut c_void) -> *mut c_void {
             continue;
         };
         W::is_queued(&job).set(false);
+        shared.queue_length.set(shared.queue_length.get() - 1);
         worker.job.set(Some(job));
         let input = W::input(job);
         drop(shared);
@@ -106,6 +108,7 @@ impl<W: Work> Pool<W> {
         Self {
             shared: Lock::new(Shared {
                 queue: List::new(),
+                queue_length: Cell::new(0),
                 finished: List::new(),
                 workers: List::new(),
                 spare: Cell::new(0),
@@ -126,7 +129,7 @@ impl<W: Work> Pool<W> {
 
     /// How many jobs wait for a thread.
     pub(crate) fn queued(&self) -> usize {
-        if self.is_busy() { self.shared.lock().queue.iter().count() } else { 0 }
+        if self.is_busy() { self.shared.lock().queue_length.get() } else { 0 }
     }
 
     fn forget_one(&self) {
@@ -171,6 +174,7 @@ impl<W: Work> Pool<W> {
         self.add_threads(&shared, 1)?;
         W::is_queued(&job).set(true);
         shared.queue.push(job);
+        shared.queue_length.set(shared.queue_length.get() + 1);
         shared.spare.set(shared.spare.get() - 1);
         drop(shared);
         self.has_work.wake_one();
@@ -184,6 +188,7 @@ impl<W: Work> Pool<W> {
         let was_queued = W::is_queued(&job).replace(false);
         if was_queued {
             shared.queue.remove(job);
+            shared.queue_length.set(shared.queue_length.get() - 1);
             shared.spare.set(shared.spare.get() + 1);
             self.forget_one();
         }

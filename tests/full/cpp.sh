@@ -18,6 +18,17 @@ for compiler in 'g++ -std=c++17' 'clang++ -std=c++20'; do
     run_cases "${compiler%% *}" "$OUT/header" "$@"
 done
 
+names_are_readable() {
+    # shellcheck disable=SC2086 # SCHED_LIBS is a list of words.
+    compile_cpp g++ -std=c++17 -g c_tests/observe/names.cpp "$LIBDIR/libxco-sched.a" $SCHED_LIBS \
+        -o "$OUT/names"
+    "$OUT/names" | tee "$OUT/dump"
+    grep -F 'in shop::till<long>::open(long) (' "$OUT/dump"
+    grep -F 'in f (' "$OUT/dump"
+    ! grep -e _Z -e 'xco::sched' "$OUT/dump"
+}
+check "a report demangles C++, and shows none of the library's own frames" names_are_readable
+
 echo '#include <xco.hpp>' >"$OUT/old.cpp"
 check_fails "an older standard is refused by name" "needs C++17" \
     compile_cpp g++ -std=c++14 -fsyntax-only "$OUT/old.cpp"

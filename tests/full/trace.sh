@@ -60,6 +60,11 @@ check "a deadlock writes the last events, and every fiber that waits, under a na
     gives "select track || ': ' || name || ' ' || count(*) from event where name != 'ready'
         group by track, name" 'a"\??é (1): parked 1' 'fiber 2: running 100'
 
+record program crash || :
+check "a crash writes the step that was under way, and a poll names its descriptor" gives \
+    "select track || ': ' || name from event where name != 'ready' and dur >= 20e6 order by 1" \
+    'culprit (2): running' 'poller (1): polling fd 50'
+
 record program threads
 check "each thread is a group" gives \
     "select cast(count(*) as text) from track where name glob 'thread [0-9]*'

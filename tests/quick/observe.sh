@@ -1,5 +1,5 @@
 #!/bin/sh
-# The counters, the use of stacks and the stall report. tests/full/trace.sh has the timeline.
+# The counters, the use of stacks, stalls and crashes. tests/full/trace.sh has the timeline.
 # shellcheck source=tests/lib.sh
 . "$(dirname "$0")/../lib.sh"
 
@@ -21,5 +21,7 @@ if [ "$(uname -s)" = Linux ]; then
         link_cases "stalls$level" "$level" c_tests/observe/stalls.c
         run_cases "stalls, $level" "$OUT/stalls$level" &
     done
+    link_cases crashes -O0 c_tests/observe/crashes.c
+    run_cases crashes "$OUT/crashes"
 fi
 wait

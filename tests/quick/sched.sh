@@ -64,9 +64,11 @@ if getconf GNU_LIBC_VERSION >/dev/null 2>&1; then
         run_both "$name"
     done
     run_with_mprotect memory
-    compile_objects c_tests/sched/linux/tidying.c
-    link_both tidying "$OUT/obj/test.o" "$OUT/obj/support.o" "$OUT/obj/tidying.o"
-    run_cases static "$OUT/tidying-static"
+    for name in tidying inner_stacks; do
+        compile_objects "c_tests/sched/linux/$name.c"
+        link_both "$name" "$OUT/obj/test.o" "$OUT/obj/support.o" "$OUT/obj/$name.o"
+        run_cases static "$OUT/$name-static"
+    done
 else
     skip "memory and allocation" "these tests need Linux and glibc"
 fi

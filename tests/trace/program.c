@@ -2,6 +2,7 @@
 #define _GNU_SOURCE
 #include <assert.h>
 #include <errno.h>
+#include <poll.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -32,6 +33,10 @@ FIBER(read_pipe) {
     return (uintptr_t)xco_fiber_wait_fd(ends[0], XCO_READABLE, XCO_FOREVER);
 }
 
+FIBER(poll_pipe) {
+    return (uintptr_t)xco_io_poll(&(struct pollfd){ends[0], POLLIN, 0}, 1, XCO_FOREVER);
+}
+
 FIBER(lead) {
     xco_fiber_t *parker = spawn("parker", park, 0), *reader = spawn("reader", read_pipe, 0);
     xco_fiber_sleep(50 * MS);
@@ -53,6 +58,11 @@ FIBER(write_twice) {
         assert(xco_sched_write_trace(sched, STDOUT_FILENO) == 0);
     }
     exit(0);
+}
+
+FIBER(crash) {
+    usleep(20000);
+    abort();
 }
 
 static int nothing(void *arg) {
@@ -79,6 +89,10 @@ int main(int argc, char **argv) {
         spawn("lead", lead, 0);
         assert(xco_sched_run(sched) == 0);
         xco_sched_free(sched);
+    } else if (strcmp(argv[1], "crash") == 0) {
+        spawn("poller", poll_pipe, 0);
+        spawn("culprit", crash, 0);
+        return xco_sched_run(sched);
     } else if (strcmp(argv[1], "deadlock") == 0) {
         spawn("a\"\\\n\xff\xc3\xa9", park, 0);
         spawn(NULL, yield_often, 100000);

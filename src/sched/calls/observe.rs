@@ -135,8 +135,8 @@ pub extern "C" fn xco_sched_write_trace(sched: Ptr<Sched>, fd: c_int) -> c_int {
     keeping_errno(|| sched.observer.write_trace(fd)).to_c()
 }
 
-/// Fills in `out`, whose `size` the caller has set. It looks at every fiber. In a simulation,
-/// `stacks_spare` and the fields after it are 0.
+/// Fills in `out`, whose `size` the caller has set. It looks at each fiber that is ready. In a
+/// simulation, `stacks_spare` and the fields after it are 0.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn xco_sched_counters(sched: &Sched, out: *mut SchedCounters) -> c_int {
     let make = |size| {

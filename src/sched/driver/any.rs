@@ -12,7 +12,7 @@ use super::scripted::Scripted;
 use super::uring::Uring;
 use crate::ptr::Ptr;
 use crate::sched::sys::io::pollfd;
-use crate::sched::sys::process::with_setting;
+use crate::sched::sys::process::{complain, with_setting};
 use crate::sched::sys::{Errno, Result};
 
 #[allow(clippy::large_enum_variant)] // there is one per scheduler
@@ -37,17 +37,32 @@ pub(crate) enum Choice {
 impl AnyDriver {
     pub(crate) fn new(choice: Choice) -> Result<Self> {
         match choice {
-            Choice::Default => Self::new(with_setting(c"XCO_IO_BACKEND", |name| match name {
-                Some(name) if name == c"io_uring" => Ok(Choice::Uring),
-                Some(name) if name != poller::NAME => Err(Errno::INVAL),
-                _ => Ok(Choice::Readiness),
-            })?),
+            Choice::Default => Self::from_environment(),
             Choice::Readiness => Readiness::new().map(Self::Readiness),
             #[cfg(target_os = "linux")]
             Choice::Uring => Uring::new().map(Self::Uring),
             #[cfg(not(target_os = "linux"))]
             Choice::Uring => Err(Errno::NOSYS),
         }
+    }
+
+    /// If the variable is to blame for a failure, this says so on stderr.
+    fn from_environment() -> Result<Self> {
+        const VARIABLE: &CStr = c"XCO_IO_BACKEND";
+        with_setting(VARIABLE, |name| match name {
+            Some(name) if name == c"io_uring" => Self::new(Choice::Uring).inspect_err(|&error| {
+                if matches!(error, Errno::NOSYS | Errno::PERM | Errno::INVAL) {
+                    complain(VARIABLE, format_args!("asks for io_uring, which is refused here"));
+                }
+            }),
+            Some(name) if name != poller::NAME => {
+                let readiness = poller::NAME.to_str().unwrap_or("?");
+                let other = if cfg!(target_os = "linux") { " or io_uring" } else { "" };
+                complain(VARIABLE, format_args!("must be {readiness}{other}"));
+                Err(Errno::INVAL)
+            }
+            _ => Self::new(Choice::Readiness),
+        })
     }
 
     /// Whether `now` is `CLOCK_MONOTONIC`, so that a shorter wait changes nothing for the program.

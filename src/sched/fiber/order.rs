@@ -6,6 +6,7 @@ use crate::ptr::Ptr;
 use crate::runtime::ready::{Fifo, Order};
 use crate::runtime::{Runtime, Waker};
 use crate::sched::sys::Result;
+use crate::wait::Waiter;
 
 /// Reading the clock costs as much as several steps. So the number of steps from one reading to
 /// the next, the *stride*, doubles for as long as the last one took little time.
@@ -74,6 +75,14 @@ impl RunOrder {
     /// Which of `count` equal choices to take: the first, or with a seed, any.
     pub(crate) fn pick(&self, count: usize) -> usize {
         self.shuffle.as_ref().map_or(0, |shuffle| shuffle.random_below(count))
+    }
+
+    /// Shows `visit` all that is ready: the runtime's queue, and what a shuffle has taken from that.
+    pub(crate) fn visit_ready(&self, runtime: &Runtime, mut visit: impl FnMut(Ptr<Waiter>)) {
+        core::iter::successors(runtime.head.get(), |entry| entry.next.get()).for_each(&mut visit);
+        if let Some(shuffle) = &self.shuffle {
+            shuffle.candidates.borrow().iter().for_each(|&waker| visit(field!(waker, base)));
+        }
     }
 
     /// Ends the pass after the current step, and sends control back to the loop.

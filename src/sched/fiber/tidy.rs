@@ -31,8 +31,8 @@ impl Ptr<Fiber> {
         match (self.outcome.get(), self.stack.get()) {
             (TRIMMED, _) | (_, None) => {}
             (SEEN_PARKED, Some(slot)) => {
-                // SAFETY: the fiber stopped in a function call, and keeps nothing below its frame.
-                unsafe { slot.give_back_below(field!(self, cotask.co).stack_pointer()) };
+                // SAFETY: a blocked fiber is suspended on its stack.
+                unsafe { slot.trim(field!(self, cotask.co)) };
                 self.outcome.set(TRIMMED);
             }
             _ => self.outcome.set(SEEN_PARKED),

@@ -2,13 +2,13 @@
 
 use core::ffi::c_int;
 
-use super::Observer;
 use super::perfetto::{self, Live};
 use super::settings::{Reports, Settings};
 use super::stacks::StackUse;
 use super::steps::outlook;
 use super::timeline::{Event, NO_EVENT, Then};
 use super::watchdog::Watchdog;
+use super::{Observer, crash};
 use crate::ptr::Ptr;
 use crate::sched::fiber::Fiber;
 use crate::sched::report::output::Output;
@@ -25,7 +25,9 @@ impl Ptr<Observer> {
             self.reports_due.set(self.read_clock().saturating_add(reports.delay));
         }
         self.apply(reports.settings).inspect_err(|&error| reports.note_refusal(error))?;
+        let has_file = reports.trace_file.is_some();
         self.reports.replace(reports);
+        self.crash_entry.set(has_file.then(|| crash::Entry::enter(self)).transpose()?);
         Ok(())
     }
 
@@ -88,6 +90,7 @@ impl Ptr<Observer> {
     pub(super) fn report_if_due(self) {
         if self.reports_due.get() != u64::MAX && self.read_clock() >= self.reports_due.get() {
             self.reports_due.set(u64::MAX);
+            self.crash_entry.take().inspect(|entry| entry.leave());
             self.report();
             let stall_limit = self.reports.take().settings.stall_limit;
             self.reports.borrow_mut().settings.stall_limit = stall_limit;
@@ -101,6 +104,7 @@ impl Ptr<Observer> {
         if !self.is_on() {
             return;
         }
+        self.crash_entry.take().inspect(|entry| entry.leave());
         self.watchdog.take();
         if let Some(step) = self.step.take() {
             self.record(step, |_| Then::Ends);
@@ -122,7 +126,12 @@ impl Observer {
         if self.is_on() {
             self.thread.set(inspect::thread_id());
             self.watchdog.borrow().iter().for_each(|it| it.follow(self.thread.get()));
+            self.crash_entry.get().inspect(|entry| entry.follow(self.thread.get()));
         }
+    }
+
+    pub(crate) fn watches_stalls(&self) -> bool {
+        self.watchdog.borrow().is_some()
     }
 
     /// When the loop must wake up for `XCO_REPORT_AFTER_MS`.
@@ -156,6 +165,10 @@ impl Observer {
             then: outlook(fiber),
         });
         let now = if self.step.get().is_some() { self.now.get() } else { self.read_clock() };
+        self.write_events(fd, now, live)
+    }
+
+    fn write_events(&self, fd: c_int, now: u64, live: impl Iterator<Item = Live>) -> Result<()> {
         let thread = self.thread.get();
         let group = [format_args!("thread {thread}")];
         perfetto::write(&self.own_timeline, fd, now, group.into_iter(), live)
@@ -166,6 +179,20 @@ impl Observer {
         if let Some(file) = &self.reports.borrow().trace_file {
             Reports::note_write(self.write_trace(file.0));
         }
+    }
+
+    /// `save_trace`, for a signal handler. The lists of fibers may be half changed, so it writes only
+    /// the events and the step that is under way. False if it has interrupted a change of the events.
+    pub(super) fn save_trace_in_handler(&self) -> bool {
+        let Ok(reports) = self.reports.try_borrow() else { return false };
+        if self.own_timeline.is_in_use() {
+            return false;
+        }
+        if let Some(file) = &reports.trace_file {
+            self.record_so_far();
+            Reports::note_write(self.write_events(file.0, self.read_clock(), core::iter::empty()));
+        }
+        true
     }
 
     fn report(&self) {

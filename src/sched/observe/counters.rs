@@ -61,18 +61,20 @@ impl Observer {
     }
 
     pub(crate) fn census(&self) -> Census {
-        let (executor, mut ready, mut stacks_in_use) = (&self.executor, 0, 0);
-        for fiber in executor.fibers.live.iter() {
-            let phase = fiber.state.phase();
-            ready += u64::from(matches!(phase, Phase::New | Phase::Ready | Phase::Interrupted));
-            stacks_in_use += fiber.stack.get().map_or(0, |_| fiber.stacks.size() as u64);
-        }
+        let (executor, mut ready) = (self.executor, 0);
+        executor.order.visit_ready(&executor.runtime, |entry| {
+            let phase = executor.fiber_of(entry).map(|fiber| fiber.state.phase());
+            ready +=
+                u64::from(matches!(phase, Some(Phase::New | Phase::Ready | Phase::Interrupted)));
+        });
+        // The fiber that ended last may still have its stack.
+        executor.reap();
         Census {
             alive: executor.fibers.count.get() as u64,
             ready,
             spawned: executor.fibers.last_id.get(),
             pool_queue: executor.reactor.driver.queued_jobs() as u64,
-            stacks_in_use,
+            stacks_in_use: executor.stacks.taken_bytes() as u64,
             stacks_spare: if is_simulated() { 0 } else { executor.stacks.warm_bytes() as u64 },
         }
     }

@@ -9,11 +9,13 @@
 //! | `settings`, `control` | What to watch, turning it on and off, and the final reports |
 //! | `steps`, `stopwatch`, `counters` | Timing each step, finding whom it woke, and the totals |
 //! | `timeline`, `perfetto`, `protobuf` | The last events, and their file |
+//! | `crash` | Writing that file when the process crashes |
 //! | `stacks` | The deepest use of a stack for each name |
 //! | `watchdog`, `sample`, `unwind` | Noticing a stall, and the backtrace of the stuck thread |
 
 mod control;
 mod counters;
+mod crash;
 mod perfetto;
 mod protobuf;
 #[cfg(target_os = "linux")]
@@ -67,6 +69,8 @@ pub(crate) struct Observer {
     reports: RefCell<Reports>,
     /// When the reports are written, if the scheduler lasts that long.
     reports_due: Cell<u64>,
+    /// How a crash finds it, while its reports have a trace file.
+    crash_entry: Cell<Option<&'static crash::Entry>>,
 }
 
 impl Observer {
@@ -88,6 +92,7 @@ impl Observer {
             requested: Cell::default(),
             reports: RefCell::default(),
             reports_due: Cell::new(u64::MAX),
+            crash_entry: Cell::new(None),
         }
     }
 

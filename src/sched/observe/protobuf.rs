@@ -2,8 +2,8 @@
 
 use core::ffi::c_int;
 
-use crate::sched::report::output::write_all;
 use crate::sched::sys::Result;
+use crate::sched::sys::io::write_all;
 
 const BUFFER: usize = 64 << 10;
 /// No field of the outermost message is longer than this.

@@ -9,8 +9,9 @@ use core::cell::UnsafeCell;
 use core::sync::atomic::AtomicU64;
 use core::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 
+use crate::sched::report::spare_stack::SpareStack;
 use crate::sched::report::trace::Trace;
-use crate::sched::sys::probe::{self, CpuAlarm};
+use crate::sched::sys::probe::{CpuAlarm, Place};
 use crate::sched::sys::{Result, inspect, thread};
 
 /// Each try is followed by a pause of a millisecond.
@@ -44,11 +45,16 @@ fn change(from: u64, to: u64) -> bool {
 }
 
 fn on_alarm(stack_pointer: usize) {
+    static STACK: SpareStack = SpareStack::new();
     if change(inspect::thread_id(), BEING_FILLED) {
-        // SAFETY: the slot is ours.
-        let trace = unsafe { &mut *SLOT.trace.get() }.insert(Trace::new());
-        trace.capture(stack_pointer..stack_pointer + FIRST_FRAME);
-        trace.starts_at_fault();
+        // SAFETY: the slot is ours, and the stack goes with it.
+        unsafe {
+            STACK.run(|| {
+                let trace = (*SLOT.trace.get()).insert(Trace::new());
+                trace.capture(stack_pointer..stack_pointer + FIRST_FRAME);
+                trace.starts_at_fault();
+            });
+        }
         SLOT.state.store(FULL, Release);
     }
 }
@@ -84,22 +90,26 @@ impl Drop for Claim {
     }
 }
 
-fn of_blocked(thread: u64) -> Option<Trace> {
-    let (place, mut trace) = (probe::blocked_at(thread)?, Trace::new());
+fn of_blocked(blocked_at: impl Fn() -> Option<Place>) -> Option<Trace> {
+    let (place, mut trace) = (blocked_at()?, Trace::new());
     trace.push(place.instruction);
     #[cfg(target_arch = "x86_64")]
     super::unwind::callers(place, &mut trace);
-    (probe::blocked_at(thread) == Some(place)).then_some(trace)
+    (blocked_at() == Some(place)).then_some(trace)
 }
 
 /// `pause` waits a little, and returns whether to go on trying.
-pub(super) fn take(thread: u64, pause: impl Fn() -> bool) -> Option<Sample> {
+pub(super) fn take(
+    thread: u64,
+    blocked_at: impl Fn() -> Option<Place>,
+    pause: impl Fn() -> bool,
+) -> Option<Sample> {
     let mut claim = None;
     for _ in 0..MOST_TRIES {
         if let Some(trace) = claim.as_ref().and_then(Claim::answer) {
             return Some(Sample { trace, is_blocked: false });
         }
-        if let Some(trace) = of_blocked(thread) {
+        if let Some(trace) = of_blocked(&blocked_at) {
             return Some(Sample { trace, is_blocked: true });
         }
         claim = claim.or_else(|| Claim::new(thread));

@@ -3,10 +3,8 @@
 use core::cell::Cell;
 use core::ffi::CStr;
 
-use crate::sched::report::output::Output;
 use crate::sched::sys::fork::Shared;
-use crate::sched::sys::io::STDERR_FILENO;
-use crate::sched::sys::process::with_setting;
+use crate::sched::sys::process::{complain, with_setting};
 use crate::sched::sys::{Errno, MILLISECOND, Owned, Result, inspect};
 
 const DEFAULT_EVENTS: u64 = 1 << 16;
@@ -41,12 +39,6 @@ pub(crate) struct Reports {
     pub(crate) trace_file: Option<Owned>,
     /// If it is not 0, they are written after this long.
     pub(super) delay: u64,
-}
-
-fn complain(name: &CStr, complaint: core::fmt::Arguments) {
-    let mut out = Output::new(STDERR_FILENO);
-    writeln!(out, "xco: {} {complaint}", name.to_str().unwrap_or("?"));
-    let _ = out.flush();
 }
 
 /// 0 if it is not set.

@@ -49,8 +49,8 @@ impl StackUse {
                 let coro = field!(fiber, cotask.co);
                 let is_stopped = coro.base.status.get() == XCO_STEP_SUSPENDED;
                 if let Some(slot) = fiber.stack.get().filter(|_| is_stopped) {
-                    // SAFETY: the fiber stopped in a call, and keeps nothing below its frame.
-                    unsafe { slot.give_back_below(coro.stack_pointer()) };
+                    // SAFETY: that is the fiber's stack, and it is suspended.
+                    unsafe { slot.trim(coro) };
                 }
             }
         }

@@ -86,16 +86,28 @@ impl Observer {
         self.totals.add_step(start - ready, end - start);
         let Some(timeline) = self.timeline.get() else { return NO_EVENT };
         // It is built in its place, because copying an event takes as long as all the rest.
-        let (source, (number, mut place)) = (self.source.get(), timeline.add());
-        let (id, name) = fiber.map_or((0, Name::default()), |it| (it.id, it.name.get()));
-        let step = Step { source, fiber: id, name, ready, start, end, cause, then: Then::GoesOn };
-        *place = Event::Step(step);
-        if let (Some(fiber), Event::Step(step)) = (fiber, &mut *place)
-            && fiber.state.phase() != Phase::Ready
-        {
-            step.then = then(fiber);
+        timeline.add(|place| {
+            let source = self.source.get();
+            let (id, name) = fiber.map_or((0, Name::default()), |it| (it.id, it.name.get()));
+            let step =
+                Step { source, fiber: id, name, ready, start, end, cause, then: Then::GoesOn };
+            *place = Event::Step(step);
+            if let (Some(fiber), Event::Step(step)) = (fiber, place)
+                && fiber.state.phase() != Phase::Ready
+            {
+                step.then = then(fiber);
+            }
+        })
+    }
+
+    /// Cuts the step that is under way in two, and records the first part. It changes nothing of
+    /// the executor's, so a signal handler may call it.
+    pub(super) fn record_so_far(&self) {
+        if let Some(step) = self.step.get() {
+            self.record(step, |_| Then::GoesOn);
+            let now = self.now.get();
+            self.step.set(Some(OpenStep { ready: now, start: now, cause: NO_EVENT, ..step }));
         }
-        number
     }
 
     /// Runs `sleep`, in which the thread waits for something to do.

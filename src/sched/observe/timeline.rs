@@ -1,9 +1,9 @@
 //! The last events, in a ring of fixed size. Each event says all that there is to say about itself,
 //! so the ring can be read from whichever is the oldest.
 
-use core::cell::{Cell, Ref, RefCell, RefMut};
-use core::sync::atomic::AtomicU32;
-use core::sync::atomic::Ordering::Relaxed;
+use core::cell::{Cell, Ref, RefCell};
+use core::sync::atomic::Ordering::{Relaxed, SeqCst};
+use core::sync::atomic::{AtomicU32, compiler_fence};
 
 use super::text::Text;
 use crate::sched::fiber::Name;
@@ -122,10 +122,17 @@ impl Timeline {
         self.since.set(now);
     }
 
-    /// The number of a new event and its place, which the caller fills in.
+    /// Whether the caller is a signal handler that has interrupted a use of the events.
+    pub(super) fn is_in_use(&self) -> bool {
+        self.events.try_borrow_mut().is_err()
+    }
+
+    /// Shows `fill` the place of a new event, and returns that event's number.
     #[inline(always)]
-    pub(super) fn add(&self) -> (u64, RefMut<'_, Event>) {
+    pub(super) fn add(&self, fill: impl FnOnce(&mut Event)) -> u64 {
         let mut events = self.events.borrow_mut();
+        // The fences keep the change within the borrow, where a signal handler can tell.
+        compiler_fence(SeqCst);
         let mut index = events.len();
         if index < self.capacity.get() {
             events.push(Event::Freed { source: Source { group: 0, scheduler: 0 }, time: 0 });
@@ -134,14 +141,14 @@ impl Timeline {
             self.oldest.set(if index + 1 == events.len() { 0 } else { index + 1 });
         }
         self.newest.set(self.newest.get() + 1);
-        (self.newest.get(), RefMut::map(events, |events| &mut events[index]))
+        fill(&mut events[index]);
+        compiler_fence(SeqCst);
+        self.newest.get()
     }
 
     /// Returns the event's number.
     pub(super) fn push(&self, event: Event) -> u64 {
-        let (number, mut place) = self.add();
-        *place = event;
-        number
+        self.add(|place| *place = event)
     }
 
     /// Adds a moment to the group's track of this name, with an arrow from the event `cause`.

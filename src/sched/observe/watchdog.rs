@@ -3,6 +3,7 @@
 //! It looks several times within the limit, and counts the looks that find the same step. It does
 //! not go by the clock, which also runs while the process is stopped.
 
+use core::cell::RefCell;
 use core::ffi::c_void;
 use core::mem::offset_of;
 use core::ptr::null_mut;
@@ -15,9 +16,10 @@ use crate::sched::fiber::{Fiber, Name};
 use crate::sched::report::output::Output;
 use crate::sched::report::symbols::Symbols;
 use crate::sched::sys::io::STDERR_FILENO;
+use crate::sched::sys::probe::Watched;
 use crate::sched::sys::signal::SignalSet;
 use crate::sched::sys::thread::Thread;
-use crate::sched::sys::{MILLISECOND, Result, allocate, fork, free, monotonic, probe};
+use crate::sched::sys::{Lock, MILLISECOND, Result, allocate, fork, free, monotonic, probe};
 
 const LOOKS_PER_LIMIT: u64 = 4;
 /// After a pause that ended this much too late, the process has probably been stopped.
@@ -29,7 +31,8 @@ const CALLBACK: usize = 1;
 
 struct Shared {
     limit: u64,
-    thread: AtomicU64,
+    /// The thread that runs the scheduler.
+    watched: Lock<RefCell<Watched>>,
     /// Changes at each step, before `holder` does.
     step: AtomicU64,
     holder: AtomicUsize,
@@ -52,8 +55,9 @@ impl Watchdog {
             null_mut()
         }
         sample::prepare()?;
-        let (thread, step, holder, is_stopping) = Default::default();
-        let shared = allocate()?.write(Shared { limit, thread, step, holder, is_stopping });
+        let (step, holder, is_stopping) = Default::default();
+        let watched = Lock::new(RefCell::new(Watched::NOBODY));
+        let shared = allocate()?.write(Shared { limit, watched, step, holder, is_stopping });
         let mut this = Self { shared, thread: None, generation: fork::generation() };
         let mask = SignalSet::all().block();
         // SAFETY: `watch` takes a `Shared`, all of which threads may share.
@@ -69,7 +73,12 @@ impl Watchdog {
 
     /// The scheduler runs on this thread from now on.
     pub(super) fn follow(&self, thread: u64) {
-        self.shared.thread.store(thread, Relaxed);
+        if self.generation == fork::generation() {
+            let watched = self.shared.watched.lock();
+            if watched.borrow().thread != thread {
+                watched.replace(Watched::new(thread));
+            }
+        }
     }
 
     /// This fiber takes the thread, or else a state machine or a callback.
@@ -156,11 +165,12 @@ impl Shared {
         // The fiber may end and be freed at any moment, so its record is read through the kernel.
         let id = probe::read(holder + offset_of!(Fiber, id)).map(u64::from_ne_bytes);
         let name = probe::read(holder + offset_of!(Fiber, name)).map(Name::from_bytes);
-        let thread = self.thread.load(Relaxed);
+        let thread = self.watched.lock().borrow().thread;
         if !is_stuck() || !probe::exists(thread) {
             return;
         }
-        let found = sample::take(thread, || self.pause(MILLISECOND) && is_stuck());
+        let blocked_at = || self.watched.lock().borrow_mut().blocked_at();
+        let found = sample::take(thread, blocked_at, || self.pause(MILLISECOND) && is_stuck());
 
         let (was_stuck, _turn) = (is_stuck(), Turn::wait());
         let (mut out, limit) = (Output::new(STDERR_FILENO), self.limit.div_ceil(MILLISECOND));

@@ -3,8 +3,8 @@
 use core::ffi::c_int;
 use core::fmt;
 
-use crate::sched::sys::native::without_sigpipe;
-use crate::sched::sys::{Errno, Result, io};
+use crate::sched::sys::Result;
+use crate::sched::sys::io::write_all;
 
 pub(crate) struct Output {
     fd: c_int,
@@ -29,23 +29,6 @@ impl Output {
         self.status = self.status.and_then(|()| write_all(self.fd, bytes));
         self.status
     }
-}
-
-/// Blocks the thread until all is written, whatever the mode of the descriptor.
-pub(crate) fn write_all(fd: c_int, mut rest: &[u8]) -> Result<()> {
-    #[cfg(feature = "sim")]
-    if let Some(result) = crate::sim::seam::write_at_once(fd, rest) {
-        return result;
-    }
-    while !rest.is_empty() {
-        match without_sigpipe(fd, || io::write(fd, rest)) {
-            Ok(count) => rest = &rest[count..],
-            Err(Errno::INTR) => {}
-            Err(Errno::AGAIN) => _ = io::poll(fd, io::POLLOUT, -1),
-            Err(error) => return Err(error),
-        }
-    }
-    Ok(())
 }
 
 impl fmt::Write for Output {

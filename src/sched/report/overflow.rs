@@ -1,9 +1,12 @@
 //! Reporting a fiber that runs into its guard. Any other fault goes to the handler that was there
 //! before.
 
+use core::sync::atomic::AtomicBool;
+use core::sync::atomic::Ordering::Relaxed;
+
 use super::dump::Title;
 use super::output::Output;
-use super::spare_stack;
+use super::spare_stack::SpareStack;
 use super::symbols::Symbols;
 use super::trace::Trace;
 use crate::ptr::Ptr;
@@ -32,7 +35,14 @@ fn inspect(fault: Fault) {
         }),
     };
     if let Some(fiber) = culprit {
-        spare_stack::finish_on(report, fiber);
+        static STACK: SpareStack = SpareStack::new();
+        static IS_TAKEN: AtomicBool = AtomicBool::new(false);
+        // If another thread has got here first, this waits for that one to end the process.
+        while IS_TAKEN.swap(true, Relaxed) {
+            core::hint::spin_loop();
+        }
+        // SAFETY: only one thread ever gets here.
+        unsafe { STACK.run(|| report(fiber)) };
     }
 }
 
@@ -57,6 +67,7 @@ fn report(fiber: Ptr<Fiber>) -> ! {
     // The rest is not safe in a handler: the fiber may have stopped inside `malloc`, holding its
     // lock. The process is dying in any case, so an alarm sees to it that it does.
     fault::die_within(10);
+    fault::tell_witness();
     let mut trace = Trace::new();
     if let Some(slot) = fiber.stack.get() {
         trace.capture(slot.extent());

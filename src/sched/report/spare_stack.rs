@@ -1,36 +1,34 @@
-//! A stack for the overflow report. The handler may be running on a signal stack of the program's,
-//! which is often too small for reading debug information, or even for formatting a line.
+//! Stacks for the work of signal handlers. A handler may be running on a signal stack of the
+//! program's, which is often too small for unwinding, or even for formatting a line.
 
 use core::cell::UnsafeCell;
-use core::sync::atomic::AtomicBool;
-use core::sync::atomic::Ordering::Relaxed;
 
 use crate::coro::Coro;
 use crate::sched::sys::signal::SignalSet;
 
 const SIZE: usize = 256 << 10;
 
-/// It takes no memory until it is used, and needs no system call that could fail by then.
+/// A static one takes no memory until it is used, and needs no system call that could fail by then.
 #[repr(align(16))]
-struct Stack(UnsafeCell<[u8; SIZE]>);
+pub(crate) struct SpareStack(UnsafeCell<[u8; SIZE]>);
 
-// SAFETY: only the thread that sets `IS_TAKEN` uses it.
-unsafe impl Sync for Stack {}
+// SAFETY: the contract of `run`.
+unsafe impl Sync for SpareStack {}
 
-static STACK: Stack = Stack(UnsafeCell::new([0; SIZE]));
-static IS_TAKEN: AtomicBool = AtomicBool::new(false);
-
-/// Calls `last(argument)`, which ends the process. If another thread has got here first, this waits
-/// for that one to end it.
-pub(super) fn finish_on<T: Copy>(last: fn(T) -> !, argument: T) -> ! {
-    while IS_TAKEN.swap(true, Relaxed) {
-        core::hint::spin_loop();
+impl SpareStack {
+    pub(crate) const fn new() -> Self {
+        Self(UnsafeCell::new([0; SIZE]))
     }
-    let mut body = || {
-        // The kernel now takes the signal stack for free, and would put a handler over our frames.
-        SignalSet::all().block();
-        last(argument)
-    };
-    // SAFETY: the stack is ours alone, and `body` does not return.
-    unsafe { Coro::leave_for(STACK.0.get().add(1).cast(), &mut body) }
+
+    /// Calls `body` on this stack. A backtrace taken there goes on to the caller.
+    ///
+    /// # Safety
+    /// No other call of this is in progress.
+    pub(crate) unsafe fn run(&self, mut body: impl FnMut()) {
+        // The kernel will take the signal stack for free, and would put a handler over our frames.
+        let mask = SignalSet::all().block();
+        // SAFETY: the caller's contract.
+        unsafe { Coro::call_on(self.0.get().add(1).cast(), &mut body) };
+        mask.set_as_mask();
+    }
 }

@@ -11,9 +11,8 @@ use core::mem::MaybeUninit;
 use core::ptr::null_mut;
 use core::sync::atomic::AtomicPtr;
 use core::sync::atomic::Ordering::Relaxed;
-use std::alloc::{GlobalAlloc, Layout, System};
 
-use backtrace::Symbol;
+use backtrace::{Symbol, SymbolName};
 
 use super::output::Output;
 use crate::coro::{Coro, Stack};
@@ -37,36 +36,12 @@ pub(crate) unsafe fn forget_reader() {
     }
 }
 
-struct Allocator;
-
-#[global_allocator]
-static ALLOCATOR: Allocator = Allocator;
-
-#[inline]
-fn stop_reader_if_null(memory: *mut u8) -> *mut u8 {
-    if memory.is_null()
-        && let Some(reader) = Coro::current().filter(|coro| coro.as_raw() == READER.load(Relaxed))
-    {
+/// For the allocator, when it has no memory. If the reader is asking, this does not return.
+#[cold]
+#[inline(never)]
+pub(super) fn abandon_reader() {
+    if let Some(reader) = Coro::current().filter(|coro| coro.as_raw() == READER.load(Relaxed)) {
         reader.finish(false.into());
-    }
-    memory
-}
-
-// SAFETY: every call is the system allocator's.
-unsafe impl GlobalAlloc for Allocator {
-    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
-        // SAFETY: the caller's contract.
-        stop_reader_if_null(unsafe { System.alloc(layout) })
-    }
-
-    unsafe fn realloc(&self, memory: *mut u8, layout: Layout, size: usize) -> *mut u8 {
-        // SAFETY: the caller's contract.
-        stop_reader_if_null(unsafe { System.realloc(memory, layout, size) })
-    }
-
-    unsafe fn dealloc(&self, memory: *mut u8, layout: Layout) {
-        // SAFETY: the caller's contract.
-        unsafe { System.dealloc(memory, layout) }
     }
 }
 
@@ -125,13 +100,13 @@ impl Symbols {
             resolve(&mut |symbol| {
                 count += 1;
                 known |= symbol.name().is_some();
-                owner = Owner::of(symbol);
+                owner = Owner::of(symbol.name().map_or(&[], |name| name.as_bytes()));
             });
             resolve(&mut |symbol| {
                 count -= 1;
                 match (owner, symbol.name()) {
                     (Owner::Program, Some(name)) => {
-                        writeln!(out, "{label} {name:#}{}", Place(symbol))
+                        writeln!(out, "{label} {}{}", Readable(name), Place(symbol))
                     }
                     (Owner::Interface, Some(name)) if count == 0 => writeln!(out, "{label} {name}"),
                     _ => {}
@@ -144,7 +119,7 @@ impl Symbols {
     }
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 enum Owner {
     Program,
     Interface,
@@ -152,16 +127,34 @@ enum Owner {
 }
 
 impl Owner {
-    fn of(symbol: &Symbol) -> Self {
-        let name = symbol.name().map_or(&[][..], |name| name.as_bytes());
-        let starts =
-            |prefixes: &[&str]| prefixes.iter().any(|text| name.starts_with(text.as_bytes()));
-        if starts(&["_ZN3xco", "xco_platform_"]) {
+    /// Rust has two ways to mangle a name, and the older is also that of C++, where xco.hpp's
+    /// functions hold the program's inlined lambdas. So only a demangled name tells.
+    fn of(name: &[u8]) -> Self {
+        let name = str::from_utf8(name).unwrap_or_default();
+        let is_our_rust = rustc_demangle::try_demangle(name).is_ok_and(|path| {
+            let path = format!("{path:#}");
+            path.trim_start_matches(['<', '&']).starts_with("xco::") || path.contains(" as xco::")
+        });
+        let starts = |prefixes: &[&str]| prefixes.iter().any(|text| name.starts_with(text));
+        if is_our_rust || starts(&["xco_platform_"]) {
             Self::Internals
         } else if starts(&["xco_fiber_", "xco_sched_", "xco_io_", "xco_await"]) {
             Self::Interface
         } else {
             Self::Program
+        }
+    }
+}
+
+/// A function's name as its source spells it.
+struct Readable<'a>(SymbolName<'a>);
+
+impl fmt::Display for Readable<'_> {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        match str::from_utf8(self.0.as_bytes()) {
+            // The demangler would take a C function that is called `f` for the type `float`.
+            Ok(plain) if !plain.starts_with('_') => out.write_str(plain),
+            _ => write!(out, "{:#}", self.0),
         }
     }
 }
@@ -188,5 +181,28 @@ impl fmt::Display for Offset {
         let place =
             |file: &CStr, offset| write!(out, " ({}+{offset:#x})", file.to_str().unwrap_or("?"));
         with_code_file(call, place).unwrap_or(Ok(()))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Owner;
+
+    #[test]
+    fn our_functions_are_known_in_both_manglings_and_those_of_cpp_are_not_ours() {
+        for (name, owner) in [
+            ("_ZN3xco5sched5fiber8dispatch3run17h0123456789abcdefE", Owner::Internals),
+            (
+                "_ZN45_$LT$xco..Pool$u20$as$u20$core..ops..Drop$GT$4drop17h0123456789abcdefE",
+                Owner::Internals,
+            ),
+            ("_RNvNtCs1234_3xco5sched3run", Owner::Internals),
+            ("_RNvMCs1234_3xcoNtB2_4Pool4stop", Owner::Internals),
+            ("_RNvCs1234_4xcop3run", Owner::Program),
+            ("_ZN3xco5scope5closeEv", Owner::Program),
+            ("xco_fiber_wait", Owner::Interface),
+        ] {
+            assert_eq!(Owner::of(name.as_bytes()), owner, "{name}");
+        }
     }
 }

@@ -6,8 +6,8 @@
 use core::cell::Cell;
 use core::ffi::{c_int, c_void};
 use core::ptr::{null_mut, with_exposed_provenance_mut};
-use core::sync::atomic::AtomicI32;
-use core::sync::atomic::Ordering::Relaxed;
+use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use core::sync::atomic::{AtomicI32, AtomicUsize};
 
 use super::options::SchedOptions;
 use super::{Place, Sched};
@@ -24,6 +24,8 @@ struct Team {
     workers: Workers,
     /// The first failure, as an errno, or 0.
     failure: AtomicI32,
+    /// The other threads that have not yet introduced themselves to their observers.
+    unprepared: AtomicUsize,
     /// Held while the threads are started. The value says whether they all were.
     start: Lock<Cell<bool>>,
 }
@@ -82,6 +84,8 @@ unsafe extern "C" fn discard_body(seat: usize) {
 extern "C" fn run_thread(seat: *mut c_void) -> *mut c_void {
     // SAFETY: the thread's argument is its seat.
     let seat = unsafe { seat_at(seat) };
+    seat.sched.observer.note_thread();
+    seat.team.unprepared.fetch_sub(1, Release);
     let is_complete = seat.team.start.lock().get();
     if is_complete {
         seat.run();
@@ -107,12 +111,17 @@ impl Ptr<Team> {
             seat.sched.executor().spawn(&Spawn::new(call))?;
         }
 
+        let watches_stalls = self.seats().any(|seat| seat.sched.observer.watches_stalls());
         let start = self.start.lock();
         let started = self.seats().skip(1).try_for_each(|seat| {
             // SAFETY: the team outlives the thread, which is joined below.
             threads.push(unsafe { Thread::start(run_thread, seat.as_raw().cast()) }?);
             Ok(())
         });
+        // A body may give up rights that another thread needs to set up its stall report.
+        while started.is_ok() && watches_stalls && self.unprepared.load(Acquire) > 0 {
+            thread::yield_now();
+        }
         start.set(started.is_ok());
         drop(start);
 
@@ -174,8 +183,8 @@ pub(crate) unsafe fn run(
 ) -> Result<()> {
     let count = if threads == 0 { thread::usable_cpus() } else { threads };
     let (failure, start) = (AtomicI32::new(0), Lock::new(Cell::new(false)));
-    let mut storage =
-        Team { body, arg, seats: Vec::new(), workers: Workers::new(count)?, failure, start };
+    let (workers, unprepared) = (Workers::new(count)?, AtomicUsize::new(count - 1));
+    let mut storage = Team { body, arg, seats: Vec::new(), workers, failure, unprepared, start };
     storage.seats.try_reserve_exact(count)?;
 
     // SAFETY: the team outlives its schedulers and threads. Nothing else looks at it while the seats

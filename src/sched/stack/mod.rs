@@ -9,7 +9,10 @@
 
 mod class;
 mod classes;
+#[cfg(target_os = "linux")]
+pub(crate) mod frames;
 mod slab;
+mod trim;
 
 use core::cell::Cell;
 
@@ -35,6 +38,8 @@ const MANY_CLASSES: usize = 32;
 
 pub(crate) struct Stacks {
     warm_bytes: Cell<usize>,
+    /// The sizes of the stacks that are warm or in use, which taking a warm one does not change.
+    live_bytes: Cell<usize>,
     guard_size: usize,
     guard_kind: Cell<GuardKind>,
     classes: Classes,
@@ -53,6 +58,7 @@ impl Stacks {
         }
         Self {
             warm_bytes: Cell::new(0),
+            live_bytes: Cell::new(0),
             guard_size,
             guard_kind: Cell::new(guard_kind),
             classes: Classes::default(),
@@ -102,8 +108,15 @@ impl Stacks {
     /// Takes a reserved stack. `None` if the kernel has no memory left to guard it.
     #[inline]
     pub(crate) fn take(&self, class: &Class) -> Option<Slot> {
-        let Some(slot) = class.take_warm() else { return class.take_cold(&self.guard_kind) };
+        let Some(slot) = class.take_warm() else { return self.take_cold(class) };
         self.warm_bytes.set(self.warm_bytes.get() - class.size());
+        Some(slot)
+    }
+
+    #[cold]
+    fn take_cold(&self, class: &Class) -> Option<Slot> {
+        let slot = class.take_cold(&self.guard_kind)?;
+        self.live_bytes.set(self.live_bytes.get() + class.size());
         Some(slot)
     }
 
@@ -132,6 +145,7 @@ impl Stacks {
     fn cool_some(&self, class: &Class) -> bool {
         let cooled = class.cool_oldest();
         self.warm_bytes.set(self.warm_bytes.get() - cooled * class.size());
+        self.live_bytes.set(self.live_bytes.get() - cooled * class.size());
         cooled > 0
     }
 
@@ -149,6 +163,11 @@ impl Stacks {
 
     pub(crate) fn warm_bytes(&self) -> usize {
         self.warm_bytes.get()
+    }
+
+    /// The sizes of the stacks that are in use.
+    pub(crate) fn taken_bytes(&self) -> usize {
+        self.live_bytes.get() - self.warm_bytes.get()
     }
 
     pub(crate) fn cool_all(&self) {

@@ -9,6 +9,7 @@ use core::ffi::CStr;
 use core::ops::Range;
 
 use crate::ptr::{Link, Ptr};
+use crate::sched::sys::process::complain;
 use crate::sched::sys::{Errno, GuardKind, Mapping, Result, allocate, page_size};
 use crate::wait::chained;
 
@@ -17,7 +18,10 @@ pub(crate) fn guard_kind(setting: Option<&CStr>) -> Result<GuardKind> {
     match setting.map(CStr::to_bytes) {
         None if cfg!(target_os = "linux") => Ok(GuardKind::Untried),
         None | Some(b"mprotect") => Ok(GuardKind::Protection),
-        Some(_) => Err(Errno::INVAL),
+        Some(_) => {
+            complain(c"XCO_STACK_GUARD", format_args!("must be mprotect, or not be set"));
+            Err(Errno::INVAL)
+        }
     }
 }
 

@@ -186,6 +186,23 @@ pub(crate) fn write(fd: c_int, bytes: &[u8]) -> Result<usize> {
     count(unsafe { c::write(fd, bytes.as_ptr().cast::<c_void>(), bytes.len()) })
 }
 
+/// Blocks the thread until all is written, whatever the mode of the descriptor.
+pub(crate) fn write_all(fd: c_int, mut rest: &[u8]) -> Result<()> {
+    #[cfg(feature = "sim")]
+    if let Some(result) = crate::sim::seam::write_at_once(fd, rest) {
+        return result;
+    }
+    while !rest.is_empty() {
+        match native::without_sigpipe(fd, || write(fd, rest)) {
+            Ok(count) => rest = &rest[count..],
+            Err(Errno::INTR) => {}
+            Err(Errno::AGAIN) => _ = poll(fd, POLLOUT, -1),
+            Err(error) => return Err(error),
+        }
+    }
+    Ok(())
+}
+
 /// For the calls that return a number of bytes.
 #[inline]
 pub(crate) fn count(result: isize) -> Result<usize> {

@@ -79,6 +79,17 @@ impl Mapping {
         Ok(mapping)
     }
 
+    /// The memory stays until `from_raw` takes it back.
+    pub(crate) fn into_raw(self) -> *mut u8 {
+        core::mem::ManuallyDrop::new(self).start
+    }
+
+    /// # Safety
+    /// `start` came from `into_raw`, for a mapping of this length.
+    pub(crate) unsafe fn from_raw(start: *mut u8, length: usize) -> Self {
+        Self { start, length }
+    }
+
     pub(crate) fn start(&self) -> *mut u8 {
         self.start
     }

@@ -10,7 +10,7 @@ use std::sync::OnceLock;
 use super::fork::Shared;
 use super::interrupted::Interrupted;
 use super::signal;
-use super::{Errno, Result, c, check, io, keeping_errno, timespec};
+use super::{Errno, Owned, Result, c, check, io, keeping_errno, timespec};
 
 /// Returns after `length`, or after `wake`, or at once if the word is not 0.
 pub(crate) fn sleep_while_zero(word: &AtomicU32, length: u64) {
@@ -48,22 +48,45 @@ pub(crate) struct Place {
     pub(crate) instruction: usize,
 }
 
-/// Where the thread entered the kernel, if it is asleep there.
-pub(crate) fn blocked_at(thread: u64) -> Option<Place> {
-    let mut text = [0; 256];
-    write!(&mut text[..], "/proc/self/task/{thread}/syscall").ok()?;
-    let file = io::open(CStr::from_bytes_until_nul(&text).ok()?, c::O_RDONLY, 0).ok()?;
-    // SAFETY: the buffer is that long.
-    let count = io::count(unsafe { c::read(file.0, text.as_mut_ptr().cast(), text.len()) }).ok()?;
-    // The line is "running", or else ends with these two.
-    let words = str::from_utf8(&text[..count]).ok()?.split_ascii_whitespace().rev();
-    let mut numbers = words.map(|word| usize::from_str_radix(word.strip_prefix("0x")?, 16).ok());
-    Some(Place { instruction: numbers.next()??, stack_pointer: numbers.next()?? })
+/// A thread of this process, and the file that tells where it is blocked. A process that changes its
+/// user or its root directory can no longer open that file, but can go on reading it.
+pub(crate) struct Watched {
+    pub(crate) thread: u64,
+    file: Option<Owned>,
+}
+
+impl Watched {
+    pub(crate) const NOBODY: Self = Self { thread: 0, file: None };
+
+    pub(crate) fn new(thread: u64) -> Self {
+        Self { thread, file: Self::open(thread) }
+    }
+
+    fn open(thread: u64) -> Option<Owned> {
+        let mut path = [0; 64];
+        write!(&mut path[..], "/proc/self/task/{thread}/syscall").ok()?;
+        let file = io::open(CStr::from_bytes_until_nul(&path).ok()?, c::O_RDONLY, 0).ok()?;
+        Owned::above_standard(file.release()).ok()
+    }
+
+    /// Where the thread entered the kernel, if it is asleep there.
+    pub(crate) fn blocked_at(&mut self) -> Option<Place> {
+        // There may have been no descriptor to spare at first.
+        self.file = self.file.take().or_else(|| Self::open(self.thread));
+        let (fd, mut text) = (self.file.as_ref()?.0, [0; 256]);
+        // SAFETY: the buffer is that long.
+        let count =
+            io::count(unsafe { c::pread(fd, text.as_mut_ptr().cast(), text.len(), 0) }).ok()?;
+        // The line is "running", or else ends with these two.
+        let words = str::from_utf8(&text[..count]).ok()?.split_ascii_whitespace().rev();
+        let mut numbers =
+            words.map(|word| usize::from_str_radix(word.strip_prefix("0x")?, 16).ok());
+        Some(Place { instruction: numbers.next()??, stack_pointer: numbers.next()?? })
+    }
 }
 
 /// Finds the file whose code lies at `address`. Shows `read` the index of its unwind tables, and
 /// the whole segment that holds the index, where linkers put the tables too.
-#[cfg(target_arch = "x86_64")]
 pub(crate) fn with_unwind_tables<R>(
     address: usize,
     read: impl Fn(&[u8], &[u8]) -> Option<R>,
@@ -105,8 +128,6 @@ pub(crate) fn with_unwind_tables<R>(
 
 /// Its default is to be ignored, and few programs use it.
 const SIGNAL: c_int = c::SIGURG;
-/// The handler does nothing on a signal stack that is smaller than this.
-const SMALLEST_SIGNAL_STACK: usize = 32 << 10;
 
 struct Installed {
     handler: fn(usize),
@@ -125,9 +146,7 @@ unsafe extern "C" fn on_signal(number: c_int, info: *mut c::siginfo_t, context: 
     // SAFETY: the kernel passes valid records. The program installed `previous` with those flags.
     unsafe {
         if (*info).si_code == c::SI_TIMER && (*info).si_value().sival_ptr == token() {
-            if (*context.cast::<c::ucontext_t>()).uc_stack.ss_size >= SMALLEST_SIGNAL_STACK {
-                keeping_errno(|| handler(Interrupted::read(context).stack_pointer));
-            }
+            keeping_errno(|| handler(Interrupted::read(context).stack_pointer));
         } else if matches!(previous.sa_sigaction, c::SIG_DFL | c::SIG_IGN) {
         } else if previous.sa_flags & c::SA_SIGINFO != 0 {
             type Handler = unsafe extern "C" fn(c_int, *mut c::siginfo_t, *mut c_void);
@@ -143,6 +162,7 @@ pub(crate) struct CpuAlarm(c_int);
 
 impl CpuAlarm {
     /// `handler` will run in the signal handler, and get the stack pointer of what was interrupted.
+    /// The signal stack may be the program's, so the handler must use very little of it.
     pub(crate) fn install(handler: fn(usize)) -> Result<()> {
         static ONE_AT_A_TIME: Shared<()> = Shared::new(());
         ONE_AT_A_TIME.with(|()| {

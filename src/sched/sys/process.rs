@@ -4,8 +4,9 @@ use core::ffi::{CStr, c_void};
 use core::mem::zeroed;
 use core::sync::atomic::AtomicBool;
 use core::sync::atomic::Ordering::Relaxed;
+use std::io::{Cursor, Write};
 
-use super::c;
+use super::{c, io};
 
 /// Shows `read` an environment variable, or `None` if it is unset or empty.
 pub(crate) fn with_setting<R>(name: &CStr, read: impl FnOnce(Option<&CStr>) -> R) -> R {
@@ -15,6 +16,13 @@ pub(crate) fn with_setting<R>(name: &CStr, read: impl FnOnce(Option<&CStr>) -> R
         (!value.is_null()).then(|| CStr::from_ptr(value))
     };
     read(value.filter(|value| !value.is_empty()))
+}
+
+/// Says on stderr what is wrong with an environment variable. It allocates nothing.
+pub(crate) fn complain(name: &CStr, complaint: core::fmt::Arguments) {
+    let mut line = Cursor::new([0; 256]);
+    let _ = writeln!(line, "xco: {} {complaint}", name.to_str().unwrap_or("?"));
+    let _ = io::write_all(io::STDERR_FILENO, &line.get_ref()[..line.position() as usize]);
 }
 
 /// What the dynamic linker knows of the code at `address`. The file's name is a C string.
