@@ -232,7 +232,8 @@ uint64_t xco_fiber_deadline(uint64_t duration);
  * its fiber, but not the scheduler.
  *
  * Cancelling a fiber makes each of its blocking calls return -ECANCELED, now and from then on,
- * so that it cleans up and returns. One that is cancelled before its first step never runs. */
+ * so that it cleans up and returns. Only a send with a deadline of 0 can still succeed. A fiber
+ * that is cancelled before its first step never runs. */
 
 /* Queues a fiber that runs `body(task, arg)`, and returns without switching to it. Stores a
  * handle in `out`, to be released; with a NULL `out` the fiber is detached. Fails with -ENOMEM. */
@@ -281,7 +282,8 @@ void xco_fiber_unshield(void);
  * own coroutine. A waiter's callback must not make them.
  *
  * A call either took effect and says so, or took no effect. Whatever is handed to a blocked
- * fiber before it runs again wins over its deadline and over cancellation. */
+ * fiber before it runs again wins over its deadline and over cancellation. So does a send with a
+ * deadline of 0 that finds room. */
 
 /* Lets all that is ready run first, even if the fiber is cancelled. Then returns 0 or
  * -ECANCELED. */
@@ -310,7 +312,9 @@ int xco_fiber_wait(xco_event_t *event, uintptr_t *out, uint64_t deadline);
  * itself. The handle stays valid. */
 int xco_fiber_join(xco_fiber_t *fiber, uintptr_t *result, uint64_t deadline);
 
-/* Sends `value`. Returns -EPIPE if the queue is closed before it has taken the value. */
+/* Sends `value`. Returns -EPIPE if the queue is closed before it has taken the value. With a
+ * deadline of 0, a queue that has room takes it even from a fiber that is cancelled or past a
+ * pushed deadline, so that clean-up can give things back. */
 int xco_fiber_send(xco_queue_t *queue, uintptr_t value, uint64_t deadline);
 
 /* Receives a value into `out`, which may be NULL. Returns -EPIPE once the queue is closed and
@@ -750,12 +754,14 @@ pid_t xco_io_process_id(xco_io_process_t *process);
 int xco_io_process_wait(xco_io_process_t *process, int *status, uint64_t deadline);
 
 /* Sends the signal `number`. Once a wait has seen the child end, it returns -ESRCH instead,
- * since the id may then be another process's. */
+ * since the id may then be another process's. With XCO_IO_NEW_GROUP the id is kept until
+ * xco_io_process_free, so the signal still reaches whatever is left of the group. */
 int xco_io_process_signal(xco_io_process_t *process, int number);
 
 /* Unless a wait has seen the child end, sends it SIGKILL and waits until it has gone, even in a
- * cancelled fiber. Outside a fiber that blocks the thread. Then frees `process`, but leaves your
- * ends of its pipes open. NULL does nothing.
+ * cancelled fiber. Outside a fiber that blocks the thread. With XCO_IO_NEW_GROUP the rest of the
+ * group gets SIGKILL in either case. Then frees `process`, but leaves your ends of its pipes
+ * open. NULL does nothing.
  *
  * Requires: no other call on it is in progress. */
 void xco_io_process_free(xco_io_process_t *process);
@@ -802,7 +808,9 @@ int xco_sched_spawn_remote(xco_sched_t *sched,
  * each sender waits for a receiver. */
 int xco_sched_channel_new(xco_sched_channel_t **out, size_t capacity);
 
-/* Sends `value`. Returns -EPIPE if the channel is closed before it has taken the value. */
+/* Sends `value`. Returns -EPIPE if the channel is closed before it has taken the value. With a
+ * deadline of 0, a channel that has room takes it even from a fiber that is cancelled or past a
+ * pushed deadline, so that clean-up can give things back. */
 int xco_sched_channel_send(xco_sched_channel_t *channel, uintptr_t value, uint64_t deadline);
 
 /* Receives a value into `out`, which may be NULL. Returns -EPIPE once the channel is closed and
@@ -841,6 +849,9 @@ typedef struct {
  * the others send, take and acquire nothing. If the call fails, none does. A case that ends in
  * an error wins too, so check its `result`. If several are ready at once, the first in the array
  * wins, or with a seed a random one. With no cases it waits for the deadline.
+ *
+ * With a deadline of 0, a send that has room wins even in a fiber that is cancelled or past a
+ * pushed deadline. No other case can win there.
  *
  * A select never pairs with itself, and xco_fiber_wake does not end it. An unknown kind or a
  * NULL `object` is -EINVAL. The array can be used again as it is.
@@ -1009,8 +1020,8 @@ int xco_sched_observe(xco_sched_t *sched, const xco_sched_observe_options_t *opt
  * one file. Without a timeline it gives -EINVAL. */
 int xco_sched_write_trace(xco_sched_t *sched, int fd);
 
-/* Fills in `out`, whose `size` the caller has set. It looks at every fiber. In a simulation,
- * `stacks_spare` and the fields after it are 0. */
+/* Fills in `out`, whose `size` the caller has set. It looks at each fiber that is ready. In a
+ * simulation, `stacks_spare` and the fields after it are 0. */
 int xco_sched_counters(const xco_sched_t *sched, xco_sched_counters_t *out);
 
 /* Fills in `out`, whose `size` the caller has set, for the fiber name with this index. Count up
