@@ -78,5 +78,10 @@ function(_xco_import component location dlls includes)
         if(NOT BUILD_SHARED_LIBS)
             set_target_properties(${target} PROPERTIES INTERFACE_LINK_LIBRARIES "pthread;dl;m")
         endif()
+        # The scheduler reads the unwind tables through their index, which gcc leaves out of a
+        # static program.
+        if(NOT BUILD_SHARED_LIBS AND CMAKE_SYSTEM_NAME STREQUAL "Linux")
+            set_target_properties(${target} PROPERTIES INTERFACE_LINK_OPTIONS LINKER:--eh-frame-hdr)
+        endif()
     endif()
 endfunction()

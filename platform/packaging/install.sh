@@ -57,6 +57,11 @@ stack_flags() {
     fi
 }
 
+# The scheduler reads the unwind tables through their index, which gcc leaves out of a static program.
+index_flags() {
+    [ -z "$libs" ] || [ "$system" != linux ] || printf ' %s' -Wl,--eh-frame-hdr
+}
+
 write_pc() {
     cat >"$1" <<END
 prefix=$(pc_path "$prefix")
@@ -68,7 +73,7 @@ Description: $about
 Version: $VERSION
 Cflags: -I\${includedir}/xco $defines$(stack_flags)
 Libs: -L\${libdir} -l$name
-Libs.private: $libs
+Libs.private: $libs$(index_flags)
 END
 }
 

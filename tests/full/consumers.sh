@@ -77,6 +77,10 @@ run_large_frame() {
     LD_LIBRARY_PATH=$lib "$scratch/frame"
 }
 
+has_unwind_index() {
+    readelf -lW "$1" | grep GNU_EH_FRAME
+}
+
 serves_from_elsewhere() {
     mv "$prefix" "$scratch/a moved prefix"
     with_cmake static "$scratch/a moved prefix"
@@ -110,6 +114,8 @@ check "Meson, shared" with_meson shared
 check_fails "Meson's flags catch a frame that is larger than the guard" "stack overflow" \
     "$scratch/meson-shared/large-frame-sched"
 check "make, static" with_make static STATIC=--static
+check "a fully static program has the index of its unwind tables" \
+    has_unwind_index "$scratch/make-static/use-xco-sched"
 check "make, shared" with_make shared
 for library in $libraries; do
     check "$library: macro, function, pkg-config and file have one version" \
