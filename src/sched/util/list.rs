@@ -48,6 +48,7 @@ impl<T: Chained> List<T> {
         self.first().inspect(|&node| self.remove(node))
     }
 
+    /// Exchanges the nodes of the two lists.
     pub(crate) fn swap(&self, other: &Self) {
         self.head.swap(&other.head);
         self.tail.swap(&other.tail);
