@@ -2,6 +2,7 @@
 #include <array>
 #include <boost/fiber/buffered_channel.hpp>
 #include <boost/fiber/fiber.hpp>
+#include <boost/fiber/mutex.hpp>
 #include <boost/fiber/operations.hpp>
 #include <boost/fiber/pooled_fixedsize_stack.hpp>
 #include <boost/fiber/unbuffered_channel.hpp>
@@ -195,6 +196,36 @@ static void run_wake(size_t size, size_t iterations) {
     bench_report("time", travelling, iterations);
 }
 
+template <bool yields> static void run_contend(size_t size, size_t iterations) {
+    boost::fibers::mutex mutex;
+    uint64_t count = 0;
+    size_t turns = iterations / (2 * size) + 1;
+    auto count_up = [&] {
+        for (size_t left = turns; left > 0; left--) {
+            std::lock_guard<boost::fibers::mutex> held(mutex);
+            count++;
+            if (yields) {
+                boost::this_fiber::yield();
+            }
+        }
+    };
+    auto run_thread = [&](int processor) {
+        bench_pin(processor);
+        std::vector<fiber> fibers;
+        for (size_t i = 0; i < size; i++) {
+            fibers.emplace_back(count_up);
+        }
+        join_all(fibers);
+    };
+    uint64_t started = bench_now();
+    std::thread far_thread(run_thread, 1);
+    run_thread(0);
+    far_thread.join();
+    uint64_t elapsed = bench_now() - started;
+    REQUIRE(count == 2 * size * turns);
+    bench_report("time", elapsed, count);
+}
+
 int main(int argc, char **argv) {
     static const bench_workload_t workloads[] = {
         {"yield", run_yield},
@@ -205,6 +236,8 @@ int main(int argc, char **argv) {
         {"idle", run_idle},
         {"stream", run_stream},
         {"wake", run_wake},
+        {"contend", run_contend<false>},
+        {"hold", run_contend<true>},
         {nullptr, nullptr},
     };
     return bench_main(argc, argv, workloads);

@@ -170,7 +170,6 @@ HOOKED(poll_reports_its_connections_as_reset_to_one_fiber_until_the_deadline_is_
     check_is_reset(polled.in, true);
     check_is_reset(other.in, false);
     join(spawn(see_a_sound_connection, polled.in));
-    CHECK_EQ(poll(fds, 3, 0), 0);
     CHECK(xco_fiber_pop_deadline(&frame));
 
     xco_fiber_push_deadline(&frame, 0);
@@ -178,6 +177,32 @@ HOOKED(poll_reports_its_connections_as_reset_to_one_fiber_until_the_deadline_is_
     xco_fiber_pop_deadline(&frame);
     soon_write(polled.out);
     CHECK_EQ(read(polled.in, big, 2), 2);
+}
+
+/* libcurl asks again with no time-out before it reads. */
+HOOKED(a_call_with_no_timeout_makes_no_mark_but_shows_those_that_there_are) {
+    int marked = tcp_pair().in, sound = tcp_pair().in, epoll = epoll_create1(0);
+    struct pollfd fds[] = {{marked, POLLIN, 0}, {sound, POLLIN, 0}};
+    xco_fiber_cancel(xco_fiber_self());
+    CHECK_EQ(poll(fds, 2, 0), 0);
+    CHECK_EQ(poll(fds, 1, -1), 1);
+
+    CHECK_EQ(poll(fds, 2, 0), 1);
+    CHECK(fds[0].revents & POLLERR && fds[1].revents == 0);
+    fd_set reads;
+    FD_ZERO(&reads);
+    struct epoll_event events[2];
+    for (int i = 0; i < 2; i++) {
+        FD_SET(fds[i].fd, &reads);
+        events[0] = (struct epoll_event){EPOLLIN, {.fd = fds[i].fd}};
+        CHECK_EQ(epoll_ctl(epoll, EPOLL_CTL_ADD, fds[i].fd, events), 0);
+    }
+    CHECK_EQ(select(FD_SETSIZE, &reads, NULL, NULL, &(struct timeval){0}), 1);
+    CHECK(FD_ISSET(marked, &reads) && !FD_ISSET(sound, &reads));
+    CHECK_EQ(epoll_wait(epoll, events, 2, 0), 1);
+    CHECK_EQ(events[0].data.fd, marked);
+    CHECK_EQ(poll(fds + 1, 1, 0), 0);
+    check_is_reset(sound, false);
 }
 
 HOOKED(a_mark_ends_when_its_socket_is_closed) {

@@ -72,6 +72,11 @@ function(_xco_import component location dlls includes)
     if(NOT component STREQUAL "xco")
         set_target_properties(${target} PROPERTIES INTERFACE_COMPILE_DEFINITIONS XCO_MT)
     endif()
+    # Asio's thread-local variables would be the program's, which the fibers of a thread share.
+    if(component MATCHES "^(hook|sim)$")
+        set_property(TARGET ${target} APPEND PROPERTY INTERFACE_COMPILE_DEFINITIONS
+            ASIO_DISABLE_THREAD_KEYWORD_EXTENSION BOOST_ASIO_DISABLE_THREAD_KEYWORD_EXTENSION)
+    endif()
     if(NOT component MATCHES "^(xco|mt)$")
         _xco_stack_options(options)
         set_target_properties(${target} PROPERTIES INTERFACE_COMPILE_OPTIONS "${options}")

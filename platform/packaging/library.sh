@@ -17,6 +17,10 @@ esac
 
 major=${VERSION%%.*}
 
+# Asio is all headers, so its thread-local variables would be the program's, which the fibers of a
+# thread share. These make it use pthread keys. import.cmake has them too.
+asio_defines='-DASIO_DISABLE_THREAD_KEYWORD_EXTENSION -DBOOST_ASIO_DISABLE_THREAD_KEYWORD_EXTENSION'
+
 need_glibc() {
     case $MACHINE in
     *-linux-gnu | *-linux) ;;
@@ -44,12 +48,12 @@ describe() {
         ;;
     xco-hook)
         about='xco-sched, with blocking libc calls that block only their fiber'
-        features=hook defines=-DXCO_MT libs=$SCHED_LIBS
+        features=hook defines="-DXCO_MT $asio_defines" libs=$SCHED_LIBS
         need_glibc "$1"
         ;;
     xco-sim)
         about='xco-hook, with a deterministic simulator of hosts, networks and disks'
-        features=sim defines=-DXCO_MT libs=$SCHED_LIBS
+        features=sim defines="-DXCO_MT $asio_defines" libs=$SCHED_LIBS
         need_glibc "$1"
         ;;
     *) die "unknown library '$1'; known libraries: xco, xco-mt, xco-sched, xco-hook, xco-sim" ;;

@@ -46,8 +46,11 @@ unsafe fn collect(
     let waited = loop {
         // SAFETY: the caller lends us the room.
         let ready = uninterrupted(|| unsafe { real::epoll_wait(fd, events, room, 0) })?;
-        if ready > 0 || timeout == 0 {
+        if ready > 0 || !call.may_reset(timeout) {
             return Ok(ready);
+        }
+        if timeout == 0 {
+            break Ok(Waited::Expired);
         }
         match call.wait_on(on, libc::POLLIN, deadline, OnSignal::Fails) {
             Ok(Waited::Ready) => {}
@@ -60,7 +63,9 @@ unsafe fn collect(
         let text = text.unwrap_or_default();
         // SAFETY: the kernel has accepted the room.
         let out = unsafe { core::slice::from_raw_parts_mut(events, room as usize) };
-        Ok(call.reset_members(interruption, text.lines().filter_map(connection_in), out))
+        let members = text.lines().filter_map(connection_in);
+        let members = members.filter(|member| call.to_reset(timeout, Some(member.0)).is_some());
+        Ok(call.reset_members(interruption, members, out))
     })
 }
 

@@ -79,22 +79,27 @@ fn wait_for_any(call: Call, entries: &mut [pollfd], deadline: u64) -> Result<Wai
     call.wait(deadline, OnSignal::Fails, |until| call.caller.poll(entries, until))
 }
 
-fn connection_of(fd: c_int) -> Option<u64> {
-    Descriptor::new(fd).connection()
+fn to_reset(call: Call, timeout: u64) -> impl Fn(c_int) -> Option<u64> {
+    move |fd| call.to_reset(timeout, Descriptor::new(fd).connection())
 }
 
 unsafe fn poll_for(call: Call, fds: *mut pollfd, count: nfds_t, timeout: u64) -> Result<c_int> {
     // SAFETY: the caller lends us that many entries, and the kernel has accepted them.
     let entries = unsafe {
         match uninterrupted(|| real::poll(fds, count, 0))? {
-            0 if timeout > 0 => {}
+            0 if call.may_reset(timeout) => {}
             ready => return Ok(ready),
         }
         if count == 0 { &mut [] } else { slice::from_raw_parts_mut(fds, count as _) }
     };
-    match wait_for_any(call, entries, call.deadline(timeout)) {
+    let to_reset = to_reset(call, timeout);
+    let waited = match timeout {
+        0 => Ok(Waited::Expired),
+        _ => wait_for_any(call, entries, call.deadline(timeout)),
+    };
+    match waited {
         Ok(Waited::Ready) => Ok(entries.iter().filter(|entry| entry.revents != 0).count() as c_int),
-        waited => call.end_poll(waited, |it| Ok(call.reset_entries(it, entries, connection_of))),
+        waited => call.end_poll(waited, |it| Ok(call.reset_entries(it, entries, to_reset))),
     }
 }
 
@@ -180,7 +185,7 @@ unsafe fn select_for(
     unsafe {
         let attempt =
             || uninterrupted(|| real::pselect(count, reads, writes, urgent, &no_time, null()));
-        if timeout == 0 {
+        if !call.may_reset(timeout) {
             return attempt();
         }
         let mut entries = sets.to_entries(bits_in_use(count))?;
@@ -188,6 +193,9 @@ unsafe fn select_for(
         let waited = loop {
             if let ready @ 1.. = attempt()? {
                 return Ok(ready);
+            }
+            if timeout == 0 {
+                break Ok(Waited::Expired);
             }
             // A `select` that finds nothing clears its sets, and one that fails leaves them alone.
             sets.store(&entries, |entry| entry.events);
@@ -207,6 +215,6 @@ unsafe fn select_for(
             }
             is_hung_up = entries.iter().any(|entry| entry.revents & !entry.events != 0);
         };
-        call.end_select(waited, &sets, &mut entries, connection_of)
+        call.end_select(waited, &sets, &mut entries, to_reset(call, timeout))
     }
 }

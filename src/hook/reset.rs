@@ -37,6 +37,17 @@ impl Call {
         }
     }
 
+    /// Whether a call with this time-out that finds no event has more to do than to return 0.
+    #[inline]
+    pub(crate) fn may_reset(self, timeout: u64) -> bool {
+        timeout > 0 || self.caller.state().interrupted.has_marks()
+    }
+
+    /// A call with no time-out makes no marks, but a reset that has been reported must still show.
+    pub(crate) fn to_reset(self, timeout: u64, connection: Option<u64>) -> Option<u64> {
+        connection.filter(|_| timeout > 0 || self.is_marked(|| connection))
+    }
+
     pub(crate) fn reset_entries(
         self,
         interruption: Interruption,

@@ -18,7 +18,11 @@ fi
 . tests/hook.sh
 
 sources=c_tests/hook/libraries/mocked
-g++ -std=c++17 -Wall -Wextra -Werror -g -c "$sources/asio.cpp" -o "$OUT/asio.o"
+# Asio needs the definitions that pkg-config supplies for xco-hook.
+defines=$(MACHINE=$($CC -dumpmachine) VERSION=0 sh -c \
+    '. platform/packaging/library.sh && describe xco-hook && echo "$defines"')
+# shellcheck disable=SC2086 # They are a list of words.
+g++ -std=c++17 -Wall -Wextra -Werror -g $defines -c "$sources/asio.cpp" -o "$OUT/asio.o"
 
 # shellcheck disable=SC2046,SC2086 # lists of words
 link_cases() {

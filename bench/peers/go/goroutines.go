@@ -208,7 +208,7 @@ func runIdle(size, _ int) {
 	report("page-tables", (memoryBytes("VmPTE:")-pageTables)/float64(size))
 }
 
-// useTwoThreads is the one exception to a single processor. It locks the caller to its thread, and
+// useTwoThreads makes an exception to a single processor. It locks the caller to its thread, and
 // runs far on another.
 func useTwoThreads(far func()) {
 	runtime.GOMAXPROCS(2)

@@ -24,6 +24,8 @@ var workloads = map[string]func(size, iterations int){
 	"fire":      runFire,
 	"stream":    runStream,
 	"wake":      runWake,
+	"contend":   runContend,
+	"hold":      runHold,
 	"http":      runHTTP,
 }
 

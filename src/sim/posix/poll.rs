@@ -137,10 +137,9 @@ fn interrupted(
     timeout: u64,
     result: Result<c_int>,
 ) -> Option<(Call, Result<Waited>)> {
-    let is_eventless =
-        matches!(result, Ok(0) | Err(Errno::CANCELED | Errno::TIMEDOUT)) && timeout > 0;
-    let call =
-        process.caller().call().filter(|it| is_eventless && it.caller.interruption().is_some());
+    let is_eventless = matches!(result, Ok(0) | Err(Errno::CANCELED | Errno::TIMEDOUT));
+    let call = process.caller().call().filter(|it| is_eventless && it.may_reset(timeout));
+    let call = call.filter(|it| it.caller.interruption().is_some());
     call.map(|call| (call, result.map(|_| Waited::Expired)))
 }
 
@@ -153,7 +152,8 @@ fn poll_for(process: &'static Process, fds: &mut [pollfd], timeout: u64) -> Resu
         Ok(fds.iter().filter(|entry| entry.revents != 0).count())
     });
     let Some((call, waited)) = interrupted(process, timeout, result) else { return result };
-    call.end_poll(waited, |it| Ok(call.reset_entries(it, fds, |fd| process.connection(fd))))
+    let to_reset = |fd| call.to_reset(timeout, process.connection(fd));
+    call.end_poll(waited, |it| Ok(call.reset_entries(it, fds, to_reset)))
 }
 
 /// # Safety
@@ -194,7 +194,7 @@ unsafe fn select_for(
         // SAFETY: the caller's contract.
         return unsafe {
             call.end_select(waited, &sets, &mut sets.to_entries(count)?, |fd| {
-                process.connection(fd)
+                call.to_reset(timeout, process.connection(fd))
             })
         };
     }
@@ -221,7 +221,8 @@ fn collect(
     let Some((call, waited)) = interrupted(process, timeout, result) else { return result };
     call.end_poll(waited, |interruption| {
         let members = find()?.members().into_iter();
-        let connections = members.filter_map(|(fd, event)| Some((process.connection(fd)?, event)));
+        let to_reset = |fd| call.to_reset(timeout, process.connection(fd));
+        let connections = members.filter_map(|(fd, event)| Some((to_reset(fd)?, event)));
         Ok(call.reset_members(interruption, connections, events))
     })
 }

@@ -2,10 +2,6 @@
  * carries, so these clients close the socket after an error, as any user of Asio has to. */
 #include "client.h"
 
-/* Asio is all headers, so its thread-local variables would be the program's, which the fibers of a
- * thread share. This makes it use pthread keys. */
-#define BOOST_ASIO_DISABLE_THREAD_KEYWORD_EXTENSION
-
 #include <boost/asio/ip/tcp.hpp>
 #include <boost/asio/read_until.hpp>
 #include <boost/asio/write.hpp>
