@@ -8,6 +8,8 @@ mod sanitizers;
 pub(crate) mod valgrind;
 mod watch;
 
+#[cfg(feature = "sched")]
+pub(crate) use sanitizers::is_watching_locks;
 #[cfg(feature = "XCO_MT")]
 pub(crate) use sanitizers::{acquire, release};
 pub(crate) use watch::Watch;

@@ -121,3 +121,10 @@ pub(crate) fn release<T>(object: *const T) {
 pub(crate) fn acquire<T>(object: *const T) {
     call!(acquire(object.addr()));
 }
+
+/// False if `acquire` and `release` do nothing.
+#[cfg(feature = "sched")]
+#[inline(always)]
+pub(crate) fn is_watching_locks() -> bool {
+    hooks().acquire.is_some()
+}

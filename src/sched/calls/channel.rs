@@ -79,7 +79,7 @@ pub unsafe extern "C" fn xco_sched_channel_send(
     value: usize,
     deadline: u64,
 ) -> c_int {
-    if Fiber::has_only_one_try(deadline).is_some() && sends_at_once(channel, value) {
+    if Fiber::gets_one_try(deadline) && sends_at_once(channel, value) {
         return 0;
     }
     transfer(channel, Transfer::Send(value), None, deadline)

@@ -10,21 +10,26 @@
 //! cancelled fiber.
 //!
 //! Waiters are served in order. A caller that finds the lock free may go first, but not once the
-//! oldest waiter has been passed over after a millisecond, so no waiter starves.
+//! oldest waiter has been passed over after a millisecond, so no waiter starves. A deadline of 0
+//! still takes a free lock, until that waiter has been passed over 64 times. Fibers whose thread
+//! does not run them for 10 ms after their turn has come may be overtaken by other threads' waiters.
 
 use core::ffi::c_int;
 use core::mem::MaybeUninit;
 use core::sync::atomic::Ordering::Relaxed;
 
 use crate::ptr::{Ptr, Size};
-use crate::sched::fiber::{Fiber, Phase};
+use crate::sched::driver::{System, system};
+use crate::sched::fiber::{Executor, Fiber, Phase};
+use crate::sched::report::dump::report_running;
 use crate::sched::scheduler::holders::stop_if_holder_is_parked;
 use crate::sched::sync::locks::{self, Mutex, Semaphore};
-use crate::sched::sync::waiters::{Place, Subject};
-use crate::sched::sys::thread::cached_id;
-use crate::sched::sys::{Result, ToC, keeping_errno};
+use crate::sched::sync::waiters::{self, Place, Subject};
+use crate::sched::sys::thread::{cached_id, known_id};
+use crate::sched::sys::{Errno, Result, ToC, keeping_errno};
 use crate::sched::timer::XCO_FOREVER;
 use crate::sched::util::unlikely;
+use crate::tools;
 
 #[repr(C)]
 pub struct SchedMutex {
@@ -53,7 +58,47 @@ fn running_fiber() -> Option<Ptr<Fiber>> {
 
 fn in_line(subject: Subject, body: impl FnOnce(Ptr<Place>) -> Result<()>) -> Result<()> {
     // SAFETY: a lock is alive while somebody waits for it.
-    keeping_errno(|| unsafe { Place::with(subject, running_fiber(), body) })
+    let result = keeping_errno(|| unsafe { Place::with(subject, running_fiber(), body) });
+    running_fiber().map_or(result, |fiber| fiber.conclude(result))
+}
+
+/// Fails a call that only tries, if it would keep a waiter from the lock for good. Clean-up after a
+/// cancel or a pushed deadline is let through.
+fn stand_back(key: usize, deadline: u64) -> Result<()> {
+    if deadline != 0 || running_fiber().is_some_and(|fiber| fiber.interruption().is_some()) {
+        return Ok(());
+    }
+    let is_real = Executor::running().is_none_or(Ptr::<Executor>::keeps_real_time);
+    let is_reserved = waiters::is_reserved(key, is_real.then(|| system().now()));
+    if is_reserved { Err(Errno::TIMEDOUT) } else { Ok(()) }
+}
+
+/// Tries again after a few pauses, while the holder is on another thread and nobody else waits. The
+/// pauses are long, so that the holder gets many turns while the mutex is in its cache.
+fn spin_for(mutex: Ptr<Mutex>) -> bool {
+    const PAUSES: [u32; 3] = [64, 128, 256];
+    let is_worth_it = |_: &u32| {
+        mutex.thread.load(Relaxed) != cached_id() && !waiters::may_have_waiters(mutex.key())
+    };
+    PAUSES.into_iter().take_while(is_worth_it).any(|count| {
+        (0..count).for_each(|_| core::hint::spin_loop());
+        mutex.is_free() && mutex.try_lock()
+    })
+}
+
+/// Stops the program, or warns, if a wait for the mutex could never end by itself.
+fn check_holder(mutex: Ptr<Mutex>, subject: Subject) {
+    match running_fiber() {
+        Some(fiber) if fiber.held.contains(mutex.key()) && !fiber.may_be_refused() => {
+            let line = format_args!("waits for mutex {:#x}, which it holds itself", mutex.key());
+            report_running(fiber, line, |_| true);
+        }
+        // A simulated pool thread belongs to its host as the scheduler's thread does.
+        #[cfg(feature = "sim")]
+        None if crate::sim::seam::is_active() && Executor::running().is_none() => {}
+        None => stop_if_holder_is_parked(subject),
+        Some(_) => {}
+    }
 }
 
 #[inline(always)]
@@ -78,10 +123,12 @@ fn wait_for_mutex(
     let fiber = running_fiber();
     let subject =
         Subject { holding_thread: Some(holding_thread), ..Subject::new("mutex", mutex.as_raw()) };
-    if fiber.is_none() && deadline == XCO_FOREVER && mutex.thread.load(Relaxed) == cached_id() {
-        stop_if_holder_is_parked(subject);
-    }
-    if !mutex.try_lock() {
+    let is_taken = mutex.is_free() && mutex.try_lock();
+    if !(is_taken || deadline != 0 && spin_for(mutex)) {
+        stand_back(mutex.key(), deadline)?;
+        if deadline == XCO_FOREVER && mutex.thread.load(Relaxed) == cached_id() {
+            check_holder(mutex, subject);
+        }
         in_line(subject, |place| mutex.lock(place, |place| sleep(place, deadline)))?;
     }
     record_holder(mutex, fiber);
@@ -97,14 +144,33 @@ fn wait_for_mutex(
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn xco_sched_mutex_lock(mutex: Ptr<SchedMutex>, deadline: u64) -> c_int {
     // SAFETY: the struct is storage for one.
-    let (mutex, fiber) = (unsafe { mutex.cast::<Mutex>() }, running_fiber());
-    if let Some(fiber) = fiber.filter(|it| !it.is_yield_due() || it.interruption().is_none()) {
+    let mutex = unsafe { mutex.cast::<Mutex>() };
+    // This path makes no call, and so saves no register.
+    if let Some(fiber) = running_fiber()
+        && let (Some(slot), Some(thread)) = (fiber.held.next_slot(), known_id())
+        && !fiber.is_yield_due()
+        && !tools::is_watching_locks()
+        && mutex.take()
+    {
+        mutex.thread.store(thread, Relaxed);
+        slot.fill(mutex.key());
+        fiber.add_to_streak();
+        return 0;
+    }
+    lock_slowly(mutex, deadline)
+}
+
+#[inline(never)]
+extern "C" fn lock_slowly(mutex: Ptr<Mutex>, deadline: u64) -> c_int {
+    if let Some(fiber) =
+        running_fiber().filter(|it| !it.may_be_refused() || it.interruption().is_none())
+    {
         fiber.be_fair_regardless(deadline);
     }
-    if unlikely(!mutex.try_lock()) {
+    if unlikely(!mutex.is_free() || !mutex.try_lock()) {
         return wait_for_mutex(mutex, deadline, Ptr::<Place>::sleep).to_c();
     }
-    record_holder(mutex, fiber);
+    record_holder(mutex, running_fiber());
     0
 }
 
@@ -139,6 +205,9 @@ pub unsafe extern "C" fn xco_sched_cond_wait(
     }
     // SAFETY: the caller's contract, and the struct is storage for a mutex.
     let (unlock, mutex) = unsafe { (|| xco_sched_mutex_unlock(mutex), mutex.cast::<Mutex>()) };
+    if mutex.is_free() {
+        misuse!("xco_sched_cond_wait", "the mutex is not locked");
+    }
     let waited = in_line(Subject::new("condition", cond.as_raw()), |place| {
         locks::wait_for_signal(place, unlock, |place| place.sleep(deadline))
     });
@@ -174,7 +243,8 @@ pub unsafe extern "C" fn xco_sched_semaphore_acquire(
         return 0;
     }
     let subject = Subject::new("semaphore", semaphore.as_raw());
-    in_line(subject, |place| semaphore.acquire(place, |place| place.sleep(deadline))).to_c()
+    let acquire = |place| semaphore.acquire(place, |place| place.sleep(deadline));
+    stand_back(subject.key, deadline).and_then(|()| in_line(subject, acquire)).to_c()
 }
 
 /// Adds `permits`. The count stops at `SIZE_MAX`.

@@ -21,8 +21,7 @@ fn untimed_fiber(line: &WaitList) -> Option<Ptr<Fiber>> {
 #[cold]
 #[inline(never)]
 extern "C" fn send(queue: Ptr<Queue>, value: usize, deadline: u64) -> c_int {
-    if Fiber::has_only_one_try(deadline).is_some() && queue.send(value, None) == XCO_QSEND_ACCEPTED
-    {
+    if Fiber::gets_one_try(deadline) && queue.send(value, None) == XCO_QSEND_ACCEPTED {
         return 0;
     }
     let fiber = match Fiber::calling() {

@@ -153,12 +153,12 @@ unsafe fn run(
         }
         return result;
     }
-    match (fiber.wait_for(&call, deadline), call.waiter.result()) {
+    fiber.conclude(match (fiber.wait_for(&call, deadline), call.waiter.result()) {
         // Whoever woke the fiber was told so, and readiness is not lost by being ignored.
         (Err(Errno::INTR), _) => Err(Errno::INTR),
         (Err(reason), Err(Errno::CANCELED)) => Err(reason),
         (_, result) => result,
-    }
+    })
 }
 
 /// Waits for a descriptor that the caller has just found to be open and not ready, so it does not

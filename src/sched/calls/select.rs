@@ -37,14 +37,18 @@ pub unsafe extern "C" fn xco_fiber_select(
     deadline: u64,
 ) -> c_int {
     let call = || {
-        if let Some(fiber) = Fiber::has_only_one_try(deadline)
-            && check_array(cases, count).is_ok()
-            // SAFETY: the caller's contract.
-            && let Some(winner) = unsafe { select_a_send(fiber, cases, count, Sched::caller) }
-        {
-            return Ok(winner);
+        let fiber = Fiber::current().ok_or(Errno::PERM)?;
+        // The clock is asked once, since the pushed deadline could pass between two readings.
+        if fiber.may_be_refused() && fiber.interruption().is_some() {
+            if deadline == 0
+                && check_array(cases, count).is_ok()
+                // SAFETY: the caller's contract.
+                && let Some(winner) = unsafe { select_a_send(fiber, cases, count, Sched::caller) }
+            {
+                return Ok(winner);
+            }
+            Fiber::calling()?;
         }
-        let fiber = Fiber::calling()?;
         check_array(cases, count)?;
         // SAFETY: the caller's contract.
         unsafe { select(fiber, cases, count, deadline, Sched::caller) }

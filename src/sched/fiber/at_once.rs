@@ -1,8 +1,8 @@
 //! Fibers that are spawned to run at once.
 //!
 //! The new fiber goes to the head of the ready queue, with its spawner behind it. So the spawners
-//! of a tree lie there like the frames of a stack, ahead of all else. Now and then the rest of the
-//! queue is let past them, which keeps their order and so keeps the walk depth first.
+//! of a tree lie there like the frames of a stack, ahead of all else. Now and then that whole stack
+//! moves to the tail, which keeps its order and so keeps the walk depth first.
 
 use core::ffi::c_int;
 
@@ -29,27 +29,22 @@ impl Ptr<Executor> {
         }
     }
 
-    /// Moves the spawners to the tail of the queue. It also ends the pass, so that the loop looks
-    /// at timers and descriptors, and those whom they wake get past the next time.
+    /// Moves the new fiber and the spawners behind it to the tail of the queue. It also ends the
+    /// pass, so that the loop looks at timers and descriptors.
     #[cold]
     #[inline(never)]
     fn let_others_past(self) {
-        let is_spawner = |entry: Ptr<Waiter>| {
-            self.fiber_of(entry).is_some_and(|fiber| matches!(fiber.state.wait(), Wait::Spawn))
+        let is_spawner = |entry: &Ptr<Waiter>| {
+            self.fiber_of(*entry).is_some_and(|fiber| matches!(fiber.state.wait(), Wait::Spawn))
         };
-        let (mut first, mut last, mut length) = ([None; 2], [None::<Ptr<Waiter>>; 2], 0);
-        for entry in core::iter::successors(self.runtime.head.get(), |entry| entry.next.take()) {
-            let kind = usize::from(is_spawner(entry));
-            match last[kind].replace(entry) {
-                Some(before) => before.next.set(Some(entry)),
-                None => first[kind] = Some(entry),
-            }
-            length += 1;
+        let first = self.runtime.head.get();
+        let stack = core::iter::successors(first, |entry| entry.next.get().filter(is_spawner));
+        let Some((depth, last)) = stack.enumerate().last() else { return };
+        if let Some(other) = last.next.take() {
+            self.runtime.head.set(Some(other));
+            self.runtime.tail.replace(Some(last)).inspect(|tail| tail.next.set(first));
         }
-        // Neither chain is empty: the new fiber is the first of one, and its spawner of the other.
-        last[0].inspect(|last| last.next.set(first[1]));
-        self.runtime.tail.set(last[1]);
-        self.order.spawns_left.set(FEWEST_AT_ONCE.max(length));
+        self.order.spawns_left.set(FEWEST_AT_ONCE.max(depth as _));
         self.order.cut_short();
     }
 }

@@ -83,16 +83,11 @@ impl Fiber {
         self.cotask.task.cancel.set.get() | (self.pushed_deadline() != XCO_FOREVER)
     }
 
-    /// Whether the running fiber is cancelled or past a pushed deadline, and this deadline asks for
-    /// no wait. A send then still gets one try, because clean-up must be able to give things back.
-    /// Only if that fails is the call refused.
+    /// Whether the running fiber may be refused, and this deadline asks for no wait. A send then
+    /// gets one try first, because clean-up must be able to give things back.
     #[inline]
-    pub(crate) fn has_only_one_try(deadline: u64) -> Option<Ptr<Self>> {
-        let is_refused = |fiber: &Ptr<Self>| {
-            fiber.may_be_refused()
-                && (fiber.is_cancelled() || fiber.executor.is_past(fiber.pushed_deadline()))
-        };
-        if deadline == 0 { Self::current().filter(is_refused) } else { None }
+    pub(crate) fn gets_one_try(deadline: u64) -> bool {
+        deadline == 0 && Self::current().is_some_and(|fiber| fiber.may_be_refused())
     }
 
     /// Call it after a cancel, and after any change of the pushed deadline.

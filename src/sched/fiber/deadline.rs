@@ -4,6 +4,7 @@ use core::cell::Cell;
 
 use super::Fiber;
 use crate::ptr::{Link, Out, Ptr};
+use crate::sched::sys::{Errno, Result};
 use crate::sched::timer::XCO_FOREVER;
 
 /// One pushed deadline. The frames of a fiber form a stack, in the program's own memory.
@@ -89,6 +90,16 @@ impl Fiber {
     #[inline(always)]
     pub(crate) fn pushed_deadline(&self) -> u64 {
         self.pushed_deadline.get()
+    }
+
+    /// Passes on the result of a call that can succeed although its wait was interrupted.
+    #[inline]
+    pub(crate) fn conclude<T>(&self, result: Result<T>) -> Result<T> {
+        if self.deadlines.strike.get() == Strike::UnlessDelivered {
+            let has_struck = matches!(result, Err(Errno::TIMEDOUT));
+            self.deadlines.strike.set(if has_struck { Strike::Sure } else { Strike::None });
+        }
+        result
     }
 
     fn update_deadline(&self) {

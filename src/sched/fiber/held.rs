@@ -31,6 +31,21 @@ pub(crate) struct Held {
 
 chained!(Held);
 
+/// Room for one more lock, until the record next changes.
+pub(crate) struct Slot<'a> {
+    held: &'a Held,
+    index: usize,
+}
+
+impl Slot<'_> {
+    #[inline(always)]
+    pub(crate) fn fill(self, lock: usize) {
+        // SAFETY: the index is below `room`, which shrinks only when a lock is removed.
+        unsafe { self.held.slots.get().add(self.index).write(lock) };
+        self.held.count.set(self.index + 1);
+    }
+}
+
 impl Held {
     #[inline(always)]
     pub(super) fn new() -> Self {
@@ -56,6 +71,13 @@ impl Held {
         self.all().iter().rev().any(|each| each.get() == lock)
     }
 
+    /// Gives the place of one more lock, if there is room for it.
+    #[inline(always)]
+    pub(crate) fn next_slot(&self) -> Option<Slot<'_>> {
+        let index = self.count.get();
+        (index < self.room.get()).then_some(Slot { held: self, index })
+    }
+
     /// Forgets the lock if it is the one that was taken last, as it nearly always is.
     #[inline(always)]
     pub(crate) fn remove_if_newest(&self, lock: usize) -> bool {
@@ -69,6 +91,13 @@ impl Held {
     /// False if the fiber does not hold it.
     pub(crate) fn remove(&self, lock: usize) -> bool {
         let all = self.all();
+        // The shards of a table are often unlocked in the order in which they were locked.
+        if all.len() > INLINE && all[0].get() == lock {
+            self.slots.update(|slots| slots.wrapping_add(1));
+            self.room.update(|room| room - 1);
+            self.count.update(|count| count - 1);
+            return true;
+        }
         let Some(index) = all.iter().rposition(|each| each.get() == lock) else { return false };
         all[index..].windows(2).for_each(|pair| pair[0].set(pair[1].get()));
         self.count.update(|count| count - 1);
@@ -80,13 +109,10 @@ impl Ptr<Fiber> {
     /// Records that the fiber has taken the lock.
     #[inline(always)]
     pub(crate) fn hold(self, lock: usize) {
-        if unlikely(self.held.count.get() == self.held.room.get()) {
+        if unlikely(self.held.next_slot().is_none()) {
             self.make_room_for_locks();
         }
-        let count = self.held.count.get();
-        // SAFETY: there is room.
-        unsafe { self.held.slots.get().add(count).write(lock) };
-        self.held.count.set(count + 1);
+        self.held.next_slot().into_iter().for_each(|slot| slot.fill(lock));
     }
 
     #[cold]

@@ -31,6 +31,10 @@ impl Ptr<Executor> {
             && self.reactor.driver.keeps_real_time()
     }
 
+    pub(crate) fn keeps_real_time(self) -> bool {
+        !self.has_virtual_clock && self.reactor.driver.keeps_real_time()
+    }
+
     /// Whether the clock must be read before the next step of this pass.
     #[inline(always)]
     pub(super) fn must_watch_timers(self) -> bool {

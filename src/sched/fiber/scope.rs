@@ -10,6 +10,7 @@ use core::cell::Cell;
 
 use self::admit::Queued;
 use self::lineage::Lineage;
+use super::deadline::Strike;
 use super::spread::{Job, Spread};
 use super::{Fiber, Wait};
 use crate::ptr::{Link, Out, Ptr};
@@ -265,6 +266,9 @@ impl Ptr<FiberScope> {
             }
         }
         let result = self.failure.get().or(self.interruption.get()).map_or(Ok(()), Err);
+        if result == Err(Errno::TIMEDOUT) && opener.executor.is_past(opener.pushed_deadline()) {
+            opener.deadlines.note(Strike::Sure);
+        }
         opener.open_scopes.remove(self);
         // Under a tool it is freed at once, so that a stale pointer can be caught.
         let executor = opener.executor;

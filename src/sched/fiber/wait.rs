@@ -25,7 +25,7 @@ pub(super) struct Alarm {
     /// It comes first, so that its address is the alarm's.
     waiter: Waiter,
     timer: Timer,
-    /// Whether the deadline is the pushed one, which comes before that of the call.
+    /// Whether the deadline is the pushed one, which comes no later than that of the call.
     is_pushed: bool,
 }
 
@@ -215,7 +215,9 @@ impl Ptr<Fiber> {
         unsafe {
             let alarm = field!(self, alarm).cast::<Alarm>();
             field!(alarm, waiter).write(Waiter::new(Some(TIMED_OUT)));
-            field!(alarm, is_pushed).write(pushed < deadline);
+            // A sleep that ends just at the pushed deadline has succeeded.
+            let is_tied = pushed == deadline && !matches!(self.state.wait(), Wait::Sleep);
+            field!(alarm, is_pushed).write(pushed < deadline || is_tied);
             let timers = field!(self.executor.timers, source);
             field!(alarm, timer).start(timers, deadline.min(pushed), Some(field!(alarm, waiter)));
         }
@@ -259,11 +261,17 @@ impl Ptr<Fiber> {
         self.yield_with(0);
     }
 
+    /// Counts a call, while no yield is due.
+    #[inline(always)]
+    pub(crate) fn add_to_streak(self) {
+        self.streak.set(self.streak.get() + 1);
+    }
+
     /// True if the fiber is to yield now.
     #[inline(always)]
     fn count_call(self, deadline: u64) -> bool {
         if !self.is_yield_due() {
-            self.streak.set(self.streak.get() + 1);
+            self.add_to_streak();
             return false;
         }
         let may_yield = deadline != 0 && self.held.all().is_empty();

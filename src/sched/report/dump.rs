@@ -156,7 +156,6 @@ pub(crate) fn report_deadlock(executor: &Executor) {
 }
 
 /// Writes `line` about the running fiber, and then its stack, if `is_new` accepts a hash of that.
-#[cfg(feature = "hook")]
 pub(crate) fn report_running(
     fiber: Ptr<Fiber>,
     line: fmt::Arguments,

@@ -42,7 +42,6 @@ impl Trace {
     }
 
     /// The same for the same calls.
-    #[cfg(feature = "hook")]
     pub(super) fn hash(&self) -> u64 {
         use std::hash::{DefaultHasher, Hasher};
         let mut hasher = DefaultHasher::new();

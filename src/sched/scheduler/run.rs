@@ -123,7 +123,7 @@ impl Loop {
     }
 
     fn keeps_real_time(&self) -> bool {
-        !self.sched.executor.has_virtual_clock && self.sched.reactor.driver.keeps_real_time()
+        self.sched.executor().keeps_real_time()
     }
 
     /// Gives a little memory back, if that is due. Returns when it next is, if the loop should wake

@@ -36,18 +36,20 @@ impl Ptr<Mutex> {
         self.state.load(Relaxed) == FREE
     }
 
-    /// It also fails if a waiter may be starving.
+    /// `try_lock`, for a caller that knows that no sanitizer has to be told.
     #[inline(always)]
-    pub(crate) fn try_lock(self) -> bool {
-        let is_taken = match () {
+    pub(crate) fn take(self) -> bool {
+        match () {
             () if waiters::may_be_starving(self.key()) => false,
             () if is_alone() => self.is_free() && (self.state.store(LOCKED, Relaxed), true).1,
             () => self.state.compare_exchange(FREE, LOCKED, Acquire, Relaxed).is_ok(),
-        };
-        if is_taken {
-            tools::acquire(self.as_raw());
         }
-        is_taken
+    }
+
+    /// It also fails if a waiter may be starving.
+    #[inline(always)]
+    pub(crate) fn try_lock(self) -> bool {
+        self.take().then(|| tools::acquire(self.as_raw())).is_some()
     }
 
     pub(crate) fn lock(
@@ -143,7 +145,7 @@ impl Ptr<Semaphore> {
         let _ = self.permits.fetch_update(Release, Relaxed, |it| Some(it.saturating_add(count)));
         waiters::fence_after_release();
         if waiters::may_have_waiters(self.as_raw().addr()) {
-            waiters::wake_first(self.as_raw().addr());
+            waiters::with_line(self.as_raw().addr(), |line| line.wake_oldest(count));
         }
     }
 }

@@ -135,10 +135,10 @@ fn wait(fiber: Ptr<Fiber>, entries: &mut [pollfd], deadline: u64) -> Result<usiz
     for watch in polling.watches().filter(|watch| watch.waiter.result() == Err(Errno::BADF)) {
         entries[watch.index].revents = POLLNVAL;
     }
-    match count_ready(entries) {
+    fiber.conclude(match count_ready(entries) {
         0 => outcome.map(|()| 0),
         ready => Ok(ready),
-    }
+    })
 }
 
 /// Fills in `revents`, and returns how many of the entries have any.

@@ -72,11 +72,14 @@ pub(crate) fn cached_id() -> u32 {
         unsafe { thread_id_address().write(id) };
         id
     }
-    // SAFETY: as above.
-    (match unsafe { thread_id_address().read() } {
-        0 => ask(),
-        id => id,
-    }) as u32
+    known_id().unwrap_or_else(|| ask() as u32)
+}
+
+/// `cached_id`, if this thread has called that.
+#[inline(always)]
+pub(crate) fn known_id() -> Option<u32> {
+    // SAFETY: the word is this thread's.
+    Some(unsafe { thread_id_address().read() } as u32).filter(|&id| id != 0)
 }
 
 /// True only if the process has no other thread. Then nothing needs an atomic instruction.

@@ -285,5 +285,5 @@ pub(super) fn wait(
         fiber.wait_for_local(&select, deadline)
     };
     select.withdraw();
-    select.winner.get().ok_or_else(|| outcome.err().unwrap_or(Errno::CANCELED))
+    fiber.conclude(select.winner.get().ok_or_else(|| outcome.err().unwrap_or(Errno::CANCELED)))
 }

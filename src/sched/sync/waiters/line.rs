@@ -41,6 +41,21 @@ pub(crate) struct Waiter {
     pub(super) is_in_line: Cell<bool>,
     pub(super) is_woken: Cell<bool>,
     is_starving: Cell<bool>,
+    /// How often it has been woken, or has paused, and found the lock taken.
+    pub(super) tries: Cell<u32>,
+
+    // These are for `overtake`.
+    /// Stands for the scheduler or the plain thread that runs it.
+    pub(super) runner: Cell<usize>,
+    /// Whether one that has another runner may be ahead of it. Only its owner uses this.
+    pub(super) must_look: Cell<bool>,
+    /// Whether its last sleep ended only so that it could look. Only its owner uses this.
+    pub(super) is_looking: Cell<bool>,
+    /// When another waiter first saw that it has not responded to being woken.
+    pub(super) late_since: Cell<Option<u64>>,
+    pub(super) was_overtaken: Cell<bool>,
+    pub(super) times_overtaken: Cell<u32>,
+
     next_to_notify: Link<Waiter>,
     next: Link<Waiter>,
     prev: Link<Waiter>,
@@ -48,6 +63,8 @@ pub(crate) struct Waiter {
     // The rest is used only in the first waiter of a line.
     others: List<Waiter>,
     length: Cell<usize>,
+    /// Whether waiters with different runners have been in the line.
+    is_mixed: Cell<bool>,
     children: [Link<Waiter>; 2],
 }
 
@@ -64,11 +81,19 @@ impl Waiter {
             is_in_line: Cell::new(false),
             is_woken: Cell::new(false),
             is_starving: Cell::new(false),
+            tries: Cell::new(0),
+            runner: Cell::new(0),
+            must_look: Cell::new(false),
+            is_looking: Cell::new(false),
+            late_since: Cell::new(None),
+            was_overtaken: Cell::new(false),
+            times_overtaken: Cell::new(0),
             next_to_notify: Cell::new(None),
             next: Cell::new(None),
             prev: Cell::new(None),
             others: List::new(),
             length: Cell::new(1),
+            is_mixed: Cell::new(false),
             children: Default::default(),
         }
     }
@@ -166,6 +191,14 @@ impl Line<'_> {
         self.first().is_some_and(|first| first.is_starving.get())
     }
 
+    /// For a waiter that has found the lock taken, and is about to sleep again.
+    pub(super) fn put_to_sleep(&self, waiter: Ptr<Waiter>) {
+        waiter.is_woken.set(false);
+        waiter.late_since.set(None);
+        waiter.times_overtaken.update(|times| times + u32::from(waiter.was_overtaken.take()));
+        waiter.must_look.set(self.first().is_some_and(|it| it != waiter && it.is_mixed.get()));
+    }
+
     pub(super) fn set_starving(&self, waiter: Ptr<Waiter>, is_starving: bool) {
         if waiter.is_starving.replace(is_starving) != is_starving {
             add(&self.bucket.starving, if is_starving { 1 } else { -1 });
@@ -179,9 +212,11 @@ impl Line<'_> {
             Some(first) => {
                 first.others.push(waiter);
                 first.length.update(|length| length + 1);
+                first.is_mixed.update(|is_mixed| is_mixed || first.runner != waiter.runner);
             }
             None => {
                 waiter.length.set(1);
+                waiter.is_mixed.set(false);
                 self.link.get().set(Some(waiter));
             }
         }
@@ -200,6 +235,7 @@ impl Line<'_> {
         let second = first.others.pop().inspect(|second| {
             second.others.swap(&first.others);
             second.length.set(first.length.get());
+            second.is_mixed.set(first.is_mixed.get());
         });
         let heir = second.or_else(|| first.take_leaf());
         heir.inspect(|heir| (0..2).for_each(|side| heir.child(side).set(first.child(side).take())));
@@ -222,6 +258,33 @@ impl Line<'_> {
         self.first().inspect(|&first| self.wake(first));
     }
 
+    /// Wakes the oldest waiters, up to that many, which keep their places.
+    pub(crate) fn wake_oldest(&self, most: usize) {
+        let all = core::iter::successors(self.first(), |&waiter| self.after(waiter));
+        all.take(most).for_each(|waiter| self.wake(waiter));
+    }
+
+    fn after(&self, waiter: Ptr<Waiter>) -> Option<Ptr<Waiter>> {
+        if Some(waiter) == self.first() { waiter.others.first() } else { waiter.next.get() }
+    }
+
+    /// Moves the waiters of one runner behind all others. They are woken, since they now have to
+    /// look ahead themselves, and so is whoever has become first.
+    pub(super) fn send_to_back(&self, runner: usize) {
+        let mut next = self.first();
+        for _ in 0..self.length() {
+            let Some(waiter) = next else { break };
+            next = self.after(waiter);
+            if waiter.runner.get() == runner {
+                self.remove(waiter);
+                self.push(waiter);
+                self.wake(waiter);
+                waiter.late_since.set(None);
+            }
+        }
+        self.wake_first();
+    }
+
     /// Shows `choose` the tag of one waiter after another, until it gives `None`. Each for which it
     /// gives true leaves the line and is woken. Returns how many those were.
     pub(crate) fn release(&self, mut choose: impl FnMut(u32) -> Option<bool>) -> usize {
@@ -229,7 +292,7 @@ impl Line<'_> {
         while let Some(waiter) = next
             && let Some(is_chosen) = choose(waiter.tag)
         {
-            next = if next == self.first() { waiter.others.first() } else { waiter.next.get() };
+            next = self.after(waiter);
             if is_chosen {
                 self.remove(waiter);
                 self.wake(waiter);

@@ -9,10 +9,12 @@
 //! | `line` | A bucket, and the line of waiters for each key in it |
 //! | `protocol` | Waiting for a lock, and waiting for a signal |
 //! | `place` | How a fiber or a thread sleeps, and is woken from any thread |
+//! | `overtake` | Getting past a waiter whose thread does not run it |
 //!
 //! The first two know nothing of fibers, and tests/loom compiles them.
 
 mod line;
+mod overtake;
 mod place;
 mod protocol;
 
@@ -24,6 +26,7 @@ pub(crate) use self::line::Line;
 use self::line::{BUCKET_BITS, Bucket, hash};
 pub(crate) use self::place::{Place, Subject};
 pub(crate) use self::protocol::Attempt;
+use self::protocol::MOST_TRIES;
 use crate::sched::sys::{SpinLock, fork};
 
 /// What `notify` is given if it may be running in a signal handler, and so must not touch its own
@@ -131,6 +134,16 @@ pub(crate) fn with_line_from_anywhere<R>(key: usize, body: impl FnOnce(&Line) ->
 #[inline(never)]
 pub(crate) fn wake_first(key: usize) {
     with_line(key, |line| line.wake_first());
+}
+
+/// Whether the first waiter has lost so often that even a mere try must leave the lock to it. `now`
+/// is the real time, if the caller knows it.
+pub(crate) fn is_reserved(key: usize, now: Option<u64>) -> bool {
+    may_be_starving(key)
+        && with_line(key, |line| {
+            now.and_then(|now| line.overtake_if_stalled(now));
+            line.is_starving() && line.first().is_some_and(|it| it.tries.get() > MOST_TRIES)
+        })
 }
 
 /// Empties the table, since those who wait in it do not run in a forked child.

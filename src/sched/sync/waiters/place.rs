@@ -38,6 +38,10 @@ pub(crate) struct Place {
     pub(super) waiter: Waiter,
     subject: Subject,
     sleeper: Sleeper,
+    /// What to add to the system's clock, for a callback of a scheduler whose own is virtual.
+    skew: u64,
+    /// How long the caller is to sleep before it next looks ahead.
+    pub(super) pause: Cell<u64>,
 }
 
 enum Sleeper {
@@ -92,7 +96,11 @@ impl Place {
                 None => Sleeper::Thread(Lock::new(Cell::new(false)), Condition::new()),
             };
             let waiter = Waiter::new(subject.key, subject.tag, callback!(Place, waiter, notify));
-            let mut place = Self { waiter, subject, sleeper };
+            let stopped = Executor::running().filter(|it| fiber.is_none() && !it.keeps_real_time());
+            let skew = stopped.map_or(0, |it| it.now().wrapping_sub(system().now()));
+            let mut place = Self { waiter, subject, sleeper, skew, pause: Cell::new(0) };
+            let own = (&raw const place).addr();
+            place.waiter.runner.set(fiber.map_or(own, |it| it.executor.as_raw().addr()));
             body(Ptr::from_raw(&raw mut place))
         }
     }
@@ -105,34 +113,54 @@ impl Ptr<Place> {
         Some(unsafe { Ptr::from_raw((&raw const *sleep).cast_mut()) })
     }
 
-    /// The time on the caller's clock.
+    /// The time on the caller's clock. That of a blocked thread runs even if it is virtual.
     pub(super) fn now(self) -> u64 {
-        Executor::running().map_or_else(|| system().now(), |executor| executor.now())
+        match self.fiber_sleep() {
+            Some(sleep) => sleep.fiber.executor.now(),
+            None => system().now().wrapping_add(self.skew),
+        }
+    }
+
+    pub(super) fn has_real_clock(self) -> bool {
+        self.skew == 0 && self.fiber_sleep().is_none_or(|it| it.fiber.executor.keeps_real_time())
     }
 
     fn is_past(self, deadline: u64) -> bool {
         deadline != XCO_FOREVER && deadline <= self.now()
     }
 
-    /// Sleeps until the caller is woken. It fails as every blocking call does.
+    /// Sleeps until the caller is woken. It fails as every blocking call does, and may return
+    /// early.
     pub(crate) fn sleep(self, deadline: u64) -> Result<()> {
         if self.fiber_sleep().is_none() {
             return self.sleep_regardless(deadline);
         }
         let fiber = Fiber::calling()?;
-        if self.is_past(deadline) { Err(Errno::TIMEDOUT) } else { fiber.wait_for(&self, deadline) }
+        self.sleep_by(deadline, |until| match fiber.wait_for(&self, until) {
+            Err(Errno::TIMEDOUT) if until < deadline.min(fiber.pushed_deadline()) => Ok(()),
+            slept => slept,
+        })
     }
 
-    /// `sleep`, but neither a cancel nor a pushed deadline makes it fail. It may return early.
+    /// `sleep`, but neither a cancel nor a pushed deadline makes it fail.
     pub(crate) fn sleep_regardless(self, deadline: u64) -> Result<()> {
+        self.sleep_by(deadline, |until| {
+            match self.fiber_sleep() {
+                Some(sleep) => sleep.fiber.wait_for_regardless(&self, until),
+                None => self.block_thread(until),
+            }
+            Ok(())
+        })
+    }
+
+    fn sleep_by(self, deadline: u64, block: impl FnOnce(u64) -> Result<()>) -> Result<()> {
         if self.is_past(deadline) {
             return Err(Errno::TIMEDOUT);
         }
-        match self.fiber_sleep() {
-            Some(sleep) => sleep.fiber.wait_for_regardless(&self, deadline),
-            None => self.block_thread(deadline),
-        }
-        Ok(())
+        let Some(look) = self.look_ahead().filter(|&look| look < deadline) else {
+            return block(deadline);
+        };
+        block(look).inspect(|()| self.waiter.is_looking.set(self.is_past(look)))
     }
 
     /// It may return early.

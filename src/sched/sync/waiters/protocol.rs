@@ -13,7 +13,7 @@ use crate::sched::sys::{Errno, Result};
 /// The first waiter is starving if it finds the lock taken again after this many nanoseconds, or,
 /// since a virtual clock may stand still, this many times.
 const LONGEST_WAIT: u64 = 1_000_000;
-const MOST_TRIES: u32 = 64;
+pub(super) const MOST_TRIES: u32 = 64;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Attempt {
@@ -36,7 +36,7 @@ impl Ptr<Place> {
         mut sleep: impl FnMut(Self) -> Result<()>,
     ) -> Result<()> {
         let waiter = field!(self, waiter);
-        let (since, mut slept, mut tries, mut is_overdue) = (self.now(), Ok(()), 0, false);
+        let (since, mut slept, mut is_overdue) = (self.now(), Ok(()), false);
         loop {
             let outcome = with_line(waiter.key, |line| {
                 if !waiter.is_in_line.get() {
@@ -45,10 +45,13 @@ impl Ptr<Place> {
                     fence(SeqCst);
                 }
                 let is_first = line.first() == Some(waiter);
-                let may_try = is_first || !line.is_starving() || slept.is_err();
+                let stands_back = waiter.is_looking.take() || line.is_starving();
+                let may_try = is_first || !stands_back || slept.is_err();
                 let attempt = if may_try { attempt(line, is_first) } else { Attempt::Failed };
                 if attempt == Attempt::Failed && slept.is_ok() {
-                    waiter.is_woken.set(false);
+                    waiter.tries.update(|tries| tries.saturating_add(1));
+                    is_overdue |= waiter.tries.get() > MOST_TRIES;
+                    line.put_to_sleep(waiter);
                     line.set_starving(waiter, is_first && is_overdue);
                     return None;
                 }
@@ -62,8 +65,7 @@ impl Ptr<Place> {
                 return result;
             }
             slept = self.sleep_with(&mut sleep);
-            tries += 1;
-            is_overdue = is_overdue || tries >= MOST_TRIES || self.now() - since >= LONGEST_WAIT;
+            is_overdue = is_overdue || self.now() - since >= LONGEST_WAIT;
         }
     }
 
