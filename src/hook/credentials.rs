@@ -2,11 +2,13 @@
 //! system, its capabilities, its directory or its namespaces. A pool thread that started earlier
 //! does not share the change, and one that started meanwhile keeps it for good.
 
+use core::cell::Cell;
 use core::ffi::{c_int, c_long, c_void};
 use core::sync::atomic::AtomicU64;
 use core::sync::atomic::Ordering::Relaxed;
 
 use super::call::Call;
+use super::scheduler::threads_started;
 
 macro_rules! changes {
     ($($name:ident($($argument:ident: $type:ty),*);)*) => {
@@ -52,18 +54,27 @@ pub(super) fn note_change() {
     CHANGES.fetch_add(1, Relaxed);
 }
 
-/// How many changes there had been when a scheduler was made.
-pub(super) struct Changes(u64);
+/// How many changes there had been, and how many pool threads in the process, at a time when a
+/// scheduler had no such thread.
+pub(super) struct Changes {
+    count: Cell<u64>,
+    pool_threads: u64,
+}
 
 impl Default for Changes {
     fn default() -> Self {
-        Self(CHANGES.load(Relaxed))
+        Self { count: Cell::new(CHANGES.load(Relaxed)), pool_threads: threads_started() }
     }
 }
 
 impl Call {
-    /// Whether the pool's threads are sure to have the caller's credentials.
+    /// Whether the pool's threads are sure to have the caller's credentials. A server that changes
+    /// them once, as it starts, keeps the use of its pool.
     pub(super) fn is_pool_alike(self) -> bool {
-        self.caller.sched_state().changes.0 == CHANGES.load(Relaxed)
+        let (changes, count) = (&self.caller.sched_state().changes, CHANGES.load(Relaxed));
+        if changes.pool_threads == threads_started() {
+            changes.count.set(count);
+        }
+        changes.count.get() == count
     }
 }

@@ -1,5 +1,7 @@
 //! The ways to make a process that do not run the handlers of `pthread_atfork`.
 
+use core::ffi::{c_int, c_void};
+
 use libc::pid_t;
 
 use super::scheduler;
@@ -7,6 +9,32 @@ use super::scheduler;
 hooks! {
     #[allow(non_snake_case)]
     fn _Fork() -> pid_t { forward note_if_child(real::_Fork().into()) as pid_t }
+
+    // Its last three arguments are optional.
+    fn clone(
+        function: Option<Start>, stack: usize, flags: c_int, argument: *mut c_void,
+        parent: usize, tls: usize, child: usize,
+    ) -> c_int {
+        forward match function.filter(|_| flags & libc::CLONE_VM == 0) {
+            Some(function) => {
+                let mut start = (function, argument);
+                let start = (&raw mut start).cast();
+                real::clone(Some(start_copy), stack, flags, start, parent, tls, child)
+            }
+            None => real::clone(function, stack, flags, argument, parent, tls, child),
+        }
+    }
+}
+
+type Start = unsafe extern "C" fn(*mut c_void) -> c_int;
+
+unsafe extern "C" fn start_copy(start: *mut c_void) -> c_int {
+    scheduler::note_bare_child();
+    // SAFETY: the child has a copy of the frame in which the hook put these.
+    unsafe {
+        let (function, argument) = *start.cast::<(Start, *mut c_void)>();
+        function(argument)
+    }
 }
 
 frameless_hook! {

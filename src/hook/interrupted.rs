@@ -114,16 +114,26 @@ impl Call {
             }
             let end = state.call_ends.get();
             match caller.shielded(|| block(end.min(deadline))) {
-                Err(Errno::TIMEDOUT) if deadline <= end => return Ok(Waited::Expired),
+                Err(Errno::TIMEDOUT) if deadline <= end => {
+                    self.name_if_overdue(interruption);
+                    return Ok(Waited::Expired);
+                }
                 Err(Errno::TIMEDOUT) => {}
                 result => return result.map(|()| Waited::Ready),
             }
         }
 
         state.call_ends.set(0);
-        let now = caller.now();
-        let is_overdue = state.update(interruption, |episode| {
+        state.update(interruption, |episode| {
             episode.pause = (2 * episode.pause).clamp(FIRST_PAUSE, LONGEST_PAUSE);
+        });
+        self.name_if_overdue(interruption);
+        Err(interruption.error)
+    }
+
+    fn name_if_overdue(self, interruption: Interruption) {
+        let now = self.caller.now();
+        let is_overdue = self.caller.state().interrupted.update(interruption, |episode| {
             let is_overdue = now.saturating_sub(*episode.began.get_or_insert(now)) >= PATIENCE;
             episode.began = if is_overdue { Some(FOREVER) } else { episode.began };
             is_overdue
@@ -134,9 +144,8 @@ impl Call {
                 _ => "passed its deadline",
             };
             let line = format_args!("{cause} over a second ago, and still retries its calls");
-            caller.report(line, |_| true);
+            self.caller.report(line, |_| true);
         }
-        Err(interruption.error)
     }
 
     /// Lets the next call fail at once, since this one had no room to report every connection.

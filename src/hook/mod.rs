@@ -87,8 +87,10 @@ pub(crate) struct FiberState {
     thread_locks: Cell<u32>,
     /// How many calls of `xco_hook_pause` are in force.
     pauses: Cell<u32>,
-    /// Counts the mutexes that it locks, and wraps.
+    /// Counts the locks that it takes, and wraps.
     lock_count: Cell<u16>,
+    /// Counts the short futex waits in which it has blocked the thread in this turn.
+    naps: Cell<u8>,
     /// Whether the call in progress must not yield for fairness.
     is_never_fair: Cell<bool>,
     /// Whether its thread state is being changed.

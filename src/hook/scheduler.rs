@@ -14,7 +14,8 @@ pub(super) use crate::sched::driver::descriptor::generation;
 use crate::sched::driver::descriptor::register;
 pub(super) use crate::sched::driver::signals::is_catcher;
 use crate::sched::driver::{Kind, Operation};
-use crate::sched::fiber::{Executor, Fiber, Message, Phase, Wait};
+use crate::sched::fiber::{Executor, Fiber, Message, Phase, Vacancy, Wait};
+pub(super) use crate::sched::pool::threads_started;
 use crate::sched::report::output::Output;
 use crate::sched::scheduler::holders;
 pub(super) use crate::sched::scheduler::holders::stop_if_holder_is_parked;
@@ -26,7 +27,7 @@ use crate::sched::sys::fork;
 pub(super) use crate::sched::sys::fork::generation as forks;
 pub(super) use crate::sched::sys::inspect::thread_id;
 pub(super) use crate::sched::sys::process::with_setting;
-pub(super) use crate::sched::sys::thread::is_alone;
+pub(super) use crate::sched::sys::thread::{cached_id, is_alone, known_id};
 pub(crate) use crate::sched::sys::{Errno, Result};
 pub(super) use crate::sched::sys::{allocate, free, page_size};
 pub(super) use crate::sched::timer::XCO_FOREVER as FOREVER;
@@ -168,6 +169,11 @@ impl Caller {
         self.0.hold(lock);
     }
 
+    #[inline(always)]
+    pub(super) fn next_lock_slot(&self) -> Option<Vacancy<'_>> {
+        self.0.held.next_slot()
+    }
+
     pub(super) fn holds(self, lock: usize) -> bool {
         self.0.held.contains(lock)
     }
@@ -191,6 +197,13 @@ impl Caller {
     pub(super) fn count_lock(self) -> bool {
         self.state().lock_count.update(|count| count.wrapping_add(16));
         self.state().lock_count.get() == 0
+    }
+
+    /// Does nothing, and gives false, if `count_lock` would give true.
+    #[inline(always)]
+    pub(super) fn count_lock_unless_due(self) -> bool {
+        let count = self.state().lock_count.get().checked_add(16);
+        count.inspect(|&count| self.state().lock_count.set(count)).is_some()
     }
 
     /// Whether the fiber has probably not left the thread since it last asked.

@@ -49,7 +49,6 @@ hooks! {
         fd: c_int, level: c_int, name: c_int, out: *mut c_void, size: *mut socklen_t,
     ) -> c_int {
         on_fiber |call| check(real::getsockopt(fd, level, name, out, size)).inspect(|_| {
-            call.keep_the_thread();
             let is_error = (level, name, *size) == (libc::SOL_SOCKET, libc::SO_ERROR, 4);
             if is_error
                 && out.cast::<c_int>().read_unaligned() == 0

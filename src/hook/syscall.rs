@@ -27,10 +27,16 @@ hooks! {
     }
 }
 
-fn copies_process(number: c_long, flags: usize) -> bool {
-    #[cfg(target_arch = "x86_64")]
-    if number == libc::SYS_fork {
-        return true;
-    }
-    number == libc::SYS_clone && flags & libc::CLONE_VM as usize == 0
+/// # Safety
+/// `first` is the first argument of that system call.
+unsafe fn copies_process(number: c_long, first: usize) -> bool {
+    let flags = match number {
+        #[cfg(target_arch = "x86_64")]
+        libc::SYS_fork => 0,
+        libc::SYS_clone => first,
+        // SAFETY: the flags are the first field of its arguments.
+        libc::SYS_clone3 if first != 0 => unsafe { *(first as *const usize) },
+        _ => return false,
+    };
+    flags & libc::CLONE_VM as usize == 0
 }

@@ -97,7 +97,10 @@ unsafe fn write_nothing(call: Call, fd: c_int, buffer: *const c_void) -> Result<
     // SAFETY: no bytes are read.
     unsafe {
         match socket::send_to(call, fd, one(buffer, 0), 0, core::ptr::null(), 0) {
-            Err(Errno(libc::ENOTSOCK)) => check(real::write(fd, buffer, 0)),
+            Err(Errno(libc::ENOTSOCK)) => {
+                call.keep_the_thread();
+                check(real::write(fd, buffer, 0))
+            }
             result => result,
         }
     }

@@ -6,8 +6,8 @@
 use core::cell::{Cell, RefCell};
 use core::ffi::c_void;
 use core::ptr::null_mut;
-use core::sync::atomic::AtomicBool;
 use core::sync::atomic::Ordering::Relaxed;
+use core::sync::atomic::{AtomicBool, AtomicU64};
 
 use super::sys::signal::SignalSet;
 use super::sys::thread::Thread;
@@ -17,6 +17,14 @@ use crate::ptr::{Link, Ptr};
 use crate::wait::{Chained, chained};
 
 const DEFAULT_THREADS: usize = 8;
+
+static STARTED: AtomicU64 = AtomicU64::new(0);
+
+/// How many threads all the pools of the process have started.
+#[cfg(feature = "hook")]
+pub(crate) fn threads_started() -> u64 {
+    STARTED.load(Relaxed)
+}
 
 /// What a pool does with its jobs. Only `run` is called without the lock. So if the input and the
 /// output do not point to the job, the job can be abandoned while it runs.
@@ -146,6 +154,7 @@ impl<W: Work> Pool<W> {
         let thread = unsafe { Thread::start(serve::<W>, (&raw const *self).cast_mut().cast()) };
         mask.set_as_mask();
         threads.push(thread?);
+        STARTED.fetch_add(1, Relaxed);
         Ok(())
     }
 

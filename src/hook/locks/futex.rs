@@ -21,6 +21,7 @@ const ANY: u32 = u32::MAX;
 const FIRST_LOOK: u64 = 1_000_000;
 /// tcmalloc's locks sleep for less than this at a time.
 const LONGEST_NAP: u64 = 50_000_000;
+const MOST_NAPS: u8 = 32;
 
 /// # Safety
 /// The arguments are valid for the system call.
@@ -99,14 +100,24 @@ impl Wait {
         // SAFETY: the caller's contract.
         unsafe {
             let timeout = time.as_ref().map_or(Some(FOREVER), Time::nanoseconds)?;
-            let may_be_allocator = allocator::is_in_program() && timeout < LONGEST_NAP;
-            let call = begin_waiting("futex").filter(|_| !may_be_allocator)?;
+            let call = begin_waiting("futex").filter(|&call| !self.may_be_nap(call, timeout))?;
             let deadline = if is_relative {
                 call.deadline(timeout)
             } else {
                 Until { clock, time }.deadline(call).ok()?
             };
             Some(call.run(|call| self.in_line(call, deadline).map(|()| 0)))
+        }
+    }
+
+    /// Whether an allocator that is linked into the program may be waiting for its lock. One wait
+    /// in a long run of them is taken for something else, which may need another fiber to run.
+    fn may_be_nap(self, call: Call, timeout: u64) -> bool {
+        allocator::is_in_program() && timeout < LONGEST_NAP && {
+            let (naps, is_in_same_turn) =
+                (&call.caller.state().naps, call.caller.is_in_same_turn());
+            naps.update(|count| if is_in_same_turn { count.wrapping_add(1) } else { 1 });
+            naps.get() <= MOST_NAPS
         }
     }
 

@@ -8,6 +8,7 @@
 //! These files read a few fields of glibc's structs, which lie in the same places on all our ports.
 
 mod barrier;
+mod clean_up;
 mod condition;
 pub(super) mod futex;
 mod mutex;
@@ -27,9 +28,9 @@ pub(crate) use self::barrier::Barrier;
 pub(super) use self::once::Frame as OnceFrame;
 use super::allocator;
 use super::call::{Call, Pauses};
-use super::errno::{Errno, Result};
+use super::errno::{self, Errno, Result};
 use super::handlers::OnSignal;
-use super::scheduler::{FOREVER, Place, waiters};
+use super::scheduler::{self, Attempt, Caller, FOREVER, Place, Subject, waiters};
 use super::sleep::duration_on;
 use crate::ptr::Ptr;
 
@@ -53,6 +54,10 @@ impl Until {
 
     pub(super) const fn calendar(time: *const timespec) -> Self {
         Self { clock: libc::CLOCK_REALTIME, time }
+    }
+
+    fn is_forever(self) -> bool {
+        self.time.is_null()
     }
 
     /// On the scheduler's clock.
@@ -96,6 +101,41 @@ unsafe fn int_at<T>(object: *mut T, offset: usize) -> c_int {
 fn may_be_awaited(key: usize) -> bool {
     waiters::fence_after_release();
     waiters::may_have_waiters(key)
+}
+
+/// Call it before a lock is taken. A fiber that has taken thousands in one turn may be polling a
+/// flag under one, so it yields.
+#[inline(always)]
+fn count_lock(caller: Caller) {
+    #[cold]
+    #[inline(never)]
+    fn yield_if_polling(caller: Caller) {
+        // An allocator that has just tried a lock may leave no frame to be found.
+        if caller.is_in_same_turn() && !caller.holds_any() && caller.state().last_tried.get() == 0 {
+            Call::begin_if_free(caller).inspect(|call| call.yield_now());
+        }
+    }
+    if caller.count_lock() {
+        yield_if_polling(caller);
+    }
+}
+
+/// Makes a plain thread let a starving fiber go first. libc does not know that a fiber waits, and
+/// passes some locks straight from thread to thread. The thread may already hold the lock for
+/// reading, so it stands back only for a while.
+fn stand_back(subject: Subject) {
+    const LONGEST: u64 = 10_000_000;
+    if waiters::may_be_starving(subject.key) && scheduler::running_state().is_none() {
+        let attempt = |line: &waiters::Line, is_first| match is_first || !line.is_starving() {
+            true => Attempt::TakenAndMore,
+            false => Attempt::Failed,
+        };
+        let wait = |place: Ptr<Place>| {
+            let deadline = place.now() + LONGEST;
+            place.acquire(attempt, |place| place.sleep_regardless(deadline))
+        };
+        let _ = errno::keeping(|| scheduler::in_line(subject, None, wait));
+    }
 }
 
 /// `Call::begin`, for a call that is about to wait for a lock.

@@ -1,12 +1,15 @@
 //! Mutexes. To libc the owner of one is a thread, so each fiber records those that it holds.
 
+use core::cell::Cell;
 use core::ffi::c_int;
-use core::sync::atomic::Ordering::{Relaxed, SeqCst};
-use core::sync::atomic::{AtomicUsize, fence};
+use core::sync::atomic::Ordering::{Acquire, Relaxed, SeqCst};
+use core::sync::atomic::{AtomicU32, AtomicUsize, fence};
 
 use libc::{EBUSY, clockid_t, pthread_mutex_t, timespec};
 
-use super::{Until, as_c11, begin_waiting, int_at, may_be_awaited, sleep_regardless};
+use super::{
+    Until, as_c11, begin_waiting, count_lock, int_at, may_be_awaited, sleep_regardless, stand_back,
+};
 use crate::hook::allocator;
 use crate::hook::call::{Call, count_failed_try};
 use crate::hook::errno::Result;
@@ -51,6 +54,7 @@ hooks! {
 // Where the fields lie.
 const WORD: usize = 0;
 const OWNER: usize = 8;
+const USERS: usize = 12;
 const KIND: usize = 16;
 /// libc links a robust mutex into a list here. In any other, the hooks use it for `lend_to_libc`.
 const LINK: usize = 24;
@@ -110,7 +114,9 @@ impl Mutex {
     }
 
     fn is_held_on_this_thread(self) -> bool {
-        u64::try_from(self.read(OWNER)) == Ok(scheduler::thread_id())
+        // The two ids differ in a forked child.
+        let owner = self.read(OWNER) as u32;
+        owner == scheduler::cached_id() || u64::from(owner) == scheduler::thread_id()
     }
 
     fn has_parked_holder(self) -> bool {
@@ -146,11 +152,43 @@ impl Mutex {
         }
     }
 
-    #[inline(never)]
-    extern "C" fn lock_in_fiber(self, caller: Caller) -> c_int {
-        if caller.count_lock() {
-            yield_if_polling(caller);
+    /// The usual case makes no call, and so saves no register.
+    #[inline(always)]
+    fn lock_in_fiber(self, caller: Caller) -> c_int {
+        if let (Some(slot), Some(thread)) = (caller.next_lock_slot(), scheduler::known_id())
+            && self.read(KIND) == 0
+            && !waiters::may_be_starving(self.0.addr())
+            && caller.count_lock_unless_due()
+            && self.take_plain(thread)
+        {
+            slot.fill(self.0.addr());
+            return 0;
         }
+        self.lock_by_libc(caller)
+    }
+
+    /// Does what libc's `trylock` does to a mutex of the default kind.
+    #[inline(always)]
+    fn take_plain(self, thread: u32) -> bool {
+        // SAFETY: the invariant, and these fields are `int`s.
+        let field = |offset| unsafe { AtomicU32::from_ptr(self.0.byte_add(offset).cast()) };
+        let is_taken = if scheduler::is_alone() {
+            self.is_free() && (field(WORD).store(1, Relaxed), true).1
+        } else {
+            field(WORD).compare_exchange(0, 1, Acquire, Relaxed).is_ok()
+        };
+        if is_taken {
+            field(OWNER).store(thread, Relaxed);
+            field(USERS).store(field(USERS).load(Relaxed) + 1, Relaxed);
+        }
+        is_taken
+    }
+
+    #[inline(never)]
+    extern "C" fn lock_by_libc(self, caller: Caller) -> c_int {
+        // The usual case needs it.
+        scheduler::cached_id();
+        count_lock(caller);
         if !self.is_free() || waiters::may_be_starving(self.0.addr()) {
             return self.lock_slowly();
         }
@@ -181,6 +219,7 @@ impl Mutex {
     /// The time is null or readable.
     unsafe fn wait(self, until: Until, block_thread: &dyn Fn() -> c_int) -> c_int {
         let caller = Caller::current();
+        caller.filter(|_| !until.is_forever()).inspect(|&it| count_lock(it));
         if caller.is_some_and(|caller| self.knows_owner() && self.is_own(caller)) {
             // libc counts one more hold, or reports the deadlock.
             return self.record(caller, block_thread());
@@ -193,8 +232,11 @@ impl Mutex {
             return self.record(caller, 0);
         }
         let Some(call) = begin_waiting("pthread_mutex_lock") else {
-            if self.has_parked_holder() {
+            if until.is_forever() && self.has_parked_holder() {
                 scheduler::stop_if_holder_is_parked(self.subject());
+            }
+            if self.read(KIND) & INHERITS_PRIORITY != 0 {
+                stand_back(self.subject());
             }
             return self.record(caller, block_thread());
         };
@@ -214,8 +256,9 @@ impl Mutex {
 
     /// Gives what libc has said to the last try.
     fn wait_in_line(self, call: Call, deadline: u64) -> Result<c_int> {
-        let mut code = 0;
-        let attempt = |_: &waiters::Line, _| {
+        let (mut code, was_first) = (0, Cell::new(false));
+        let attempt = |_: &waiters::Line, is_first| {
+            was_first.set(is_first);
             code = self.try_if_free();
             match code {
                 EBUSY => Attempt::Failed,
@@ -223,7 +266,8 @@ impl Mutex {
                 _ => Attempt::TakenAndMore,
             }
         };
-        let sleep = sleep_regardless(call, deadline, OnSignal::GoesOn, || self.must_be_polled());
+        let must_poll = || self.must_be_polled(was_first.get());
+        let sleep = sleep_regardless(call, deadline, OnSignal::GoesOn, must_poll);
         call.caller.in_line(self.subject(), |place| place.acquire(attempt, sleep)).map(|()| code)
     }
 
@@ -245,6 +289,8 @@ impl Mutex {
 
     #[inline(never)]
     fn try_lock(self, caller: Option<Caller>) -> c_int {
+        // jemalloc takes its locks by trying them, and may leave no frame to be found.
+        caller.filter(|_| !allocator::is_in_program()).inspect(|&it| count_lock(it));
         // SAFETY: the invariant.
         let attempt = || unsafe { real::pthread_mutex_trylock(self.0) };
         let code = if self.is_anothers(caller) { EBUSY } else { attempt() };
@@ -291,9 +337,10 @@ impl Mutex {
         unsafe { AtomicUsize::from_ptr(self.0.byte_add(LINK).cast()) }
     }
 
-    /// Whether it may be released without passing a hook.
-    fn must_be_polled(self) -> bool {
-        self.read(KIND) & (SHARED | ROBUST) != 0 || self.link().load(SeqCst) != 0
+    /// Whether it may be released without passing a hook. While it is lent, it is enough that the
+    /// first waiter looks, since the next is woken when that one unlocks or gives up.
+    fn must_be_polled(self, is_first: bool) -> bool {
+        self.read(KIND) & (SHARED | ROBUST) != 0 || (is_first && self.link().load(SeqCst) != 0)
     }
 
     /// Makes a call in which libc releases the mutex itself and takes it again, as in a wait on a
@@ -310,13 +357,5 @@ impl Mutex {
         let code = call();
         self.link().store(0, Relaxed);
         code
-    }
-}
-
-/// A fiber that has taken thousands of locks in one turn may be polling a flag under one.
-#[cold]
-fn yield_if_polling(caller: Caller) {
-    if caller.is_in_same_turn() && !caller.holds_any() && !allocator::is_in_program() {
-        Call::begin_if_free(caller).inspect(|_| caller.yield_now());
     }
 }

@@ -5,7 +5,9 @@ use core::ffi::c_int;
 
 use libc::{EBUSY, clockid_t, pthread_rwlock_t, timespec};
 
-use super::{Until, begin_waiting, int_at, may_be_awaited, sleep_regardless};
+use super::{
+    Until, begin_waiting, count_lock, int_at, may_be_awaited, sleep_regardless, stand_back,
+};
 use crate::hook::call::{Call, as_code, count_failed_try};
 use crate::hook::errno::{Errno, Result};
 use crate::hook::handlers::OnSignal;
@@ -98,6 +100,7 @@ impl Access {
     }
 
     fn try_take(self) -> c_int {
+        Caller::current().inspect(|&it| count_lock(it));
         let code = self.attempt();
         if code == EBUSY {
             count_failed_try();
@@ -119,6 +122,7 @@ impl Access {
     /// The time is null or readable.
     #[inline(always)]
     unsafe fn take(self, until: Until, block_thread: &dyn Fn() -> c_int) -> c_int {
+        Caller::current().inspect(|&it| count_lock(it));
         let code = if self.may_have_to_queue() { EBUSY } else { self.attempt() };
         // SAFETY: the caller's contract.
         self.record(if code == EBUSY { unsafe { self.wait(until, block_thread) } } else { code })
@@ -148,13 +152,17 @@ impl Access {
                 Ok(deadline) => as_code(self.wait_in_line(call, deadline)),
                 Err(error) => (error.0, None),
             }),
-            None => match self.attempt() {
-                EBUSY => {
-                    scheduler::stop_if_holder_is_parked(self.subject(0));
-                    block_thread()
+            None => {
+                keys_of(self.0).into_iter().for_each(|key| stand_back(self.subject(key)));
+                match self.attempt() {
+                    EBUSY if until.is_forever() => {
+                        scheduler::stop_if_holder_is_parked(self.subject(0));
+                        block_thread()
+                    }
+                    EBUSY => block_thread(),
+                    code => code,
                 }
-                code => code,
-            },
+            }
         }
     }
 

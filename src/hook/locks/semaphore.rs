@@ -4,7 +4,7 @@ use core::ffi::c_int;
 
 use libc::{clockid_t, sem_t, timespec};
 
-use super::{Until, begin_waiting, int_at, may_be_awaited, sleep_regardless};
+use super::{Until, begin_waiting, count_lock, int_at, may_be_awaited, sleep_regardless};
 use crate::hook::call::{Call, count_failed_try};
 use crate::hook::errno::{self, Result};
 use crate::hook::handlers::OnSignal;
@@ -24,6 +24,7 @@ hooks! {
     }
     fn sem_trywait(semaphore: *mut sem_t) -> c_int {
         forward {
+            Caller::current().inspect(|&it| count_lock(it));
             let result = real::sem_trywait(semaphore);
             if result != 0 {
                 count_failed_try();
@@ -53,7 +54,7 @@ unsafe fn wait(semaphore: *mut sem_t, until: Until, block_thread: impl FnOnce() 
     // SAFETY: the caller's contract.
     unsafe {
         let attempt = || errno::keeping(|| real::sem_trywait(semaphore)) == 0;
-        if Caller::current().is_none() {
+        if Caller::current().inspect(|&it| count_lock(it)).is_none() {
             block_thread()
         } else if !waiters::may_be_starving(semaphore.addr()) && attempt() {
             0

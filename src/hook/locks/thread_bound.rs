@@ -10,18 +10,25 @@ use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use libc::{FILE, pthread_spinlock_t};
 
 use crate::hook::call::count_failed_try;
-use crate::hook::scheduler::Caller;
+use crate::hook::scheduler::{Caller, Subject, stop_if_holder_is_parked};
 
 hooks! {
     fn pthread_spin_lock(lock: *mut pthread_spinlock_t) -> c_int {
-        always count_if_taken(real::pthread_spin_lock(lock))
+        always record_spin_lock(lock, match real::pthread_spin_trylock(lock) {
+            0 => 0,
+            _ => {
+                stop_if_holder_is_parked(Subject::new("spin lock", lock));
+                real::pthread_spin_lock(lock)
+            }
+        })
     }
     fn pthread_spin_trylock(lock: *mut pthread_spinlock_t) -> c_int {
-        always count_if_taken(real::pthread_spin_trylock(lock))
+        always record_spin_lock(lock, real::pthread_spin_trylock(lock))
     }
     fn pthread_spin_unlock(lock: *mut pthread_spinlock_t) -> c_int {
         always {
             count_released();
+            Caller::current().inspect(|caller| caller.let_go(lock.addr()));
             real::pthread_spin_unlock(lock)
         }
     }
@@ -82,6 +89,12 @@ fn count_if_taken(code: c_int) -> c_int {
         count_failed_try()
     }
     code
+}
+
+/// A fiber can still park while it holds one, in a call of xco's own.
+fn record_spin_lock(lock: *mut pthread_spinlock_t, code: c_int) -> c_int {
+    Caller::current().filter(|_| code == 0).inspect(|caller| caller.hold(lock.addr()));
+    count_if_taken(code)
 }
 
 /// Whether a C++ runtime comes after us in the loader's order. None does if it is linked

@@ -74,9 +74,9 @@ fn stand_back(key: usize, deadline: u64) -> Result<()> {
 }
 
 /// Tries again after a few pauses, while the holder is on another thread and nobody else waits. The
-/// pauses are long, so that the holder gets many turns while the mutex is in its cache.
+/// first is long, so that the holder gets many turns while the mutex is in its cache.
 fn spin_for(mutex: Ptr<Mutex>) -> bool {
-    const PAUSES: [u32; 3] = [64, 128, 256];
+    const PAUSES: [u32; 12] = [192, 4, 4, 4, 8, 8, 8, 16, 16, 16, 32, 32];
     let is_worth_it = |_: &u32| {
         mutex.thread.load(Relaxed) != cached_id() && !waiters::may_have_waiters(mutex.key())
     };

@@ -32,12 +32,12 @@ pub(crate) struct Held {
 chained!(Held);
 
 /// Room for one more lock, until the record next changes.
-pub(crate) struct Slot<'a> {
+pub(crate) struct Vacancy<'a> {
     held: &'a Held,
     index: usize,
 }
 
-impl Slot<'_> {
+impl Vacancy<'_> {
     #[inline(always)]
     pub(crate) fn fill(self, lock: usize) {
         // SAFETY: the index is below `room`, which shrinks only when a lock is removed.
@@ -73,9 +73,9 @@ impl Held {
 
     /// Gives the place of one more lock, if there is room for it.
     #[inline(always)]
-    pub(crate) fn next_slot(&self) -> Option<Slot<'_>> {
+    pub(crate) fn next_slot(&self) -> Option<Vacancy<'_>> {
         let index = self.count.get();
-        (index < self.room.get()).then_some(Slot { held: self, index })
+        (index < self.room.get()).then_some(Vacancy { held: self, index })
     }
 
     /// Forgets the lock if it is the one that was taken last, as it nearly always is.

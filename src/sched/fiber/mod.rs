@@ -47,6 +47,8 @@ pub(crate) use self::deadline::Frame;
 pub(crate) use self::executor::{Executor, ExecutorOptions};
 pub(crate) use self::external::External;
 use self::held::Held;
+#[cfg(feature = "hook")]
+pub(crate) use self::held::Vacancy;
 pub(crate) use self::inbox::Message;
 use self::local::Locals;
 pub(crate) use self::local::Value;

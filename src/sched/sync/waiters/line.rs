@@ -187,7 +187,7 @@ impl Line<'_> {
     }
 
     /// Whether the first waiter has been passed over for so long that newcomers must stand back.
-    pub(super) fn is_starving(&self) -> bool {
+    pub(crate) fn is_starving(&self) -> bool {
         self.first().is_some_and(|first| first.is_starving.get())
     }
 

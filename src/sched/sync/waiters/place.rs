@@ -114,7 +114,7 @@ impl Ptr<Place> {
     }
 
     /// The time on the caller's clock. That of a blocked thread runs even if it is virtual.
-    pub(super) fn now(self) -> u64 {
+    pub(crate) fn now(self) -> u64 {
         match self.fiber_sleep() {
             Some(sleep) => sleep.fiber.executor.now(),
             None => system().now().wrapping_add(self.skew),
