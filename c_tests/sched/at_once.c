@@ -61,6 +61,59 @@ TEST(loop_of_spawns_at_once_starves_no_timer) {
     finish();
 }
 
+enum { DEPTH = 16, MOST_LEAVES = 10000 };
+static int leaves;
+static void (*at_first_leaf)(void);
+
+/* The whole tree has billions of leaves. It stops growing once another fiber has made a note. */
+MEMBER(grow_until_noted) {
+    most_alive = ++alive > most_alive ? alive : most_alive;
+    if (arg == NULL && leaves++ == 0) {
+        at_first_leaf();
+    }
+    CHECK(leaves < MOST_LEAVES);
+    xco_fiber_scope_t *scope = open_scope(0, 0);
+    for (int i = 0; i < 4 && arg != NULL && *notes() == '\0'; i++) {
+        CHECK_EQ(xco_fiber_scope_spawn(scope, grow_until_noted, (char *)arg - 1, &at_once), 0);
+    }
+    alive--;
+    return xco_fiber_scope_close(scope);
+}
+
+FIBER(grow_tree) {
+    CHECK_EQ(grow_until_noted((void *)DEPTH), 0);
+}
+
+/* The fiber `waiter` blocks before the tree starts, and `trigger` gives it reason to wake. */
+static void expect_tree_to_let_in(xco_cotask_fn waiter, uintptr_t arg, void (*trigger)(void)) {
+    at_first_leaf = trigger;
+    start_real();
+    spawn_detached(waiter, arg);
+    spawn_detached(grow_tree, 0);
+    finish();
+    CHECK(*notes() != '\0');
+    CHECK(most_alive <= DEPTH + 1);
+}
+
+static void outlast_the_sleep(void) {
+    block_thread(20 * MS);
+}
+
+TEST(tree_at_once_holds_back_no_timer) {
+    expect_tree_to_let_in(sleep_for, 20 * MS, outlast_the_sleep);
+}
+
+static pipe_t wire;
+
+static void write_to_the_wire(void) {
+    put_byte(wire.out);
+}
+
+TEST(tree_at_once_holds_back_no_descriptor) {
+    wire = open_pipe();
+    expect_tree_to_let_in(wait_readable, (uintptr_t)wire.in, write_to_the_wire);
+}
+
 TEST(at_once_outside_a_fiber_is_an_ordinary_spawn) {
     start_virtual();
     spawn_detached(note_arg, 1);

@@ -19,7 +19,7 @@ VIRTUAL_TEST(sleep_that_ends_exactly_at_the_pushed_deadline_was_not_cut_short) {
     xco_fiber_deadline_t frame;
     xco_fiber_push_deadline(&frame, SECOND);
     CHECK_EQ(xco_fiber_sleep(SECOND), 0);
-    xco_fiber_pop_deadline(&frame);
+    CHECK(!xco_fiber_pop_deadline(&frame));
 }
 
 VIRTUAL_TEST(passed_deadline_refuses_calls_that_could_proceed) {
@@ -62,7 +62,7 @@ VIRTUAL_TEST(value_handed_over_wins_over_a_pushed_deadline) {
     uintptr_t value = 0;
     CHECK_EQ(xco_fiber_recv(&queue, &value, XCO_FOREVER), 0);
     CHECK_EQ(value, 7);
-    xco_fiber_pop_deadline(&frame);
+    CHECK(!xco_fiber_pop_deadline(&frame));
 }
 
 static void expect_time_out_at(uint64_t time) {
@@ -111,6 +111,59 @@ VIRTUAL_TEST(deadline_pushed_behind_a_shield_outlasts_it_and_is_hidden_by_the_ne
     xco_fiber_pop_deadline(&before);
 }
 
+VIRTUAL_TEST(pop_tells_whether_the_deadline_ended_a_call) {
+    xco_fiber_deadline_t frame;
+    xco_fiber_push_deadline(&frame, SECOND);
+    expect_time_out_at(SECOND);
+    CHECK(xco_fiber_pop_deadline(&frame));
+
+    xco_fiber_push_deadline(&frame, 0);
+    CHECK_EQ(xco_fiber_yield(), -ETIMEDOUT);
+    CHECK(xco_fiber_pop_deadline(&frame));
+
+    xco_fiber_push_deadline(&frame, 0);
+    CHECK(!xco_fiber_pop_deadline(&frame));
+}
+
+VIRTUAL_TEST(pop_is_false_if_something_else_ended_the_call) {
+    xco_fiber_deadline_t frame;
+    xco_fiber_push_deadline(&frame, 2 * SECOND);
+    CHECK_EQ(xco_fiber_park(SECOND), -ETIMEDOUT);
+    xco_fiber_shield();
+    CHECK_EQ(xco_fiber_park(3 * SECOND), -ETIMEDOUT);
+    xco_fiber_unshield();
+    xco_fiber_cancel(xco_fiber_self());
+    CHECK_EQ(xco_fiber_park(XCO_FOREVER), -ECANCELED);
+    CHECK(!xco_fiber_pop_deadline(&frame));
+}
+
+VIRTUAL_TEST(pop_is_true_only_for_the_nested_deadline_that_was_the_cause) {
+    xco_fiber_deadline_t outer, inner;
+    xco_fiber_push_deadline(&outer, SECOND);
+    xco_fiber_push_deadline(&inner, HOUR);
+    expect_time_out_at(SECOND);
+    CHECK(!xco_fiber_pop_deadline(&inner));
+    CHECK(xco_fiber_pop_deadline(&outer));
+
+    xco_fiber_push_deadline(&outer, HOUR);
+    xco_fiber_push_deadline(&inner, 2 * SECOND);
+    expect_time_out_at(2 * SECOND);
+    CHECK(xco_fiber_pop_deadline(&inner));
+    CHECK(!xco_fiber_pop_deadline(&outer));
+}
+
+VIRTUAL_TEST(pop_remembers_a_time_out_across_shielded_clean_up) {
+    xco_fiber_deadline_t frame, clean_up;
+    xco_fiber_push_deadline(&frame, SECOND);
+    expect_time_out_at(SECOND);
+    xco_fiber_shield();
+    xco_fiber_push_deadline(&clean_up, HOUR);
+    CHECK_EQ(xco_fiber_sleep(SECOND), 0);
+    CHECK(!xco_fiber_pop_deadline(&clean_up));
+    xco_fiber_unshield();
+    CHECK(xco_fiber_pop_deadline(&frame));
+}
+
 MEMBER(sleep_shielded) {
     xco_fiber_shield();
     return sleep_and_return(arg);
@@ -155,7 +208,7 @@ TEST(pushing_outside_a_fiber_does_nothing) {
     start_virtual();
     spawn_detached(sleep_for, SECOND);
     finish();
-    xco_fiber_pop_deadline(&frame);
+    CHECK(!xco_fiber_pop_deadline(&frame));
     CHECK_STR(notes(), "0");
 }
 
