@@ -1,7 +1,9 @@
 /* Starting and ending a run, its time, and its scheduling. */
 #include "support.h"
 
+#include <sys/epoll.h>
 #include <sys/random.h>
+#include <sys/select.h>
 #include <sys/time.h>
 
 static const xco_sim_options_t quiet = {.flags = XCO_SIM_QUIET};
@@ -138,11 +140,84 @@ SIM_TEST(cancel_and_pushed_deadline_end_the_waits_of_libc) {
     CHECK_EQ(uptime(), SECOND);
     xco_fiber_cancel(xco_fiber_self());
     CHECK(sleep(5) == 5 && errno == ECANCELED);
-    int goodbyes = 0;
-    while (write(ends[1], "x", 1) == 1) {
-        goodbyes++;
+}
+
+SIM_TEST(after_a_cancel_only_transfers_on_connections_fail_although_they_could_proceed) {
+    int ends[2], goodbyes = 0;
+    OK(pipe(ends));
+    boot("server", echo_server);
+    int fd = OK(dial("server", 7));
+    xco_fiber_cancel(xco_fiber_self());
+    while (write(fd, "x", 1) == 1) {
+        CHECK(++goodbyes <= 64);
     }
-    CHECK(errno == ECANCELED && goodbyes > 32 && goodbyes <= 64);
+    CHECK_EQ(errno, ECONNRESET);
+    CHECK(goodbyes > 32);
+    for (int i = 0; i < 200; i++) {
+        CHECK_EQ(write(ends[1], "x", 1), 1);
+    }
+}
+
+/* Each waits without a time-out for one descriptor to be readable, and returns what its call does.
+ * Where the call can show an error on the descriptor, it must. */
+
+static int wait_in_poll(int fd) {
+    struct pollfd entry = {.fd = fd, .events = POLLIN};
+    int count = poll(&entry, 1, -1);
+    CHECK(count < 0 || entry.revents == (POLLIN | POLLERR | POLLHUP));
+    return count;
+}
+
+static int wait_in_select(int fd) {
+    fd_set reads;
+    FD_ZERO(&reads);
+    FD_SET(fd, &reads);
+    int count = select(fd + 1, &reads, NULL, NULL, NULL);
+    CHECK(count < 0 || FD_ISSET(fd, &reads));
+    return count;
+}
+
+static int wait_in_epoll(int fd) {
+    int instance = OK(epoll_create1(0));
+    struct epoll_event event = {0};
+    OK(epoll_ctl(instance, EPOLL_CTL_ADD, fd, &(struct epoll_event){EPOLLIN, {.fd = fd}}));
+    int count = epoll_wait(instance, &event, 1, -1);
+    CHECK(count < 0 || (event.data.fd == fd && event.events == (EPOLLIN | EPOLLERR | EPOLLHUP)));
+    return count;
+}
+
+static int (*const polls[])(int) = {wait_in_poll, wait_in_select, wait_in_epoll};
+
+SIM_TEST(polls_report_a_connection_as_reset_until_the_deadline_is_popped) {
+    char byte;
+    xco_fiber_deadline_t frame;
+    boot("server", echo_server);
+    int fd = OK(dial("server", 7));
+    for (size_t i = 0; i < COUNT_OF(polls); i++) {
+        uint64_t deadline = in(SECOND);
+        xco_fiber_push_deadline(&frame, deadline);
+        CHECK_EQ(polls[i](fd), 1);
+        CHECK(in(0) >= deadline);
+        CHECK_ERRNO(recv(fd, &byte, 1, MSG_DONTWAIT), ECONNRESET);
+        CHECK(xco_fiber_pop_deadline(&frame));
+        CHECK_ERRNO(recv(fd, &byte, 1, MSG_DONTWAIT), EAGAIN);
+        round_trip(fd);
+    }
+}
+
+SIM_TEST(polls_with_no_connection_are_eintr_after_a_deadline) {
+    int ends[2];
+    xco_fiber_deadline_t frame;
+    OK(pipe(ends));
+    int listener = OK(xco_io_listen(":7", 0, XCO_FOREVER));
+    for (size_t i = 0; i < COUNT_OF(polls); i++) {
+        uint64_t deadline = in(SECOND);
+        xco_fiber_push_deadline(&frame, deadline);
+        CHECK_ERRNO(polls[i](ends[0]), EINTR);
+        CHECK(in(0) >= deadline);
+        CHECK_ERRNO(polls[i](listener), EINTR);
+        CHECK(xco_fiber_pop_deadline(&frame));
+    }
 }
 
 SIM_TEST(time_passes_for_code_that_only_polls_or_yields) {
