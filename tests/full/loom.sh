@@ -1,5 +1,5 @@
 #!/bin/sh
-# The inbox, the channel and the deques lose nothing under loom, and would if an ordering were weaker.
+# The inbox, channel, deques and locks lose nothing under loom, and would with a weaker ordering.
 # shellcheck source=tests/lib.sh
 . "$(dirname "$0")/../lib.sh"
 . tests/rust.sh

@@ -6,11 +6,13 @@ pub use std::sync::atomic::Ordering;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 
 use loom::sync::atomic as real;
+pub use real::fence;
 
-const SOURCES: [(&str, &str); 3] = [
+const SOURCES: [(&str, &str); 4] = [
     ("inbox.rs", include_str!("../../../src/wait/inbox.rs")),
     ("deques.rs", include_str!("../../../src/sched/fiber/spread/deques.rs")),
     ("ring.rs", include_str!("../../../src/sched/sync/channel/ring.rs")),
+    ("locks.rs", include_str!("../../../src/sched/sync/locks.rs")),
 ];
 
 #[derive(Clone, Copy, Debug)]
@@ -116,6 +118,16 @@ impl AtomicUsize {
     }
 
     #[track_caller]
+    pub fn fetch_update(
+        &self,
+        success: Ordering,
+        failure: Ordering,
+        change: impl FnMut(usize) -> Option<usize>,
+    ) -> Result<usize, usize> {
+        self.0.fetch_update(effective(success), failure, change)
+    }
+
+    #[track_caller]
     pub fn load(&self, order: Ordering) -> usize {
         self.0.load(effective(order))
     }
@@ -123,5 +135,39 @@ impl AtomicUsize {
     #[track_caller]
     pub fn store(&self, value: usize, order: Ordering) {
         self.0.store(value, effective(order));
+    }
+}
+
+pub struct AtomicU32(real::AtomicU32);
+
+impl AtomicU32 {
+    pub fn new(value: u32) -> Self {
+        Self(real::AtomicU32::new(value))
+    }
+
+    #[track_caller]
+    pub fn load(&self, order: Ordering) -> u32 {
+        self.0.load(effective(order))
+    }
+
+    #[track_caller]
+    pub fn store(&self, value: u32, order: Ordering) {
+        self.0.store(value, effective(order));
+    }
+
+    #[track_caller]
+    pub fn swap(&self, value: u32, order: Ordering) -> u32 {
+        self.0.swap(value, effective(order))
+    }
+
+    #[track_caller]
+    pub fn compare_exchange(
+        &self,
+        old: u32,
+        new: u32,
+        success: Ordering,
+        failure: Ordering,
+    ) -> Result<u32, u32> {
+        self.0.compare_exchange(old, new, effective(success), failure)
     }
 }

@@ -1,4 +1,4 @@
-//! The library's own inbox, channel and deques, under the interleavings and reorderings of loom.
+//! The library's own inbox, channel, deques and locks, under loom's interleavings and reorderings.
 
 #![cfg(test)]
 
@@ -11,6 +11,7 @@ mod library;
 use library::{ptr, sched, tools, wait};
 mod channel;
 mod deques;
+mod locks;
 mod sync {
     pub(crate) use crate::atomic;
 }

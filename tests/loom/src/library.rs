@@ -1,4 +1,4 @@
-//! What the channel's source imports from the rest of the library. The pointer and the list are the
+//! What the tested sources import from the rest of the library. The pointer and the list are the
 //! library's own. The lock is loom's.
 
 #[macro_use]
@@ -40,7 +40,15 @@ pub(crate) mod sched {
         #[derive(Clone, Copy, Debug, PartialEq)]
         #[allow(clippy::upper_case_acronyms)] // the library's spelling
         pub(crate) enum Errno {
+            AGAIN,
             PIPE,
+            TIMEDOUT,
+        }
+
+        pub(crate) mod thread {
+            pub(crate) fn is_alone() -> bool {
+                false
+            }
         }
 
         pub(crate) type Result<T> = std::result::Result<T, Errno>;
