@@ -191,6 +191,84 @@ FIBER_TEST(deadline_and_shield_last_as_long_as_their_objects) {
     CHECK_EQ(now(), 115);
 }
 
+FIBER_TEST(deadline_that_is_popped_early_tells_whether_it_ended_a_call) {
+    xco::deadline unused(1000), reached(10);
+    CHECK_EQ(xco_fiber_sleep(100), -ETIMEDOUT);
+    CHECK(reached.pop());
+    CHECK(reached.pop());
+    CHECK_EQ(xco_fiber_sleep(100), 0);
+    CHECK(!unused.pop());
+}
+
+FIBER_TEST(lock_guard_waits_through_a_cancel_and_a_lock_with_a_deadline_does_not) {
+    xco::mutex mutex;
+    uint64_t locked_at = 0;
+    std::unique_lock held(mutex);
+    xco::scope scope;
+    scope.spawn([&] {
+        CHECK(!mutex.try_lock());
+        CHECK_EQ(mutex.lock(5), -ETIMEDOUT);
+        std::lock_guard guard(mutex);
+        locked_at = now();
+        CHECK_EQ(xco_fiber_yield(), -ECANCELED);
+    });
+    xco_fiber_sleep(10);
+    scope.cancel();
+    xco_fiber_sleep(10);
+    held.unlock();
+    scope.close();
+    CHECK_EQ(locked_at, 20);
+    CHECK(held.try_lock());
+}
+
+FIBER_TEST(condition_variable_waits_until_its_test_is_met_or_its_wait_fails) {
+    xco::mutex mutex;
+    xco::condition_variable changed;
+    int count = 0;
+    xco::scope scope;
+    scope.spawn([&] {
+        for (int i = 0; i < 3; i++) {
+            xco_fiber_sleep(10);
+            std::lock_guard guard(mutex);
+            count++;
+            i == 0 ? changed.notify_all() : changed.notify_one();
+        }
+    });
+    std::unique_lock lock(mutex);
+    CHECK_EQ(changed.wait(lock), 0);
+    CHECK_EQ(count, 1);
+    CHECK_EQ(changed.wait(lock, [&] { return count == 3; }), 0);
+    CHECK_EQ(now(), 30);
+    CHECK_EQ(changed.wait(lock, [&] { return count == 4; }, 50), -ETIMEDOUT);
+    CHECK_EQ(now(), 50);
+    CHECK(!mutex.try_lock());
+}
+
+FIBER_TEST(semaphore_starts_with_the_permits_that_it_is_given) {
+    xco::semaphore permits(2);
+    CHECK_EQ(permits.acquire(), 0);
+    CHECK_EQ(permits.acquire(), 0);
+    CHECK_EQ(permits.acquire(10), -ETIMEDOUT);
+    permits.release();
+    CHECK_EQ(permits.acquire(0), 0);
+    CHECK_EQ(permits.acquire(0), -ETIMEDOUT);
+}
+
+TEST(scoped_lock_takes_two_mutexes_in_either_order_on_two_threads) {
+    xco::mutex mutexes[2];
+    int total = 0;
+    auto body = [&] {
+        for (int i = 0; i < 1000; i++) {
+            std::scoped_lock both(mutexes[xco_sched_index()], mutexes[1 - xco_sched_index()]);
+            int before = total;
+            xco_fiber_yield();
+            total = before + 1;
+        }
+    };
+    CHECK_EQ(xco::run(body, 2), 0);
+    CHECK_EQ(total, 2000);
+}
+
 TEST(run_returns_a_failure_and_throws_an_exception_from_any_thread) {
     CHECK_EQ(xco::run([] { return -EIO; }), -EIO);
     std::atomic<int> cancelled{0};
