@@ -559,7 +559,7 @@ TEST_STOPS(unlocking_a_free_mutex, "xco_sched_mutex_unlock", "not locked") {
     unlock();
 }
 
-TEST_STOPS(cond_wait_with_a_free_mutex, "xco_sched_mutex_unlock", "not locked") {
+TEST_STOPS(cond_wait_with_a_free_mutex, "xco_sched_cond_wait", "not locked") {
     xco_sched_cond_wait(&cond, &mutex, 0);
 }
 

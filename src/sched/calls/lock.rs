@@ -137,6 +137,10 @@ pub unsafe extern "C" fn xco_sched_cond_wait(
     if let Some(error) = running_fiber().and_then(|fiber| fiber.refusal()) {
         return error.to_c();
     }
+    // SAFETY: the struct is storage for one.
+    if unlikely(unsafe { mutex.cast::<Mutex>() }.is_free()) {
+        misuse!("xco_sched_cond_wait", "the mutex is not locked");
+    }
     // SAFETY: the caller's contract, and the struct is storage for a mutex.
     let (unlock, mutex) = unsafe { (|| xco_sched_mutex_unlock(mutex), mutex.cast::<Mutex>()) };
     let waited = in_line(Subject::new("condition", cond.as_raw()), |place| {
