@@ -9,7 +9,9 @@
  *
  * Only a fiber may block: elsewhere, such a call fails with -EPERM. It fails with -ETIMEDOUT when
  * its deadline comes and with -ECANCELED once the fiber is cancelled, and has then had no effect.
- * Unless its comment says otherwise, a call must be made on the scheduler's thread.
+ * The exception is a send to a queue or channel with deadline 0, which succeeds whenever there is
+ * room, also in a fiber that is cancelled or past a pushed deadline. Unless its comment says
+ * otherwise, a call must be made on the scheduler's thread.
  *
  *     Options                       Pushed deadlines              Signals
  *     A whole program               Fiber-local values            Child processes
