@@ -1,5 +1,5 @@
-//! The library's own mutex, condition variable and semaphore. A lost wake-up leaves a thread asleep,
-//! which loom reports as a deadlock. Two holders at once are a race on `World::count`.
+//! The library's own mutex, condition variable and semaphore. A lost wake-up leaves a thread
+//! asleep, which loom reports as a deadlock. Two holders at once are a race on `World::count`.
 
 use std::rc::Rc;
 
@@ -168,7 +168,7 @@ fn broadcast_wakes_every_waiter() {
 
 #[test]
 fn condition_waiter_that_gives_up_uses_no_signal() {
-    /// It holds the mutex from the start, so it is first in line. It passes on a signal that it got.
+    /// It starts with the mutex, so it is first in line. It passes on a signal that it gets.
     const IMPATIENT: Step = |world| {
         if world.wait(GIVE_UP) {
             own::signal(CONDITION, 1);

@@ -1,13 +1,12 @@
-//! The library's own lines and protocol, in a table of one bucket, with threads that sleep on a
-//! condition variable of loom's.
+//! The library's own lines and protocol, in a table of one bucket, with loom's threads as waiters.
 
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
-use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 
-use loom::sync::{Condvar, Mutex};
+use loom::sync::Notify;
 
-use crate::atomic::{AtomicUsize, fence};
+use crate::atomic::{AtomicBool, AtomicUsize, fence};
 use crate::ptr::Ptr;
 use crate::sched::sys::{Result, SpinLock};
 
@@ -63,23 +62,24 @@ pub(crate) fn wake_first(key: usize) {
 
 pub(crate) struct Place {
     waiter: Waiter,
-    is_told: Mutex<bool>,
-    changed: Condvar,
+    is_told: AtomicBool,
+    /// With a mutex and a condition variable, a deadlock would abort before loom had reported it.
+    changed: Rc<Notify>,
     clock: Cell<u64>,
 }
 
 fn notify(place: Ptr<Place>, _: usize) {
-    let mut is_told = place.is_told.lock().unwrap();
-    assert!(!*is_told, "a waiter was told twice");
-    *is_told = true;
-    place.changed.notify_one();
+    // The place may be gone as soon as it has been told.
+    let changed = place.changed.clone();
+    assert!(!place.is_told.swap(true, Release), "a waiter was told twice");
+    changed.notify();
 }
 
 impl Place {
     pub(super) fn with<R>(key: usize, body: impl FnOnce(Ptr<Self>) -> R) -> R {
         // SAFETY: the callback accepts its field.
         let waiter = unsafe { Waiter::new(key, 0, callback!(Place, waiter, notify)) };
-        let (is_told, changed, clock) = (Mutex::new(false), Condvar::new(), Cell::new(0));
+        let (is_told, changed, clock) = (AtomicBool::new(false), Rc::default(), Cell::new(0));
         let mut place = Self { waiter, is_told, changed, clock };
         // SAFETY: the protocol returns only when nothing refers to the place any more.
         let result = body(unsafe { Ptr::from_raw(&raw mut place) });
@@ -95,9 +95,8 @@ impl Ptr<Place> {
     }
 
     pub(super) fn sleep(self) -> Result<()> {
-        let mut is_told = self.is_told.lock().unwrap();
-        while !*is_told {
-            is_told = self.changed.wait(is_told).unwrap();
+        while !self.is_told.load(Acquire) {
+            self.changed.wait();
         }
         Ok(())
     }
@@ -105,7 +104,7 @@ impl Ptr<Place> {
     fn settle(self) {
         if !self.wake_itself() {
             self.sleep().unwrap();
-            *self.is_told.lock().unwrap() = false;
+            self.is_told.store(false, Relaxed);
         }
     }
 }
