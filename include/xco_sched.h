@@ -842,7 +842,10 @@ void xco_sched_channel_free(xco_sched_channel_t *channel);
  * cancelled fiber.
  *
  * Waiters are served in order. A caller that finds the lock free may go first, but not once the
- * oldest waiter has been passed over after a millisecond, so no waiter starves. */
+ * oldest waiter has been passed over after a millisecond, so no waiter starves. A deadline of 0
+ * still takes a free lock, until that waiter has been passed over 64 times. Fibers whose thread
+ * does not run them for 10 ms after their turn has come may be overtaken by other threads'
+ * waiters. */
 
 typedef struct {
     uint32_t reserved[2];

@@ -61,6 +61,22 @@ TEST(loop_of_spawns_at_once_starves_no_timer) {
     finish();
 }
 
+static int spawns[2];
+
+FIBER(spawn_beside_another) {
+    while (++spawns[arg] < 1000) {
+        CHECK(spawns[arg] - spawns[!arg] < 100);
+        CHECK_EQ(xco_sched_spawn_with(sched, return_arg, 0, &at_once, NULL), 0);
+    }
+}
+
+TEST(two_loops_of_spawns_at_once_take_turns) {
+    start_virtual();
+    spawn_detached(spawn_beside_another, 0);
+    spawn_detached(spawn_beside_another, 1);
+    finish();
+}
+
 enum { DEPTH = 16, MOST_LEAVES = 10000 };
 static int leaves;
 static void (*at_first_leaf)(void);

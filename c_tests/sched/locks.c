@@ -251,6 +251,26 @@ VIRTUAL_TEST(cond_wait_that_fails_returns_only_with_the_mutex_held) {
     expect_notes("ECANCELED ETIMEDOUT");
 }
 
+FIBER(time_out_in_a_wait_for_a_signal) {
+    xco_fiber_deadline_t frame;
+    lock();
+    xco_fiber_push_deadline(&frame, xco_fiber_deadline(MS));
+    CHECK_EQ(xco_sched_cond_wait(&cond, &mutex, XCO_FOREVER), -ETIMEDOUT);
+    CHECK(xco_fiber_pop_deadline(&frame));
+    unlock();
+}
+
+VIRTUAL_TEST(pop_knows_of_a_time_out_although_a_cancel_came_before_the_mutex) {
+    xco_fiber_t *waiter = spawn(time_out_in_a_wait_for_a_signal, 0);
+    let_others_block();
+    lock();
+    CHECK_EQ(xco_fiber_sleep(SECOND), 0);
+    xco_fiber_cancel(waiter);
+    unlock();
+    CHECK_EQ(xco_fiber_join(waiter, NULL, XCO_FOREVER), 0);
+    xco_fiber_release(waiter);
+}
+
 VIRTUAL_TEST(cond_wait_that_was_signalled_succeeds_however_late_it_gets_the_mutex) {
     xco_fiber_t *waiter = line_up("a", await_signal, SECOND);
     lock();
@@ -337,6 +357,49 @@ VIRTUAL_TEST(semaphore_waiter_does_not_starve_even_if_the_clock_stands_still) {
     expect_waiter_to_get_a_turn(retake_permit, 0, 200);
 }
 
+static void retake_mutex_by_trying(void) {
+    unlock();
+    if (xco_sched_mutex_lock(&mutex, 0) != 0) {
+        lock();
+    }
+}
+
+static void retake_permit_by_trying(void) {
+    xco_sched_semaphore_release(&semaphore, 1);
+    if (xco_sched_semaphore_acquire(&semaphore, 0) != 0) {
+        CHECK_EQ(xco_sched_semaphore_acquire(&semaphore, XCO_FOREVER), 0);
+    }
+}
+
+VIRTUAL_TEST(tries_with_deadline_0_starve_no_waiter) {
+    lock();
+    line_up("a", use_mutex, XCO_FOREVER);
+    expect_waiter_to_get_a_turn(retake_mutex_by_trying, MS, 70);
+    unlock();
+    line_up("b", borrow_permit, XCO_FOREVER);
+    expect_waiter_to_get_a_turn(retake_permit_by_trying, MS, 70);
+}
+
+VIRTUAL_TEST(many_mutexes_may_be_unlocked_in_any_order) {
+    static xco_sched_mutex_t shards[2000];
+    static const size_t strides[] = {1, 1999, 7};
+    for (size_t round = 0; round < COUNT_OF(strides); round++) {
+        for (size_t i = 0; i < COUNT_OF(shards); i++) {
+            CHECK_EQ(xco_sched_mutex_lock(&shards[i], 0), 0);
+        }
+        for (size_t i = 0; i < COUNT_OF(shards); i++) {
+            xco_sched_mutex_unlock(&shards[i * strides[round] % COUNT_OF(shards)]);
+        }
+    }
+    /* A fiber yields for fairness only if it is known to hold none. */
+    start_waiter("ran", use_mutex, XCO_FOREVER);
+    for (int calls = 0; *notes() == '\0'; calls++) {
+        CHECK(calls < 40);
+        lock();
+        unlock();
+    }
+}
+
 VIRTUAL_TEST(cancelled_fiber_takes_a_free_mutex_ahead_of_a_starving_waiter) {
     lock();
     line_up("a", use_mutex, XCO_FOREVER);
@@ -394,6 +457,54 @@ TEST(fiber_that_waits_for_a_lock_needs_no_hold_and_is_not_deadlocked) {
         CHECK_EQ(pthread_join(thread, NULL), 0);
     }
     CHECK_STR(notes(), "served served");
+}
+
+/* In these two, the first in line belongs to a scheduler that nobody is running. */
+TEST(plain_thread_gets_past_a_waiter_whose_scheduler_has_stopped) {
+    start_real();
+    start_waiter("late", take_permit, XCO_FOREVER);
+    one_pass();
+    pthread_t thread = start_thread(release_late);
+    CHECK_EQ(xco_sched_semaphore_acquire(&semaphore, XCO_FOREVER), 0);
+    CHECK_EQ(pthread_join(thread, NULL), 0);
+    xco_sched_semaphore_release(&semaphore, 1);
+    finish();
+    CHECK_STR(notes(), "late");
+}
+
+FIBER(unlock_after_a_pause) {
+    CHECK_EQ(xco_fiber_sleep(MS), 0);
+    unlock();
+}
+
+TEST(fibers_get_past_waiters_whose_scheduler_has_stopped) {
+    lock();
+    start_real();
+    start_waiter("c", use_mutex, XCO_FOREVER);
+    start_waiter("d", use_mutex, XCO_FOREVER);
+    one_pass();
+    xco_sched_t *stopped = sched;
+    start_real();
+    start_waiter("a", use_mutex, XCO_FOREVER);
+    start_waiter("b", use_mutex, XCO_FOREVER);
+    spawn_detached(unlock_after_a_pause, 0);
+    finish();
+    sched = stopped;
+    finish();
+    CHECK_STR(notes(), "a b c d");
+}
+
+static void acquire_in_a_callback(xco_waiter_t *waiter, uintptr_t value) {
+    (void)waiter, (void)value;
+    note_result(xco_sched_semaphore_acquire(&semaphore, xco_sched_now(sched) + MS));
+}
+
+TEST(deadline_of_a_blocked_thread_passes_on_the_virtual_clock_too) {
+    start_virtual();
+    xco_waiter_t waiter = {.fire = acquire_in_a_callback};
+    xco_sched_post(sched, &waiter);
+    finish();
+    CHECK_STR(notes(), "ETIMEDOUT");
 }
 
 TEST(plain_thread_waits_for_each_lock_until_its_deadline) {

@@ -125,6 +125,39 @@ VIRTUAL_TEST(pop_tells_whether_the_deadline_ended_a_call) {
     CHECK(!xco_fiber_pop_deadline(&frame));
 }
 
+VIRTUAL_TEST(pop_is_true_after_a_close_or_a_call_with_the_same_deadline) {
+    xco_fiber_deadline_t frame;
+    xco_fiber_push_deadline(&frame, SECOND);
+    CHECK_EQ(xco_fiber_park(SECOND), -ETIMEDOUT);
+    CHECK(xco_fiber_pop_deadline(&frame));
+
+    xco_fiber_push_deadline(&frame, 2 * SECOND);
+    xco_fiber_scope_t *scope = open_scope(0, 0);
+    add_member(scope, sleep_and_return, HOUR);
+    CHECK_EQ(xco_fiber_scope_close(scope), -ETIMEDOUT);
+    CHECK(xco_fiber_pop_deadline(&frame));
+}
+
+/* The deadline falls before, inside and after the call. */
+FIBER(send_around_a_deadline) {
+    xco_sched_channel_t *channel;
+    CHECK_EQ(xco_sched_channel_new(&channel, 1), 0);
+    for (uint64_t round = 0; round < 4000; round++) {
+        xco_fiber_deadline_t frame;
+        xco_fiber_push_deadline(&frame, xco_fiber_deadline(round % 400));
+        CHECK_EQ(xco_sched_channel_send(channel, 1, 0), 0);
+        CHECK(!xco_fiber_pop_deadline(&frame));
+        CHECK_EQ(xco_sched_channel_recv(channel, NULL, 0), 0);
+    }
+    xco_sched_channel_free(channel);
+}
+
+TEST(send_with_deadline_0_succeeds_whenever_the_pushed_deadline_passes) {
+    start_real();
+    spawn_detached(send_around_a_deadline, 0);
+    finish();
+}
+
 VIRTUAL_TEST(pop_is_false_if_something_else_ended_the_call) {
     xco_fiber_deadline_t frame;
     xco_fiber_push_deadline(&frame, 2 * SECOND);

@@ -5,8 +5,8 @@
 //! own coroutine. A waiter's callback must not make them.
 //!
 //! A call either took effect and says so, or took no effect. Whatever is handed to a blocked fiber
-//! before it runs again wins over its deadline and over cancellation. So does a send with a deadline
-//! of 0 that finds room.
+//! before it runs again wins over its deadline and over cancellation. So does a send with a
+//! deadline of 0 that finds room.
 
 use core::ffi::c_int;
 

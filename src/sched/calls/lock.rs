@@ -12,7 +12,8 @@
 //! Waiters are served in order. A caller that finds the lock free may go first, but not once the
 //! oldest waiter has been passed over after a millisecond, so no waiter starves. A deadline of 0
 //! still takes a free lock, until that waiter has been passed over 64 times. Fibers whose thread
-//! does not run them for 10 ms after their turn has come may be overtaken by other threads' waiters.
+//! does not run them for 10 ms after their turn has come may be overtaken by other threads'
+//! waiters.
 
 use core::ffi::c_int;
 use core::mem::MaybeUninit;
@@ -202,10 +203,6 @@ pub unsafe extern "C" fn xco_sched_cond_wait(
 ) -> c_int {
     if let Some(error) = running_fiber().and_then(|fiber| fiber.refusal()) {
         return error.to_c();
-    }
-    // SAFETY: the struct is storage for one.
-    if unlikely(unsafe { mutex.cast::<Mutex>() }.is_free()) {
-        misuse!("xco_sched_cond_wait", "the mutex is not locked");
     }
     // SAFETY: the caller's contract, and the struct is storage for a mutex.
     let (unlock, mutex) = unsafe { (|| xco_sched_mutex_unlock(mutex), mutex.cast::<Mutex>()) };

@@ -84,7 +84,8 @@ impl RunOrder {
         self.shuffle.as_ref().map_or(0, |shuffle| shuffle.random_below(count))
     }
 
-    /// Shows `visit` all that is ready: the runtime's queue, and what a shuffle has taken from that.
+    /// Shows `visit` all that is ready: the runtime's queue, and what a shuffle has taken from
+    /// that.
     pub(crate) fn visit_ready(&self, runtime: &Runtime, mut visit: impl FnMut(Ptr<Waiter>)) {
         core::iter::successors(runtime.head.get(), |entry| entry.next.get()).for_each(&mut visit);
         if let Some(shuffle) = &self.shuffle {

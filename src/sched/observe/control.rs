@@ -181,8 +181,9 @@ impl Observer {
         }
     }
 
-    /// `save_trace`, for a signal handler. The lists of fibers may be half changed, so it writes only
-    /// the events and the step that is under way. False if it has interrupted a change of the events.
+    /// `save_trace`, for a signal handler. The lists of fibers may be half changed, so it writes
+    /// only the events and the step that is under way. False if it has interrupted a change of the
+    /// events.
     pub(super) fn save_trace_in_handler(&self) -> bool {
         let Ok(reports) = self.reports.try_borrow() else { return false };
         if self.own_timeline.is_in_use() {

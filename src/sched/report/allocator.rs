@@ -1,5 +1,6 @@
-//! The library's allocator. It is the system's, with two exceptions that reports need: the reader of
-//! symbols is abandoned when memory runs out, and a thread that has crashed can do without `malloc`.
+//! The library's allocator. It is the system's, with two exceptions that reports need: the reader
+//! of symbols is abandoned when memory runs out, and a thread that has crashed can do without
+//! `malloc`.
 
 use core::ptr::null_mut;
 use core::sync::atomic::AtomicU64;

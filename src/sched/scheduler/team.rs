@@ -187,8 +187,8 @@ pub(crate) unsafe fn run(
     let mut storage = Team { body, arg, seats: Vec::new(), workers, failure, unprepared, start };
     storage.seats.try_reserve_exact(count)?;
 
-    // SAFETY: the team outlives its schedulers and threads. Nothing else looks at it while the seats
-    // are added, and each message is given the callback for where it lies.
+    // SAFETY: the team outlives its schedulers and threads. Nothing else looks at it while the
+    // seats are added, and each message is given the callback for where it lies.
     unsafe {
         let team = Ptr::from_raw(&raw mut storage);
         let made = (0..count).try_for_each(|index| {

@@ -1,9 +1,9 @@
 //! Giving back the pages below the frames of a suspended coroutine.
 //!
-//! What lies below a stack pointer is not always dead. With `makecontext` or `sigaltstack`, the code
-//! that stopped may be running on an array in one of the coroutine's own frames, and the frames of
-//! whoever switched to it lie below that array. So pages go back only if the unwind tables lead from
-//! the stack pointer upwards, call by call, to the top of the stack.
+//! What lies below a stack pointer is not always dead. With `makecontext` or `sigaltstack`, the
+//! code that stopped may be running on an array in one of the coroutine's own frames, and the
+//! frames of whoever switched to it lie below that array. So pages go back only if the unwind
+//! tables lead from the stack pointer upwards, call by call, to the top of the stack.
 
 use super::Slot;
 use crate::coro::Coro;

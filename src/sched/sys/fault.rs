@@ -1,4 +1,5 @@
-//! Seeing memory faults and other crashes before the program's own handler does, on a stack of their own.
+//! Seeing memory faults and other crashes before the program's own handler does, on a stack of
+//! their own.
 
 use core::cell::Cell;
 use core::ffi::{c_int, c_void};
@@ -37,7 +38,8 @@ pub(crate) enum Fault {
 #[derive(Clone, Copy)]
 pub(crate) struct Witness {
     pub(crate) on_crash: fn(),
-    /// Is called first for each signal that was sent. True if `summon` sent it, and it is dealt with.
+    /// Is called first for each signal that was sent. True if `summon` sent it, and it is dealt
+    /// with.
     pub(crate) on_summons: fn() -> bool,
 }
 
@@ -198,8 +200,8 @@ unsafe extern "C" fn on_fault(signal: c_int, info: *mut c::siginfo_t, context: *
         return;
     }
     let has_handler = !matches!(previous.sa_sigaction, c::SIG_DFL | c::SIG_IGN);
-    // The program's handler may end the process without coming back here. But a program that goes on
-    // after one such signal, as a garbage collector does, will have many more.
+    // The program's handler may end the process without coming back here. But a program that goes
+    // on after one such signal, as a garbage collector does, will have many more.
     static HAS_BEEN_HANDLED: AtomicBool = AtomicBool::new(false);
     if WITNESS.get().is_some() && !(has_handler && HAS_BEEN_HANDLED.swap(true, Relaxed)) {
         tell_witness();

@@ -68,8 +68,9 @@ pub(crate) fn report_draining(fd: c_int, on: bool) {
     let _ = socket::set_option(fd, c::IPPROTO_TCP, c::TCP_INQ, on);
 }
 
-/// Whether the TCP socket is known to have no layer over it, such as the kernel's TLS. Only then does
-/// `receive` act as `recv` does, and only then can the kernel say that a read has left nothing.
+/// Whether the TCP socket is known to have no layer over it, such as the kernel's TLS. Only then
+/// does `receive` act as `recv` does, and only then can the kernel say that a read has left
+/// nothing.
 pub(crate) fn is_bare_tcp(fd: c_int) -> bool {
     // This reads the start of the layer's name.
     socket::option(fd, c::IPPROTO_TCP, c::TCP_ULP) == Ok(0)
@@ -103,8 +104,9 @@ pub(crate) unsafe fn receive(
         let received = count(c::recvmsg(fd, &mut message, c::MSG_DONTWAIT))?;
         match (control.header.cmsg_level, control.header.cmsg_type) {
             (c::IPPROTO_TCP, c::TCP_CM_INQ) => Ok((received, Some(control.data == [0; _]))),
-            // TLS has been turned on since `is_bare_tcp` was asked. It hands an alert or a handshake
-            // message to a caller that has room for the record's type, where `recv` would fail.
+            // TLS has been turned on since `is_bare_tcp` was asked. It hands an alert or a
+            // handshake message to a caller that has room for the record's type, where `recv` would
+            // fail.
             (c::SOL_TLS, c::TLS_GET_RECORD_TYPE) if control.data[0] != APPLICATION_DATA => {
                 Err(Errno::IO)
             }

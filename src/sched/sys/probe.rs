@@ -48,8 +48,8 @@ pub(crate) struct Place {
     pub(crate) instruction: usize,
 }
 
-/// A thread of this process, and the file that tells where it is blocked. A process that changes its
-/// user or its root directory can no longer open that file, but can go on reading it.
+/// A thread of this process, and the file that tells where it is blocked. A process that changes
+/// its user or its root directory can no longer open that file, but can go on reading it.
 pub(crate) struct Watched {
     pub(crate) thread: u64,
     file: Option<Owned>,

@@ -22,7 +22,8 @@ const LONGEST_PAUSE: u64 = 64 * MILLISECOND;
 pub struct IoProcess {
     pub(super) id: pid_t,
     has_own_group: bool,
-    /// Its status once we have seen it end, or the error that shows that someone else has reaped it.
+    /// Its status once we have seen it end, or the error that shows that someone else has reaped
+    /// it.
     ending: Cell<Option<Result<c_int>>>,
     /// A descriptor that becomes readable when it ends. The first wait that has to block opens it.
     watch: Cell<Option<c_int>>,

@@ -73,7 +73,8 @@ impl Buffer {
         unsafe { self.storage.set_len(self.storage.len() + count) }
     }
 
-    /// Makes room for `count` more bytes. If it has to grow for that, it grows to hold `size` in all.
+    /// Makes room for `count` more bytes. If it has to grow for that, it grows to hold `size` in
+    /// all.
     fn make_room(&mut self, count: usize, size: usize) -> Result<()> {
         let held = self.bytes().len();
         if held <= FEW_BYTES || self.consumed >= held / LEAST_GAIN {

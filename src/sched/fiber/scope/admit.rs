@@ -1,5 +1,6 @@
-//! How a body becomes a member. Each takes one of the scope's places, of which there may be a limited
-//! number. At the limit a spawn blocks or its body is queued, until a member passes its place on.
+//! How a body becomes a member. Each takes one of the scope's places, of which there may be a
+//! limited number. At the limit a spawn blocks or its body is queued, until a member passes its
+//! place on.
 
 use core::cell::Cell;
 

@@ -34,8 +34,8 @@ impl Ptr<FiberScope> {
 impl Ptr<Fiber> {
     /// The fiber is cancelled, and has no shield up.
     pub(in crate::sched::fiber) fn cancel_own_scopes(self) {
-        // This runs each time that a shield comes down, so it looks only at the scopes that have been
-        // opened since the last time. They are at the end of the list.
+        // This runs each time that a shield comes down, so it looks only at the scopes that have
+        // been opened since the last time. They are at the end of the list.
         let newest_first = successors(self.open_scopes.last(), |scope| scope.prev.get());
         let oldest_untold = newest_first.take_while(|scope| !scope.is_told.replace(true)).last();
         for scope in successors(oldest_untold, |scope| scope.next.get()) {

@@ -1,4 +1,5 @@
-//! Whether a fiber lies below a scope that has a limit, without a walk through all the scopes between.
+//! Whether a fiber lies below a scope that has a limit, without a walk through all the scopes
+//! between.
 //!
 //! Only a scope with a limit asks that, so only those count as ancestors here. Beside its parent,
 //! each knows one ancestor further up, its *leap*. The lengths of the leaps follow the skew binary

@@ -13,7 +13,8 @@ use crate::sched::util::{AddressMap, List};
 
 /// In each list, those that have been told of a cancel come last. Other threads use only `notices`.
 pub(super) struct Guests {
-    /// The guests of the scope `usual_key`. Most of the time all are of one scope, and need no table.
+    /// The guests of the scope `usual_key`. Most of the time all are of one scope, and need no
+    /// table.
     usual: List<Job>,
     usual_key: Cell<usize>,
     /// Those of all other scopes. No list here is empty.

@@ -188,8 +188,8 @@ impl Ptr<Worker> {
         }
     }
 
-    /// Cancels the guests of a cancelled scope, whose notice may still be on its way. The caller may
-    /// be the guest of a scope below that one, so this follows the notices that have come too.
+    /// Cancels the guests of a cancelled scope, whose notice may still be on its way. The caller
+    /// may be the guest of a scope below that one, so this follows the notices that have come too.
     pub(super) fn cancel_guests(self, spread: Ptr<Spread>) {
         self.guests.cancel(spread);
         self.follow_cancels();

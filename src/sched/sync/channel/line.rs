@@ -77,8 +77,8 @@ impl Line {
         self.heads.iter().find(|head| head.group == waiter.group)
     }
 
-    /// False, and does nothing, if the waiter would stand right behind another of its selector. That
-    /// one would always be served first, so a select with many such cases takes one place.
+    /// False, and does nothing, if the waiter would stand right behind another of its selector.
+    /// That one would always be served first, so a select with many such cases takes one place.
     pub(super) fn add(&self, waiter: Ptr<Waiter>) -> bool {
         match self.head_for(&waiter) {
             None => self.heads.push(waiter),
