@@ -1,6 +1,7 @@
 /* Where a call goes straight to libc. */
 #include "fixtures.h"
 
+#include <sched.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
@@ -107,13 +108,23 @@ static pid_t fork_by_system_call(void) {
     return syscall(SYS_clone, SIGCHLD, 0, 0, 0, 0);
 }
 
+static int open_in_a_child(void *unused) {
+    (void)unused;
+    _exit(open("/dev/null", O_RDONLY) < 0 ? 1 : 7);
+}
+
+static pid_t fork_by_clone(void) {
+    _Alignas(16) char stack[64 * KIB];
+    return clone(open_in_a_child, stack + sizeof stack, SIGCHLD, NULL);
+}
+
 HOOKED(a_child_that_skips_the_fork_handlers_has_no_hooks) {
-    pid_t (*ways[])(void) = {_Fork, fork_by_system_call};
+    pid_t (*ways[])(void) = {_Fork, fork_by_system_call, fork_by_clone};
     CHECK_EQ(close(open("/dev/null", O_RDONLY)), 0);
     for (size_t i = 0; i < COUNT_OF(ways); i++) {
         pid_t child = ways[i]();
         if (child == 0) {
-            _exit(open("/dev/null", O_RDONLY) < 0 ? 1 : 7);
+            open_in_a_child(NULL);
         }
         int status;
         CHECK_EQ(waitpid(child, &status, 0), child);

@@ -1,6 +1,8 @@
 /* Mutexes, read-write locks and initialisers that run once. */
 #include "fixtures.h"
 
+#include <semaphore.h>
+#include <stdatomic.h>
 #include <sys/mman.h>
 #include <sys/wait.h>
 #include <threads.h>
@@ -343,4 +345,120 @@ TEST(freeing_a_scheduler_takes_its_fibers_out_of_line) {
     xco_sched_free(sched);
     CHECK_EQ(pthread_mutex_unlock(mutex), 0);
     run_hooked(check_three_take_turns);
+}
+
+HOOKED(a_timed_lock_that_cannot_be_parked_runs_out) {
+    spawn(hold_and_park, 0);
+    CHECK_EQ(xco_fiber_yield(), 0);
+    xco_hook_pause();
+    CHECK_EQ(pthread_mutex_timedlock(&plain, &(struct timespec){0}), ETIMEDOUT);
+    CHECK_EQ(pthread_rwlock_timedwrlock(&rwlock, &(struct timespec){0}), ETIMEDOUT);
+    _exit(0);
+}
+
+static pthread_spinlock_t spin_lock;
+
+FIBER(park_under_the_spin_lock) {
+    CHECK_EQ(pthread_spin_lock(&spin_lock), 0);
+    xco_fiber_park(XCO_FOREVER);
+}
+
+static void spin_behind_a_parked_fiber(void) {
+    CHECK_EQ(pthread_spin_init(&spin_lock, 0), 0);
+    start_real();
+    spawn(park_under_the_spin_lock, 0);
+    spawn(park_under_the_spin_lock, 0);
+    xco_sched_run(sched);
+}
+
+TEST(spinning_for_the_lock_of_a_parked_fiber_stops_the_program) {
+    test_child_t child = test_run_child(spin_behind_a_parked_fiber);
+    CHECK_EQ(child.signal, SIGABRT);
+    CHECK_CONTAINS(child.errors, "wants spin lock");
+}
+
+static atomic_bool is_served;
+
+/* libc passes both kinds of lock straight from one of these threads to the other. */
+static void *keep_busy(void *is_mutex) {
+    while (!is_served) {
+        CHECK_EQ(is_mutex ? pthread_mutex_lock(mutex) : pthread_rwlock_wrlock(&rwlock), 0);
+        nap();
+        CHECK_EQ(is_mutex ? pthread_mutex_unlock(mutex) : pthread_rwlock_unlock(&rwlock), 0);
+    }
+    return NULL;
+}
+
+HOOKED(plain_threads_do_not_starve_a_fiber) {
+    make_mutex(mutex, PTHREAD_MUTEX_NORMAL, 0, 0, PTHREAD_PRIO_INHERIT);
+    for (uintptr_t is_mutex = 0; is_mutex < 2; is_mutex++) {
+        pthread_t threads[2];
+        is_served = false;
+        for (int i = 0; i < 2; i++) {
+            CHECK_EQ(pthread_create(&threads[i], NULL, keep_busy, (void *)is_mutex), 0);
+        }
+        CHECK_EQ(usleep(5000), 0);
+        CHECK_EQ(is_mutex ? pthread_mutex_lock(mutex) : pthread_rwlock_rdlock(&rwlock), 0);
+        is_served = true;
+        CHECK_EQ(is_mutex ? pthread_mutex_unlock(mutex) : pthread_rwlock_unlock(&rwlock), 0);
+        CHECK_EQ(pthread_join(threads[0], NULL) | pthread_join(threads[1], NULL), 0);
+    }
+}
+
+static void take_and_release(int way, sem_t *semaphore) {
+    switch (way) {
+    case 0:
+        CHECK_EQ(pthread_rwlock_rdlock(&rwlock) || pthread_rwlock_unlock(&rwlock), 0);
+        break;
+    case 1:
+        CHECK_EQ(pthread_mutex_trylock(mutex) || pthread_mutex_unlock(mutex), 0);
+        break;
+    case 2:
+        CHECK_EQ(pthread_mutex_timedlock(mutex, &(struct timespec){0}), 0);
+        CHECK_EQ(pthread_mutex_unlock(mutex), 0);
+        break;
+    default:
+        CHECK_EQ(sem_wait(semaphore) || sem_post(semaphore), 0);
+    }
+}
+
+HOOKED(a_loop_that_polls_under_any_lock_lets_other_fibers_run) {
+    sem_t semaphore;
+    CHECK_EQ(sem_init(&semaphore, 0, 1), 0);
+    for (int way = 0; way < 4; way++) {
+        CHECK_SWITCHES(true, for (int i = 0; i < 10000; i++) take_and_release(way, &semaphore));
+    }
+}
+
+static void note_clean_up(void *name) {
+    note("%s", (char *)name);
+}
+
+/* The first to push is the first to pop. */
+FIBER(nap_under_clean_up_handlers) {
+    static pthread_once_t onces[2] = {PTHREAD_ONCE_INIT, PTHREAD_ONCE_INIT};
+    CHECK_EQ(pthread_once(&onces[arg], nap), 0);
+    pthread_cleanup_push(note_clean_up, "fiber");
+    nap();
+    pthread_cleanup_pop(0);
+}
+
+static void *run_fibers_and_exit(void *unused) {
+    pthread_cleanup_push(note_clean_up, "thread");
+    start_real();
+    CHECK_EQ(xco_hook_enable(sched), 0);
+    spawn_detached(return_arg, 0);
+    spawn_detached(nap_under_clean_up_handlers, 0);
+    spawn_detached(nap_under_clean_up_handlers, 1);
+    finish();
+    pthread_exit(NULL);
+    pthread_cleanup_pop(0);
+    return unused;
+}
+
+TEST(fibers_leave_no_frame_among_the_clean_up_handlers_of_their_thread) {
+    pthread_t thread;
+    CHECK_EQ(pthread_create(&thread, NULL, run_fibers_and_exit, NULL), 0);
+    CHECK_EQ(pthread_join(thread, NULL), 0);
+    CHECK_STR(notes(), "thread");
 }
