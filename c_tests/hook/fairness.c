@@ -8,7 +8,8 @@
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
-static bool has_run;
+/* libc declares that flock runs no code of this file, so the compiler would not read it again. */
+static volatile bool has_run;
 
 FIBER(note_the_turn) {
     has_run = true;

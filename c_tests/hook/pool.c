@@ -84,6 +84,8 @@ HOOKED(a_write_past_the_size_limit_signals_the_caller) {
     signal(SIGXFSZ, note_too_large);
     CHECK_EQ(setrlimit(RLIMIT_FSIZE, &(struct rlimit){1024 * MIB, 1024 * MIB}), 0);
     CHECK_FAILS(pwrite(fd, "x", 1, 1024 * MIB), EFBIG);
+    /* ThreadSanitizer holds a signal back until the next call that it intercepts. */
+    CHECK_EQ(close(fd), 0);
     CHECK(is_too_large);
 }
 

@@ -146,20 +146,22 @@ HOOKED(a_lock_on_a_file_waits_for_another_fiber) {
 }
 
 static uint64_t last_unlock;
+static int lock_files[200];
 
 FIBER(hold_a_file_lock_briefly) {
-    CHECK_EQ(arg % 2 ? flock(arg, LOCK_EX) : flock(arg, LOCK_SH), 0);
+    int fd = lock_files[arg];
+    CHECK_EQ(flock(fd, arg % 2 ? LOCK_EX : LOCK_SH), 0);
     CHECK_EQ(usleep(100), 0);
-    CHECK_EQ(arg % 3 ? close(arg) : flock(arg, LOCK_UN), 0);
+    CHECK_EQ(arg % 3 ? close(fd) : flock(fd, LOCK_UN), 0);
     last_unlock = now();
 }
 
 FIBER(hold_a_record_briefly) {
     struct flock byte = {.l_type = F_WRLCK, .l_start = arg % 2, .l_len = 1};
-    CHECK_EQ(fcntl(arg, F_OFD_SETLKW, &byte), 0);
+    CHECK_EQ(fcntl(lock_files[arg], F_OFD_SETLKW, &byte), 0);
     CHECK_EQ(usleep(100), 0);
     byte.l_type = F_UNLCK;
-    CHECK_EQ(fcntl(arg, F_OFD_SETLK, &byte), 0);
+    CHECK_EQ(fcntl(lock_files[arg], F_OFD_SETLK, &byte), 0);
     last_unlock = now();
 }
 
@@ -168,8 +170,9 @@ TEST(an_unlock_of_a_file_wakes_the_next_waiter_at_once) {
     for (int kind = 0; kind < 2; kind++) {
         start_virtual();
         CHECK_EQ(xco_hook_enable(sched), 0);
-        for (int i = 0; i < 200; i++) {
-            spawn(bodies[kind], open_lock_file());
+        for (size_t i = 0; i < COUNT_OF(lock_files); i++) {
+            lock_files[i] = open_lock_file();
+            spawn(bodies[kind], i);
         }
         finish();
         CHECK(last_unlock >= 100 * 100 * US && last_unlock <= (kind ? 100 : 200) * 100 * US);
