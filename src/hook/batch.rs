@@ -63,28 +63,45 @@ unsafe fn receive_many(
             check(real::recvmmsg(on.fd, messages, count, flags | MSG_DONTWAIT, timeout))
         };
         let limit = timeout.as_ref().map(Time::nanoseconds);
-        let cannot_wait = flags & AT_ONCE != 0 || on.flags()? & libc::O_NONBLOCK != 0;
-        if cannot_wait || messages.is_null() || count == 0 || limit == Some(None) {
+        let cannot_wait = flags & AT_ONCE != 0 || messages.is_null() || count == 0;
+        if cannot_wait || limit == Some(None) || on.flags()? & libc::O_NONBLOCK != 0 {
             return at_once(messages, count);
         }
-        // With no messages, this only reports a pending error, which here comes before any data.
-        at_once(messages, 0)?;
-
         // The kernel looks at the time-out only after each message.
         let deadline = limit.flatten().map(|limit| call.deadline(limit));
-        let (mut is_first, one_flags) = (true, flags & !libc::MSG_WAITFORONE);
+        let is_late = || deadline.is_some_and(|deadline| call.is_past(deadline));
+        let one_flags = flags & !libc::MSG_WAITFORONE;
         let waits_for_all = flags == one_flags;
+
+        // One call takes what has arrived, unless a message may have to wait for more bytes. Even
+        // with no messages it reports a pending error, which here comes before any data.
+        let is_piecemeal = flags & libc::MSG_WAITALL != 0 && on.connection().is_some();
+        let taken = match at_once(messages, if is_piecemeal { 0 } else { count }) {
+            Err(Errno::AGAIN) => 0,
+            result => result?,
+        };
+        if taken > 0 && (taken as c_uint == count || !waits_for_all || is_late()) {
+            return Ok(taken);
+        }
+        let (messages, count) = (messages.add(taken as usize), count - taken as c_uint);
+        let mut is_first = taken == 0;
         let received = for_each_message((messages, count), |message| {
-            if !core::mem::take(&mut is_first) {
-                await_next_message(call, on)?;
-            }
-            let length = receive_message(call, on, message, one_flags)?;
+            let awaited =
+                if core::mem::take(&mut is_first) { Ok(()) } else { await_next_message(call, on) };
+            let length = match awaited {
+                // On TCP, a wait with no room for any bytes gives 0 at its time-out.
+                Err(Errno::AGAIN) if has_no_room(message) && is_quiet_tcp(on) => 0,
+                _ => awaited.and_then(|()| receive_message(call, on, message, one_flags))?,
+            };
             let left = deadline.map(|deadline| call.time_until(deadline));
             left.inspect(|&left| *timeout = Time::from_nanoseconds(left));
             Ok((length, left != Some(0) && waits_for_all))
-        })?;
-        let is_late = deadline.is_some_and(|deadline| call.is_past(deadline));
-        if waits_for_all || is_late || count == 1 || has_only_error(on) {
+        });
+        if taken > 0 {
+            return Ok(taken + received.unwrap_or(0));
+        }
+        let received = received?;
+        if waits_for_all || is_late() || count == 1 || has_only_error(on) {
             return Ok(received);
         }
         Ok(received + at_once(messages.add(1), count - 1).unwrap_or(0))
@@ -95,6 +112,16 @@ unsafe fn receive_many(
 /// datagram socket reports its error before its data, and a connection afterwards.
 fn has_only_error(on: Descriptor) -> bool {
     on.ready(0) & libc::POLLERR != 0 && (on.connection().is_none() || on.unread() == 0)
+}
+
+/// False for a message that the kernel would refuse.
+unsafe fn has_no_room(message: *const msghdr) -> bool {
+    // SAFETY: the caller lends us the message.
+    unsafe { (*message).msg_iovlen <= libc::UIO_MAXIOV as usize && buffers_of(message).is_none() }
+}
+
+fn is_quiet_tcp(on: Descriptor) -> bool {
+    on.option(libc::SO_PROTOCOL) == Ok(libc::IPPROTO_TCP) && on.ready(libc::POLLIN) == 0
 }
 
 fn await_next_message(call: Call, on: Descriptor) -> Result<()> {

@@ -86,7 +86,8 @@ impl Send {
             // It fails, though perhaps only once there is room.
             return self.when_pipe_has_room(call, || self.real(self.length));
         }
-        if is_socket && self.length > 0 && source.ready(libc::POLLIN) == 0 {
+        let is_broken = || sink.ready(0) & libc::POLLERR != 0;
+        if is_socket && self.length > 0 && source.ready(libc::POLLIN) == 0 && !is_broken() {
             Retry::on_socket(call, source, In).wait()?;
         }
         self.when_pipe_has_room(call, || {

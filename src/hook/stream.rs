@@ -48,6 +48,8 @@ pub(super) unsafe fn transfer(
         }
         let terminal = stream.terminal();
         if direction == In {
+            // The master of a pseudo-terminal is given the settings of the other end.
+            let terminal = terminal.filter(|_| !stream.is_master());
             let timeout = terminal.as_ref().and_then(read_timeout);
             let deadline = call.deadline(timeout.unwrap_or(FOREVER));
             let mut retry = Retry::until(call, on, In, deadline);
@@ -55,6 +57,12 @@ pub(super) unsafe fn transfer(
                 && stream.await_short_read(&mut retry, terminal, length_of(buffers.unfinished()))?
             {
                 return stream.plain_call(buffers.unfinished());
+            }
+            if let Some(terminal) = &terminal
+                && let length = length_of(buffers.unfinished())
+                && let Some(count) = stream.await_burst(call, &mut retry, terminal, length)?
+            {
+                return stream.plain_call(buffers.window(count));
             }
             return match retry.run(|| stream.attempt(&mut buffers, usize::MAX)) {
                 Err(Errno::AGAIN) => Ok(0),
@@ -82,7 +90,12 @@ pub(super) unsafe fn transfer(
 /// How long a read waits before it gives 0, on a terminal that is set to do so.
 fn read_timeout(terminal: &libc::termios) -> Option<u64> {
     let is_timed = terminal.c_lflag & libc::ICANON == 0 && terminal.c_cc[libc::VMIN] == 0;
-    is_timed.then(|| u64::from(terminal.c_cc[libc::VTIME]) * 100_000_000)
+    is_timed.then(|| time_of(terminal))
+}
+
+/// `VTIME` in nanoseconds.
+fn time_of(terminal: &libc::termios) -> u64 {
+    u64::from(terminal.c_cc[libc::VTIME]) * 100_000_000
 }
 
 impl Stream {
@@ -95,6 +108,45 @@ impl Stream {
         }
     }
 
+    fn is_master(self) -> bool {
+        // SAFETY: this request stores an int, which only the master of a pseudo-terminal has.
+        unsafe { libc::ioctl(self.on.fd, libc::TIOCGPTN, &mut 0) == 0 }
+    }
+
+    /// With both `VMIN` and `VTIME`, `poll` is content with one byte, but a read goes on until it
+    /// has `VMIN` or no more have come for `VTIME`. This waits as long, and gives the number of
+    /// bytes that can then be read without blocking. It gives `None` for any other read.
+    fn await_burst(
+        self,
+        call: Call,
+        retry: &mut Retry,
+        terminal: &libc::termios,
+        length: usize,
+    ) -> Result<Option<usize>> {
+        let (wanted, gap) = (length.min(terminal.c_cc[libc::VMIN].into()), time_of(terminal));
+        if terminal.c_lflag & libc::ICANON != 0 || wanted < 2 || gap == 0 {
+            return Ok(None);
+        }
+        let (mut seen, mut end) = (0, FOREVER);
+        loop {
+            let (ready, unread) = (self.on.ready(libc::POLLIN), self.on.unread());
+            if unread >= wanted || ready & !libc::POLLIN != 0 {
+                return Ok(None);
+            }
+            if unread != seen {
+                (seen, end) = (unread, call.deadline(gap));
+            }
+            if seen == 0 {
+                retry.wait()?;
+            } else if call.is_past(end) || retry.pause().is_err() {
+                // As in the kernel, a read that is interrupted gives the bytes that it has.
+                self.on.ensure_open()?;
+                // Another fiber may have read some during the pause.
+                return Ok(Some(self.on.unread()).filter(|&count| count > 0));
+            }
+        }
+    }
+
     /// Some reads of a terminal end although `poll` says that it is not ready: one by a process in
     /// the background, and one for fewer bytes than `VMIN`. This waits until such a read would not
     /// block, and gives false for any other.
@@ -104,13 +156,9 @@ impl Stream {
         terminal: &libc::termios,
         length: usize,
     ) -> Result<bool> {
-        // SAFETY: no preconditions. A session's id is given only for its own terminal, and the
-        // master of a pseudo-terminal has a number.
-        let is_in_background = unsafe {
-            libc::tcgetsid(self.on.fd) == libc::getsid(0)
-                && libc::tcgetpgrp(self.on.fd) != libc::getpgrp()
-                && libc::ioctl(self.on.fd, libc::TIOCGPTN, &mut 0) != 0
-        };
+        // SAFETY: no preconditions. The foreground group is given only for our own terminal.
+        let (foreground, own) = unsafe { (libc::tcgetpgrp(self.on.fd), libc::getpgrp()) };
+        let is_in_background = foreground > 0 && foreground != own;
         let is_short = terminal.c_lflag & libc::ICANON == 0
             && terminal.c_cc[libc::VTIME] == 0
             && length < terminal.c_cc[libc::VMIN].into();

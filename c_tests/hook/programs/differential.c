@@ -21,7 +21,9 @@
 #include <sys/ioctl.h>
 #include <sys/sendfile.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 #include <sys/uio.h>
+#include <termios.h>
 #include <unistd.h>
 
 #include "partner.h"
@@ -33,7 +35,7 @@
 #define LOG(call) (errno = EDOM, log_result(#call, call))
 
 enum { PIPE, UNIX_STREAM, TCP, UNIX_DATAGRAM, UNIX_PACKETS, UDP, FILES, KINDS };
-enum { STEPS = 250, BULK = 700000, NEVER_OPEN = 900 };
+enum { STEPS = 250, CORNERS = 50, BULK = 700000, NEVER_OPEN = 900 };
 
 static int pairs[KINDS][2];
 static unsigned char pattern[BULK], received[BULK];
@@ -98,15 +100,23 @@ static void open_pair(int kind, int *fds) {
     }
 }
 
-static void renew(int kind) {
-    close(pairs[kind][0]);
-    close(pairs[kind][1]);
-    open_pair(kind, pairs[kind]);
+static void close_pair(const int *fds) {
+    close(fds[0]);
+    close(fds[1]);
+}
+
+static void open_impatient_pair(int kind, int *fds) {
+    open_pair(kind, fds);
     struct timeval brief = {.tv_usec = 1};
     for (int end = 0; end < 2; end++) {
-        setsockopt(pairs[kind][end], SOL_SOCKET, SO_RCVTIMEO, &brief, sizeof brief);
-        setsockopt(pairs[kind][end], SOL_SOCKET, SO_SNDTIMEO, &brief, sizeof brief);
+        setsockopt(fds[end], SOL_SOCKET, SO_RCVTIMEO, &brief, sizeof brief);
+        setsockopt(fds[end], SOL_SOCKET, SO_SNDTIMEO, &brief, sizeof brief);
     }
+}
+
+static void renew(int kind) {
+    close_pair(pairs[kind]);
+    open_impatient_pair(kind, pairs[kind]);
 }
 
 static void some_read(int fd) {
@@ -241,8 +251,192 @@ static void bulk(void) {
     join_partner();
     bool is_intact = memcmp(pattern, received, BULK) == 0;
     printf("  bulk %zu on %d = %ld, intact %d\n", form, kind, result, is_intact);
-    close(fds[0]);
-    close(fds[1]);
+    close_pair(fds);
+}
+
+/* Each of the following corners makes its own descriptors, and leaves none open. */
+
+/* Shows what has arrived, and any error that was kept for the next call. */
+static void log_arrivals(int fd) {
+    fcntl(fd, F_SETFL, O_NONBLOCK);
+    for (int i = 0; i < 3; i++) {
+        LOG(read(fd, received, BULK));
+    }
+}
+
+/* Leaves `fds[1]` as it is, or in some state that makes a transfer fail. */
+static void maybe_spoil(int *fds) {
+    int choice = below(12);
+    printf("  spoiling %d\n", choice);
+    switch (choice) {
+    case 0: shutdown(fds[1], SHUT_WR); break;
+    case 1: fcntl(fds[1], F_SETFL, O_NONBLOCK); break;
+    case 2: fcntl(fds[1], F_SETFL, O_APPEND); break;
+    case 3: close(fds[0]); fds[0] = NEVER_OPEN; break;
+    }
+}
+
+static void sendfile_corner(void) {
+    int sink_kind = below(KINDS), source_kind = below(2) ? FILES : (int)below(KINDS);
+    int sink[2], source[2], length = PICK(0, 1, 100, 3000, 100000), has_offset = below(2);
+    off_t offset = PICK(0, 5, 2990, 100000, -1);
+    printf("  from %d to %d, length %d, offset %ld, given %d\n", source_kind, sink_kind, length,
+           (long)offset, has_offset);
+    open_impatient_pair(sink_kind, sink);
+    open_impatient_pair(source_kind, source);
+    maybe_spoil(sink);
+    if (source_kind == FILES) {
+        REQUIRE(pwrite(source[0], pattern, 3000, 0) == 3000);
+        lseek(source[0], PICK(0, 0, 7, 3000), SEEK_SET);
+    } else if (below(3)) {
+        REQUIRE(write(source[1], pattern, 3000) == 3000);
+    }
+    int from = source[below(8) == 0];
+    LOG(sendfile(sink[1], from, has_offset ? &offset : NULL, length));
+    LOG(offset);
+    LOG(lseek(from, 0, SEEK_CUR));
+    log_arrivals(sink[0]);
+    close_pair(sink);
+    close_pair(source);
+}
+
+static void batch_corner(void) {
+    int kind = PICK(UNIX_STREAM, TCP, UNIX_DATAGRAM, UNIX_PACKETS, UDP), fds[2];
+    struct iovec parts[4];
+    struct mmsghdr many[4];
+    open_impatient_pair(kind, fds);
+    maybe_spoil(fds);
+    for (int is_receiving = 0; is_receiving < 2; is_receiving++) {
+        int count = PICK(0, 1, 2, 3, 4, 4), bad = below(12), time = below(5);
+        int flags = is_receiving ? PICK(0, 0, MSG_WAITFORONE, MSG_DONTWAIT, MSG_PEEK, MSG_WAITALL)
+                                 : PICK(0, 0, MSG_NOSIGNAL, MSG_DONTWAIT);
+        /* The kernel keeps a bad message's error for the next call, which the hooks cannot make it
+         * do after a message that has waited. On TCP, one with no room waits and then succeeds. */
+        if (is_receiving && (kind == TCP || (kind == UNIX_STREAM && flags == MSG_WAITALL))) {
+            bad = -1;
+        }
+        printf("  batch on %d, count %d, bad %d, flags %#x, time %d\n", kind, count, bad, flags,
+               time);
+        for (int i = 0; i < 4; i++) {
+            parts[i] = (struct iovec){(is_receiving ? received : pattern) + 100 * i, 0};
+            parts[i].iov_len = PICK(0, 7, 7, 100, 100);
+            /* No message may have this many parts. */
+            size_t length = i == bad ? UIO_MAXIOV + 1 : 1;
+            many[i] = (struct mmsghdr){{.msg_iov = parts + i, .msg_iovlen = length}, 999};
+        }
+        struct timespec times[] = {{0, 0}, {3600, 0}, {0, -1}};
+        if (is_receiving) {
+            LOG(recvmmsg(fds[0], many, count, flags, time < 3 ? times + time : NULL));
+        } else {
+            LOG(sendmmsg(fds[1], many, count, flags));
+            if (below(4) == 0) {
+                LOG(shutdown(fds[1], SHUT_WR));
+            }
+        }
+        for (int i = 0; i < 4; i++) {
+            printf("  length %u, flags %#x\n", many[i].msg_len, many[i].msg_hdr.msg_flags);
+        }
+    }
+    log_arrivals(fds[0]);
+    close_pair(fds);
+}
+
+static void log_readiness(int fd, short events) {
+    LOG(poll(&(struct pollfd){fd, events, 0}, 1, 0));
+}
+
+static void read_late(int fd) {
+    static unsigned char sink[8192];
+    usleep(300);
+    REQUIRE(read(fd, sink, sizeof sink) > 0);
+}
+
+/* To poll, a pipe is full once its last page is in use. A write that fits there still ends. */
+static void nearly_full_pipe(void) {
+    int fds[2], is_named = below(2), room = PICK(1, 100, 4000), length = PICK(1, 100, 2000);
+    char path[256];
+    if (is_named) {
+        snprintf(path, sizeof path, "%s/fifo-%d", folder, (int)getpid());
+        REQUIRE(mkfifo(path, 0600) == 0);
+        fds[0] = open(path, O_RDWR);
+        fds[1] = open(path, PICK(O_WRONLY, O_RDWR));
+        REQUIRE(unlink(path) == 0);
+    } else {
+        open_pair(PIPE, fds);
+    }
+    printf("  pipe: named %d, room %d, length %d\n", is_named, room, length);
+    int filled = fcntl(fds[1], F_SETPIPE_SZ, 8192) - room;
+    for (int done = 0; done < filled; done += 4096) {
+        REQUIRE(write(fds[1], pattern, filled - done < 4096 ? filled - done : 4096) > 0);
+    }
+    log_readiness(fds[1], POLLOUT);
+    if (length > room) {
+        start_partner(read_late, fds[0]);
+    }
+    LOG(write(fds[1], pattern, length));
+    if (length > room) {
+        join_partner();
+    }
+    close_pair(fds);
+}
+
+/* poll wants three quarters of a Unix socket's buffer free, and SO_RCVLOWAT bytes on TCP. */
+static void unready_socket(void) {
+    int fds[2];
+    open_pair(PICK(UNIX_STREAM, UNIX_PACKETS), fds);
+    REQUIRE(setsockopt(fds[1], SOL_SOCKET, SO_SNDBUF, &(int){20000}, sizeof(int)) == 0);
+    REQUIRE(write(fds[1], pattern, 15000) == 15000);
+    log_readiness(fds[1], POLLOUT);
+    LOG(write(fds[1], pattern, 100));
+    close_pair(fds);
+    open_pair(TCP, fds);
+    REQUIRE(setsockopt(fds[0], SOL_SOCKET, SO_RCVLOWAT, &(int){100}, sizeof(int)) == 0);
+    REQUIRE(write(fds[1], pattern, 50) == 50);
+    log_readiness(fds[0], POLLIN);
+    LOG(read(fds[0], received, 1 + below(50)));
+    close_pair(fds);
+}
+
+/* A read of a terminal ends with VMIN bytes or a full buffer, whatever poll says. Those settings
+ * mean nothing to the master. VTIME is either too long to run out, or is what ends the read. */
+static void terminal_corner(void) {
+    int master = posix_openpt(O_RDWR | O_NOCTTY);
+    REQUIRE(master >= 0 && unlockpt(master) == 0);
+    int fds[] = {master, open(ptsname(master), O_RDWR | O_NOCTTY)}, reader = below(4) != 0;
+    int minimum = PICK(0, 1, 5, 5, 5), early = PICK(0, 2, 3, 8), length = PICK(1, 3, 5, 20);
+    int needed = !reader || minimum == 0 ? 1 : minimum < length ? minimum : length;
+    bool runs_out = reader && 0 < early && early < needed && below(4) == 0;
+    bool needs_partner = early < needed && !runs_out;
+    struct termios settings;
+    REQUIRE(tcgetattr(fds[1], &settings) == 0);
+    cfmakeraw(&settings);
+    settings.c_cc[VMIN] = minimum;
+    settings.c_cc[VTIME] = runs_out ? 1 : reader && minimum == 0 ? 200 : PICK(0, 200);
+    REQUIRE(tcsetattr(fds[1], TCSANOW, &settings) == 0);
+    printf("  terminal: slave %d, VMIN %d, VTIME %d, early %d, length %d\n", reader, minimum,
+           settings.c_cc[VTIME], early, length);
+    REQUIRE(write(fds[!reader], pattern, early) == early);
+    /* The kernel passes the bytes on in the background. */
+    for (int arrived = 0; ioctl(fds[reader], FIONREAD, &arrived) == 0 && arrived < early;) {
+        usleep(100);
+    }
+    log_readiness(fds[reader], POLLIN);
+    if (needs_partner) {
+        start_partner(write_late, fds[!reader]);
+    }
+    LOG(read(fds[reader], received, length));
+    if (needs_partner) {
+        join_partner();
+    }
+    close_pair(fds);
+}
+
+static void corner(void) {
+    void (*const corners[])(void) = {
+        sendfile_corner, sendfile_corner,  sendfile_corner, batch_corner,    batch_corner,
+        batch_corner,    nearly_full_pipe, unready_socket,  terminal_corner,
+    };
+    corners[below(COUNT_OF(corners))]();
 }
 
 static void step(void) {
@@ -276,6 +470,9 @@ static void run_seeds(int unused) {
         }
         for (int i = 0; i < STEPS; i++) {
             step();
+        }
+        for (int i = 0; i < CORNERS; i++) {
+            corner();
         }
     }
 }
