@@ -28,7 +28,8 @@ pub(super) fn note_blocked_call(caller: Caller, function: &str) {
     caller.sched_state().blocked_calls.update(|count| count + 1);
     if is_on() {
         let line = format_args!("holds a lock, so its {function} blocks the thread");
-        errno::keeping(|| caller.report(line, is_new));
+        // The unwinder takes locks too, and those calls must not be reported in turn.
+        super::paused(|| errno::keeping(|| caller.report(line, is_new)));
     }
 }
 

@@ -189,13 +189,12 @@ pub(crate) fn find_next(interceptor: &str) -> *mut c_void {
     let Ok(interceptor) = CStr::from_bytes_with_nul(interceptor.as_bytes()) else {
         return null_mut();
     };
-    // A shared sanitizer calls us while it starts, and a `dlsym` that fails then leaks its message.
-    // So ask first for a name that every sanitizer has.
-    if crate::tools::present() && is_ours(look_up(libc::RTLD_DEFAULT, c"__interceptor_malloc")) {
-        let found = look_up(libc::RTLD_DEFAULT, interceptor);
-        if is_ours(found) {
-            return found;
-        }
+    // A sanitizer calls us while it starts, when a `dlsym` that fails would crash in its allocator.
+    let in_ours = |module: Module| module.is_ours().then(|| module.function(interceptor));
+    if crate::tools::present()
+        && let Some(Some(found)) = modules::find_map(in_ours)
+    {
+        return found as _;
     }
     next_in_order(&interceptor["__interceptor_".len()..]).map_or(null_mut(), |it| it as _)
 }
@@ -231,6 +230,7 @@ pub(crate) fn is_intercepted(name: &CStr) -> bool {
     crate::tools::present() && !is_ours(look_up(libc::RTLD_DEFAULT, name))
 }
 
+#[cfg(feature = "sim")]
 fn is_ours(address: *mut c_void) -> bool {
     modules::find_map(|it| it.contains(address.addr()).then(|| it.is_ours())) == Some(true)
 }

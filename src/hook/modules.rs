@@ -35,6 +35,8 @@ pub(super) struct Module {
     headers: *const [Elf64_Phdr],
     /// What `__tls_get_addr` calls it, or 0 if it has no thread-local variables.
     pub(super) tls_id: usize,
+    /// The thread-local variables of the thread that found the module, or null.
+    tls_block: *mut c_void,
 }
 
 /// Shows `visit` the modules in the loader's order, until it gives a result.
@@ -45,7 +47,7 @@ pub(super) fn find_map<R>(mut visit: impl FnMut(Module) -> Option<R>) -> Option<
         let (info, visit) = unsafe { (&*info, &mut *visit.cast::<Visit>()) };
         let headers = core::ptr::slice_from_raw_parts(info.dlpi_phdr, info.dlpi_phnum.into());
         let (base, name, tls_id) = (info.dlpi_addr as usize, info.dlpi_name, info.dlpi_tls_modid);
-        visit(Module { base, name, headers, tls_id }).into()
+        visit(Module { base, name, headers, tls_id, tls_block: info.dlpi_tls_data }).into()
     }
     let mut result = None;
     let mut visit: Visit = &mut |module| {
@@ -165,6 +167,14 @@ impl Module {
             (is_default && symbol.st_shndx != 0 && symbol.st_info & 0xf == STT_FUNC)
                 .then(|| self.address_of(symbol.st_value))
         })
+    }
+
+    /// The aligned words of the thread-local variables of the thread that found the module.
+    pub(super) fn thread_local_words(&self) -> Option<*mut [usize]> {
+        let count = self.segments(libc::PT_TLS).next()?.p_memsz as usize / size_of::<usize>();
+        let start = self.tls_block.cast::<usize>();
+        (!start.is_null() && start.is_aligned())
+            .then(|| core::ptr::slice_from_raw_parts_mut(start, count))
     }
 
     pub(super) fn exports_thread_local(&self) -> bool {

@@ -118,7 +118,7 @@ pub(super) fn expect_signals(sched: Ptr<Sched>) {
 pub(super) fn send_signal_message(state: Ptr<SchedState>) {
     // SAFETY: a message changes only through its cells.
     let pointer = |message: &Message| unsafe { Ptr::from_raw((&raw const *message).cast_mut()) };
-    state.signal_message.get().map(pointer).inspect(|message| message.send());
+    state.signal_message.get().map(pointer).inspect(|message| message.send_from_handler());
 }
 
 impl Caller {

@@ -121,6 +121,12 @@ impl Ptr<Thread> {
     #[inline(never)]
     pub(crate) fn post(self, waiter: Ptr<Waiter>) {
         tools::release(waiter.as_raw());
+        self.post_unobserved(waiter);
+    }
+
+    /// `post`, without telling ThreadSanitizer.
+    #[inline(always)]
+    pub(crate) fn post_unobserved(self, waiter: Ptr<Waiter>) {
         // SAFETY: a posted waiter is detached, and its owner keeps it until it fires.
         let first = unsafe { self.inbox().post(waiter.as_raw()) };
         if let Some(wakeup) = self.wakeup.filter(|_| first) {
