@@ -40,10 +40,14 @@ with_compiler() {
     build_for "$CC-asan" -fsanitize=address
     build_for "$CC-tsan" -fsanitize=thread
     for kind in a so; do
-        passes "$CC-asan" $kind
-        # TSan has its own pthread_once, which does not call ours, and it reports a misused mutex.
-        passes "$CC-tsan" $kind -one_time_initialiser -misused_mutex
+        # ASan warns of any swapcontext.
+        passes "$CC-asan" $kind -change_of_context
     done
+    # TSan reports a misused mutex, turns vfork into fork, and misses a setcontext in a handler.
+    set -- -misused_mutex -shares_the_memory -change_of_context
+    passes "$CC-tsan" a "$@"
+    # Here TSan stands in front, and its pthread_once does not call ours.
+    passes "$CC-tsan" so "$@" -one_time_initialiser
     finds "$CC-asan" overflow heap-buffer-overflow
     finds "$CC-tsan" race "data race"
 }
@@ -57,5 +61,5 @@ build_for valgrind -g
 passes valgrind so -sends_everything -beyond_its_sets -share_a_listener
 # It replaces none of the hooked functions, so a case of each kind is enough for the other library.
 passes valgrind a every_form_of_read accept_waits wait_for_the_disk leaves_a_look_up \
-    a_signal_handler under_a_lock close_ends
+    a_signal_handler under_a_spin_lock close_ends mutex_of_any_kind own_variables
 finds valgrind overflow "0 bytes after a block of size 1"

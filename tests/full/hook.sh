@@ -27,15 +27,45 @@ uses_other_spellings() {
     done
 }
 
-# initialisers a|so FLAG...
-initialisers() {
-    library=$LIBDIR/libxco-hook.$1
-    shift
+# cxx_passes PROGRAM a|so FLAG...
+cxx_passes() {
+    program=$1
+    library=$LIBDIR/libxco-hook.$2
+    shift 2
     # shellcheck disable=SC2086 # SCHED_LIBS is a list of words.
-    c++ -std=c++11 -O2 -Wall -Wextra -Werror -DXCO_MT -Iinclude -I"platform/$PLATFORM" "$@" \
-        $programs/initialisers.cpp "$library" $SCHED_LIBS -Wl,-rpath,"$LIBDIR" \
-        -o "$OUT/initialisers"
-    timeout 60 "$OUT/initialisers"
+    c++ "$@" "$OUT/$program.o" "$library" $SCHED_LIBS -Wl,-rpath,"$LIBDIR" -o "$OUT/$program"
+    timeout 60 "$OUT/$program"
+}
+
+passes_as_plugin() {
+    c++ -shared "$OUT/$1.o" -o "$OUT/$1.so"
+    link_hook cxx-host so -Wl,--no-as-needed $programs/cxx_host.c
+    timeout 60 "$OUT/cxx-host" "$OUT/$1.so"
+}
+
+# check_cxx NAME PROGRAM
+check_cxx() {
+    c++ -std=c++11 -O2 -Wall -Wextra -Werror -DXCO_MT -Iinclude -I"platform/$PLATFORM" \
+        -fPIC -c "$programs/$2.cpp" -o "$OUT/$2.o"
+    check "$1, shared" cxx_passes "$2" so
+    check "$1, static" cxx_passes "$2" a
+    check "$1, with a static C++ runtime" cxx_passes "$2" a -static-libstdc++
+    check "$1, in a plug-in of a C program" passes_as_plugin "$2"
+}
+
+# with_allocator LABEL a|so ARGUMENT...: the arguments bring in allocator.c.
+with_allocator() {
+    label=$1
+    shift
+    link_hook allocating "$@" "$OUT/allocating.o" "$OUT"/support/*.o
+    run_cases "$label" "$OUT/allocating"
+}
+
+refuses_behind_libc() {
+    compile -DXCO_MT -Iinclude -shared -fPIC $programs/hooked_library.c -L"$LIBDIR" -lxco-hook \
+        -Wl,-rpath,"$LIBDIR" -o "$OUT/libhooked.so"
+    compile $programs/unhooked.c "$OUT/libhooked.so" -o "$OUT/unhooked"
+    "$OUT/unhooked" | grep -xF "enable: ENOSYS, sleep: 0"
 }
 
 refuses_after_dlopen() {
@@ -61,7 +91,8 @@ defined() {
     case $1 in
     *.so) nm -D --defined-only "$1" ;;
     *) nm -g --defined-only "$1" ;;
-    esac | awk 'NF == 3 && $3 !~ /^xco__inlined_/ { print $3 }' | sort
+    esac | awk 'NF == 3 && $2 != "A" && $3 !~ /^xco__inlined_/ { print $3 }' |
+        sed 's/@.*//' | sort
 }
 
 exports_are_recorded() {
@@ -79,9 +110,9 @@ manual_names_every_hook() {
 }
 
 # own_calls_that_are_hooked LIST: the scheduler's calls of libc that would come back to the hooks,
-# given the file that lists those which go past them.
+# given the file that lists those which go past them. src/hook/real.rs says why three need not.
 own_calls_that_are_hooked() {
-    defined "$LIBDIR/libxco-hook.so" | grep -vxE 'sigaction|signal' >"$OUT/hooks"
+    defined "$LIBDIR/libxco-hook.so" | grep -vxE 'sigaction|signal|syscall' >"$OUT/hooks"
     sed -n '/for_scheduler::/,/;/p' "$1" | grep -oE '\w+' >"$OUT/exempt"
     { grep -rhoE '\bc::\w+[(,)]' src/sched && grep -oE 'fn \w+' src/sched/sys/plain.rs; } |
         grep -oE '\w+' | sort -u | grep -xFf "$OUT/hooks" | grep -vxFf "$OUT/exempt"
@@ -108,16 +139,44 @@ else
     skip "the cases on io_uring" "io_uring does not work here"
 fi
 
-# shellcheck disable=SC2086 # a list of words
-link_hook old-dlsym a -O0 $hook_support c_tests/hook/pool.c $programs/old_dlsym.c -Wl,--wrap=dlsym
-run_cases "with the dlsym of glibc 2.35" "$OUT/old-dlsym" wait_for_the_disk
+mkdir -p "$OUT/support"
+for file in $hook_support; do
+    compile -O0 -DXCO_MT -Iinclude -c "$file" -o "$OUT/support/$(basename "$file" .c).o"
+done
+
+nm -D --defined-only "$($CC -print-file-name=libc.so.6)" | grep -oE 'GLIBC_[0-9.]+' | sort -uV |
+    sed 's/.*/"&",/' >"$OUT/versions.h"
+for library in hook sim; do
+    # shellcheck disable=SC2086 # SCHED_LIBS is a list of words.
+    compile -DXCO_MT -Iinclude -I"$OUT" $programs/old_dlsym.c $programs/old_versions.c \
+        "$OUT"/support/*.o "$LIBDIR/libxco-$library.a" $SCHED_LIBS -Wl,--wrap=dlsym \
+        -o "$OUT/old-dlsym"
+    run_cases "xco-$library with the dlsym of glibc 2.35" "$OUT/old-dlsym"
+done
+link_hook old-dlsym a -O0 -I"$OUT" "$OUT"/support/*.o c_tests/hook/pool.c \
+    c_tests/hook/conditions.c $programs/old_dlsym.c -Wl,--wrap=dlsym
+run_cases "with the dlsym of glibc 2.35" "$OUT/old-dlsym" wait_for_the_disk condition
+
+compile -DXCO_MT -Iinclude -c $programs/allocating.c -o "$OUT/allocating.o"
+compile -shared -fPIC -Wl,-z,now $programs/allocator.c -o "$OUT/liballocator.so"
+compile -shared -fPIC -Wl,-z,lazy $programs/allocator.c -o "$OUT/liballocator-lazy.so"
+with_allocator "a shared allocator before the hooks" so -Wl,--no-as-needed "$OUT/liballocator.so"
+with_allocator "a lazily bound allocator" a -Wl,--no-as-needed "$OUT/liballocator-lazy.so"
+with_allocator "a static allocator, shared hooks" so $programs/allocator.c
+with_allocator "a static allocator, static hooks" a $programs/allocator.c
+
+compile -shared -fPIC $programs/denying_fcntl.c -ldl -o "$OUT/libdenying.so"
+link_hook denied a $programs/denied.c "$OUT"/support/*.o "$LIBDIR/libxco-hook.a" \
+    "$OUT/libdenying.so"
+run_cases "where a lock that is taken gives EACCES" "$OUT/denied"
 
 link_hook scheduler so -O0 -g c_tests/test.c c_tests/sched/*.c
 run_cases "as xco-sched" "$OUT/scheduler"
 
-check "C++ initialisers, shared" initialisers so
-check "C++ initialisers, static" initialisers a
-check "C++ initialisers, with a static C++ runtime" initialisers a -static-libstdc++
+check_cxx "C++ initialisers" initialisers
+check_cxx "std::future blocks only the fiber" futures
+check_cxx "an exception ends a signal handler" throwing_handler
+check "xco_hook_enable gives -ENOSYS if only a library links the hooks" refuses_behind_libc
 check "xco_hook_enable gives -ENOSYS after a late dlopen" refuses_after_dlopen
 check "a dependency on libxco-sched.so shares the scheduler, shared" \
     beside_sched "enable: 0, sleep: 0" -lxco-hook

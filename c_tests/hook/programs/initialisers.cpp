@@ -1,79 +1,60 @@
-// C++ statics and std::call_once, whose initialisers may block and may throw. It exits with 0 if
-// all is well; if a second fiber got into an initialiser, it would hang or abort.
-#include <chrono>
-#include <cstdio>
-#include <cstdlib>
+// C++ statics and std::call_once, whose initialisers may block and may throw. If a second fiber got
+// into an initialiser, the program would hang or abort.
 #include <mutex>
 #include <stdexcept>
-#include <thread>
 
-#include "xco_hook.h"
+#include "cxx.hpp"
 
 namespace {
 
-int attempts, turns;
-
-void require(bool condition, const char *what) {
-    if (!condition) {
-        std::fprintf(stderr, "not so: %s\n", what);
-        std::exit(1);
-    }
-}
-
-// Whether another fiber ran during a sleep.
-bool nap_switches() {
-    int before = turns;
-    xco_sched_spawn(
-        xco_sched_self(), [](xco_task_t *, uintptr_t) -> uintptr_t { return ++turns; }, 0, nullptr);
-    std::this_thread::sleep_for(std::chrono::milliseconds(1));
-    return turns != before;
-}
+int attempts;
 
 int fail_every_other_time() {
-    require(!nap_switches(), "an initialiser blocks the thread");
     if (++attempts % 2 == 1) {
         throw std::runtime_error("not this time");
     }
     return 42;
 }
 
+int initialise_a_static() {
+    require(!nap_switches(), "the initialiser of a static blocks the thread");
+    return fail_every_other_time();
+}
+
 void use_a_static() {
-    static int value = fail_every_other_time();
+    static int value = initialise_a_static();
     require(value == 42, "the static has its value");
 }
 
+// The other fibers call it while the first is asleep in its initialiser.
 void use_call_once() {
     static std::once_flag flag;
-    std::call_once(flag, fail_every_other_time);
+    static int value, inside;
+    xco_fiber_t *caller = xco_fiber_self();
+    std::call_once(flag, [caller] {
+        require(caller == xco_fiber_self(), "a fiber runs the function that it passed");
+        require(++inside == 1, "one fiber at a time is in the initialiser");
+        require(nap_switches(), "the initialiser of std::call_once blocks only its fiber");
+        inside--;
+        value = fail_every_other_time();
+    });
+    require(value == 42, "std::call_once returns only when an initialiser has succeeded");
 }
 
-// The stack is deeper here than it was in the initialiser.
-__attribute__((noinline)) bool deep_nap_switches() {
-    volatile char frame[16384];
-    frame[0] = nap_switches();
-    return frame[0];
-}
-
-uintptr_t initialise(xco_task_t *, uintptr_t use) {
+template <void (*use)()> void initialise() {
     try {
-        reinterpret_cast<void (*)()>(use)();
+        use();
     } catch (const std::runtime_error &) {
     }
     require(deep_nap_switches(), "after an initialiser, however it ended, only the fiber blocks");
-    return 0;
 }
 
 } // namespace
 
 int main() {
-    xco_sched_t *sched;
-    require(xco_sched_new(&sched, nullptr) == 0 && xco_hook_enable(sched) == 0, "it starts");
-    for (auto use : {use_a_static, use_call_once}) {
-        for (int fiber = 0; fiber < 3; fiber++) {
-            xco_sched_spawn(sched, initialise, reinterpret_cast<uintptr_t>(use), nullptr);
-        }
-        require(xco_sched_run(sched) == 0, "it runs to the end");
+    for (auto body : {&initialise<use_a_static>, &initialise<use_call_once>}) {
+        attempts = 0;
+        run_hooked({body, body, body});
+        require(attempts == 2, "the initialiser ran until it succeeded, and no more");
     }
-    require(attempts == 4, "each initialiser ran until it succeeded, and no more");
-    xco_sched_free(sched);
 }

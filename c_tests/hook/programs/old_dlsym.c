@@ -2,14 +2,29 @@
  * one. Link with -Wl,--wrap=dlsym. */
 #define _GNU_SOURCE
 #include <dlfcn.h>
-#include <string.h>
+#include <stddef.h>
+
+/* The versions of libc's names, oldest first, as a list of strings that the suite has made. */
+static const char *const versions[] = {
+#include "versions.h"
+};
+
+/* How often the answer was not the one that a later glibc gives. */
+int old_answers;
 
 void *__real_dlsym(void *handle, const char *name);
 
 void *__wrap_dlsym(void *handle, const char *name) {
-    void *oldest = NULL;
-    if (handle == RTLD_NEXT && strncmp(name, "pthread_", strlen("pthread_")) == 0) {
-        oldest = dlvsym(handle, name, "GLIBC_2.2.5");
+    void *usual = __real_dlsym(handle, name);
+    if (handle != RTLD_NEXT || usual == NULL) {
+        return usual;
     }
-    return oldest != NULL ? oldest : __real_dlsym(handle, name);
+    for (size_t i = 0; i < sizeof versions / sizeof *versions; i++) {
+        void *oldest = dlvsym(handle, name, versions[i]);
+        if (oldest != NULL) {
+            old_answers += oldest != usual;
+            return oldest;
+        }
+    }
+    return usual;
 }
