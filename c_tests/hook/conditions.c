@@ -160,9 +160,12 @@ FIBER(wait_on_the_word) {
     note("%d", (int)arg);
 }
 
+HOOKED(a_futex_wait_refuses_a_bad_time_before_it_looks_at_a_bad_address) {
+    CHECK_FAILS(futex(NULL, FUTEX_WAIT_PRIVATE, 1, &(struct timespec){0, -1}, 0), EINVAL);
+}
+
 HOOKED(a_futex_wait_blocks_only_the_fiber) {
     CHECK_FAILS(futex(&word, FUTEX_WAIT_PRIVATE, 1, NULL, 0), EAGAIN);
-    CHECK_FAILS(futex(NULL, FUTEX_WAIT_PRIVATE, 1, &(struct timespec){0, -1}, 0), EINVAL);
     for (int bits = 1; bits <= 4; bits++) {
         spawn(wait_on_the_word, bits);
     }

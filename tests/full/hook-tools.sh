@@ -46,8 +46,9 @@ with_compiler() {
     # TSan reports a misused mutex, turns vfork into fork, and misses a setcontext in a handler.
     set -- -misused_mutex -shares_the_memory -change_of_context
     passes "$CC-tsan" a "$@"
-    # Here TSan stands in front, and its pthread_once does not call ours.
-    passes "$CC-tsan" so "$@" -one_time_initialiser
+    # Here TSan stands in front. Its pthread_once does not call ours. It also takes the whole of our
+    # sem_wait for a system call, so it runs a handler at once even when it holds its own locks.
+    passes "$CC-tsan" so "$@" -one_time_initialiser -post_a_semaphore
     finds "$CC-asan" overflow heap-buffer-overflow
     finds "$CC-tsan" race "data race"
 }
@@ -58,7 +59,9 @@ RUNNER='valgrind --quiet --error-exitcode=99 --fair-sched=yes --read-inline-info
 RUNNER="$RUNNER --leak-check=full --show-leak-kinds=definite --errors-for-leak-kinds=definite"
 build_for valgrind -g
 # Valgrind reads all of a call's buffer each time, and all of select's count, even past the sets.
-passes valgrind so -sends_everything -beyond_its_sets -share_a_listener
+# It reports a bad address, and turns vfork into fork.
+passes valgrind so -sends_everything -beyond_its_sets -share_a_listener -at_a_bad_address \
+    -shares_the_memory
 # It replaces none of the hooked functions, so a case of each kind is enough for the other library.
 passes valgrind a every_form_of_read accept_waits wait_for_the_disk leaves_a_look_up \
     a_signal_handler under_a_spin_lock close_ends mutex_of_any_kind own_variables
