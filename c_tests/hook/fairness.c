@@ -90,7 +90,8 @@ static uint64_t switches(void) {
 }
 
 HOOKED(an_event_on_a_shared_descriptor_wakes_only_the_oldest_waiter) {
-    xco_sched_observe_options_t options = {.size = sizeof options, .flags = XCO_SCHED_OBSERVE_TIMES};
+    xco_sched_observe_options_t options = {.size = sizeof options,
+                                           .flags = XCO_SCHED_OBSERVE_TIMES};
     CHECK_EQ(xco_sched_observe(sched, &options), 0);
     struct sockaddr_in address;
     int listener = listen_on_loopback(1, &address);
