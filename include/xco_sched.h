@@ -93,10 +93,10 @@ typedef struct {
 } xco_sched_options_t;
 
 enum {
-    /* Flag: the spawn switches to the new fiber, and returns when that first blocks or ends,
-     * ahead of all else that is ready. A tree of fibers is then walked depth first, on a few
-     * stacks. It has no effect with a seed, or unless the caller is a fiber of the same
-     * scheduler. */
+    /* Flag: the spawn switches to the new fiber, and returns when that first blocks or ends. A
+     * tree of fibers is then walked depth first, on a few stacks. About one such spawn in 32
+     * first lets the other ready fibers run. It has no effect with a seed, or unless the caller
+     * is a fiber of the same scheduler. */
     XCO_FIBER_AT_ONCE = 4,
 };
 

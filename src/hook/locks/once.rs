@@ -6,6 +6,7 @@ use core::sync::atomic::Ordering::Relaxed;
 
 use libc::pthread_once_t;
 
+use super::clean_up::Head;
 use super::{begin_waiting, int_at, may_be_awaited, sleep_regardless};
 use crate::hook::handlers::OnSignal;
 use crate::hook::scheduler::{self, Attempt, Caller, FOREVER, Subject, waiters};
@@ -65,15 +66,19 @@ unsafe fn run(once: *mut pthread_once_t, initialiser: Initialiser) -> c_int {
             return code;
         };
         caller.hold(once.addr());
-        let mut frame = Frame { once: once.addr(), outer: caller.state().once.get() };
+        let (chain, outer) = (Head::current(), caller.state().once.get());
+        let mut frame = Frame { once: once.addr(), initialiser, chain, outer };
         caller.state().once.set(Some(crate::ptr::Ptr::from_raw(&raw mut frame)));
-        initialise(once, initialiser)
+        initialise(once)
     }
 }
 
 /// A fiber's call of `pthread_once` that has not returned.
 pub(in crate::hook) struct Frame {
     once: usize,
+    initialiser: Initialiser,
+    /// The thread's clean-up handlers, before libc added its own for this call.
+    chain: Head,
     outer: Option<crate::ptr::Ptr<Frame>>,
 }
 
@@ -82,7 +87,16 @@ pub(in crate::hook) struct Frame {
 /// # Safety
 /// As for `pthread_once`.
 #[inline(never)]
-unsafe fn initialise(once: *mut pthread_once_t, initialiser: Initialiser) -> c_int {
+unsafe fn initialise(once: *mut pthread_once_t) -> c_int {
+    unsafe extern "C" fn start() {
+        let Some(frame) = Caller::current().and_then(|it| it.state().once.get()) else { return };
+        // SAFETY: no fiber leaves an entry on the chain while another runs, and the program gave
+        // the initialiser.
+        unsafe {
+            frame.chain.restore();
+            frame.initialiser.inspect(|initialiser| initialiser());
+        }
+    }
     fn finish() {
         let Some(caller) = Caller::current() else { return };
         let Some(frame) = caller.state().once.take() else { return };
@@ -92,7 +106,7 @@ unsafe fn initialise(once: *mut pthread_once_t, initialiser: Initialiser) -> c_i
     }
     on_unwind!(finish);
     // SAFETY: the caller's contract.
-    let code = unsafe { real::pthread_once(once, initialiser) };
+    let code = unsafe { real::pthread_once(once, Some(start)) };
     finish();
     core::hint::black_box(code)
 }
