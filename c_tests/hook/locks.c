@@ -347,13 +347,14 @@ TEST(freeing_a_scheduler_takes_its_fibers_out_of_line) {
     run_hooked(check_three_take_turns);
 }
 
-HOOKED(a_timed_lock_that_cannot_be_parked_runs_out) {
-    spawn(hold_and_park, 0);
-    CHECK_EQ(xco_fiber_yield(), 0);
-    xco_hook_pause();
+TEST(a_timed_lock_that_cannot_be_parked_runs_out) {
+    start_real();
+    CHECK_EQ(xco_hook_enable(sched), 0);
+    spawn_detached(hold_and_park, 0);
+    one_pass();
     CHECK_EQ(pthread_mutex_timedlock(&plain, &(struct timespec){0}), ETIMEDOUT);
     CHECK_EQ(pthread_rwlock_timedwrlock(&rwlock, &(struct timespec){0}), ETIMEDOUT);
-    _exit(0);
+    xco_sched_free(sched);
 }
 
 static pthread_spinlock_t spin_lock;
@@ -383,7 +384,7 @@ static atomic_bool is_served;
 static void *keep_busy(void *is_mutex) {
     while (!is_served) {
         CHECK_EQ(is_mutex ? pthread_mutex_lock(mutex) : pthread_rwlock_wrlock(&rwlock), 0);
-        nap();
+        CHECK_EQ(usleep(2000), 0);
         CHECK_EQ(is_mutex ? pthread_mutex_unlock(mutex) : pthread_rwlock_unlock(&rwlock), 0);
     }
     return NULL;

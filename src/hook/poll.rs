@@ -95,6 +95,10 @@ unsafe fn poll_for(call: Call, fds: *mut pollfd, count: nfds_t, timeout: u64) ->
     let to_reset = to_reset(call, timeout);
     let waited = match timeout {
         0 => Ok(Waited::Expired),
+        // It is a sleep, which an allocator may use.
+        _ if count == 0 && super::allocator::is_calling() => {
+            call.sleep_until(call.deadline(timeout), OnSignal::Fails).map(|()| Waited::Expired)
+        }
         _ => wait_for_any(call, entries, call.deadline(timeout)),
     };
     match waited {

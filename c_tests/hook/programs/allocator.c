@@ -2,6 +2,7 @@
 #include "allocator.h"
 
 #include <fcntl.h>
+#include <poll.h>
 #include <pthread.h>
 #include <sched.h>
 #include <stdbool.h>
@@ -68,6 +69,7 @@ static void enter(void) {
     pthread_mutex_lock(&mutex);
     if (habit == SLEEPS) {
         usleep(1000);
+        poll(NULL, 0, 1);
     } else if (habit == YIELDS) {
         sched_yield();
     } else if (habit == OPENS_A_FILE) {

@@ -8,6 +8,7 @@
 //! These files read a few fields of glibc's structs, which lie in the same places on all our ports.
 
 mod barrier;
+mod call_once;
 mod clean_up;
 mod condition;
 pub(super) mod futex;

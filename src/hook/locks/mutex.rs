@@ -146,7 +146,9 @@ impl Mutex {
     pub(super) fn lock(self) -> c_int {
         match Caller::current() {
             // SAFETY: the invariant. No fiber of this thread holds it, or can take it meanwhile.
-            None if self.is_free() => unsafe { real::pthread_mutex_lock(self.0) },
+            None if self.is_free() && self.read(KIND) & INHERITS_PRIORITY == 0 => unsafe {
+                real::pthread_mutex_lock(self.0)
+            },
             None => self.lock_slowly(),
             Some(caller) => self.lock_in_fiber(caller),
         }
@@ -186,6 +188,10 @@ impl Mutex {
 
     #[inline(never)]
     extern "C" fn lock_by_libc(self, caller: Caller) -> c_int {
+        if self.read(KIND) == RECURSIVE && !self.is_free() && caller.holds(self.0.addr()) {
+            // SAFETY: the invariant. libc only counts one more hold.
+            return self.record(Some(caller), unsafe { real::pthread_mutex_lock(self.0) });
+        }
         // The usual case needs it.
         scheduler::cached_id();
         count_lock(caller);

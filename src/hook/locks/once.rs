@@ -1,6 +1,6 @@
 //! `pthread_once`. The fiber that runs the initialiser holds a lock, and others wait for that.
 
-use core::ffi::{CStr, c_int};
+use core::ffi::c_int;
 use core::sync::atomic::AtomicI32;
 use core::sync::atomic::Ordering::Relaxed;
 
@@ -8,11 +8,11 @@ use libc::pthread_once_t;
 
 use super::clean_up::Head;
 use super::{begin_waiting, int_at, may_be_awaited, sleep_regardless};
+use crate::hook::errno;
 use crate::hook::handlers::OnSignal;
 use crate::hook::scheduler::{self, Attempt, Caller, FOREVER, Subject, waiters};
-use crate::hook::{define, errno, modules};
 
-type Initialiser = Option<unsafe extern "C" fn()>;
+pub(super) type Initialiser = Option<unsafe extern "C" fn()>;
 
 hooks! {
     fn pthread_once(once: *mut pthread_once_t, initialiser: Initialiser) -> c_int {
@@ -117,51 +117,6 @@ fn wake(key: usize) {
     }
 }
 
-/// libstdc++'s `std::call_once` leaves its function in these, which all the fibers of the thread
-/// share, and passes `__once_proxy` as the initialiser.
-const VARIABLES: [&CStr; 2] = [c"_ZSt15__once_callable", c"_ZSt11__once_call"];
-
-/// Finds them in a program that has libstdc++ linked in statically, and so does not export them.
-/// They lie side by side. One points to the caller's frame, which is the nearest above ours, and
-/// the other to the program's code.
-fn guess_variables(initialiser: Initialiser) -> Option<[*mut usize; 2]> {
-    const LARGEST_FRAME: usize = 1 << 20;
-    let program = modules::find_map(|module| module.is_program().then_some(module))?;
-    initialiser.filter(|&function| program.contains(function as usize))?;
-    let words = program.thread_local_words().filter(|words| words.len() > 1)?;
-    let here = (&raw const program).addr();
-    // SAFETY: both indexes are in the block, which is this thread's.
-    let word = |index: usize| unsafe { words.cast::<usize>().add(index) };
-    // SAFETY: as above.
-    let value = |index: usize| unsafe { word(index).read_volatile() };
-    let pairs = (1..words.len()).flat_map(|index| [[index - 1, index], [index, index - 1]]);
-    let distance = |&[callable, _]: &[usize; 2]| value(callable).wrapping_sub(here);
-    let fits =
-        |pair: &[usize; 2]| distance(pair) < LARGEST_FRAME && program.contains(value(pair[1]));
-    pairs.filter(fits).min_by_key(distance).map(|pair| pair.map(word))
-}
-
-/// This thread's instance of one of `VARIABLES`, or null. A libstdc++ that was loaded for a plug-in
-/// alone is not searched by default.
-fn find_variable(name: &CStr, initialiser: Initialiser) -> *mut usize {
-    let found = define::look_up(libc::RTLD_DEFAULT, name);
-    let Some(initialiser) = initialiser.filter(|_| found.is_null()) else { return found.cast() };
-    // SAFETY: the initialiser's module is in use, so it stays loaded after its handle is closed.
-    unsafe {
-        let module = modules::at(initialiser as usize);
-        let Some(runtime) = module.filter(|it| it.function(c"__once_proxy").is_some()) else {
-            return found.cast();
-        };
-        let handle = libc::dlopen(runtime.name().as_ptr(), libc::RTLD_LAZY | libc::RTLD_NOLOAD);
-        if handle.is_null() {
-            return found.cast();
-        }
-        let found = define::look_up(handle, name);
-        libc::dlclose(handle);
-        found.cast()
-    }
-}
-
 /// Returns once no initialiser is running, unless the thread is to block for that.
 ///
 /// # Safety
@@ -171,9 +126,7 @@ unsafe fn wait(once: *mut pthread_once_t, initialiser: Initialiser) {
     let Some(call) = begin_waiting("pthread_once") else {
         return scheduler::stop_if_holder_is_parked(subject);
     };
-    let variables = VARIABLES.map(|name| find_variable(name, initialiser));
-    let guessed = variables[0].is_null().then(|| guess_variables(initialiser));
-    let variables = guessed.flatten().unwrap_or(variables);
+    let variables = super::call_once::variables(initialiser);
     // SAFETY: the caller's contract, and each variable is this thread's pointer, or is not there.
     unsafe {
         let values = variables.map(|variable| variable.as_ref().copied());

@@ -19,7 +19,15 @@ macro_rules! rwlock_hooks {
         hooks! {
             $(
                 fn $plain(lock: *mut pthread_rwlock_t) -> c_int {
-                    always Access(lock, $is_writing).take(Until::FOREVER, &|| real::$plain(lock))
+                    always {
+                        #[inline(never)]
+                        unsafe extern "C" fn slowly(lock: *mut pthread_rwlock_t) -> c_int {
+                            let access = Access(lock, $is_writing);
+                            // SAFETY: as in the exported function.
+                            unsafe { access.take(Until::FOREVER, &|| real::$plain(lock)) }
+                        }
+                        if Access(lock, $is_writing).take_quickly() { 0 } else { slowly(lock) }
+                    }
                 }
                 fn $timed(lock: *mut pthread_rwlock_t, time: *const timespec) -> c_int {
                     always Access(lock, $is_writing)
@@ -54,7 +62,7 @@ const PREFERENCE: usize = 48;
 
 const PREFERS_WRITERS: c_int = 2;
 
-/// The keys of the readers' line and of the writers'.
+/// The keys of the readers' line and of the writers', which share a bucket.
 #[inline(always)]
 fn keys_of(lock: *mut pthread_rwlock_t) -> [usize; 2] {
     [lock.addr() + 1, lock.addr()]
@@ -67,7 +75,9 @@ unsafe fn unlock(lock: *mut pthread_rwlock_t) -> c_int {
     Caller::current().inspect(|caller| caller.let_go(lock.addr()));
     // SAFETY: the caller's contract.
     let code = unsafe { real::pthread_rwlock_unlock(lock) };
-    keys_of(lock).into_iter().filter(|&key| may_be_awaited(key)).for_each(waiters::wake_first);
+    if may_be_awaited(lock.addr()) {
+        keys_of(lock).into_iter().for_each(waiters::wake_first);
+    }
     code
 }
 
@@ -108,14 +118,24 @@ impl Access {
         self.record(code)
     }
 
+    /// False unless the lock is free, and nobody waits for it.
+    #[inline(always)]
+    fn take_quickly(self) -> bool {
+        let caller = Caller::current();
+        let is_taken = !waiters::may_have_waiters(self.0.addr())
+            && caller.is_none_or(Caller::count_lock_unless_due)
+            && self.attempt() == 0;
+        caller.filter(|_| is_taken).inspect(|caller| caller.hold(self.0.addr()));
+        is_taken
+    }
+
     /// False if no waiter can have the right to go first.
     #[inline(always)]
     fn may_have_to_queue(self) -> bool {
-        let [readers, writers] = keys_of(self.0);
         if self.read(PREFERENCE) == PREFERS_WRITERS {
-            return waiters::may_have_waiters(writers);
+            return waiters::may_have_waiters(self.0.addr());
         }
-        self.1 && (waiters::may_be_starving(readers) || waiters::may_be_starving(writers))
+        self.1 && waiters::may_be_starving(self.0.addr())
     }
 
     /// # Safety

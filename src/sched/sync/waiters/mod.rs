@@ -45,9 +45,10 @@ static TABLE: Table = Table(
     }; _],
 );
 
+/// Keys that differ only in their lowest bit share a bucket, so one look covers a lock's two lines.
 #[inline(always)]
 fn index_of(key: usize) -> usize {
-    (hash(key) >> (u64::BITS - BUCKET_BITS)) as usize
+    (hash(key & !1) >> (u64::BITS - BUCKET_BITS)) as usize
 }
 
 /// Call it after releasing a lock with an atomic read-modify-write, to be sure that
