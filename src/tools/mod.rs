@@ -8,10 +8,9 @@ mod sanitizers;
 pub(crate) mod valgrind;
 mod watch;
 
-#[cfg(feature = "sched")]
-pub(crate) use sanitizers::is_watching_locks;
 #[cfg(feature = "XCO_MT")]
-pub(crate) use sanitizers::{acquire, release};
+#[allow(unused_imports, reason = "only the scheduler asks `is_watching_locks`")]
+pub(crate) use sanitizers::{acquire, is_watching_locks, release};
 pub(crate) use watch::Watch;
 
 /// A range of memory.

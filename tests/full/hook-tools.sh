@@ -44,7 +44,8 @@ with_compiler() {
         passes "$CC-asan" $kind -change_of_context
     done
     # TSan reports a misused mutex, turns vfork into fork, and misses a setcontext in a handler.
-    set -- -misused_mutex -shares_the_memory -change_of_context
+    # It does not follow a child that skips the fork handlers.
+    set -- -misused_mutex -shares_the_memory -change_of_context -skips_the_fork_handlers
     passes "$CC-tsan" a "$@"
     # Here TSan stands in front. Its pthread_once does not call ours. It also takes the whole of our
     # sem_wait for a system call, so it runs a handler at once even when it holds its own locks.

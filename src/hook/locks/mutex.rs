@@ -154,11 +154,12 @@ impl Mutex {
         }
     }
 
-    /// The usual case makes no call, and so saves no register.
+    /// The usual case makes no call, and so saves no register. ThreadSanitizer must see the call.
     #[inline(always)]
     fn lock_in_fiber(self, caller: Caller) -> c_int {
         if let (Some(slot), Some(thread)) = (caller.next_lock_slot(), scheduler::known_id())
             && self.read(KIND) == 0
+            && !crate::tools::is_watching_locks()
             && !waiters::may_be_starving(self.0.addr())
             && caller.count_lock_unless_due()
             && self.take_plain(thread)
