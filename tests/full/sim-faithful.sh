@@ -22,6 +22,8 @@ check "each entry in the list of kernel-only cases names one" list_names_only_ca
 # shellcheck disable=SC2046 # a list of words
 run_cases "I/O on the simulator" "$OUT/io" "$@" $(sed 's/^/-/' "$OUT/kernel-only")
 
+# The corners use terminals, splicing and low-water marks, which the simulator does not model.
+export NO_CORNERS=1
 differential=c_tests/hook/programs/differential.c
 compile -pthread $differential -o "$OUT/on-kernel"
 "$OUT/on-kernel" 1 "$DIFFERENTIAL_SEEDS" "$OUT" >"$OUT/on-kernel.log"

@@ -471,7 +471,7 @@ static void run_seeds(int unused) {
         for (int i = 0; i < STEPS; i++) {
             step();
         }
-        for (int i = 0; i < CORNERS; i++) {
+        for (int i = 0; i < CORNERS && !getenv("NO_CORNERS"); i++) {
             corner();
         }
     }

@@ -69,7 +69,7 @@ fn stand_back(key: usize, deadline: u64) -> Result<()> {
     if deadline != 0 || running_fiber().is_some_and(|fiber| fiber.interruption().is_some()) {
         return Ok(());
     }
-    let is_real = Executor::running().is_none_or(Ptr::<Executor>::keeps_real_time);
+    let is_real = Executor::running().is_none_or(|it| it.keeps_real_time());
     let is_reserved = waiters::is_reserved(key, is_real.then(|| system().now()));
     if is_reserved { Err(Errno::TIMEDOUT) } else { Ok(()) }
 }
@@ -91,7 +91,8 @@ fn spin_for(mutex: Ptr<Mutex>) -> bool {
 fn check_holder(mutex: Ptr<Mutex>, subject: Subject) {
     match running_fiber() {
         Some(fiber) if fiber.held.contains(mutex.key()) && !fiber.may_be_refused() => {
-            let line = format_args!("waits for mutex {:#x}, which it holds itself", mutex.key());
+            let key = mutex.key();
+            let line = format_args!("waits for mutex {key:#x}, which it holds itself");
             report_running(fiber, line, |_| true);
         }
         // A simulated pool thread belongs to its host as the scheduler's thread does.
