@@ -22,7 +22,7 @@ HOOKED(calls_that_may_wait_for_the_disk_let_other_fibers_run) {
     CHECK_SWITCHES(true, CHECK_EQ(pwritev2(fd, &(struct iovec){"de", 2}, 1, 3, RWF_DSYNC), 2));
     CHECK_SWITCHES(true, CHECK_EQ(fsync(fd), 0));
     CHECK_SWITCHES(true, CHECK_EQ(fdatasync(fd), 0));
-    CHECK_SWITCHES(true, CHECK((fd = open(scratch_path("file"), for_reading)) >= 0));
+    CHECK((fd = open(scratch_path("file"), for_reading)) >= 0);
     CHECK_EQ(pread(fd, text, room, 1), 4);
     CHECK_STR(text, "bcde");
     CHECK_FAILS(open(scratch_path("missing"), for_reading), ENOENT);

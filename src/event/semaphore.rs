@@ -28,11 +28,10 @@ extern "C" fn poll(
     out: Option<Out<usize>>,
     waiter: Option<Ptr<Waiter>>,
 ) -> bool {
-    let Some(left) = semaphore.permits.get().checked_sub(1) else {
+    if !semaphore.take_permit() {
         semaphore.waiters().park(waiter);
         return false;
-    };
-    semaphore.permits.set(left);
+    }
     store(out, 0);
     true
 }
@@ -49,6 +48,11 @@ impl Semaphore {
             head: WaitList::new(),
             tail: Tail::new(),
         }
+    }
+
+    #[inline(always)]
+    pub(crate) fn take_permit(&self) -> bool {
+        self.permits.get().checked_sub(1).map(|left| self.permits.set(left)).is_some()
     }
 
     fn waiters(&self) -> Line<'_> {

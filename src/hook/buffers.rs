@@ -9,6 +9,7 @@ pub(super) fn one(buffer: *const c_void, length: usize) -> iovec {
     iovec { iov_base: buffer.cast_mut(), iov_len: length }
 }
 
+#[derive(Clone)]
 pub(super) struct Buffers<'a> {
     /// Those that are not finished. The first is not empty.
     rest: &'a [iovec],

@@ -8,7 +8,7 @@ use super::{real, scheduler};
 
 /// A descriptor as it was when a call began. Another fiber may close it while the call waits, and
 /// the call must then leave alone whatever has the number next.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub(super) struct Descriptor {
     pub(super) fd: c_int,
     generation: u32,
@@ -82,9 +82,9 @@ impl Descriptor {
     }
 }
 
-/// Whether `poll` calls it always ready, although a call on it may wait for a disk.
-pub(super) fn is_on_disk(status: &libc::stat) -> bool {
-    matches!(status.st_mode & libc::S_IFMT, libc::S_IFREG | libc::S_IFDIR | libc::S_IFBLK)
+/// Whether `poll` calls this kind of file always ready, although a call on it may wait for a disk.
+pub(super) fn is_on_disk(kind: libc::mode_t) -> bool {
+    matches!(kind, libc::S_IFREG | libc::S_IFDIR | libc::S_IFBLK)
 }
 
 /// A descriptor that the program has not been given.

@@ -4,6 +4,7 @@
 //! A buffered write to a local file is only a copy into the page cache, and never switches. So
 //! fibers can share a stream or a logger that is in the middle of one.
 
+use core::cell::Cell;
 use core::ffi::c_int;
 use core::mem::zeroed;
 
@@ -11,10 +12,11 @@ use libc::{iovec, off_t};
 
 use super::buffers::{Buffers, length_of};
 use super::call::Call;
-use super::descriptor::Descriptor;
+use super::descriptor::{Descriptor, is_on_disk};
 use super::errno::{Errno, Result, check};
-use super::real::{preadv2, pwritev2};
+use super::real::{preadv2, pwritev2, write};
 use super::retry::Direction::{self, In, Out};
+use super::scheduler::{Status, Storage, coarse};
 
 hooks! {
     fn fsync(fd: c_int) -> c_int {
@@ -49,34 +51,21 @@ fn take_signal(signal: c_int) -> bool {
     }
 }
 
-/// Whether a write to the file system may wait for another machine or for another process.
-fn is_remote(file: Descriptor) -> bool {
-    // NFS, FUSE, 9P, Ceph, SMB in three forms, AFS in two, Coda, Lustre, GPFS, OrangeFS,
-    // VirtualBox.
-    const KINDS: [u32; 14] = [
-        0x6969,
-        0x6573_5546,
-        0x0102_1997,
-        0x00c3_6400,
-        0x517b,
-        0xff53_4d42,
-        0xfe53_4d42,
-        0x5346_414f,
-        0x6b41_4653,
-        0x7375_7245,
-        0x0bd0_0bd0,
-        0x4750_4653,
-        0x2003_0528,
-        0x786f_4256,
-    ];
-    // SAFETY: all zeros is a valid `statfs`, and it is writable.
-    unsafe {
-        let mut system: libc::statfs = zeroed();
-        libc::fstatfs(file.fd, &mut system) != 0 || KINDS.contains(&(system.f_type as u32))
+/// The descriptors that have just been found to be regular files on a local disk. Asking again
+/// would cost as much as a small write. libc may have closed one unseen and reused its number, so a
+/// record lasts only for one tick of the kernel's clock, and `run_if_recent` relies on it no
+/// further than is harmless.
+#[derive(Default)]
+pub(super) struct RecentFiles([Cell<Option<(Descriptor, u64)>>; 16]);
+
+impl RecentFiles {
+    fn record_of(&self, file: Descriptor) -> &Cell<Option<(Descriptor, u64)>> {
+        &self.0[file.fd as usize % self.0.len()]
     }
 }
 
 /// A read or a write of a file.
+#[derive(Clone, Copy)]
 pub(super) struct Transfer {
     pub(super) descriptor: Descriptor,
     pub(super) direction: Direction,
@@ -87,60 +76,103 @@ pub(super) struct Transfer {
 }
 
 impl Transfer {
+    /// `run` for a descriptor that was a local file a moment ago. `None` if it has done nothing.
+    ///
+    /// # Safety
+    /// The buffers are lent to us.
+    #[inline]
+    pub(super) unsafe fn run_if_recent(
+        self,
+        call: Call,
+        buffers: Buffers,
+    ) -> Option<Result<isize>> {
+        let (file, tick) = call.caller.sched_state().files.record_of(self.descriptor).get()?;
+        // What waits for a peer, as a socket, a pipe or a terminal does, has no position.
+        let is_recent = file == self.descriptor && tick == coarse() && self.position_after(0) >= 0;
+        // SAFETY: the caller's contract.
+        is_recent.then(|| unsafe { self.run_on(call, Storage::Local, buffers) })?
+    }
+
+    /// `None`, with nothing done, unless the descriptor is on a disk.
+    ///
     /// # Safety
     /// The buffers are lent to us.
     pub(super) unsafe fn run(
         self,
         call: Call,
-        status: &libc::stat,
-        mut buffers: Buffers,
-    ) -> Result<isize> {
-        call.keep_the_thread();
+        status: &Status,
+        buffers: Buffers,
+    ) -> Option<Result<isize>> {
+        let storage = is_on_disk(status.kind).then(|| status.learn(self.descriptor.fd))?;
+        if storage == Storage::Local && status.kind == libc::S_IFREG {
+            let record = Some((self.descriptor, coarse()));
+            call.caller.sched_state().files.record_of(self.descriptor).set(record);
+        }
         // SAFETY: the caller's contract.
-        unsafe {
-            if self.is_buffered_write(status) {
-                return self.call(buffers.unfinished(), 0, 0);
+        unsafe { self.run_on(call, storage, buffers) }
+    }
+
+    unsafe fn run_on(
+        self,
+        call: Call,
+        storage: Storage,
+        mut buffers: Buffers,
+    ) -> Option<Result<isize>> {
+        // SAFETY: the caller lends us the buffers.
+        let attempt = |flags| unsafe { self.call(buffers.unfinished(), 0, flags) };
+        let result = if self.is_only_a_copy(storage) {
+            attempt(0)
+        } else {
+            // A direct read waits for the device in spite of `RWF_NOWAIT`.
+            let may_be_cached = self.direction == In && self.has_no_flag(libc::O_DIRECT);
+            let cached = may_be_cached.then(|| attempt(libc::RWF_NOWAIT).ok()).flatten();
+            cached.inspect(|&count| buffers.advance(count));
+            let status = (!buffers.is_finished()).then(|| Status::of(self.descriptor.fd).ok());
+            match status.flatten().filter(|status| is_on_disk(status.kind)) {
+                Some(status) if !cached.is_some_and(|count| self.is_at_end(&status, count)) => {
+                    // SAFETY: as above.
+                    unsafe { self.finish_on_pool(call, buffers) }
+                }
+                _ => Ok(cached?),
             }
-            if self.can_try_cache(status)
-                && let Ok(count) = self.call(buffers.unfinished(), 0, libc::RWF_NOWAIT)
-            {
-                buffers.advance(count);
-                if buffers.is_finished() || self.position_after(count) >= status.st_size {
-                    return Ok(count);
-                }
-            }
-            loop {
-                let done = buffers.done();
-                let parts = buffers.window(usize::MAX);
-                let wanted = length_of(parts);
-                match on_pool(call, self.descriptor, || self.call(parts, done, 0)) {
-                    Ok(count) if count as usize == wanted => buffers.advance(count),
-                    Ok(count) => return Ok(done + count),
-                    Err(error) => return if done == 0 { Err(error) } else { Ok(done) },
-                }
-                if buffers.is_finished() {
-                    return Ok(buffers.done());
-                }
+        };
+        call.keep_the_thread();
+        Some(result)
+    }
+
+    unsafe fn finish_on_pool(self, call: Call, mut buffers: Buffers) -> Result<isize> {
+        while !buffers.is_finished() {
+            let done = buffers.done();
+            let parts = buffers.window(usize::MAX);
+            let wanted = length_of(parts);
+            // SAFETY: the caller lends us the buffers.
+            match on_pool(call, self.descriptor, || unsafe { self.call(parts, done, 0) }) {
+                Ok(count) if count as usize == wanted => buffers.advance(count),
+                Ok(count) => return Ok(done + count),
+                Err(error) => return if done == 0 { Err(error) } else { Ok(done) },
             }
         }
+        Ok(buffers.done())
     }
 
-    fn is_buffered_write(&self, status: &libc::stat) -> bool {
-        const UNBUFFERED: c_int = libc::O_DIRECT | libc::O_DSYNC;
-        self.direction == Out
-            && self.flags & (libc::RWF_DSYNC | libc::RWF_SYNC) == 0
-            && self.descriptor.flags().is_ok_and(|flags| flags & UNBUFFERED == 0)
-            && (libc::major(status.st_dev) != 0 || !is_remote(self.descriptor))
+    fn is_only_a_copy(self, storage: Storage) -> bool {
+        storage == Storage::Memory
+            || (storage == Storage::Local
+                && self.direction == Out
+                && self.flags & (libc::RWF_DSYNC | libc::RWF_SYNC) == 0
+                && self.has_no_flag(libc::O_DIRECT | libc::O_DSYNC))
     }
 
-    /// A direct read waits for the device in spite of `RWF_NOWAIT`.
-    fn can_try_cache(&self, status: &libc::stat) -> bool {
-        self.direction == In
-            && status.st_mode & libc::S_IFMT == libc::S_IFREG
-            && self.descriptor.flags().is_ok_and(|flags| flags & libc::O_DIRECT == 0)
+    fn has_no_flag(self, flags: c_int) -> bool {
+        self.descriptor.flags().is_ok_and(|own| own & flags == 0)
     }
 
-    fn position_after(&self, count: isize) -> off_t {
+    /// A block device has a size of 0 here, however large it is.
+    fn is_at_end(self, status: &Status, count: isize) -> bool {
+        status.kind == libc::S_IFREG && self.position_after(count) as u64 >= status.size
+    }
+
+    fn position_after(self, count: isize) -> off_t {
         match self.offset {
             Some(offset) => offset.saturating_add(count as off_t),
             // SAFETY: no preconditions.
@@ -149,14 +181,15 @@ impl Transfer {
     }
 
     /// One system call, for what comes after the first `done` bytes.
-    unsafe fn call(&self, parts: &[iovec], done: isize, flags: c_int) -> Result<isize> {
+    unsafe fn call(self, parts: &[iovec], done: isize, flags: c_int) -> Result<isize> {
         let (fd, array, count) = (self.descriptor.fd, parts.as_ptr(), parts.len() as c_int);
         let offset = self.offset.map_or(-1, |offset| offset + done as off_t);
         // SAFETY: the caller lends us the buffers.
         check(unsafe {
-            match self.direction {
-                In => preadv2(fd, array, count, offset, self.flags | flags),
-                Out => pwritev2(fd, array, count, offset, self.flags | flags),
+            match (self.direction, parts, self.flags | flags) {
+                (In, _, flags) => preadv2(fd, array, count, offset, flags),
+                (Out, [part], 0) if offset == -1 => write(fd, part.iov_base, part.iov_len),
+                (Out, _, flags) => pwritev2(fd, array, count, offset, flags),
             }
         })
     }

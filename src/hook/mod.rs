@@ -5,7 +5,7 @@
 //! to them. A hook first tries its call in a form that cannot block. If that is not enough, it
 //! waits as a fiber does, and tries again.
 //!
-//! The hooks remember nothing about a descriptor, because libc can close one and reuse its number
+//! The hooks trust no memory of a descriptor, because libc can close one and reuse its number
 //! without their seeing it. They ask the kernel for its type, flags and time-outs when they matter.
 //!
 //! | Part | Job |
@@ -78,6 +78,7 @@ pub(crate) struct SchedState {
     signals: handlers::Signals,
     signal_message: SignalMessage,
     changes: credentials::Changes,
+    files: file::RecentFiles,
 }
 
 /// What the hooks keep in each fiber.

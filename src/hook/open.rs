@@ -1,4 +1,4 @@
-//! Opening a file, on the pool.
+//! Opening a file: at once if its path is cached and local, and otherwise on the pool.
 
 use core::ffi::{CStr, c_char, c_int, c_uint};
 use core::mem::MaybeUninit;
@@ -9,6 +9,7 @@ use super::call::{Call, Pauses};
 use super::descriptor::{Descriptor, Unclaimed};
 use super::errno::{Errno, Result, check};
 use super::real::fcntl;
+use super::scheduler::{Status, open_now};
 
 hooks! {
     fn open(path: *const c_char, flags: c_int, mode: c_uint) -> c_int {
@@ -31,7 +32,10 @@ unsafe fn open_at(
     unsafe {
         let open = |flags| {
             base.ensure_open()?;
-            check(real::openat(folder, path, flags, mode)).map(Unclaimed)
+            let file = Unclaimed(check(real::openat(folder, path, flags, mode))?);
+            // Later calls on that file system may then do without the pool.
+            let _ = Status::of(file.0).map(|status| status.learn(file.0));
+            Ok(file)
         };
         // /proc needs no disk, and /proc/thread-self must mean the caller's thread.
         if path.is_null() || CStr::from_ptr(path).to_bytes().starts_with(b"/proc/thread-self") {
@@ -40,6 +44,14 @@ unsafe fn open_at(
         // Opening one end of a FIFO waits for the other, perhaps for ever: no job for the pool.
         let waits_for_peer =
             flags & (O_NONBLOCK | libc::O_PATH) == 0 && flags & libc::O_ACCMODE != libc::O_RDWR;
+        if let Some(opened) = open_now(folder, CStr::from_ptr(path), flags, mode) {
+            if !call.is_pool_alike() {
+                call.keep_the_thread();
+            }
+            let (file, kind) = opened?;
+            let awaits_writer = waits_for_peer && kind == libc::S_IFIFO;
+            return finish(call, Unclaimed(file.release()), flags, awaits_writer);
+        }
         let work = || (!waits_for_peer || !is_fifo(folder, path)).then(|| open(flags));
         // gcc's sanitizers open the program's files like this in the middle of a report, when they
         // hold the lock that starting a pool thread needs.
@@ -51,7 +63,7 @@ unsafe fn open_at(
         } else {
             call.offload(work)
         };
-        opened.unwrap_or_else(|| open_fifo(call, flags, open)).map(Unclaimed::claim)
+        opened.map_or_else(|| open_fifo(call, flags, open), |it| it.map(Unclaimed::claim))
     }
 }
 
@@ -64,22 +76,25 @@ unsafe fn is_fifo(folder: c_int, path: *const c_char) -> bool {
     }
 }
 
-fn open_fifo(
-    call: Call,
-    flags: c_int,
-    open: impl Fn(c_int) -> Result<Unclaimed>,
-) -> Result<Unclaimed> {
+fn open_fifo(call: Call, flags: c_int, open: impl Fn(c_int) -> Result<Unclaimed>) -> Result<c_int> {
     let fifo = Pauses::new(call).until(|| match open(flags | O_NONBLOCK) {
         Err(Errno(libc::ENXIO)) => None,
         result => Some(result),
     })?;
-    let descriptor = Descriptor::new(fifo.0);
-    if flags & libc::O_ACCMODE == libc::O_RDONLY {
-        Pauses::new(call).until(|| has_had_writer(descriptor).then_some(Ok(())))?;
+    finish(call, fifo, flags, true)
+}
+
+/// Makes a file that has been opened with `O_NONBLOCK` look as if it had been opened with `flags`.
+fn finish(call: Call, file: Unclaimed, flags: c_int, is_waiting_fifo: bool) -> Result<c_int> {
+    if is_waiting_fifo && flags & libc::O_ACCMODE == libc::O_RDONLY {
+        let fifo = Descriptor::new(file.0);
+        Pauses::new(call).until(|| has_had_writer(fifo).then_some(Ok(())))?;
     }
-    // SAFETY: this command takes an integer.
-    check(unsafe { fcntl(fifo.0, libc::F_SETFL, (descriptor.flags()? & !O_NONBLOCK) as usize) })?;
-    Ok(fifo)
+    if flags & (O_NONBLOCK | libc::O_PATH) == 0 {
+        // SAFETY: this command takes an integer. `O_ASYNC` has no effect in `open`.
+        check(unsafe { fcntl(file.0, libc::F_SETFL, (flags & !libc::O_ASYNC) as usize) })?;
+    }
+    Ok(file.claim())
 }
 
 /// `poll` shows a writer that has written or gone. A silent one is found by `tee`, which reads

@@ -27,9 +27,10 @@ use crate::sched::sys::fork;
 pub(super) use crate::sched::sys::fork::generation as forks;
 pub(super) use crate::sched::sys::inspect::thread_id;
 pub(super) use crate::sched::sys::process::with_setting;
+pub(super) use crate::sched::sys::storage::{Status, Storage, open_now};
 pub(super) use crate::sched::sys::thread::{cached_id, is_alone, known_id};
 pub(crate) use crate::sched::sys::{Errno, Result};
-pub(super) use crate::sched::sys::{allocate, free, page_size};
+pub(super) use crate::sched::sys::{allocate, coarse, free, page_size};
 pub(super) use crate::sched::timer::XCO_FOREVER as FOREVER;
 
 /// The running fiber.

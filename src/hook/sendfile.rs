@@ -11,7 +11,7 @@ use super::descriptor::{Descriptor, is_on_disk};
 use super::errno::{Errno, Result, check};
 use super::retry::Direction::{In, Out};
 use super::retry::Retry;
-use super::scheduler::FOREVER;
+use super::scheduler::{FOREVER, Status};
 use super::{file, socket};
 
 hooks! {
@@ -42,24 +42,24 @@ impl Send {
 
     fn run(self, call: Call) -> Result<isize> {
         let (sink, source) = (self.sink, self.source);
-        let (Ok(to), Ok(from)) = (sink.status(), source.status()) else {
+        let (Ok(to), Ok(from)) = (Status::of(sink.fd), Status::of(source.fd)) else {
             return self.real(self.length);
         };
         let is_refused = sink.flags()? & libc::O_ACCMODE == libc::O_RDONLY
             || source.flags()? & libc::O_ACCMODE == libc::O_WRONLY;
-        if is_refused || sink.flags()? & libc::O_NONBLOCK != 0 && is_on_disk(&from) {
+        if is_refused || sink.flags()? & libc::O_NONBLOCK != 0 && is_on_disk(from.kind) {
             return self.real(self.length);
         }
-        if to.st_mode & libc::S_IFMT == libc::S_IFIFO {
+        if to.kind == libc::S_IFIFO {
             return self.to_pipe(call, &from);
         }
-        if is_on_disk(&to) {
+        if is_on_disk(to.kind) {
             call.keep_the_thread();
             return file::on_pool(call, sink, || self.real(self.length));
         }
         // This finds what is wrong with the arguments, as the real call would.
         self.real(0)?;
-        let has_position = matches!(from.st_mode & libc::S_IFMT, libc::S_IFREG | libc::S_IFBLK);
+        let has_position = matches!(from.kind, libc::S_IFREG | libc::S_IFBLK);
         let is_stream = sink.option(libc::SO_TYPE) == Ok(libc::SOCK_STREAM);
         if has_position && is_stream && sink.flags()? & libc::O_APPEND == 0 {
             return self.through_buffer(call, &from);
@@ -79,10 +79,10 @@ impl Send {
 
     /// The kernel waits for room, and then moves only as much as fits. `splice` does the same, and
     /// has a flag for not waiting.
-    fn to_pipe(self, call: Call, from: &libc::stat) -> Result<isize> {
+    fn to_pipe(self, call: Call, from: &Status) -> Result<isize> {
         let (sink, source) = (self.sink, self.source);
-        let is_socket = from.st_mode & libc::S_IFMT == libc::S_IFSOCK;
-        if from.st_mode & libc::S_IFMT == libc::S_IFIFO || is_socket && !self.offset.is_null() {
+        let is_socket = from.kind == libc::S_IFSOCK;
+        if from.kind == libc::S_IFIFO || is_socket && !self.offset.is_null() {
             // It fails, though perhaps only once there is room.
             return self.when_pipe_has_room(call, || self.real(self.length));
         }
@@ -113,7 +113,7 @@ impl Send {
     }
 
     /// For a blocking stream socket, which is sent everything.
-    fn through_buffer(self, call: Call, from: &libc::stat) -> Result<isize> {
+    fn through_buffer(self, call: Call, from: &Status) -> Result<isize> {
         /// The most that the kernel moves in one call.
         const LONGEST: usize = 0x7fff_f000;
         let (source, length) = (self.source, self.length.min(LONGEST));
@@ -130,7 +130,7 @@ impl Send {
                 let offset = Some(start + sent as off_t);
                 let reading =
                     file::Transfer { descriptor: source, direction: In, offset, flags: 0 };
-                let read = reading.run(call, from, Buffers::new(&room))?;
+                let read = reading.run(call, from, Buffers::new(&room)).ok_or(Errno::BADF)??;
                 self.sink.ensure_open()?;
                 let full = [one(room[0].iov_base, read as usize)];
                 let written = if read == 0 {

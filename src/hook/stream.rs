@@ -33,12 +33,12 @@ struct Stream {
 pub(super) unsafe fn transfer(
     call: Call,
     on: Descriptor,
-    status: &libc::stat,
+    kind: libc::mode_t,
     direction: Direction,
-    mut buffers: Buffers,
+    buffers: &Buffers,
 ) -> Result<isize> {
     let flags = on.flags()?;
-    let (kind, access) = (status.st_mode & libc::S_IFMT, flags & libc::O_ACCMODE);
+    let (mut buffers, access) = (buffers.clone(), flags & libc::O_ACCMODE);
     let stream = Stream { on, direction, kind, access };
     let is_refused = access == if direction == In { libc::O_WRONLY } else { libc::O_RDONLY };
     // SAFETY: the caller's contract.

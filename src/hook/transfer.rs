@@ -6,9 +6,10 @@ use libc::{iovec, off_t};
 
 use super::buffers::{Buffers, one};
 use super::call::Call;
-use super::descriptor::{Descriptor, is_on_disk};
+use super::descriptor::Descriptor;
 use super::errno::{Errno, Result, check};
 use super::retry::Direction::{self, In, Out};
+use super::scheduler::Status;
 use super::{file, socket, stream};
 
 hooks! {
@@ -75,18 +76,18 @@ unsafe fn transfer(
     unsafe {
         let mut buffers = Buffers::from_c(parts, count)?;
         let descriptor = Descriptor::new(fd);
+        let as_file = file::Transfer { descriptor, direction, offset: None, flags: 0 };
+        if let Some(result) = as_file.run_if_recent(call, buffers.clone()) {
+            return Some(result);
+        }
         let result = call.transfer_on(descriptor, || {
             match socket::transfer(call, descriptor, direction, &mut buffers) {
                 Err(Errno(libc::ENOTSOCK)) => {}
                 result => return result,
             }
-            let status = descriptor.status()?;
-            if is_on_disk(&status) {
-                file::Transfer { descriptor, direction, offset: None, flags: 0 }
-                    .run(call, &status, buffers)
-            } else {
-                stream::transfer(call, descriptor, &status, direction, buffers)
-            }
+            let status = Status::of(fd)?;
+            let as_stream = || stream::transfer(call, descriptor, status.kind, direction, &buffers);
+            as_file.run(call, &status, buffers.clone()).unwrap_or_else(as_stream)
         });
         Some(result)
     }
@@ -120,12 +121,12 @@ unsafe fn transfer_at(
     if offset.is_some_and(|offset| offset < 0) {
         return None;
     }
-    let descriptor = Descriptor::new(fd);
-    let status = descriptor.status().ok().filter(is_on_disk)?;
+    let transfer = file::Transfer { descriptor: Descriptor::new(fd), direction, offset, flags };
     // SAFETY: the caller lends us the buffers.
-    Some(unsafe {
-        file::Transfer { descriptor, direction, offset, flags }.run(call, &status, buffers)
-    })
+    unsafe {
+        let look_first = || transfer.run(call, &Status::of(fd).ok()?, buffers.clone());
+        transfer.run_if_recent(call, buffers.clone()).or_else(look_first)
+    }
 }
 
 /// For `preadv2` and `pwritev2`, where an offset of -1 means the current position.

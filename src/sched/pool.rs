@@ -2,21 +2,35 @@
 //!
 //! One thread, the owner, submits jobs and collects them when they are finished. A job is on the
 //! queue, with a pool thread, or on the finished list, and moves only under the pool's lock.
+//!
+//! Waking a thread takes far longer than a small job. So a thread that has finished one looks for
+//! the next for a moment before it sleeps, and the owner does the same for the result.
 
 use core::cell::{Cell, RefCell};
 use core::ffi::c_void;
 use core::ptr::null_mut;
 use core::sync::atomic::Ordering::Relaxed;
-use core::sync::atomic::{AtomicBool, AtomicU64};
+use core::sync::atomic::{AtomicU8, AtomicU64, AtomicUsize};
 
 use super::sys::signal::SignalSet;
 use super::sys::thread::Thread;
-use super::sys::{Condition, Doorbell, Lock, Result};
+use super::sys::{Condition, Doorbell, Lock, Patience, Result};
 use super::util::List;
 use crate::ptr::{Link, Ptr};
 use crate::wait::{Chained, chained};
 
 const DEFAULT_THREADS: usize = 8;
+
+/// How long a thread looks for its next job, in nanoseconds. It covers the waking of the owner.
+const LOOK_FOR_WORK: u64 = 50_000;
+/// How long the owner looks for the result of a job that such a thread has taken.
+const LOOK_FOR_RESULT: u64 = 10_000;
+
+// The values of `Pool::results`.
+const NONE: u8 = 0;
+/// There is none, and the owner is looking, so it needs no doorbell.
+const AWAITED: u8 = 1;
+const SOME: u8 = 2;
 
 static STARTED: AtomicU64 = AtomicU64::new(0);
 
@@ -44,8 +58,10 @@ pub(crate) trait Work {
 pub(crate) struct Pool<W: Work> {
     shared: Lock<Shared<W::Job>>,
     has_work: Condition,
+    /// Counts the jobs that have been submitted, and wraps.
+    submitted: AtomicUsize,
     /// Whether the finished list has a job, so that the owner need not lock to see that it has not.
-    has_finished: AtomicBool,
+    results: AtomicU8,
     /// Rung when the finished list gets its first job.
     doorbell: Doorbell,
 
@@ -54,6 +70,9 @@ pub(crate) struct Pool<W: Work> {
     limit: Cell<usize>,
     /// The jobs that are neither collected, withdrawn nor abandoned.
     outstanding: Cell<usize>,
+    /// Whether a job has gone to a thread that was awake, since the owner last waited.
+    has_quick_start: Cell<bool>,
+    patience: Patience,
 }
 
 struct Shared<J> {
@@ -63,6 +82,8 @@ struct Shared<J> {
     workers: List<Worker<J>>,
     /// Threads that have no job, less jobs that have no thread.
     spare: Cell<isize>,
+    /// Whether a thread is looking for a job, and so need not be woken. Only one does.
+    is_looking: Cell<bool>,
     is_stopping: Cell<bool>,
 }
 
@@ -82,7 +103,7 @@ extern "C" fn serve<W: Work>(pool: *mut c_void) -> *mut c_void {
     // SAFETY: the pool outlives its threads, and the worker leaves its list before this returns.
     let (pool, worker) =
         unsafe { (Ptr::from_raw(pool.cast::<Pool<W>>()), Ptr::from_raw(&raw mut worker)) };
-    let mut shared = pool.shared.lock();
+    let (mut shared, patience) = (pool.shared.lock(), Patience::default());
     shared.workers.push(worker);
     while !shared.is_stopping.get() {
         let Some(job) = shared.queue.pop() else {
@@ -100,12 +121,18 @@ extern "C" fn serve<W: Work>(pool: *mut c_void) -> *mut c_void {
         let Some(job) = worker.job.take() else { continue };
         W::finish(job, output);
         shared.finished.push(job);
-        if !pool.has_finished.swap(true, Relaxed) {
-            // The owner will take the lock as soon as it wakes.
-            drop(shared);
+        let will_look = shared.queue.is_empty() && !shared.is_looking.replace(true);
+        let submitted = pool.submitted.load(Relaxed);
+        // The owner will take the lock as soon as it hears.
+        drop(shared);
+        if pool.results.swap(SOME, Relaxed) == NONE {
             pool.doorbell.ring();
-            shared = pool.shared.lock();
         }
+        if will_look {
+            patience.spin(LOOK_FOR_WORK, || pool.submitted.load(Relaxed) != submitted);
+        }
+        shared = pool.shared.lock();
+        shared.is_looking.update(|is_looking| is_looking && !will_look);
     }
     shared.workers.remove(worker);
     null_mut()
@@ -120,14 +147,18 @@ impl<W: Work> Pool<W> {
                 finished: List::new(),
                 workers: List::new(),
                 spare: Cell::new(0),
+                is_looking: Cell::new(false),
                 is_stopping: Cell::new(false),
             }),
             has_work: Condition::new(),
-            has_finished: AtomicBool::new(false),
+            submitted: AtomicUsize::new(0),
+            results: AtomicU8::new(NONE),
             doorbell,
             threads: RefCell::default(),
             limit: Cell::new(DEFAULT_THREADS),
             outstanding: Cell::new(0),
+            has_quick_start: Cell::new(false),
+            patience: Patience::default(),
         }
     }
 
@@ -185,8 +216,14 @@ impl<W: Work> Pool<W> {
         shared.queue.push(job);
         shared.queue_length.set(shared.queue_length.get() + 1);
         shared.spare.set(shared.spare.get() - 1);
+        let is_expected = shared.is_looking.get() && shared.queue_length.get() == 1;
         drop(shared);
-        self.has_work.wake_one();
+        self.submitted.fetch_add(1, Relaxed);
+        if is_expected {
+            self.has_quick_start.set(true);
+        } else {
+            self.has_work.wake_one();
+        }
         self.outstanding.set(self.outstanding.get() + 1);
         Ok(())
     }
@@ -215,14 +252,26 @@ impl<W: Work> Pool<W> {
         worker.is_some()
     }
 
+    /// For an owner that is about to sleep: waits a moment for a job that has started at once. True
+    /// if there is something to collect.
+    #[inline]
+    pub(crate) fn await_quick_job(&self) -> bool {
+        let change = |from, to| self.results.compare_exchange(from, to, Relaxed, Relaxed).is_ok();
+        if !self.has_quick_start.take() || !self.is_busy() || !change(NONE, AWAITED) {
+            return false;
+        }
+        self.patience.spin(LOOK_FOR_RESULT, || self.results.load(Relaxed) == SOME);
+        !change(AWAITED, NONE)
+    }
+
     /// Hands over the jobs that are finished, in the order in which they ended.
     #[inline]
     pub(crate) fn collect(&self, mut receive: impl FnMut(Ptr<W::Job>)) {
-        if !self.has_finished.load(Relaxed) {
+        if self.results.load(Relaxed) != SOME {
             return;
         }
         let shared = self.shared.lock();
-        self.has_finished.store(false, Relaxed);
+        self.results.store(NONE, Relaxed);
         let finished = shared.finished.take();
         drop(shared);
         for job in finished {

@@ -1,6 +1,6 @@
 //! The scheduler's calls that never wait, on the simulated kernel.
 
-use core::ffi::c_int;
+use core::ffi::{CStr, c_int, c_uint};
 use core::net::{Ipv4Addr, SocketAddr};
 
 use libc::{IPPROTO_IPV6, IPPROTO_TCP, O_CLOEXEC, O_NONBLOCK, SOL_SOCKET};
@@ -64,6 +64,7 @@ impl System for KernelOrSimulated {
         fn socket(address: &IoAddress, options: SocketOptions) -> Result<c_int>;
         fn listen(address: &IoAddress, options: SocketOptions) -> Result<c_int>;
         fn pipe() -> Result<[c_int; 2]>;
+        fn open_now(path: &CStr, flags: c_int, mode: c_uint) -> Option<Result<(c_int, bool)>>;
         fn kind_of(fd: c_int) -> Result<Kind>;
         fn adopt(fd: c_int) -> Result<()>;
         fn disown(fd: c_int) -> Result<()>;

@@ -28,7 +28,7 @@ fn in_fiber(call: impl FnOnce(Ptr<Fiber>) -> c_int) -> c_int {
 /// `-ECANCELED`.
 #[unsafe(no_mangle)]
 pub extern "C" fn xco_fiber_yield() -> c_int {
-    if let Some(fiber) = Fiber::unrestricted() {
+    if let Some(fiber) = Fiber::allowed() {
         return fiber.yield_with(0);
     }
     match Fiber::current() {

@@ -80,13 +80,18 @@ pub(super) unsafe fn open(
     let operation = Operation::Open { path, flags: flags | O_NONBLOCK, mode };
     // SAFETY: the caller's contract.
     let open = || unsafe { perform_job(operation, deadline) }.map(|fd| fd as c_int);
-    if flags & O_ACCMODE != O_RDONLY {
-        return await_peer(None, deadline, || match open() {
-            Err(Errno::NXIO) => Ok(None),
-            result => result.map(Some),
-        });
-    }
-    let reader = open()?;
-    let look = || Ok(native::fifo_has_writer(reader)?.then_some(reader));
-    await_peer(Some(reader), deadline, look).inspect_err(|_| _ = close(reader))
+    let fifo = await_peer(None, deadline, || match open() {
+        // A writer is refused until there is a reader.
+        Err(Errno::NXIO) => Ok(None),
+        result => result.map(Some),
+    })?;
+    await_writer(fifo, flags, deadline)
+}
+
+/// Finishes opening a FIFO that has been opened without waiting. If that fails, it is closed.
+#[cold]
+pub(super) fn await_writer(fifo: c_int, flags: c_int, deadline: u64) -> Result<c_int> {
+    let is_reader = flags & O_ACCMODE == O_RDONLY;
+    let look = || Ok((!is_reader || native::fifo_has_writer(fifo)?).then_some(fifo));
+    await_peer(Some(fifo), deadline, look).inspect_err(|_| _ = close(fifo))
 }

@@ -1,15 +1,17 @@
 //! Files
 //!
-//! Calls on regular files run on the pool, so that a slow disk stalls only the fiber that waits
-//! for it. That includes `xco_io_read` and `xco_io_write`. A read of cached data skips the pool.
+//! What may wait for a disk runs on the pool, so that it stalls only its own fiber. That includes
+//! `xco_io_read` and `xco_io_write` on regular files. On Linux, a read of cached data, a buffered
+//! write to a local file and the opening of a cached path are made directly.
 
-use core::ffi::{c_char, c_int, c_uint, c_void};
+use core::ffi::{CStr, c_char, c_int, c_uint, c_void};
 
 use super::fifo;
 use super::request::{Target, perform, perform_job};
 use crate::ptr::Size;
-use crate::sched::driver::Operation;
-use crate::sched::sys::{Errno, SignedSize, ToC, keeping_errno};
+use crate::sched::driver::{Operation, System, can_await_peer, system};
+use crate::sched::fiber::Fiber;
+use crate::sched::sys::{Errno, Result, SignedSize, ToC, keeping_errno};
 
 /// As `open`, and returns a descriptor of the library's own. The wait for the other end of a FIFO
 /// ends at the deadline, except for a reader on macOS.
@@ -24,12 +26,26 @@ pub unsafe extern "C" fn xco_io_open(
         return Errno::INVAL.to_c();
     }
     // SAFETY: the caller's contract.
+    keeping_errno(|| unsafe { open(path, flags, mode, deadline) }).to_c()
+}
+
+/// # Safety
+/// `path` is a C string.
+unsafe fn open(path: *const c_char, flags: c_int, mode: c_uint, deadline: u64) -> Result<c_int> {
+    if Fiber::calling_fairly(deadline)?.executor.is_past(deadline) {
+        return Err(Errno::TIMEDOUT);
+    }
+    // SAFETY: the caller's contract.
     unsafe {
-        match perform_job(Operation::Open { path, flags, mode }, deadline) {
-            Err(Errno::INPROGRESS) => {
-                keeping_errno(|| fifo::open(path, flags, mode, deadline)).to_c()
+        match system().open_now(CStr::from_ptr(path), flags, mode).transpose()? {
+            Some((fifo, true)) if can_await_peer(flags) => {
+                fifo::await_writer(fifo, flags, deadline)
             }
-            result => result.to_c() as c_int,
+            Some((fd, _)) => Ok(fd),
+            None => match perform_job(Operation::Open { path, flags, mode }, deadline) {
+                Err(Errno::INPROGRESS) => fifo::open(path, flags, mode, deadline),
+                result => result.map(|fd| fd as c_int),
+            },
         }
     }
 }

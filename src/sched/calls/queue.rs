@@ -12,10 +12,11 @@ use crate::sched::timer::XCO_FOREVER;
 use crate::sched::util::{unlikely, usually};
 use crate::wait::WaitList;
 
-/// The first in line, if that is a fiber which can be made ready without a call.
+/// The first in line, if that is a fiber which can be made ready without a call. It then
+/// has no alarm any more, and must be.
 #[inline(always)]
-fn untimed_fiber(line: &WaitList) -> Option<Ptr<Fiber>> {
-    Fiber::of_waiter(line.first()?).filter(|fiber| !fiber.state.has_alarm())
+fn disarmed_fiber(line: &WaitList) -> Option<Ptr<Fiber>> {
+    Fiber::of_waiter(line.first()?).filter(|fiber| fiber.try_to_disarm())
 }
 
 #[cold]
@@ -78,7 +79,7 @@ fn await_value(
 /// pushed deadline, so that clean-up can give things back.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn xco_fiber_send(queue: Ptr<Queue>, value: usize, deadline: u64) -> c_int {
-    let Some(fiber) = Fiber::unrestricted() else { return send(queue, value, deadline) };
+    let Some(fiber) = Fiber::allowed() else { return send(queue, value, deadline) };
     if queue.recv_head.is_empty() {
         if unlikely(queue.closed.get()) {
             return Errno::PIPE.to_c();
@@ -89,7 +90,7 @@ pub unsafe extern "C" fn xco_fiber_send(queue: Ptr<Queue>, value: usize, deadlin
         if deadline == XCO_FOREVER && queue.policy == XCO_QUEUE_BLOCK {
             return await_room(queue, value, XCO_FOREVER, fiber);
         }
-    } else if let Some(receiver) = usually(untimed_fiber(&queue.recv_head)) {
+    } else if let Some(receiver) = usually(disarmed_fiber(&queue.recv_head)) {
         queue.receivers().pop();
         receiver.deliver(value, Ok(()));
         return 0;
@@ -105,7 +106,7 @@ pub unsafe extern "C" fn xco_fiber_recv(
     out: Option<Out<usize>>,
     deadline: u64,
 ) -> c_int {
-    if let Some(fiber) = Fiber::unrestricted() {
+    if let Some(fiber) = Fiber::allowed() {
         if queue.send_head.is_empty() {
             if let Some(value) = queue.pop() {
                 store(out, value);
@@ -115,7 +116,7 @@ pub unsafe extern "C" fn xco_fiber_recv(
                 return await_value(queue, out, XCO_FOREVER, fiber);
             }
         } else if queue.cap == 0
-            && let Some(sender) = untimed_fiber(&queue.send_head)
+            && let Some(sender) = disarmed_fiber(&queue.send_head)
         {
             queue.senders().pop();
             store(out, sender.waiter.value.get());

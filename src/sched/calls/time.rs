@@ -7,7 +7,10 @@ use crate::sched::scheduler::Sched;
 /// The time now.
 #[unsafe(no_mangle)]
 pub extern "C" fn xco_sched_now(sched: &Sched) -> u64 {
-    sched.executor.now()
+    match Executor::running().filter(|running| core::ptr::eq(running.as_raw(), &sched.executor)) {
+        Some(running) => running.now(),
+        None => sched.executor.peek_at_clock(),
+    }
 }
 
 /// The time `duration` from now, on the clock of the running scheduler, or else the real one.

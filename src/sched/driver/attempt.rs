@@ -1,9 +1,9 @@
-//! Doing a request now, if that takes no waiting.
+//! Doing a request now, if that takes no waiting. A poller can wait for each of these.
 //!
 //! Our own descriptors are non-blocking, and a socket takes a flag with each call. foreign.rs deals
 //! with the rest.
 
-use core::ffi::{c_int, c_void};
+use core::ffi::c_int;
 use core::mem::zeroed;
 use core::ptr::null_mut;
 
@@ -12,7 +12,7 @@ use super::foreign;
 use super::interface::Attempt;
 use super::request::{Operation, Request};
 use crate::sched::sys::io::{self, POLLIN, count, part, pollfd};
-use crate::sched::sys::native::{self, Direction, transfer_now, without_sigpipe};
+use crate::sched::sys::native::{self, without_sigpipe};
 use crate::sched::sys::{Errno, IoAddress, Result, c, socket};
 
 const SEND_FLAGS: c_int = native::SEND_NOW | c::MSG_NOSIGNAL;
@@ -28,13 +28,10 @@ pub(super) fn attempt(request: &Request) -> Attempt {
     attempt_asking(request, false).result
 }
 
-/// With `asks_what_is_left`, the request is a read of a socket that `is_bare_tcp`.
+/// With `asks_what_is_left`, the request is a read of a socket that `can_tell_drained`.
 #[inline]
 pub(super) fn attempt_asking(request: &Request, asks_what_is_left: bool) -> Outcome {
     let mut is_drained = None;
-    if request.events().is_none() {
-        return Outcome { result: read_cached(request).map(Ok), is_drained };
-    }
     let result = loop {
         match (call(request, asks_what_is_left, &mut is_drained), request.operation()) {
             (Err(Errno::INTR), _) => {}
@@ -114,8 +111,9 @@ fn call(
     unsafe {
         match request.operation() {
             Read { buffer, length } if asks_what_is_left => {
+                let is_tcp = descriptor.kind == Kind::Tcp;
                 let received;
-                (received, *is_drained) = native::receive(fd, buffer, length)?;
+                (received, *is_drained) = native::receive(fd, buffer, length, is_tcp)?;
                 Ok(received)
             }
             // For no bytes `recv` would wait, where `read` returns at once.
@@ -156,7 +154,7 @@ fn call(
             #[cfg(feature = "hook")]
             LookUpWith { .. } => unreachable!("a look-up always needs the pool"),
             ReadAt { .. } | WriteAt { .. } | Sync | Open { .. } | LookUp { .. } | Call { .. } => {
-                unreachable!("only a pool thread can do this")
+                unreachable!("no poller can wait for this")
             }
         }
     }
@@ -191,37 +189,4 @@ fn connect(descriptor: Descriptor, address: &IoAddress) -> Result<()> {
         socket::connect(fd, address)
     };
     if result == Err(Errno(c::EISCONN)) { Ok(()) } else { result }
-}
-
-/// Reads from a file, if that needs no disk. It reads all that was asked for, or up to the end of
-/// the file, or nothing: programs take a short read of a file for its end.
-fn read_cached(request: &Request) -> Option<usize> {
-    let fd = request.fd();
-    let (buffer, length, offset): (*mut c_void, _, Option<c::off_t>) = match request.operation() {
-        Operation::Read { buffer, length } => (buffer, length, None),
-        Operation::ReadAt { buffer, length, offset } => {
-            (buffer, length, Some(offset.try_into().ok()?))
-        }
-        _ => return None,
-    };
-    if native::is_uncached(fd).ok()? {
-        return None;
-    }
-    // SAFETY: the invariant of a request.
-    let read =
-        unsafe { transfer_now(fd, Direction::In, &part(buffer, length), 1, offset.unwrap_or(-1)) };
-    let count = read.ok()?;
-    let is_at_end = || {
-        let position =
-            offset.map_or_else(|| io::seek_by(fd, 0), |at| Ok(at + count as c::off_t))?;
-        let status = io::status(fd)?;
-        // A block device has a size of 0 here, however large it is.
-        Ok::<_, Errno>(status.st_mode & c::S_IFMT == c::S_IFREG && position >= status.st_size)
-    };
-    if count == length || is_at_end() == Ok(true) {
-        return Some(count);
-    }
-    // Only a part was cached. The pool will read it all again, unless the position is stuck.
-    let has_moved = offset.is_none() && count > 0;
-    (has_moved && io::seek_by(fd, -(count as c::off_t)).is_err()).then_some(count)
 }

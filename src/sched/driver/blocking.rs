@@ -4,19 +4,20 @@
 //! and files must not wait behind it.
 
 use core::cell::Cell;
-use core::ffi::{CStr, c_int};
+use core::ffi::{CStr, c_int, c_uint};
 
-use super::attempt::part_count;
+use super::cached::{Cached, timed_write, transfer};
 use super::interface::Attempt;
-use super::request::{Operation, Request};
+use super::request::{Operation, Request, Route};
 use super::system::{Kernel, System};
 use crate::ptr::Ptr;
 use crate::sched::pool::{Pool, Work};
-use crate::sched::sys::io::{self, count};
 use crate::sched::sys::resolver::{Answer, Query};
-use crate::sched::sys::{Doorbell, Errno, Result, c, native};
+use crate::sched::sys::storage::Status;
+use crate::sched::sys::{Doorbell, Errno, Result, c, despite_signals, io, monotonic, native};
 
 pub(super) struct Blocking {
+    cached: Cached,
     files: Pool<Files>,
     names: Pool<Names>,
 }
@@ -39,10 +40,17 @@ impl Work for Files {
     }
 
     fn run(request: Ptr<Request>) -> Result<usize> {
-        loop {
-            match call(request) {
-                Err(Errno::INTR) => {}
-                result => return result,
+        match request.operation() {
+            // SAFETY: the invariant of a request.
+            Operation::Call { function, argument } => Ok(unsafe { function(argument) }),
+            Operation::Open { path, flags, mode } => {
+                // SAFETY: the invariant of a request.
+                despite_signals(|| open(unsafe { CStr::from_ptr(path) }, flags, mode))
+            }
+            _ if request.route.get() == Route::Timed => timed_write(&request, monotonic()),
+            _ => {
+                learn_storage(request.fd());
+                transfer(&request)
             }
         }
     }
@@ -54,47 +62,27 @@ impl Work for Files {
 
 /// Whether opening a FIFO with these flags waits for its other end, and the caller can do that
 /// waiting in the kernel's place.
-fn can_await_peer(flags: c_int) -> bool {
+pub(crate) fn can_await_peer(flags: c_int) -> bool {
     let mode = flags & c::O_ACCMODE;
     flags & c::O_NONBLOCK == 0
         && !native::is_path_only(flags)
         && (mode == c::O_WRONLY || (mode == c::O_RDONLY && native::CAN_SEE_FIFO_WRITERS))
 }
 
-fn call(request: Ptr<Request>) -> Result<usize> {
-    use Operation::*;
-    let (fd, operation) = (request.fd(), request.operation());
-    let position = |offset: u64| offset.try_into().map_err(|_| Errno::INVAL);
-    // SAFETY: the invariant of a request.
-    count(unsafe {
-        match operation {
-            Read { buffer, length } => c::read(fd, buffer, length),
-            Write { buffer, length } => c::write(fd, buffer, length),
-            WriteVectored { parts, count } => c::writev(fd, parts, part_count(count)?),
-            ReadAt { buffer, length, offset } => c::pread(fd, buffer, length, position(offset)?),
-            WriteAt { buffer, length, offset } => c::pwrite(fd, buffer, length, position(offset)?),
-            Sync => c::fsync(fd) as isize,
-            Open { path, flags, mode } => {
-                let path = CStr::from_ptr(path);
-                // Nothing could end that wait at a deadline, and it would keep the thread.
-                if can_await_peer(flags) && io::type_at(path, 0) == Ok(c::S_IFIFO) {
-                    return Err(Errno::INPROGRESS);
-                }
-                let file = io::open(path, flags, mode)?;
-                Kernel.adopt(file.0)?;
-                file.release() as isize
-            }
-            Call { function, argument } => return Ok(function(argument)),
-            #[cfg(feature = "hook")]
-            LookUpWith { .. } => unreachable!("this is a job for the pool of names"),
-            ReceiveFrom { .. }
-            | SendTo { .. }
-            | Accept { .. }
-            | Connect { .. }
-            | Poll { .. }
-            | LookUp { .. } => unreachable!("this is not a job for the pool of files"),
-        }
-    })
+fn open(path: &CStr, flags: c_int, mode: c_uint) -> Result<usize> {
+    // Nothing could end that wait at a deadline, and it would keep the thread.
+    if can_await_peer(flags) && io::type_at(path, 0) == Ok(c::S_IFIFO) {
+        return Err(Errno::INPROGRESS);
+    }
+    let file = io::open(path, flags, mode)?;
+    Kernel.adopt(file.0)?;
+    learn_storage(file.0);
+    Ok(file.release() as usize)
+}
+
+/// Lets later calls on that file system do without the pool, if it is a local one.
+fn learn_storage(fd: c_int) {
+    let _ = Status::of(fd).map(|status| status.learn(fd));
 }
 
 /// Name look-ups. The thread works on a copy of the name, so the caller can leave it behind.
@@ -161,10 +149,22 @@ fn is_look_up(request: &Request) -> bool {
 /// These are the methods of `Driver` that have the same names.
 impl Blocking {
     pub(super) fn new(doorbell: Doorbell) -> Self {
-        Self { files: Pool::new(doorbell), names: Pool::new(doorbell) }
+        Self { cached: Cached::default(), files: Pool::new(doorbell), names: Pool::new(doorbell) }
     }
 
+    /// A write is not tried, since nothing can promise that it will not wait.
+    pub(super) fn attempt(&self, request: &Request) -> Attempt {
+        let is_read =
+            matches!(request.operation(), Operation::Read { .. } | Operation::ReadAt { .. });
+        is_read.then(|| self.cached.attempt(request))?
+    }
+
+    #[inline]
     pub(super) fn submit(&self, request: Ptr<Request>) -> Attempt {
+        self.cached.attempt(&request).or_else(|| self.hand_over(request))
+    }
+
+    fn hand_over(&self, request: Ptr<Request>) -> Attempt {
         // SAFETY: a driver lies in its scheduler, which does not move, and stops it at the end.
         let submitted = unsafe {
             if is_look_up(&request) {
@@ -182,6 +182,12 @@ impl Blocking {
         } else {
             self.files.withdraw(request)
         }
+    }
+
+    /// Waits a moment for a job that is likely to end at once. True if one has.
+    #[inline]
+    pub(super) fn await_quick_job(&self) -> bool {
+        self.files.await_quick_job()
     }
 
     /// `Driver::wait`, without the waiting: a finished job rings the poller's doorbell.

@@ -6,6 +6,7 @@
 mod addresses;
 mod attempt;
 mod blocking;
+mod cached;
 pub(crate) mod descriptor;
 mod foreign;
 #[cfg_attr(not(kqueue), path = "epoll.rs")]
@@ -27,6 +28,7 @@ mod interface;
 
 pub(crate) use addresses::{Addresses, Order};
 pub(crate) use any::{AnyDriver, Choice};
+pub(crate) use blocking::can_await_peer;
 pub(crate) use descriptor::{Descriptor, Kind};
 pub(crate) use interface::{Attempt, BATCH, Driver};
 pub(crate) use request::{Direction, Operation, Request};

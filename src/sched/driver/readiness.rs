@@ -8,7 +8,7 @@
 use core::cell::Ref;
 use core::ffi::{CStr, c_int, c_short};
 
-use super::attempt::{attempt, attempt_once, poll_now};
+use super::attempt::{attempt_once, poll_now};
 use super::blocking::Blocking;
 use super::interface::{Attempt, BATCH, Driver};
 use super::poller::{self, Poller};
@@ -153,6 +153,8 @@ impl Readiness {
         take_over: impl Fn(Ptr<Request>) -> bool,
     ) -> Result<bool> {
         let mut is_full = false;
+        let timeout =
+            if timeout != Some(0) && self.blocking.await_quick_job() { Some(0) } else { timeout };
         self.poller.wait(timeout, |events| {
             is_full = events.len() == BATCH;
             for (index, event) in events.iter().enumerate() {
@@ -190,7 +192,10 @@ impl Driver for Readiness {
     }
 
     fn attempt(&self, request: Ptr<Request>) -> Attempt {
-        attempt_once(&request)
+        match request.events() {
+            Some(_) => attempt_once(&request),
+            None => self.blocking.attempt(&request),
+        }
     }
 
     fn poll(&self, entries: &mut [pollfd]) -> Result<()> {
@@ -200,7 +205,7 @@ impl Driver for Readiness {
     #[inline]
     fn submit(&self, request: Ptr<Request>) -> Attempt {
         if request.events().is_none() {
-            return attempt(&request).or_else(|| self.blocking.submit(request));
+            return self.blocking.submit(request);
         }
         let watch = match self.watch_for(&request) {
             Ok(watch) => watch,

@@ -100,6 +100,17 @@ pub(crate) enum Direction {
     Out,
 }
 
+/// How a driver is serving a request.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Route {
+    Usual,
+    /// io_uring has it, and not the readiness driver behind that.
+    #[cfg(target_os = "linux")]
+    Ring,
+    /// It is a write to a file that ought to be quick.
+    Timed,
+}
+
 /// # Invariants
 /// What the operation points to can be used as its system call would, from any thread, for as long
 /// as the request exists.
@@ -111,9 +122,7 @@ pub(crate) struct Request {
     /// Whether a `Poll` for one direction stands in line, as a read or a write does. An event then
     /// wakes only the first of those who wait to use the descriptor.
     pub(crate) takes_turns: Cell<bool>,
-    /// Whether io_uring has it, and not the readiness driver behind that.
-    #[cfg(target_os = "linux")]
-    pub(super) is_in_ring: Cell<bool>,
+    pub(super) route: Cell<Route>,
     /// While a pool has the request, this and the next three are guarded by the pool's lock.
     pub(super) is_queued: Cell<bool>,
     pub(crate) result: Cell<Result<usize>>,
@@ -136,8 +145,7 @@ impl Request {
             descriptor,
             cancel_reason: Cell::new(0),
             takes_turns: Cell::new(false),
-            #[cfg(target_os = "linux")]
-            is_in_ring: Cell::new(false),
+            route: Cell::new(Route::Usual),
             is_queued: Cell::new(false),
             result: Cell::new(Ok(0)),
             next: Cell::new(None),

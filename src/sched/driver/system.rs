@@ -1,6 +1,6 @@
 //! The calls that never wait for a peer. Most of them also work outside a scheduler.
 
-use core::ffi::c_int;
+use core::ffi::{CStr, c_int, c_uint};
 
 use super::addresses::Addresses;
 use super::descriptor::{Descriptor, Kind, register, register_adoption};
@@ -9,7 +9,7 @@ use super::poller;
 use super::request::Operation;
 use crate::sched::sys::resolver::Query;
 use crate::sched::sys::socket::{self, End, set_option};
-use crate::sched::sys::{Errno, IoAddress, Owned, Result, c, io, monotonic, native};
+use crate::sched::sys::{Errno, IoAddress, Owned, Result, c, io, monotonic, native, storage};
 
 #[derive(Clone, Copy, Default)]
 pub(crate) struct SocketOptions {
@@ -35,6 +35,17 @@ pub(crate) trait System {
 
     /// The reading end, then the writing end.
     fn pipe(&self) -> Result<[c_int; 2]>;
+
+    /// `Operation::Open`, if that takes no waiting. It also tells whether the file is a FIFO, whose
+    /// other end it has not waited for.
+    fn open_now(
+        &self,
+        _path: &CStr,
+        _flags: c_int,
+        _mode: c_uint,
+    ) -> Option<Result<(c_int, bool)>> {
+        None
+    }
 
     /// Looks at a foreign descriptor. This also shows that it is open.
     fn kind_of(&self, fd: c_int) -> Result<Kind>;
@@ -75,6 +86,14 @@ pub(crate) fn system() -> &'static Kernel {
 
 /// The real operating system.
 pub(crate) struct Kernel;
+
+fn kind_for(file_type: c::mode_t) -> Kind {
+    match file_type {
+        c::S_IFSOCK => Kind::Socket,
+        c::S_IFREG | c::S_IFDIR | c::S_IFBLK => Kind::File,
+        _ => Kind::Stream,
+    }
+}
 
 fn open_socket(address: &IoAddress, options: SocketOptions) -> Result<(Owned, Kind)> {
     let style = if options.is_datagram { c::SOCK_DGRAM } else { c::SOCK_STREAM };
@@ -155,12 +174,13 @@ impl System for Kernel {
         Ok(native::pipe()?.map(|end| register(end.release(), Kind::Stream)))
     }
 
+    fn open_now(&self, path: &CStr, flags: c_int, mode: c_uint) -> Option<Result<(c_int, bool)>> {
+        let opened = storage::open_now(c::AT_FDCWD, path, flags | c::O_CLOEXEC, mode)?;
+        Some(opened.map(|(file, it)| (register(file.release(), kind_for(it)), it == c::S_IFIFO)))
+    }
+
     fn kind_of(&self, fd: c_int) -> Result<Kind> {
-        Ok(match io::file_type(fd)? {
-            c::S_IFSOCK => Kind::Socket,
-            c::S_IFREG | c::S_IFDIR | c::S_IFBLK => Kind::File,
-            _ => Kind::Stream,
-        })
+        io::file_type(fd).map(kind_for)
     }
 
     fn adopt(&self, fd: c_int) -> Result<()> {

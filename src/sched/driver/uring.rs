@@ -23,7 +23,7 @@ use io_uring::{EnterFlags, IoUring, cqueue, opcode, squeue};
 
 use super::interface::{Attempt, Driver};
 use super::readiness::Readiness;
-use super::request::{Operation, Request};
+use super::request::{Operation, Request, Route};
 use crate::ptr::Ptr;
 use crate::sched::sys::io::{self, STDERR_FILENO, pollfd};
 use crate::sched::sys::{Errno, Result, c};
@@ -87,7 +87,7 @@ impl Uring {
         while unsafe { self.ring.borrow_mut().submission().push(&entry) }.is_err() {
             self.enter_patiently(0);
         }
-        request.is_in_ring.set(true);
+        request.route.set(Route::Ring);
         self.in_ring.set(self.in_ring.get() + 1);
         true
     }
@@ -139,7 +139,7 @@ impl Uring {
     /// What a completion means for its request.
     #[inline]
     fn interpret(&self, request: Ptr<Request>, completion: &cqueue::Entry) -> Attempt {
-        request.is_in_ring.set(false);
+        request.route.set(Route::Usual);
         let result = Errno::decode(completion.result() as isize);
         match (result, request.operation(), request.cancel_reason()) {
             (Ok(length), Operation::Read { buffer, length: room }, _) => {
@@ -188,7 +188,7 @@ impl Driver for Uring {
     }
 
     fn cancel(&self, request: Ptr<Request>) -> bool {
-        !request.is_in_ring.get() && self.readiness.cancel(request)
+        request.route.get() != Route::Ring && self.readiness.cancel(request)
     }
 
     /// The ring is empty whenever the poller is asked, so no event can miss its request.

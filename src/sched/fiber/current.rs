@@ -47,20 +47,15 @@ impl Ptr<Fiber> {
 }
 
 impl Fiber {
-    /// The running fiber, if `is_fiber` accepts the step function of the running coroutine.
-    #[inline(always)]
-    fn current_if(is_fiber: impl FnOnce(StepFn) -> bool) -> Option<Ptr<Self>> {
-        let coro = usually(Coro::current())?;
-        if unlikely(!is_fiber(coro.base.step.get())) {
-            return None;
-        }
-        // SAFETY: both callers accept only the step functions of this file.
-        Some(unsafe { container_of!(coro, Fiber, cotask.co) })
-    }
-
     #[inline]
     pub(crate) fn current() -> Option<Ptr<Self>> {
-        Self::current_if(|step| fn_addr_eq(step, STEP) || fn_addr_eq(step, RESTRICTED_STEP))
+        let coro = usually(Coro::current())?;
+        let step = coro.base.step.get();
+        if unlikely(!(fn_addr_eq(step, STEP) || fn_addr_eq(step, RESTRICTED_STEP))) {
+            return None;
+        }
+        // SAFETY: only a fiber's coroutine has those step functions.
+        Some(unsafe { container_of!(coro, Fiber, cotask.co) })
     }
 
     /// The fiber whose coroutine this is.
@@ -71,10 +66,18 @@ impl Fiber {
         is_fiber.then(|| unsafe { container_of!(mach, Fiber, cotask.co.base) })
     }
 
-    /// The running fiber, unless it is cancelled or has a pushed deadline.
+    /// The running fiber, if it takes no call to see that it may make a blocking one.
     #[inline(always)]
-    pub(crate) fn unrestricted() -> Option<Ptr<Self>> {
-        Self::current_if(|step| fn_addr_eq(step, STEP))
+    pub(crate) fn allowed() -> Option<Ptr<Self>> {
+        let coro = usually(Coro::current())?;
+        // SAFETY: it is used only if the step function is one of this file.
+        let (fiber, step) =
+            (unsafe { container_of!(coro, Fiber, cotask.co) }, coro.base.step.get());
+        let is_allowed = !unlikely(!fn_addr_eq(step, STEP))
+            || (fn_addr_eq(step, RESTRICTED_STEP)
+                && !fiber.cotask.task.cancel.set.get()
+                && fiber.executor.is_taken_to_be_ahead(fiber.pushed_deadline()));
+        is_allowed.then_some(fiber)
     }
 
     /// False if `refusal` is sure to be `None`.

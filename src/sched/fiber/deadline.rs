@@ -126,6 +126,7 @@ impl Fiber {
             has_struck_below: Cell::new(false),
         });
         self.deadlines.top.set(Some(frame));
+        self.executor.clock.look_next_time();
         self.update_deadline();
     }
 

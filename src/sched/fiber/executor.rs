@@ -2,6 +2,7 @@
 
 use core::cell::Cell;
 
+use super::clock::Clock;
 use super::dispatch::Dispatcher;
 use super::inbox::Inbox;
 use super::life::Fibers;
@@ -12,13 +13,12 @@ use super::spread::Worker;
 use crate::coro::Coro;
 use crate::ptr::{Link, Ptr};
 use crate::runtime::Runtime;
-use crate::sched::driver::Driver;
 use crate::sched::reactor::Reactor;
 use crate::sched::stack::{Class, Stacks, guard_kind};
 use crate::sched::sys::ambient::Ambient;
 use crate::sched::sys::process::with_setting;
 use crate::sched::sys::{Result, free};
-use crate::sched::timer::{Wheel, XCO_FOREVER};
+use crate::sched::timer::Wheel;
 use crate::wait::Thread;
 
 pub(crate) struct ExecutorOptions {
@@ -34,6 +34,7 @@ pub(crate) struct Executor {
     pub(crate) timers: Ptr<Wheel>,
     pub(crate) order: RunOrder,
     pub(super) dispatcher: Dispatcher,
+    pub(super) clock: Clock,
     pub(crate) fibers: Fibers,
     pub(super) scopes: Scopes,
     /// Set if its scopes may share members with the other threads of an `xco_sched_main`.
@@ -74,6 +75,7 @@ impl Executor {
             dispatcher: Dispatcher::new(order.is_fifo()),
             fibers: Fibers::new(!order.is_fifo() || !Coro::can_hand_off()),
             order,
+            clock: Clock::default(),
             scopes: Scopes::default(),
             worker: Cell::new(None),
             reactor,
@@ -129,20 +131,6 @@ impl Executor {
         running().set(None);
         Coro::forget_current();
         Thread::forget_current();
-    }
-
-    pub(crate) fn now(&self) -> u64 {
-        if self.has_virtual_clock {
-            self.timers.source.now.get()
-        } else {
-            self.reactor.driver.now()
-        }
-    }
-
-    #[inline]
-    pub(crate) fn is_past(&self, deadline: u64) -> bool {
-        deadline != XCO_FOREVER
-            && (deadline <= self.timers.source.now.get() || deadline <= self.now())
     }
 }
 

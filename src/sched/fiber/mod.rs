@@ -6,6 +6,7 @@
 //! | `current` | Finding the running fiber |
 //! | `spawn`, `life` | What a new fiber is to do; spawning, ending and counting handles |
 //! | `wait`, `external` | The one way to block, and its form for what cannot be taken back at once |
+//! | `alarm`, `clock` | The timer of a wait; telling cheaply whether a deadline has passed |
 //! | `scope`, `deadline`, `local` | Scopes; pushed deadlines and shields; fiber-local values |
 //! | `held` | The locks that a fiber holds |
 //! | `spread` | Members that other threads may take |
@@ -15,7 +16,9 @@
 //! | `records`, `tidy`, `schedule` | The memory of fibers, giving it back, and when to do so |
 //! | `executor`, `inbox` | What the fibers of one scheduler share, and how other threads reach it |
 
+mod alarm;
 mod at_once;
+mod clock;
 mod current;
 mod deadline;
 mod dispatch;
@@ -42,6 +45,7 @@ use core::cell::{Cell, UnsafeCell};
 use core::ffi::c_int;
 use core::mem::MaybeUninit;
 
+use self::alarm::Alarm;
 use self::deadline::Deadlines;
 pub(crate) use self::deadline::Frame;
 pub(crate) use self::executor::{Executor, ExecutorOptions};
@@ -59,7 +63,6 @@ use self::scope::Membership;
 pub(crate) use self::spawn::{Body, Call, MemberFn, Spawn};
 pub(crate) use self::spread::{Search, Workers};
 pub(crate) use self::state::{Phase, State, Wait};
-use self::wait::Alarm;
 use super::stack::{Class, Slot};
 use super::sys::ambient::Exceptions;
 use super::util::List;
@@ -94,7 +97,7 @@ pub struct Fiber {
     /// Its place on the event or queue that it waits for.
     pub(crate) waiter: QueueSendWaiter,
 
-    /// The timer for the deadline of a wait. It is written when it is armed.
+    /// The timer for the deadline of a wait. It is written when it is first armed.
     alarm: UnsafeCell<MaybeUninit<Alarm>>,
     /// Waits on the task's cancel token, for life.
     cancel_watch: Waiter,

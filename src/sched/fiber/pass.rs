@@ -31,10 +31,6 @@ impl Ptr<Executor> {
             && self.reactor.driver.keeps_real_time()
     }
 
-    pub(crate) fn keeps_real_time(self) -> bool {
-        !self.has_virtual_clock && self.reactor.driver.keeps_real_time()
-    }
-
     /// Whether the clock must be read before the next step of this pass.
     #[inline(always)]
     pub(super) fn must_watch_timers(self) -> bool {
@@ -46,7 +42,7 @@ impl Ptr<Executor> {
         let (watch, now) = (&self.order.watch, self.now());
         watch.stride.set(next_stride(watch.stride.get(), now - watch.last_reading.replace(now)));
         watch.at_budget.set(self.order.budget.get() - watch.stride.get());
-        if self.timers.bound.get() <= now {
+        if self.timers.bound() <= now {
             self.order.cut_short();
         }
     }

@@ -109,13 +109,16 @@ pub(crate) struct State {
     phase: Cell<Phase>,
     /// Whether the fiber's alarm is armed, which it can be only while the fiber is blocked.
     pub(super) has_alarm: Cell<bool>,
+    /// Whether the alarm has been written and has not fired, so that it can be armed as it is.
+    pub(super) is_alarm_intact: Cell<bool>,
     /// The call that the fiber is in, from when it blocks until it is `Running` again.
     wait: Cell<Wait>,
 }
 
 impl State {
     pub(super) fn new() -> Self {
-        Self { phase: Cell::new(New), has_alarm: Cell::new(false), wait: Cell::new(Wait::Yield) }
+        let (has_alarm, is_alarm_intact) = Default::default();
+        Self { phase: Cell::new(New), has_alarm, is_alarm_intact, wait: Cell::new(Wait::Yield) }
     }
 
     #[inline(always)]

@@ -67,7 +67,7 @@ impl Executor {
     fn tidy_now(&self, now: u64) {
         let tidying = &self.tidying;
         if tidying.next_slice.get().is_none() {
-            self.stacks.begin_tidying();
+            self.stacks.begin_tidying(self.stacks.is_short());
             // Otherwise this is an extra round, because address space has run out.
             if now >= tidying.next_round.get() {
                 self.stacks.forget_shortage();
@@ -83,7 +83,7 @@ impl Executor {
     /// For a scheduler that has run out of work, and may never be run again. It does one slice, and
     /// as many more as `deadline` allows.
     pub(crate) fn tidy_until(&self, deadline: u64) {
-        self.stacks.begin_tidying();
+        self.stacks.begin_tidying(true);
         while self.tidy_for_a_slice() && !self.is_past(deadline) {}
     }
 

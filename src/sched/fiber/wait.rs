@@ -14,24 +14,13 @@ use crate::ptr::{Out, Ptr, store};
 use crate::sched::sys::{Errno, Result, ToC};
 use crate::sched::timer::XCO_FOREVER;
 use crate::sched::util::{Callback, unlikely};
-use crate::time::Timer;
 use crate::wait::{Event, Waiter};
 
 /// A fiber yields after this many calls that did not block.
 const LONGEST_STREAK: u8 = 32;
 
-#[repr(C)]
-pub(super) struct Alarm {
-    /// It comes first, so that its address is the alarm's.
-    waiter: Waiter,
-    timer: Timer,
-    /// Whether the deadline is the pushed one, which comes no later than that of the call.
-    is_pushed: bool,
-}
-
 /// The callback of a fiber's waiter, by which one is known.
 pub(super) static DELIVERED: Callback<Waiter> = callback!(Fiber, waiter.sw.base, delivered);
-const TIMED_OUT: Callback<Waiter> = callback!(Fiber, alarm, timed_out);
 pub(super) const CANCELLED: Callback<Waiter> = callback!(Fiber, cancel_watch, cancelled);
 
 fn delivered(fiber: Ptr<Fiber>, value: usize) {
@@ -42,19 +31,6 @@ fn delivered(fiber: Ptr<Fiber>, value: usize) {
     };
     fiber.deliver(value, outcome);
     fiber.disarm();
-}
-
-fn timed_out(fiber: Ptr<Fiber>, _: usize) {
-    let is_pushed = fiber.alarm().is_some_and(|alarm| alarm.is_pushed);
-    fiber.state.has_alarm.set(false);
-    if let Wait::Close(scope) = fiber.state.wait() {
-        scope.note_interruption(Errno::TIMEDOUT);
-    }
-    fiber.interrupt(match fiber.state.wait() {
-        _ if is_pushed => Err(fiber.pushed_deadline_strikes(Strike::UnlessDelivered)),
-        Wait::Sleep => Ok(()),
-        _ => Err(Errno::TIMEDOUT),
-    });
 }
 
 fn cancelled(fiber: Ptr<Fiber>, _: usize) {
@@ -74,7 +50,7 @@ impl Fiber {
     /// The fiber that is making a blocking call, if it may.
     #[inline]
     pub(crate) fn calling() -> Result<Ptr<Self>> {
-        if let Some(fiber) = Self::unrestricted() {
+        if let Some(fiber) = Self::allowed() {
             return Ok(fiber);
         }
         let fiber = Self::current().ok_or(Errno::PERM)?;
@@ -87,7 +63,7 @@ impl Fiber {
         if self.is_cancelled() {
             return Some(Errno::CANCELED);
         }
-        self.executor.is_past(self.pushed_deadline()).then_some(Errno::TIMEDOUT)
+        self.executor.is_noticed(self.pushed_deadline()).then_some(Errno::TIMEDOUT)
     }
 
     /// `interruption`, for a call that then fails.
@@ -101,7 +77,7 @@ impl Fiber {
     }
 
     /// If the deadline came from the fiber's scope, that scope's `close` reports it.
-    fn pushed_deadline_strikes(&self, strike: Strike) -> Errno {
+    pub(super) fn pushed_deadline_strikes(&self, strike: Strike) -> Errno {
         self.deadlines.note(strike);
         if self.pushed_deadline() == self.deadlines.inherited.get() {
             self.membership.note_time_out();
@@ -207,22 +183,6 @@ impl Ptr<Fiber> {
             return self.switch_away();
         }
         self.switch_away_until(deadline, XCO_FOREVER)
-    }
-
-    #[inline(never)]
-    extern "C" fn switch_away_until(self, deadline: u64, pushed: u64) -> c_int {
-        // SAFETY: the alarm of a fiber that was running is not armed, and this writes all of it.
-        unsafe {
-            let alarm = field!(self, alarm).cast::<Alarm>();
-            field!(alarm, waiter).write(Waiter::new(Some(TIMED_OUT)));
-            // A sleep that ends just at the pushed deadline has succeeded.
-            let is_tied = pushed == deadline && !matches!(self.state.wait(), Wait::Sleep);
-            field!(alarm, is_pushed).write(pushed < deadline || is_tied);
-            let timers = field!(self.executor.timers, source);
-            field!(alarm, timer).start(timers, deadline.min(pushed), Some(field!(alarm, waiter)));
-        }
-        self.state.has_alarm.set(true);
-        self.switch_away()
     }
 
     #[inline(never)]
@@ -338,24 +298,6 @@ impl Ptr<Fiber> {
             _ => return false,
         }
         true
-    }
-
-    fn alarm(self) -> Option<Ptr<Alarm>> {
-        // SAFETY: the wrappers are transparent, and an alarm that is armed has been written.
-        self.state.has_alarm().then(|| unsafe { field!(self, alarm).cast() })
-    }
-
-    /// The deadline of the call in which the fiber is blocked.
-    pub(crate) fn deadline(self) -> Option<u64> {
-        self.alarm().map(|alarm| alarm.timer.deadline)
-    }
-
-    #[inline]
-    fn disarm(self) {
-        if let Some(alarm) = self.alarm() {
-            self.state.has_alarm.set(false);
-            field!(alarm, timer).stop();
-        }
     }
 
     /// Takes the waiter off whatever it is parked on, if it is parked.

@@ -80,7 +80,7 @@ impl Loop {
             executor.order.budget.set(0);
         }
         // What has arrived wins over a deadline.
-        if sched.reactor.is_busy() && executor.timers.bound.get() <= self.now {
+        if sched.reactor.is_busy() && executor.timers.bound() <= self.now {
             sched.poll()?;
         }
         field!(sched, observer).pass(self.now, !self.is_at_deadline());
@@ -156,7 +156,7 @@ impl Loop {
     /// Waits until there may be something to do.
     fn idle(&mut self, is_held: bool) -> Result<()> {
         let (sched, executor) = (self.sched, self.sched.executor());
-        let until = executor.timers.bound.get().min(self.deadline).min(self.tidy());
+        let until = executor.timers.bound().min(self.deadline).min(self.tidy());
         let has_end = until != XCO_FOREVER || !executor.timers.is_empty();
         if !executor.has_virtual_clock {
             let timeout = (until != XCO_FOREVER).then(|| until.saturating_sub(executor.now()));

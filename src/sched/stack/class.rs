@@ -2,7 +2,6 @@
 
 use core::cell::{Cell, RefCell};
 
-use super::MOST_WARM;
 use super::slab::{Shape, Slab, Slot};
 use crate::ptr::Link;
 use crate::sched::sys::{GuardKind, Result, free};
@@ -12,11 +11,17 @@ use crate::wait::chained;
 /// How much is cooled at a time. The kernel frees that much in a fraction of a millisecond.
 const BATCH_BYTES: usize = 4 << 20;
 const BATCH_STACKS: usize = 64;
+/// This many of the most recently used stacks are cooled last, since they may be in the cache.
+const RECENT: usize = 64;
 
 pub(crate) struct Class {
     shape: Shape,
-    /// The warm stacks, the most recently used last. There is room for as many as can be warm.
+    /// The warm stacks, the most recently used last. There is room for all that are mapped.
     warm: RefCell<Vec<Slot>>,
+    /// How many warm stacks have not been needed since `begin_period`.
+    unused: Cell<usize>,
+    /// How many stacks the limit has cooled since then, less those that were taken cold after it.
+    pub(super) evicted: Cell<usize>,
     /// How many idle stacks are not reserved.
     available: Cell<usize>,
     /// How many stacks are mapped.
@@ -37,6 +42,8 @@ impl Class {
         Self {
             shape,
             warm: RefCell::default(),
+            unused: Cell::new(0),
+            evicted: Cell::new(0),
             available: Cell::new(0),
             slots: Cell::new(0),
             open: List::new(),
@@ -85,9 +92,8 @@ impl Class {
     pub(super) fn grow(&self, guard_kind: &Cell<GuardKind>) -> Result<()> {
         let fewest = if self.is_default { 4 } else { 1 };
         let wanted = self.shape.slots_per_slab(self.slots.get().max(fewest));
-        let room = (self.slots.get() + wanted).min(MOST_WARM / self.size() + 1);
         let mut warm = self.warm.borrow_mut();
-        let more = room - warm.len();
+        let more = self.slots.get() + wanted - warm.len();
         warm.try_reserve(more)?;
         let slab = Slab::new(self.shape, wanted, guard_kind)
             .or_else(|_| Slab::new(self.shape, 1, guard_kind))?;
@@ -99,7 +105,20 @@ impl Class {
 
     #[inline]
     pub(super) fn take_warm(&self) -> Option<Slot> {
-        self.warm.borrow_mut().pop()
+        let mut warm = self.warm.borrow_mut();
+        let slot = warm.pop()?;
+        self.unused.set(self.unused.get().min(warm.len()));
+        Some(slot)
+    }
+
+    pub(super) fn unused(&self) -> usize {
+        self.unused.get()
+    }
+
+    /// Starts to watch anew how many stacks are needed.
+    pub(super) fn begin_period(&self) {
+        self.unused.set(self.warm.borrow().len());
+        self.evicted.set(0);
     }
 
     /// A stack is reserved, and none is warm.
@@ -122,13 +141,16 @@ impl Class {
         self.unreserve();
     }
 
-    /// Gives back the memory of the stacks that have been warm longest, and returns how many they
+    /// Gives back the memory of a batch of warm stacks, at most `most`, and returns how many they
     /// were. The caller may be running on a very small stack.
-    pub(super) fn cool_oldest(&self) -> usize {
+    pub(super) fn cool(&self, most: usize) -> usize {
         let mut warm = self.warm.borrow_mut();
-        let count = (BATCH_BYTES / self.size()).clamp(1, BATCH_STACKS).min(warm.len());
-        warm[..count].iter().for_each(|slot| slot.mark());
-        for slab in warm.drain(..count).map(|slot| slot.slab).filter(|slab| slab.has_marked()) {
+        let count = (BATCH_BYTES / self.size()).clamp(1, BATCH_STACKS).min(warm.len()).min(most);
+        let start = warm.len().saturating_sub(RECENT + count);
+        let batch = start..start + count;
+        self.unused.set(self.unused.get().saturating_sub(count));
+        warm[batch.clone()].iter().for_each(|slot| slot.mark());
+        for slab in warm.drain(batch).map(|slot| slot.slab).filter(|slab| slab.has_marked()) {
             (if slab.has_cold() { &self.open } else { &self.full }).remove(slab);
             slab.give_back_marked();
             if slab.is_all_cold() { self.open.push(slab) } else { self.open.push_front(slab) }
@@ -145,7 +167,18 @@ impl Class {
         self.available.set(self.available.get() - slab.slots);
         // SAFETY: no fiber has or is owed one of its stacks.
         unsafe { free(slab) };
+        self.shrink_list();
         true
+    }
+
+    /// Gives back most of the room that a crowd has left in `warm`.
+    fn shrink_list(&self) {
+        let (mut warm, mut smaller) = (self.warm.borrow_mut(), Vec::new());
+        let room = self.slots.get().max(16 * BATCH_STACKS);
+        if warm.capacity() > 8 * room && smaller.try_reserve_exact(room).is_ok() {
+            smaller.extend_from_slice(&warm);
+            *warm = smaller;
+        }
     }
 }
 

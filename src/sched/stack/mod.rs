@@ -6,6 +6,10 @@
 //! An idle stack is *warm* while it may hold memory, and *cold* once that has gone back to the
 //! system. Stacks are mapped several at a time, as a *slab*, which can be unmapped when all of its
 //! stacks are cold. All stacks of one size are a *class*.
+//!
+//! The warm stacks have a limit, so the memory of a burst goes back as its fibers end. If stacks
+//! that the limit has cooled are soon wanted again, the crowd is a recurring one, and the limit
+//! rises to hold it. Tidying cools the stacks that have gone unused, and lowers the limit again.
 
 mod class;
 mod classes;
@@ -23,9 +27,9 @@ pub(crate) use self::slab::{Slot, guard_kind};
 use super::sys::{GuardKind, Result, process};
 use crate::ptr::Ptr;
 
-/// The sizes of the warm stacks never add up to more than this.
-const MOST_WARM: usize = 64 << 20;
-/// What tidying leaves of them.
+/// The lowest limit on the sum of the sizes of the warm stacks.
+const LOWEST_LIMIT: usize = 64 << 20;
+/// What tidying leaves of them, although they are unused.
 const WARM_WHEN_TIDY: usize = 16 << 20;
 
 /// The address space that tidying leaves to idle stacks of the default size, and to those of all
@@ -38,6 +42,7 @@ const MANY_CLASSES: usize = 32;
 
 pub(crate) struct Stacks {
     warm_bytes: Cell<usize>,
+    warm_limit: Cell<usize>,
     /// The sizes of the stacks that are warm or in use, which taking a warm one does not change.
     live_bytes: Cell<usize>,
     guard_size: usize,
@@ -45,6 +50,8 @@ pub(crate) struct Stacks {
     classes: Classes,
     /// While tidying: how much idle address space the classes already passed have kept.
     kept: Cell<usize>,
+    /// While tidying: whether every warm stack counts as unused.
+    is_thorough: Cell<bool>,
     /// Whether the system has refused a mapping since `forget_shortage`.
     is_short: Cell<bool>,
 }
@@ -58,11 +65,13 @@ impl Stacks {
         }
         Self {
             warm_bytes: Cell::new(0),
+            warm_limit: Cell::new(LOWEST_LIMIT),
             live_bytes: Cell::new(0),
             guard_size,
             guard_kind: Cell::new(guard_kind),
             classes: Classes::default(),
             kept: Cell::new(0),
+            is_thorough: Cell::new(false),
             is_short: Cell::new(false),
         }
     }
@@ -117,6 +126,10 @@ impl Stacks {
     fn take_cold(&self, class: &Class) -> Option<Slot> {
         let slot = class.take_cold(&self.guard_kind)?;
         self.live_bytes.set(self.live_bytes.get() + class.size());
+        if let Some(evicted) = class.evicted.get().checked_sub(1) {
+            class.evicted.set(evicted);
+            self.warm_limit.set(self.warm_limit.get().saturating_add(class.size()));
+        }
         Some(slot)
     }
 
@@ -126,7 +139,7 @@ impl Stacks {
         // SAFETY: the caller's contract.
         unsafe { class.put(slot) };
         self.warm_bytes.set(self.warm_bytes.get() + class.size());
-        if self.warm_bytes.get() > MOST_WARM {
+        if self.warm_bytes.get() > self.warm_limit.get() {
             self.limit_warmth(class);
         }
     }
@@ -135,29 +148,37 @@ impl Stacks {
     /// warm ones. If that is not enough, the class that has just got one back can make up the rest.
     #[cold]
     fn limit_warmth(&self, last_put: &Class) {
-        self.classes.next_in_turn().inspect(|class| _ = self.cool_some(class));
-        if self.warm_bytes.get() > MOST_WARM {
-            self.cool_some(last_put);
+        let evict = |class: &Class| class.evicted.update(|it| it + self.cool(class, usize::MAX));
+        self.classes.next_in_turn().inspect(|class| evict(class));
+        if self.warm_bytes.get() > self.warm_limit.get() {
+            evict(last_put);
         }
     }
 
-    /// False if the class has no warm stack.
-    fn cool_some(&self, class: &Class) -> bool {
-        let cooled = class.cool_oldest();
+    /// As `Class::cool`.
+    fn cool(&self, class: &Class, most: usize) -> usize {
+        let cooled = class.cool(most);
         self.warm_bytes.set(self.warm_bytes.get() - cooled * class.size());
         self.live_bytes.set(self.live_bytes.get() - cooled * class.size());
-        cooled > 0
+        cooled
+    }
+
+    /// Cools some of the `unused` stacks for good. False if there are none.
+    fn cool_unused(&self, class: &Class, unused: usize) -> bool {
+        let bytes = self.cool(class, unused) * class.size();
+        self.warm_limit.set(self.warm_limit.get().saturating_sub(bytes).max(LOWEST_LIMIT));
+        bytes > 0
     }
 
     /// One step towards having at most `spare` idle bytes mapped. False if none is left to take.
-    fn shrink(&self, class: &Class, spare: usize) -> bool {
+    fn shrink(&self, class: &Class, spare: usize, unused: usize) -> bool {
         // A single warm stack keeps its whole slab mapped.
-        class.idle_bytes() > spare && (class.unmap_one() || self.cool_some(class))
+        class.idle_bytes() > spare && (class.unmap_one() || self.cool_unused(class, unused))
     }
 
     /// Unmaps all that the class does not need, and retires it if that is everything.
     fn empty(&self, class: Ptr<Class>) {
-        while self.shrink(&class, 0) {}
+        while self.shrink(&class, 0, usize::MAX) {}
         self.classes.retire_if_empty(class);
     }
 
@@ -171,7 +192,7 @@ impl Stacks {
     }
 
     pub(crate) fn cool_all(&self) {
-        self.classes.iter().for_each(|class| while self.cool_some(&class) {});
+        self.classes.iter().for_each(|class| while self.cool_unused(&class, usize::MAX) {});
     }
 
     pub(crate) fn is_short(&self) -> bool {
@@ -182,8 +203,10 @@ impl Stacks {
         self.is_short.set(false);
     }
 
-    /// Starts a walk through the classes, which `tidy_step` carries out.
-    pub(crate) fn begin_tidying(&self) {
+    /// Starts a walk through the classes, which `tidy_step` carries out. Unless it is thorough, it
+    /// spares the stacks that have been needed since the last.
+    pub(crate) fn begin_tidying(&self, is_thorough: bool) {
+        self.is_thorough.set(is_thorough);
         self.classes.begin_walk();
         self.kept.set(0);
     }
@@ -195,14 +218,16 @@ impl Stacks {
         let is_limited = kept + class.idle_bytes() > SPARE_UNDER_A_LIMIT
             && (self.is_short() || process::has_address_space_limit());
         let spare = if is_limited { SPARE_UNDER_A_LIMIT } else { SPARE };
-        if self.shrink(&class, spare.saturating_sub(kept))
-            || (self.warm_bytes.get() > WARM_WHEN_TIDY && self.cool_some(&class))
+        let unused = if self.is_thorough.get() { usize::MAX } else { class.unused() };
+        if self.shrink(&class, spare.saturating_sub(kept), unused)
+            || (self.warm_bytes.get() > WARM_WHEN_TIDY && self.cool_unused(&class, unused))
         {
             return true;
         }
         if !class.is_default {
             self.kept.set(kept + class.idle_bytes());
         }
+        class.begin_period();
         self.classes.walk_on();
         self.classes.retire_if_empty(class);
         true

@@ -13,9 +13,29 @@ pub(crate) fn monotonic() -> u64 {
     if crate::sim::seam::is_active() {
         return 0;
     }
+    read(c::CLOCK_MONOTONIC)
+}
+
+/// `monotonic` as it was at the kernel's latest tick. It is several times cheaper to read.
+#[inline]
+pub(crate) fn coarse() -> u64 {
+    #[cfg(target_os = "linux")]
+    return read(c::CLOCK_MONOTONIC_COARSE);
+    #[cfg(not(target_os = "linux"))]
+    return monotonic();
+}
+
+/// Whether a time of `monotonic` is sure to be in the future. Ticks are at most 10 ms apart.
+#[inline]
+pub(crate) fn is_far_ahead(time: u64) -> bool {
+    time > coarse() + 50 * MILLISECOND
+}
+
+#[inline(always)]
+fn read(clock: c::clockid_t) -> u64 {
     let mut time = timespec(0);
-    // SAFETY: `time` is writable, and every system has this clock.
-    unsafe { c::clock_gettime(c::CLOCK_MONOTONIC, &mut time) };
+    // SAFETY: `time` is writable.
+    unsafe { c::clock_gettime(clock, &mut time) };
     time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64
 }
 

@@ -90,6 +90,17 @@ pub(crate) fn check<T: PartialOrd + Default>(result: T) -> Result<T> {
     if result < T::default() { Err(Errno::last()) } else { Ok(result) }
 }
 
+/// Repeats a call for as long as it gives `EINTR`.
+#[inline(always)]
+pub(crate) fn despite_signals<T>(mut call: impl FnMut() -> Result<T>) -> Result<T> {
+    loop {
+        match call() {
+            Err(Errno::INTR) => {}
+            result => return result,
+        }
+    }
+}
+
 /// For signal handlers and blocking calls, which must leave `errno` as they found it.
 #[inline(always)]
 pub(crate) fn keeping_errno<R>(body: impl FnOnce() -> R) -> R {

@@ -68,16 +68,21 @@ pub(crate) fn report_draining(fd: c_int, on: bool) {
     let _ = socket::set_option(fd, c::IPPROTO_TCP, c::TCP_INQ, on);
 }
 
-/// Whether the TCP socket is known to have no layer over it, such as the kernel's TLS. Only then
-/// does `receive` act as `recv` does, and only then can the kernel say that a read has left
-/// nothing.
-pub(crate) fn is_bare_tcp(fd: c_int) -> bool {
-    // This reads the start of the layer's name.
-    socket::option(fd, c::IPPROTO_TCP, c::TCP_ULP) == Ok(0)
+/// Whether `receive` acts on this socket as `recv` does, and can tell that a read has left nothing.
+/// That holds for TCP with no layer over it, such as the kernel's TLS, and for a Unix stream.
+pub(crate) fn can_tell_drained(fd: c_int, is_tcp: bool) -> bool {
+    let has = |name, value| socket::option(fd, c::SOL_SOCKET, name) == Ok(value);
+    if is_tcp {
+        // This reads the start of the layer's name.
+        socket::option(fd, c::IPPROTO_TCP, c::TCP_ULP) == Ok(0)
+    } else {
+        has(c::SO_TYPE, c::SOCK_STREAM) && has(c::SO_DOMAIN, c::AF_UNIX)
+    }
 }
 
 /// `recv` without waiting. It also returns whether nothing is left to read, if the kernel says. A
-/// short count would not prove that: a read also stops at TCP's urgent mark.
+/// short count would not prove that: a read also stops at an urgent mark, and at descriptors that
+/// were sent along.
 ///
 /// # Safety
 /// As for `recv`.
@@ -86,6 +91,7 @@ pub(crate) unsafe fn receive(
     fd: c_int,
     buffer: *mut c_void,
     length: usize,
+    is_tcp: bool,
 ) -> Result<(usize, Option<bool>)> {
     #[repr(C)]
     struct Control {
@@ -99,12 +105,19 @@ pub(crate) unsafe fn receive(
     unsafe {
         let (mut message, mut control): (c::msghdr, Control) = (zeroed(), zeroed());
         (message.msg_iov, message.msg_iovlen) = (&mut part, 1);
-        message.msg_control = (&raw mut control).cast();
-        message.msg_controllen = size_of::<Control>() as _;
+        if is_tcp {
+            message.msg_control = (&raw mut control).cast();
+            message.msg_controllen = size_of::<Control>() as _;
+        }
         let received = count(c::recvmsg(fd, &mut message, c::MSG_DONTWAIT))?;
         match (control.header.cmsg_level, control.header.cmsg_type) {
+            // The poller reports a Unix socket's urgent data.
+            _ if !is_tcp => {
+                let is_short = (1..length).contains(&received);
+                Ok((received, Some(is_short && message.msg_flags & c::MSG_CTRUNC == 0)))
+            }
             (c::IPPROTO_TCP, c::TCP_CM_INQ) => Ok((received, Some(control.data == [0; _]))),
-            // TLS has been turned on since `is_bare_tcp` was asked. It hands an alert or a
+            // TLS has been turned on since `can_tell_drained` was asked. It hands an alert or a
             // handshake message to a caller that has room for the record's type, where `recv` would
             // fail.
             (c::SOL_TLS, c::TLS_GET_RECORD_TYPE) if control.data[0] != APPLICATION_DATA => {
@@ -172,10 +185,8 @@ pub(crate) unsafe fn transfer_now(
     if result == Err(Errno::NOSYS) { Err(Errno::OPNOTSUPP) } else { result }
 }
 
-/// Whether reads of the file bypass the page cache, and so always wait for the device.
-pub(crate) fn is_uncached(fd: c_int) -> Result<bool> {
-    Ok(io::flags(fd)? & c::O_DIRECT != 0)
-}
+/// The flag of a file whose reads and writes bypass the page cache, and so wait for the device.
+pub(crate) const UNCACHED: c_int = c::O_DIRECT;
 
 /// Blocks `SIGPIPE` around a write, and takes the one that it raises.
 pub(crate) fn without_sigpipe(_: c_int, write: impl FnOnce() -> Result<usize>) -> Result<usize> {

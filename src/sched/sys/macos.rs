@@ -99,7 +99,7 @@ pub(crate) fn is_path_only(_: c_int) -> bool {
 
 pub(crate) fn report_draining(_: c_int, _: bool) {}
 
-pub(crate) fn is_bare_tcp(_: c_int) -> bool {
+pub(crate) fn can_tell_drained(_: c_int, _: bool) -> bool {
     false
 }
 
@@ -108,6 +108,7 @@ pub(crate) unsafe fn receive(
     fd: c_int,
     buffer: *mut c_void,
     length: usize,
+    _is_tcp: bool,
 ) -> Result<(usize, Option<bool>)> {
     // SAFETY: the caller's contract.
     Ok((count(unsafe { c::recv(fd, buffer, length, c::MSG_DONTWAIT) })?, None))
@@ -140,9 +141,7 @@ pub(crate) unsafe fn transfer_now(
     Err(Errno::OPNOTSUPP)
 }
 
-pub(crate) fn is_uncached(_: c_int) -> Result<bool> {
-    Ok(false)
-}
+pub(crate) const UNCACHED: c_int = 0;
 
 pub(crate) fn without_sigpipe(fd: c_int, write: impl FnOnce() -> Result<usize>) -> Result<usize> {
     let before = control(fd, Control::GetNoSigpipe, 0)?;

@@ -196,6 +196,14 @@ impl Drop for Mapping {
     }
 }
 
+/// The index of the first such byte. libc looks at many in each step.
+#[inline]
+pub(crate) fn find_byte(bytes: &[u8], byte: u8) -> Option<usize> {
+    // SAFETY: that many bytes are readable.
+    let found = unsafe { c::memchr(bytes.as_ptr().cast(), byte.into(), bytes.len()) };
+    (!found.is_null()).then(|| found.addr() - bytes.as_ptr().addr())
+}
+
 #[cfg(test)]
 mod tests {
     use super::{Mapping, page_size};

@@ -19,6 +19,7 @@ mod memory;
 #[cfg_attr(not(kqueue), path = "linux.rs")]
 #[cfg_attr(kqueue, path = "macos.rs")]
 pub(crate) mod native;
+mod patience;
 pub(crate) mod plain;
 #[cfg(target_os = "linux")]
 pub(crate) mod probe;
@@ -27,18 +28,23 @@ pub(crate) mod resolver;
 pub(crate) mod signal;
 pub(crate) mod socket;
 mod spin;
+#[cfg_attr(not(target_os = "linux"), path = "no_storage.rs")]
+pub(crate) mod storage;
 pub(crate) mod thread;
 
 pub(crate) use address::{IoAddress, XCO_IO_ADDRESS_MAX};
 pub(crate) use c::iovec;
-pub(crate) use clock::{MILLISECOND, monotonic, timespec};
+#[cfg(feature = "hook")]
+pub(crate) use clock::coarse;
+pub(crate) use clock::{MILLISECOND, is_far_ahead, monotonic, timespec};
 pub(crate) use doorbell::Doorbell;
-pub(crate) use errno::{Errno, Result, ToC, check, keeping_errno};
+pub(crate) use errno::{Errno, Result, ToC, check, despite_signals, keeping_errno};
 pub(crate) use io::Owned;
 pub(crate) use lock::{Condition, Lock};
 pub(crate) use memory::{
-    GuardKind, Mapping, allocate, free, free_unwritten, page_size, whole_pages,
+    GuardKind, Mapping, allocate, find_byte, free, free_unwritten, page_size, whole_pages,
 };
+pub(crate) use patience::Patience;
 pub(crate) use spin::{SpinGuard, SpinLock};
 
 /// C's `ssize_t`.

@@ -1,6 +1,6 @@
 //! What the process knows about itself.
 
-use core::ffi::{CStr, c_void};
+use core::ffi::{CStr, c_int, c_void};
 use core::mem::zeroed;
 use core::sync::atomic::AtomicBool;
 use core::sync::atomic::Ordering::Relaxed;
@@ -94,10 +94,17 @@ pub(crate) fn is_inside_exit() -> bool {
 
 /// Whether `RLIMIT_AS` or `RLIMIT_DATA` is set, which count a mapping even if it is never touched.
 pub(crate) fn has_address_space_limit() -> bool {
-    [c::RLIMIT_AS, c::RLIMIT_DATA].into_iter().any(|resource| {
-        let mut limit = c::rlimit { rlim_cur: c::RLIM_INFINITY, rlim_max: 0 };
-        // SAFETY: `limit` is writable.
-        unsafe { c::getrlimit(resource, &mut limit) };
-        limit.rlim_cur != c::RLIM_INFINITY
-    })
+    is_limited(c::RLIMIT_AS as c_int) || is_limited(c::RLIMIT_DATA as c_int)
+}
+
+/// Whether a write could raise `SIGXFSZ`.
+pub(crate) fn has_file_size_limit() -> bool {
+    is_limited(c::RLIMIT_FSIZE as c_int)
+}
+
+fn is_limited(resource: c_int) -> bool {
+    let mut limit = c::rlimit { rlim_cur: c::RLIM_INFINITY, rlim_max: 0 };
+    // SAFETY: `limit` is writable.
+    unsafe { c::getrlimit(resource as _, &mut limit) };
+    limit.rlim_cur != c::RLIM_INFINITY
 }

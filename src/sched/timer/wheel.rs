@@ -10,6 +10,9 @@
 //! earliest. That is the usual case where every timeout has the same length.
 //!
 //! A deadline below `base` is rare, and goes to the core's heap.
+//!
+//! Most time-outs are cancelled within microseconds. So a timer can be *deferred*: it waits in a
+//! plain list, and enters a bucket only if it is still armed when somebody next looks at the wheel.
 
 use core::cell::Cell;
 
@@ -17,19 +20,23 @@ use super::XCO_FOREVER;
 use super::bucket::{Bucket, bucket_of, fetch_ahead};
 use crate::ptr::Ptr;
 use crate::sched::sys::{Result, allocate};
-use crate::sched::util::unlikely;
+use crate::sched::util::{List, unlikely};
 use crate::time::heap::PairingHeap;
 use crate::time::{Timer, Timers, TimersVtable};
 
 const DIGIT_BITS: u32 = 6;
 const BUCKETS: usize = 1 << DIGIT_BITS;
 const LEVELS: usize = u64::BITS.div_ceil(DIGIT_BITS) as usize;
+/// What a deferred timer has in place of the index of a bucket.
+const DEFERRED: usize = usize::MAX;
 
 #[repr(C)]
 pub(crate) struct Wheel {
     pub(crate) source: Timers,
-    /// No timer is due before this.
-    pub(crate) bound: Cell<u64>,
+    /// No timer is due before this, unless it is deferred.
+    bound: Cell<u64>,
+    /// In the order of arming. None was due at the time of the latest advance.
+    deferred: List<Timer>,
     /// The number of buckets in use, plus that of the timers below `base`.
     occupied: Cell<usize>,
     base: Cell<u64>,
@@ -67,17 +74,58 @@ impl Wheel {
         self.bound.get() <= self.source.now.get()
     }
 
+    #[inline(always)]
     pub(crate) fn is_empty(&self) -> bool {
-        self.occupied.get() == 0
+        (self.occupied.get() == 0) & self.deferred.is_empty()
+    }
+
+    /// No timer is due before this.
+    #[inline]
+    pub(crate) fn bound(&self) -> u64 {
+        self.admit_deferred();
+        self.bound.get()
+    }
+
+    /// Arms a timer that is not due at the time of the latest advance.
+    #[inline(always)]
+    pub(crate) fn defer(&self, timer: Ptr<Timer>) {
+        bucket_of(&timer).set(DEFERRED);
+        self.deferred.push(timer);
+    }
+
+    /// Whether a timer that was given to `defer`, and is still armed, has yet to enter the wheel.
+    #[inline(always)]
+    pub(crate) fn is_deferred(timer: &Timer) -> bool {
+        bucket_of(timer).get() == DEFERRED
+    }
+
+    /// Cancels a timer that `is_deferred`.
+    #[inline(always)]
+    pub(crate) fn withdraw(&self, timer: Ptr<Timer>) {
+        self.deferred.remove(timer);
+    }
+
+    #[inline(always)]
+    fn admit_deferred(&self) {
+        if unlikely(!self.deferred.is_empty()) {
+            self.admit_each();
+        }
+    }
+
+    #[inline(never)]
+    fn admit_each(&self) {
+        self.deferred.take().for_each(|timer| self.insert(timer));
     }
 
     /// The earliest deadline, or `XCO_FOREVER` if there is no timer.
     pub(crate) fn earliest(&self) -> u64 {
+        self.admit_deferred();
         self.due_at(XCO_FOREVER).map_or(XCO_FOREVER, |timer| timer.deadline)
     }
 
     /// Disarms every timer, so that its owner can deinitialise it when the wheel is gone.
     pub(crate) fn clear(&self) {
+        self.admit_deferred();
         while let Some(timer) = self.due_at(XCO_FOREVER) {
             self.remove(timer);
         }
@@ -102,7 +150,7 @@ impl Wheel {
     fn count(&self, is_one_more: bool) {
         let before = self.occupied.get();
         self.occupied.set(if is_one_more { before + 1 } else { before - 1 });
-        if self.is_empty() {
+        if self.occupied.get() == 0 {
             self.bound.set(XCO_FOREVER);
         }
     }
@@ -147,7 +195,7 @@ impl Wheel {
 
     #[inline(never)]
     fn insert_anywhere(&self, timer: Ptr<Timer>) {
-        if unlikely(self.is_empty()) {
+        if unlikely(self.occupied.get() == 0) {
             self.base.set(self.source.now.get());
         }
         if unlikely(timer.deadline < self.bound.get()) {
@@ -230,6 +278,8 @@ impl Wheel {
 
 extern "C" fn insert(wheel: Ptr<Wheel>, timer: Ptr<Timer>) {
     timer.src.set(field!(wheel, source));
+    // Equal deadlines fire in the order of arming.
+    wheel.admit_deferred();
     wheel.insert(timer);
 }
 
@@ -240,7 +290,7 @@ extern "C" fn cancel(wheel: Ptr<Wheel>, timer: Ptr<Timer>) {
 }
 
 extern "C" fn advance(wheel: Ptr<Wheel>, now: u64) {
-    while wheel.bound.get() <= now
+    while wheel.bound() <= now
         && let Some(timer) = wheel.due_at(now)
     {
         fetch_ahead(&timer);

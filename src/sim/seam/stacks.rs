@@ -45,7 +45,7 @@ pub(super) unsafe fn keep_stacks(executor: Ptr<Executor>) {
             None => fiber.stacks.unreserve(),
         }
     }
-    executor.stacks.begin_tidying();
+    executor.stacks.begin_tidying(true);
     while executor.stacks.tidy_step() {}
     // SAFETY: nothing has a reference to the field, and the executor takes no stack again.
     let stacks =

@@ -2,7 +2,8 @@
 
 use core::mem::MaybeUninit;
 
-use crate::sched::sys::Result;
+use crate::sched::sys::{Result, find_byte, keeping_errno};
+use crate::sched::util::unlikely;
 
 /// Up to this many bytes are cheap enough to move in any call.
 const FEW_BYTES: usize = 4096;
@@ -34,16 +35,26 @@ impl Buffer {
     #[inline]
     pub(super) fn find_newline(&mut self, limit: usize) -> Option<usize> {
         let fresh = self.bytes().get(self.searched..self.bytes().len().min(limit))?;
-        let found = fresh.iter().position(|&byte| byte == b'\n');
+        let found = find_byte(fresh, b'\n');
         self.searched += found.unwrap_or(fresh.len());
         found.map(|_| self.searched)
     }
 
+    #[inline(always)]
     pub(super) fn consume(&mut self, count: usize) {
         self.consumed += count;
         self.searched = self.searched.saturating_sub(count);
-        if self.bytes().is_empty() && self.storage.capacity() > self.usual_size {
-            *self = Self::new(self.usual_size);
+        if unlikely(self.consumed == self.storage.len()) {
+            self.clear();
+        }
+    }
+
+    #[inline(never)]
+    fn clear(&mut self) {
+        self.storage.clear();
+        self.consumed = 0;
+        if self.storage.capacity() > self.usual_size {
+            keeping_errno(|| self.storage = Vec::new());
         }
     }
 
@@ -53,8 +64,11 @@ impl Buffer {
     }
 
     /// Adds all of `bytes`, or none.
+    #[inline(always)]
     pub(super) fn append(&mut self, bytes: &[u8]) -> Result<()> {
-        self.make_room(bytes.len(), self.bytes().len() + bytes.len())?;
+        if unlikely(self.storage.spare_capacity_mut().len() < bytes.len()) {
+            self.make_room(bytes.len(), self.bytes().len() + bytes.len())?;
+        }
         self.storage.extend_from_slice(bytes);
         Ok(())
     }
@@ -75,6 +89,7 @@ impl Buffer {
 
     /// Makes room for `count` more bytes. If it has to grow for that, it grows to hold `size` in
     /// all.
+    #[inline(never)]
     fn make_room(&mut self, count: usize, size: usize) -> Result<()> {
         let held = self.bytes().len();
         if held <= FEW_BYTES || self.consumed >= held / LEAST_GAIN {
@@ -86,8 +101,7 @@ impl Buffer {
         }
         // With this much to spare, a move will be worth its cost before the room runs out again.
         let spare = if self.consumed > 0 { held / LEAST_GAIN } else { 0 };
-        Ok(self
-            .storage
-            .try_reserve_exact((size.max(self.usual_size) - held).saturating_add(spare))?)
+        let more = (size.max(self.usual_size) - held).saturating_add(spare);
+        Ok(keeping_errno(|| self.storage.try_reserve_exact(more))?)
     }
 }

@@ -9,11 +9,14 @@ use super::options::IoStreamOptions;
 use crate::event::semaphore::Mutex;
 use crate::ptr::Ptr;
 use crate::sched::calls::request::Target;
-use crate::sched::driver::Operation;
+use crate::sched::driver::{Kind, Operation, System, system};
 use crate::sched::fiber::Fiber;
 use crate::sched::sys::{Errno, Result, SignedSize, allocate, keeping_errno};
 
+/// A server may have a stream for each of very many connections. It has few for files, where the
+/// system calls are most of the cost.
 const DEFAULT_BUFFER_SIZE: usize = 4096;
+const FILE_BUFFER_SIZE: usize = 64 << 10;
 
 pub struct IoStream {
     /// For a direction that has no function in the options.
@@ -29,6 +32,10 @@ struct Half {
     buffer: RefCell<Buffer>,
 }
 
+fn is_file(fd: c_int) -> bool {
+    keeping_errno(|| system().describe(fd, &Operation::Sync)).is_ok_and(|it| it.kind == Kind::File)
+}
+
 impl IoStream {
     /// # Safety
     /// The functions of the options can be called with their context until the stream is freed.
@@ -37,7 +44,11 @@ impl IoStream {
         if target.is_none() && options.read.is_none() && options.write.is_none() {
             return Err(Errno::BADF);
         }
-        let size = if options.buffer_size == 0 { DEFAULT_BUFFER_SIZE } else { options.buffer_size };
+        let size = match options.buffer_size {
+            0 if target.is_some() && is_file(fd) => FILE_BUFFER_SIZE,
+            0 => DEFAULT_BUFFER_SIZE,
+            size => size,
+        };
         let half = || Half { mutex: Mutex::new(1), buffer: RefCell::new(Buffer::new(size)) };
         Ok(allocate()?.write(Self { target, options: *options, input: half(), output: half() }))
     }
@@ -45,21 +56,23 @@ impl IoStream {
 
 impl Ptr<IoStream> {
     /// Waits for the calling fiber's turn to read, and makes the call.
+    #[inline(always)]
     pub(super) fn with_input<R>(
         self,
         deadline: u64,
         call: impl FnOnce(Input) -> Result<R>,
     ) -> Result<R> {
-        keeping_errno(|| call(Input(Turn::take(self, field!(self, input), deadline)?)))
+        call(Input(Turn::take(self, field!(self, input), deadline)?))
     }
 
     /// The same for writing.
+    #[inline(always)]
     pub(super) fn with_output<R>(
         self,
         deadline: u64,
         call: impl FnOnce(Output) -> Result<R>,
     ) -> Result<R> {
-        keeping_errno(|| call(Output(Turn::take(self, field!(self, output), deadline)?)))
+        call(Output(Turn::take(self, field!(self, output), deadline)?))
     }
 }
 
@@ -72,15 +85,21 @@ struct Turn {
 
 impl Turn {
     /// A call that the buffer serves makes no request, so it is counted here towards a yield.
+    #[inline(always)]
     fn take(stream: Ptr<IoStream>, half: Ptr<Half>, deadline: u64) -> Result<Self> {
-        let locked = Fiber::calling_fairly(deadline)?.wait_event(
-            field!(half, mutex.acquire),
-            None,
-            deadline,
-        );
-        Errno::decode(locked as isize).map(|_| Self { stream, half, deadline })
+        let fiber = Fiber::calling_fairly(deadline)?;
+        if !half.mutex.take_permit() {
+            Self::wait(fiber, half, deadline)?;
+        }
+        Ok(Self { stream, half, deadline })
     }
 
+    #[cold]
+    fn wait(fiber: Ptr<Fiber>, half: Ptr<Half>, deadline: u64) -> Result<usize> {
+        Errno::decode(fiber.wait_event(field!(half, mutex.acquire), None, deadline) as isize)
+    }
+
+    #[inline(always)]
     fn held(&self) -> usize {
         self.half.buffer.borrow().bytes().len()
     }
@@ -89,7 +108,7 @@ impl Turn {
     /// peer, it may never wait, and would then starve other fibers and outlast a pushed deadline.
     fn call(&self, function: impl FnOnce() -> SignedSize) -> Result<usize> {
         Fiber::calling_fairly(self.deadline)?;
-        Errno::decode(function())
+        Errno::decode(keeping_errno(function))
     }
 
     fn target(&self) -> Result<Target> {
@@ -98,6 +117,7 @@ impl Turn {
 }
 
 impl Drop for Turn {
+    #[inline(always)]
     fn drop(&mut self) {
         field!(self.half, mutex).release(1);
     }
@@ -107,12 +127,14 @@ pub(super) struct Input(Turn);
 
 impl Input {
     /// Reads until `goal` bytes are held or the input ends. Returns how many are held.
+    #[inline(always)]
     pub(super) fn gather(&self, goal: usize) -> Result<usize> {
         while self.0.held() < goal && self.read_more(goal)? > 0 {}
         Ok(self.0.held())
     }
 
     /// Reads until a line of at most `limit` bytes is held, and returns its length.
+    #[inline(always)]
     pub(super) fn gather_line(&self, limit: usize) -> Result<usize> {
         loop {
             let held = self.0.held();
@@ -127,6 +149,7 @@ impl Input {
     }
 
     /// Reads once, and returns how many bytes that added.
+    #[inline(never)]
     fn read_more(&self, goal: usize) -> Result<usize> {
         let buffer = &self.0.half.buffer;
         let room = buffer.borrow_mut().room(goal).map(core::ptr::from_mut)?;
@@ -142,6 +165,7 @@ impl Input {
     ///
     /// # Safety
     /// `to` has room for them.
+    #[inline(always)]
     pub(super) unsafe fn read(&self, to: *mut c_void, length: usize) -> Result<usize> {
         // SAFETY: the caller's contract.
         unsafe {
@@ -157,6 +181,7 @@ impl Input {
     ///
     /// # Safety
     /// `length` bytes at `buffer` are writable.
+    #[inline(never)]
     unsafe fn read_into(&self, buffer: *mut c_void, length: usize) -> Result<usize> {
         let Turn { stream, deadline, .. } = self.0;
         // SAFETY: the caller's contract, and `new` vouches for the function.
@@ -173,6 +198,7 @@ impl Input {
     ///
     /// # Safety
     /// `to` has room for them.
+    #[inline(always)]
     pub(super) unsafe fn copy(&self, to: *mut u8, count: usize) -> usize {
         let buffer = self.0.half.buffer.borrow();
         // SAFETY: the caller's contract.
@@ -184,6 +210,7 @@ impl Input {
     ///
     /// # Safety
     /// As there.
+    #[inline(always)]
     pub(super) unsafe fn take(&self, to: *mut u8, count: usize) -> usize {
         // SAFETY: the caller's contract.
         unsafe { self.copy(to, count) };
@@ -199,6 +226,7 @@ impl Output {
     ///
     /// # Safety
     /// `length` bytes at `bytes` are readable.
+    #[inline(always)]
     pub(super) unsafe fn write(&self, bytes: *const u8, length: usize) -> Result<()> {
         if self.0.stream.options.write.is_none() {
             self.0.target()?;
@@ -217,6 +245,7 @@ impl Output {
         self.0.half.buffer.borrow_mut().append(bytes)
     }
 
+    #[inline(never)]
     pub(super) fn flush(&self) -> Result<()> {
         let Turn { stream, half, deadline } = self.0;
         while let length @ 1.. = self.0.held() {

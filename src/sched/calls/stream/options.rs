@@ -11,7 +11,8 @@ use crate::sched::sys::SignedSize;
 #[derive(Clone, Copy)]
 pub struct IoStreamOptions {
     pub size: Size,
-    /// Of each direction: 4 KiB by default. A buffer grows for a while to serve a larger call.
+    /// Of each direction: by default 4 KiB, or 64 KiB for a file. A buffer grows for a while to
+    /// serve a larger call.
     pub buffer_size: Size,
     /// Called on the reading fiber in place of `xco_io_read`, and returns what that would.
     pub read: Option<
