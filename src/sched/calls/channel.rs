@@ -11,51 +11,53 @@ use crate::ptr::{Out, Ptr, Size, store};
 use crate::sched::fiber::Fiber;
 use crate::sched::scheduler::Sched;
 use crate::sched::sync::channel::{AtOwnEnd, SchedChannel, Transfer};
-use crate::sched::sync::select::wait_for_channel;
-use crate::sched::sys::{Errno, ToC};
+use crate::sched::sys::{Errno, Result, ToC};
 
-/// Stores what a receive gets in `out`.
+/// Sends `value`, or stores what a receive gets in `out`.
 #[inline(always)]
-fn transfer(
+fn transfer<const IS_SEND: bool>(
     channel: Ptr<SchedChannel>,
-    transfer: Transfer,
+    value: usize,
     out: Option<Out<usize>>,
     deadline: u64,
 ) -> c_int {
+    let transfer = if IS_SEND { Transfer::Send(value) } else { Transfer::Receive };
     let fiber = match Fiber::calling_fairly(deadline) {
-        Ok(fiber) => Some(fiber),
-        Err(Errno::PERM) if deadline == 0 => None,
+        Ok(fiber) => fiber,
+        Err(Errno::PERM) if deadline == 0 => {
+            return try_once(channel, transfer).map(|value| store(out, value)).to_c();
+        }
         Err(error) => return error.to_c(),
     };
-    let is_alone = |fiber: Ptr<Fiber>| fiber.executor.runtime.head.get().is_none();
-    let may_spin = move || deadline != 0 && fiber.is_some_and(is_alone);
+    let may_spin = move || deadline != 0 && fiber.executor.runtime.head.get().is_none();
     match channel.shared().try_at_own_end(transfer, may_spin) {
         AtOwnEnd::Done(value) => {
             store(out, value);
             0
         }
         AtOwnEnd::MustWait if deadline == 0 => Errno::TIMEDOUT.to_c(),
-        _ => transfer_slowly(fiber, channel, transfer, out, deadline),
+        _ => transfer_or_wait::<IS_SEND>(channel, value, out, deadline, fiber),
     }
 }
 
+/// It is `extern "C"` to be a tail call: each frame that is open across a switch costs a
+/// mispredicted return.
 #[inline(never)]
-fn transfer_slowly(
-    fiber: Option<Ptr<Fiber>>,
+extern "C" fn transfer_or_wait<const IS_SEND: bool>(
     channel: Ptr<SchedChannel>,
-    transfer: Transfer,
+    value: usize,
     out: Option<Out<usize>>,
     deadline: u64,
+    fiber: Ptr<Fiber>,
 ) -> c_int {
-    let result = channel.shared().try_transfer(transfer, Sched::caller()).unwrap_or_else(|| {
-        wait_for_channel(fiber.ok_or(Errno::TIMEDOUT)?, channel, transfer, deadline, Sched::caller)
-    });
+    let transfer = if IS_SEND { Transfer::Send(value) } else { Transfer::Receive };
+    let result = channel.transfer_or_wait(transfer, fiber, deadline, Sched::caller);
     result.map(|value| store(out, value)).to_c()
 }
 
-#[cold]
-fn sends_at_once(channel: Ptr<SchedChannel>, value: usize) -> bool {
-    matches!(channel.shared().try_transfer(Transfer::Send(value), Sched::caller()), Some(Ok(_)))
+#[inline(never)]
+fn try_once(channel: Ptr<SchedChannel>, transfer: Transfer) -> Result<usize> {
+    channel.shared().try_transfer(transfer, Sched::caller()).unwrap_or(Err(Errno::TIMEDOUT))
 }
 
 /// Makes a channel that buffers `capacity` values, and stores it in `out`. With a capacity of 0,
@@ -79,10 +81,10 @@ pub unsafe extern "C" fn xco_sched_channel_send(
     value: usize,
     deadline: u64,
 ) -> c_int {
-    if Fiber::gets_one_try(deadline) && sends_at_once(channel, value) {
+    if Fiber::gets_one_try(deadline) && try_once(channel, Transfer::Send(value)).is_ok() {
         return 0;
     }
-    transfer(channel, Transfer::Send(value), None, deadline)
+    transfer::<true>(channel, value, None, deadline)
 }
 
 /// Receives a value into `out`, which may be NULL. Returns `-EPIPE` once the channel is closed and
@@ -93,7 +95,7 @@ pub unsafe extern "C" fn xco_sched_channel_recv(
     out: Option<Out<usize>>,
     deadline: u64,
 ) -> c_int {
-    transfer(channel, Transfer::Receive, out, deadline)
+    transfer::<false>(channel, 0, out, deadline)
 }
 
 /// Closes the channel, from any thread. Buffered values can still be received.

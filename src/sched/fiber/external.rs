@@ -38,9 +38,12 @@ pub(crate) trait External: fmt::Display {
 impl Ptr<Fiber> {
     /// Blocks the running fiber until the work is done. If the deadline, a cancel or a wake comes
     /// first, cancels the work and returns that reason. Only the work knows whether it took effect.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn wait_for(self, work: &(dyn External + 'static), deadline: u64) -> Result<()> {
-        self.counting_as_external(|| self.wait_for_local(work, deadline))
+        self.counting_as_external(
+            #[inline(always)]
+            || self.wait_for_local(work, deadline),
+        )
     }
 
     /// `wait_for`, but a pushed deadline does not end it, and it gives no reason.
@@ -59,7 +62,7 @@ impl Ptr<Fiber> {
     }
 
     /// `wait_for`, for work that no other thread can end. Such a wait may be part of a deadlock.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn wait_for_local(
         self,
         work: &(dyn External + 'static),
@@ -81,19 +84,24 @@ impl Ptr<Fiber> {
         self.external.set(Some(work));
         self.streak.set(0);
 
-        let wait = Wait::External(field!(done, base));
         done.waiters.park(Some(self.waiter()));
-        let outcome = block(wait);
+        let outcome = block(Wait::External(field!(done, base)));
         if !done.set.get() {
-            work.cancel();
-            while !done.set.get() {
-                done.waiters.park(Some(self.waiter()));
-                self.block_regardless(wait, XCO_FOREVER);
-            }
+            self.cancel_and_wait(work);
         }
 
         self.external.set(None);
         Errno::decode(outcome as isize).map(drop)
+    }
+
+    #[cold]
+    fn cancel_and_wait(self, work: &dyn External) {
+        let done = work.done();
+        work.cancel();
+        while !done.set.get() {
+            done.waiters.park(Some(self.waiter()));
+            self.block_regardless(Wait::External(field!(done, base)), XCO_FOREVER);
+        }
     }
 
     /// Shows `visit` the work that the fiber is waiting for, if it is in `wait_for`.

@@ -153,6 +153,7 @@ impl Sched {
     }
 
     /// The calling thread, as a channel knows it.
+    #[inline]
     pub(crate) fn caller() -> Caller {
         let mailbox = Self::running().map(|sched| field!(sched, channels.mailbox));
         Caller { thread: owner::this_thread(), mailbox }

@@ -9,13 +9,14 @@
 //! | `operations` | Sending, receiving, closing, and joining or leaving a line |
 //!
 //! Those five know nothing of fibers, and tests/loom compiles them. This file joins them to a
-//! scheduler. A fiber that has to wait for a channel does so as a select.
+//! scheduler, and `wait` to a fiber that waits for one channel alone.
 
 mod line;
 mod lines;
 mod mailbox;
 mod operations;
 mod ring;
+mod wait;
 
 use core::ptr::NonNull;
 use core::sync::atomic::AtomicUsize;
@@ -24,7 +25,7 @@ use std::alloc::{Layout, alloc_zeroed};
 pub(crate) use self::line::Waiter as ChannelWaiter;
 use self::lines::Shared;
 pub(crate) use self::lines::Transfer;
-pub(crate) use self::mailbox::{Caller, Mailbox, Selector, Win};
+pub(crate) use self::mailbox::{Caller, Mailbox, Rivals, Selector, Win};
 pub(crate) use self::operations::AtOwnEnd;
 use crate::ptr::Ptr;
 use crate::sched::fiber::{Executor, Message};

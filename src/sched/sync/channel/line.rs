@@ -38,8 +38,9 @@ pub(crate) struct Waiter {
 chained!(Waiter);
 
 impl Waiter {
+    #[inline(always)]
     pub(crate) fn new(selector: Ptr<Selector>, channel: Ptr<Shared>, transfer: Transfer) -> Self {
-        let group = selector.is_guarded.then_some(selector.mailbox);
+        let group = selector.is_guarded().then_some(selector.mailbox);
         let (sibling, ticket, followers, is_passed, next, prev) = Default::default();
         Self {
             selector,
@@ -73,12 +74,14 @@ impl Line {
         self.heads.is_empty()
     }
 
+    #[inline(always)]
     fn head_for(&self, waiter: &Waiter) -> Option<Ptr<Waiter>> {
         self.heads.iter().find(|head| head.group == waiter.group)
     }
 
     /// False, and does nothing, if the waiter would stand right behind another of its selector.
     /// That one would always be served first, so a select with many such cases takes one place.
+    #[inline(always)]
     pub(super) fn add(&self, waiter: Ptr<Waiter>) -> bool {
         match self.head_for(&waiter) {
             None => self.heads.push(waiter),
@@ -93,6 +96,7 @@ impl Line {
     }
 
     /// Does nothing if the waiter is not in line.
+    #[inline(always)]
     pub(super) fn remove(&self, waiter: Ptr<Waiter>) {
         if waiter.ticket.take() == 0 {
             return;
@@ -109,6 +113,7 @@ impl Line {
     }
 
     /// Starts a walk, in which no group has been passed over yet.
+    #[inline(always)]
     pub(super) fn begin_walk(&self) {
         self.heads.iter().for_each(|head| head.is_passed.set(false));
     }
@@ -119,7 +124,7 @@ impl Line {
     }
 
     /// The oldest waiter that the walk has not passed over, and that does not belong to `except`.
-    #[inline]
+    #[inline(always)]
     pub(super) fn oldest(&self, except: Option<Ptr<Selector>>) -> Option<Ptr<Waiter>> {
         let is_wanted = |waiter: &Ptr<Waiter>| Some(waiter.selector) != except;
         let first_wanted =

@@ -1,5 +1,5 @@
 //! How a channel's lines of waiting senders and receivers are served. The two locks of the ring
-//! guard them together.
+//! guard them together. A channel with no buffer needs only the senders' lock.
 
 use core::cell::Cell;
 use core::sync::atomic::AtomicUsize;
@@ -34,14 +34,17 @@ pub(crate) enum Transfer {
 pub(super) struct Both<'a> {
     channel: &'a Shared,
     wakeups: &'a Wakeups,
-    receiving: Receiving<'a>,
+    /// `None` if there is no buffer.
+    receiving: Option<Receiving<'a>>,
     sending: Sending<'a>,
 }
 
 impl<'a> Both<'a> {
+    #[inline(always)]
     pub(super) fn lock(channel: &'a Shared, wakeups: &'a Wakeups) -> Self {
         let sending = channel.ring.lock();
-        Self { channel, wakeups, receiving: channel.ring.lock(), sending }
+        let receiving = (channel.ring.capacity() > 0).then(|| channel.ring.lock());
+        Self { channel, wakeups, receiving, sending }
     }
 
     pub(super) fn close(&self) {
@@ -49,6 +52,7 @@ impl<'a> Both<'a> {
     }
 
     /// As `Line::add`.
+    #[inline(always)]
     pub(super) fn add(&self, waiter: Ptr<Waiter>) -> bool {
         self.line(waiter.transfer).add(waiter)
     }
@@ -60,35 +64,54 @@ impl<'a> Both<'a> {
         }
     }
 
+    #[inline(always)]
     pub(super) fn remove(&self, waiter: Ptr<Waiter>) {
         self.line(waiter.transfer).remove(waiter);
     }
 
     /// Goes along a line for as long as `offer` has a result for the next waiter. Calls `taken`
     /// with the value of each waiter that gets the result.
+    #[inline(always)]
     fn serve(&self, line: &Line, offer: impl Fn() -> Option<Result<usize>>, taken: impl Fn(usize)) {
         line.begin_walk();
         while let Some(waiter) = line.oldest(None) {
             let Some(result) = offer() else { return };
-            let mailbox = waiter.selector.mailbox;
-            let mail = mailbox.lock();
-            match mail.reach(&waiter.selector, self.wakeups.caller) {
-                Reach::Never => self.remove(waiter),
-                Reach::Later => {
-                    // Its thread will serve all its waiters.
-                    mail.nudge(waiter.selector, self.wakeups);
-                    line.pass_over(&waiter);
-                }
-                Reach::Now => {
-                    self.remove(waiter);
-                    taken(waiter.value());
-                    mail.award(waiter, result, self.wakeups);
-                }
+            let (selector, value) = (waiter.selector, waiter.value());
+            let has_won = if selector.needs_no_lock(self.wakeups.caller) {
+                line.remove(waiter);
+                self.wakeups.award_unless_settled(waiter, result)
+            } else {
+                self.offer_by_mail(line, waiter, result)
+            };
+            if has_won {
+                taken(value);
             }
         }
     }
 
+    /// True if the waiter takes the result. In any case the walk will not come to it again.
+    #[inline(never)]
+    fn offer_by_mail(&self, line: &Line, waiter: Ptr<Waiter>, result: Result<usize>) -> bool {
+        let mailbox = waiter.selector.mailbox;
+        let mail = mailbox.lock();
+        let reach = mail.reach(&waiter.selector, self.wakeups.caller);
+        match reach {
+            Reach::Never => line.remove(waiter),
+            Reach::Later => {
+                // Its thread will serve all its waiters.
+                mail.nudge(waiter.selector, self.wakeups);
+                line.pass_over(&waiter);
+            }
+            Reach::Now => {
+                line.remove(waiter);
+                mail.award(waiter, result, self.wakeups);
+            }
+        }
+        reach == Reach::Now
+    }
+
     /// Gives `result` to the first waiter of the line that can take it, and returns its value.
+    #[inline(always)]
     fn serve_one(&self, line: &Line, result: usize) -> Option<usize> {
         let value = Cell::new(None);
         let offer = || value.get().is_none().then_some(Ok(result));
@@ -96,12 +119,17 @@ impl<'a> Both<'a> {
         value.get()
     }
 
+    #[inline(always)]
+    fn serve_receivers(&self, receiving: &Receiving) {
+        let offer = || receiving.has_slot().then(|| Ok(receiving.first()));
+        self.serve(&self.channel.receivers, offer, |_| receiving.advance());
+    }
+
     /// Moves values from the buffer to receivers and from senders to the buffer.
-    fn serve_from_buffer(&self) {
-        let Self { channel, sending, receiving, .. } = self;
+    fn serve_from_buffer(&self, receiving: &Receiving) {
+        let Self { channel, sending, .. } = self;
         loop {
-            let offer = || receiving.has_slot().then(|| Ok(receiving.first()));
-            self.serve(&channel.receivers, offer, |_| receiving.advance());
+            self.serve_receivers(receiving);
             let is_refilled = Cell::new(false);
             let offer = || sending.has_slot().then_some(Ok(0));
             self.serve(&channel.senders, offer, |value| {
@@ -112,6 +140,15 @@ impl<'a> Both<'a> {
                 return;
             }
         }
+    }
+
+    #[cold]
+    fn serve_closed(&self) {
+        let Shared { senders, receivers, .. } = self.channel;
+        self.serve(senders, || Some(Err(Errno::PIPE)), drop);
+        self.receiving.iter().for_each(|receiving| self.serve_receivers(receiving));
+        let is_drained = || !self.receiving.as_ref().is_some_and(Receiving::has_slot);
+        self.serve(receivers, || is_drained().then_some(Err(Errno::PIPE)), drop);
     }
 
     /// Passes a value between two waiters if both can be reached now, and otherwise nudges those
@@ -157,6 +194,7 @@ impl<'a> Both<'a> {
 
     /// Pairs the senders and receivers of a channel with no buffer. True if a pair has to wait for
     /// a busy thread.
+    #[inline(never)]
     fn serve_pairs(&self) -> bool {
         let Shared { senders, receivers, .. } = self.channel;
         let mut is_held_up = false;
@@ -175,42 +213,37 @@ impl<'a> Both<'a> {
     }
 
     /// Serves every waiter that can be served, and unlocks. True as for `serve_pairs`.
+    #[inline(always)]
     pub(super) fn finish(self) -> bool {
-        let Shared { ring, senders, receivers, is_closed } = self.channel;
+        let Shared { senders, receivers, is_closed, .. } = self.channel;
         let mut is_held_up = false;
-        if is_closed.get() {
-            self.serve(senders, || Some(Err(Errno::PIPE)), drop);
-            let offer = || self.receiving.has_slot().then(|| Ok(self.receiving.first()));
-            self.serve(receivers, offer, |_| self.receiving.advance());
-            self.serve(
-                receivers,
-                || (!self.receiving.has_slot()).then_some(Err(Errno::PIPE)),
-                drop,
-            );
-        } else if ring.capacity() == 0 {
-            is_held_up = self.serve_pairs();
-        } else {
-            self.serve_from_buffer();
+        match &self.receiving {
+            _ if is_closed.get() => self.serve_closed(),
+            Some(receiving) => self.serve_from_buffer(receiving),
+            None => is_held_up = !senders.is_empty() && !receivers.is_empty() && self.serve_pairs(),
         }
-        let needs_both = is_closed.get() || !senders.is_empty() || !receivers.is_empty();
-        self.sending.set_needs_both(needs_both);
-        self.receiving.set_needs_both(needs_both);
+        if let Some(receiving) = &self.receiving {
+            let needs_both = is_closed.get() || !senders.is_empty() || !receivers.is_empty();
+            self.sending.set_needs_both(needs_both);
+            receiving.set_needs_both(needs_both);
+        }
         is_held_up
     }
 
     /// As `try_transfer`.
+    #[inline(always)]
     pub(super) fn transfer(&self, transfer: Transfer) -> Option<Result<usize>> {
-        let Shared { ring, senders, receivers, is_closed } = self.channel;
-        match transfer {
-            Transfer::Receive if self.receiving.has_slot() => Some(Ok(self.receiving.pop())),
+        let Shared { senders, receivers, is_closed, .. } = self.channel;
+        match (transfer, &self.receiving) {
+            (Transfer::Receive, Some(end)) if end.has_slot() => Some(Ok(end.pop())),
             _ if is_closed.get() => Some(Err(Errno::PIPE)),
-            Transfer::Send(value) if self.sending.has_slot() => {
+            (Transfer::Send(value), Some(_)) if self.sending.has_slot() => {
                 self.sending.push(value);
                 Some(Ok(0))
             }
-            _ if ring.capacity() > 0 => None,
-            Transfer::Send(value) => self.serve_one(receivers, value).map(Ok),
-            Transfer::Receive => self.serve_one(senders, 0).map(Ok),
+            (_, Some(_)) => None,
+            (Transfer::Send(value), None) => self.serve_one(receivers, value).map(Ok),
+            (Transfer::Receive, None) => self.serve_one(senders, 0).map(Ok),
         }
     }
 }

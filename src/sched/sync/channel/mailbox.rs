@@ -66,17 +66,29 @@ enum State {
     Decided,
 }
 
+/// What a selector waits for beside one channel.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Rivals {
+    /// Nothing that takes a value, so that channel's lock is enough to keep other threads away.
+    None,
+    Channels,
+    /// A queue or an event of its own thread, which makes it guarded.
+    Local,
+}
+
 pub(crate) struct Selector {
     pub(super) mailbox: Ptr<Mailbox>,
-    pub(super) is_guarded: bool,
+    rivals: Rivals,
     /// Called on the selector's own thread, with no lock held, after a channel has won.
     on_win: Callback<Selector>,
     /// The first of its waiters, which are linked by `sibling`. Only its own thread uses this.
     pub(super) waiters: Link<Waiter>,
     /// How often its own thread has looked at its channels in vain.
     retries: Cell<u32>,
+    /// Whether its own thread knows that it is decided.
+    is_settled: Cell<bool>,
 
-    // The mailbox's lock guards the rest.
+    // The mailbox's lock guards the rest, except where it `needs_no_lock`.
     state: Cell<State>,
     win: Cell<Option<Win>>,
     next: Link<Selector>,
@@ -109,6 +121,19 @@ impl Wakeups {
         Self { caller, to_ring: Cell::new(None), won_here: List::new() }
     }
 
+    /// `Mail::award`, for a selector that `needs_no_lock`. False if it is decided already.
+    #[inline(always)]
+    pub(super) fn award_unless_settled(&self, waiter: Ptr<Waiter>, result: Result<usize>) -> bool {
+        let selector = waiter.selector;
+        let has_won = !selector.is_settled.replace(true);
+        if has_won {
+            selector.win.set(Some((waiter, result)));
+            self.won_here.push(selector);
+        }
+        has_won
+    }
+
+    #[inline(always)]
     fn ring(&self) {
         while let Some(mailbox) = self.to_ring.get() {
             self.to_ring.set(mailbox.next_to_ring.get());
@@ -117,6 +142,7 @@ impl Wakeups {
         }
     }
 
+    #[inline(always)]
     pub(super) fn send(self) {
         self.ring();
         while let Some(selector) = self.won_here.pop() {
@@ -134,13 +160,13 @@ impl Wakeups {
 impl Mail {
     fn is_here(&self, selector: &Selector, caller: Caller) -> bool {
         caller.mailbox == Some(selector.mailbox)
-            || (selector.is_guarded && caller.thread == self.thread.get())
+            || (selector.is_guarded() && caller.thread == self.thread.get())
     }
 
     pub(super) fn reach(&self, selector: &Selector, caller: Caller) -> Reach {
         if matches!(selector.state.get(), State::Posted | State::Decided) {
             Reach::Never
-        } else if !selector.is_guarded || self.is_open.get() || self.is_here(selector, caller) {
+        } else if !selector.is_guarded() || self.is_open.get() || self.is_here(selector, caller) {
             Reach::Now
         } else {
             Reach::Later
@@ -277,42 +303,60 @@ impl Ptr<Mailbox> {
 impl Selector {
     /// # Safety
     /// `on_win` accepts the selector at the place where it will stay until `leave`.
-    pub(crate) unsafe fn new(caller: Caller, is_guarded: bool, on_win: Callback<Self>) -> Self {
+    #[inline(always)]
+    pub(crate) unsafe fn new(caller: Caller, rivals: Rivals, on_win: Callback<Self>) -> Self {
         let mailbox = caller.mailbox.expect("only a fiber waits");
-        mailbox.guarded.set(mailbox.guarded.get() + usize::from(is_guarded));
+        mailbox.guarded.set(mailbox.guarded.get() + usize::from(rivals == Rivals::Local));
         Self {
             mailbox,
-            is_guarded,
+            rivals,
             on_win,
             waiters: Cell::new(None),
             retries: Cell::new(0),
+            is_settled: Cell::new(false),
             state: Cell::new(State::Waiting),
             win: Cell::new(None),
             next: Cell::new(None),
             prev: Cell::new(None),
         }
     }
+
+    pub(super) fn is_guarded(&self) -> bool {
+        self.rivals == Rivals::Local
+    }
+
+    /// Whether this caller, who has locked a channel where the selector stands in line, is the only
+    /// one that could decide it.
+    #[inline(always)]
+    pub(super) fn needs_no_lock(&self, caller: Caller) -> bool {
+        self.rivals == Rivals::None && caller.mailbox == Some(self.mailbox)
+    }
 }
 
 /// These belong to the selector's thread.
 impl Ptr<Selector> {
     fn announce(self) {
+        self.is_settled.set(true);
         let on_win = self.on_win;
         // SAFETY: the contract of `new`.
         unsafe { on_win(self, 0) }
     }
 
     /// Lets no channel win from now on. Returns the one that has, if any.
+    #[inline(always)]
     pub(crate) fn decide(self) -> Option<Win> {
-        self.mailbox.lock().set_state(self, State::Decided);
+        if !self.is_settled.replace(true) {
+            self.mailbox.lock().set_state(self, State::Decided);
+        }
         self.win.get()
     }
 
     /// Decides the selector and takes its waiters off their channels. Call it once.
-    pub(crate) fn leave(self, caller: Caller) -> Option<Win> {
+    #[inline(always)]
+    pub(crate) fn leave(self, caller: impl Fn() -> Caller) -> Option<Win> {
         let win = self.decide();
         self.withdraw(win.map(|(waiter, _)| waiter), caller);
-        self.mailbox.guarded.set(self.mailbox.guarded.get() - usize::from(self.is_guarded));
+        self.mailbox.guarded.set(self.mailbox.guarded.get() - usize::from(self.is_guarded()));
         win
     }
 }

@@ -27,7 +27,7 @@ impl Shared {
 impl Ptr<Shared> {
     /// Calls `body` with both ends locked. It does not touch the channel after unlocking, since a
     /// fiber that it wakes may free it.
-    #[inline(never)]
+    #[inline(always)]
     fn with_both<R>(self, caller: Caller, body: impl FnOnce(&Both) -> R) -> R {
         let wakeups = Wakeups::new(caller);
         let both = Both::lock(&self, &wakeups);
@@ -45,6 +45,9 @@ impl Ptr<Shared> {
         transfer: Transfer,
         may_spin: impl FnOnce() -> bool,
     ) -> AtOwnEnd {
+        if self.ring.capacity() == 0 {
+            return AtOwnEnd::NeedsBoth;
+        }
         if let Transfer::Send(value) = transfer {
             let end: Sending = self.ring.lock();
             if end.needs_both() {
@@ -71,8 +74,32 @@ impl Ptr<Shared> {
         match self.try_at_own_end(transfer, || false) {
             AtOwnEnd::Done(value) => Some(Ok(value)),
             AtOwnEnd::MustWait => None,
-            AtOwnEnd::NeedsBoth => self.with_both(caller, |both| both.transfer(transfer)),
+            // SAFETY: nothing is parked.
+            AtOwnEnd::NeedsBoth => unsafe { self.transfer_or_park(transfer, caller, || None) },
         }
+    }
+
+    /// `try_transfer` with both ends locked. If that would have to wait, it parks the result of
+    /// `waiter` before it unlocks them.
+    ///
+    /// # Safety
+    /// As for `park`.
+    #[inline(always)]
+    pub(crate) unsafe fn transfer_or_park(
+        self,
+        transfer: Transfer,
+        caller: Caller,
+        waiter: impl FnOnce() -> Option<Ptr<Waiter>>,
+    ) -> Option<Result<usize>> {
+        self.with_both(
+            caller,
+            #[inline(always)]
+            |both| {
+                let result = both.transfer(transfer);
+                result.is_none().then(waiter).flatten().inspect(|waiter| waiter.join(both));
+                result
+            },
+        )
     }
 
     pub(crate) fn close(self, caller: Caller) {
@@ -87,11 +114,19 @@ impl Ptr<Waiter> {
     /// This is the selector's thread, and the waiter and its channel stay in place until the
     /// selector has left or the waiter has won.
     pub(crate) unsafe fn park(self, caller: Caller) {
-        self.channel.with_both(caller, |both| {
-            if both.add(self) {
-                self.sibling.set(self.selector.waiters.replace(Some(self)));
-            }
-        });
+        self.channel.with_both(caller, |both| self.join(both));
+    }
+
+    #[inline(always)]
+    fn join(self, both: &Both) {
+        if both.add(self) {
+            self.sibling.set(self.selector.waiters.replace(Some(self)));
+        }
+    }
+
+    #[inline(never)]
+    fn withdraw(self, caller: Caller) {
+        self.channel.with_both(caller, |both| both.remove(self));
     }
 }
 
@@ -107,9 +142,10 @@ impl Ptr<Selector> {
 
     /// Takes the losers out of their lines. That serves each channel once more, so a nudge that the
     /// selector got on behalf of others is not lost.
-    pub(super) fn withdraw(self, winner: Option<Ptr<Waiter>>, caller: Caller) {
+    #[inline(always)]
+    pub(super) fn withdraw(self, winner: Option<Ptr<Waiter>>, caller: impl Fn() -> Caller) {
         for waiter in self.waiters().filter(|&waiter| Some(waiter) != winner) {
-            waiter.channel.with_both(caller, |both| both.remove(waiter));
+            waiter.withdraw(caller());
         }
     }
 }

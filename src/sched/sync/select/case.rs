@@ -66,22 +66,6 @@ pub(super) enum Action {
 }
 
 impl FiberCase {
-    pub(super) fn of_channel(channel: Ptr<SchedChannel>, transfer: Transfer) -> Self {
-        let (kind, value) = match transfer {
-            Transfer::Send(value) => (XCO_FIBER_CHANNEL_SEND, value),
-            Transfer::Receive => (XCO_FIBER_CHANNEL_RECV, 0),
-        };
-        Self {
-            kind,
-            fd: 0,
-            events: 0,
-            result: Cell::new(0),
-            object: channel.as_raw().cast(),
-            value: Cell::new(value),
-            reserved: UnsafeCell::new(MaybeUninit::uninit()),
-        }
-    }
-
     #[inline]
     pub(super) fn is_valid(&self) -> bool {
         matches!(self.kind, XCO_FIBER_SKIP | XCO_FIBER_FD)
@@ -210,10 +194,7 @@ impl fmt::Display for Ptr<FiberCase> {
             Action::Send(queue) => Wait::Send(queue).fmt(out),
             Action::Receive(queue) => Wait::Receive(queue).fmt(out),
             Action::Join(other) => Wait::Join(other).fmt(out),
-            Action::Channel(_, Transfer::Send(_)) => {
-                write!(out, "sending to channel {:p}", self.object)
-            }
-            Action::Channel(..) => write!(out, "receiving from channel {:p}", self.object),
+            Action::Channel(_, transfer) => transfer.describe(self.object.cast(), out),
             Action::Descriptor => self.poll().map_or(Ok(()), |(poll, descriptor)| {
                 // SAFETY: a poll points to nothing.
                 unsafe { Request::new(poll, descriptor) }.fmt(out)

@@ -9,7 +9,7 @@ mod waiting;
 use core::cell::Cell;
 
 use self::case::{Cases, FiberCase};
-use super::channel::{Caller, SchedChannel, Transfer};
+use super::channel::Caller;
 use crate::ptr::Ptr;
 use crate::sched::fiber::Fiber;
 use crate::sched::sys::{Errno, Result};
@@ -87,19 +87,4 @@ pub(crate) unsafe fn select(
         let _ = fiber.be_fair(deadline);
     }
     Ok(winner)
-}
-
-/// Waits for a channel that has just been tried, as a select with that one case.
-#[inline(never)]
-pub(crate) fn wait_for_channel(
-    fiber: Ptr<Fiber>,
-    channel: Ptr<SchedChannel>,
-    transfer: Transfer,
-    deadline: u64,
-    caller: fn() -> Caller,
-) -> Result<usize> {
-    let mut case = FiberCase::of_channel(channel, transfer);
-    // SAFETY: the case outlives the wait.
-    waiting::wait(fiber, unsafe { Cases::new(&raw mut case, 1) }, deadline, caller)?;
-    Errno::decode(case.result.get() as isize).map(|_| case.value.get())
 }

@@ -15,7 +15,7 @@ use crate::ptr::Ptr;
 use crate::runtime::Waker;
 use crate::sched::fiber::{External, Fiber};
 use crate::sched::reactor::IoWaiter;
-use crate::sched::sync::channel::{Caller, ChannelWaiter, Selector, Win};
+use crate::sched::sync::channel::{Caller, ChannelWaiter, Rivals, Selector, Win};
 use crate::sched::sys::{Errno, Result, keeping_errno};
 use crate::wait::Waiter;
 
@@ -178,7 +178,7 @@ impl Ptr<Waiting> {
     fn withdraw(self) {
         if let Some(selector) = self.selector() {
             self.has_channels.set(false);
-            selector.leave((self.caller)());
+            selector.leave(self.caller);
         }
         if self.has_descriptors.replace(false) {
             let reactor = self.fiber.executor.reactor;
@@ -248,24 +248,29 @@ pub(super) fn wait(
     };
     // SAFETY: nothing refers to it after `withdraw`.
     let select = unsafe { Ptr::from_raw(&raw mut select) };
-    let mut has_sends = false;
+    let (mut has_sends, mut channels) = (false, 0);
     for case in cases.iter() {
         let empty = Slot { waiter: MaybeUninit::uninit(), select, is_parked: Cell::new(false) };
         // SAFETY: the field is ours, and large enough.
         unsafe { slot(case).write(empty) };
         match case.action() {
-            Action::Channel(..) => select.has_channels.set(true),
+            Action::Channel(..) => channels += 1,
             Action::Send(_) => has_sends = true,
             _ => {}
         }
     }
+    select.has_channels.set(channels > 0);
     if let Some(selector) = select.selector() {
-        let is_guarded = cases.iter().any(|case| case.action().takes_locally());
+        let rivals = match channels {
+            _ if cases.iter().any(|case| case.action().takes_locally()) => Rivals::Local,
+            1 => Rivals::None,
+            _ => Rivals::Channels,
+        };
         // SAFETY: the callback accepts it there, and `withdraw` has it leave.
         unsafe {
             selector.write(Selector::new(
                 caller(),
-                is_guarded,
+                rivals,
                 callback!(Waiting, selector, channel_won),
             ))
         };

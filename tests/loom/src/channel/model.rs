@@ -11,7 +11,7 @@ use loom::thread;
 
 use super::line::Waiter;
 use super::lines::{Shared, Transfer};
-use super::mailbox::{Caller, Mailbox, Selector};
+use super::mailbox::{Caller, Mailbox, Rivals, Selector};
 use crate::atomic::AtomicUsize;
 use crate::ptr::Ptr;
 use crate::sched::sys::Result;
@@ -125,18 +125,24 @@ impl Ptr<Scheduler> {
         style: Style,
         cases: &[(Ptr<Shared>, Transfer)],
     ) -> Option<(usize, Result<usize>)> {
-        for (index, &(channel, transfer)) in cases.iter().enumerate() {
+        let has_local_case = !matches!(style, Style::Plain | Style::TimesOut);
+        let rivals = match cases.len() {
+            _ if has_local_case && self.fault != Some(Fault::NoGuard) => Rivals::Local,
+            1 => Rivals::None,
+            _ => Rivals::Channels,
+        };
+        // A single call tries and parks in one step.
+        let is_single = cases.len() == 1 && !has_local_case;
+        for (index, &(channel, transfer)) in cases.iter().enumerate().filter(|_| !is_single) {
             if let Some(result) = channel.try_transfer(transfer, self.caller()) {
                 return Some((index, result));
             }
         }
-        let has_local_case = !matches!(style, Style::Plain | Style::TimesOut);
-        let is_guarded = has_local_case && self.fault != Some(Fault::NoGuard);
         let mut storage = (MaybeUninit::uninit(), [const { MaybeUninit::uninit() }; 2]);
         let select = pointer(storage.0.write(Select {
             // SAFETY: the callback accepts a select.
             selector: unsafe {
-                Selector::new(self.caller(), is_guarded, callback!(Select, selector, on_win))
+                Selector::new(self.caller(), rivals, callback!(Select, selector, on_win))
             },
             is_woken: UnsafeCell::new(false),
         }));
@@ -146,10 +152,18 @@ impl Ptr<Scheduler> {
             let waiter = pointer(place.write(Waiter::new(selector, channel, transfer)));
             waiters.push(waiter);
             // SAFETY: it stays until the selector has left.
-            unsafe { waiter.park(self.caller()) };
+            unsafe {
+                if !is_single {
+                    waiter.park(self.caller());
+                } else if let Some(result) =
+                    channel.transfer_or_park(transfer, self.caller(), || Some(waiter))
+                {
+                    return Some((0, result));
+                }
+            }
         }
         self.wait(select, style);
-        let win = selector.leave(self.caller());
+        let win = selector.leave(|| self.caller());
         poison(&mut storage.0);
         storage.1.iter_mut().for_each(poison);
         win.map(|(winner, result)| (waiters.iter().position(|&it| it == winner).unwrap(), result))
