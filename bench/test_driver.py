@@ -88,6 +88,10 @@ class Page(unittest.TestCase):
         with self.assertRaisesRegex(BenchError, "from Abacus, 2 cores; run all"):
             updated(self.PAGE, "Slide rule, 1 cores, Linux 6.1", ["a", "c"], [self.OLD[0]])
 
+    def test_a_row_can_stay_off_the_page(self) -> None:
+        measured = figures(xco=[5], fast=[10], slow=[50])
+        self.assertEqual(lines_of(compare([replace(ROW, on_page=False)], measured)), [])
+
     def test_a_load_is_shown_by_its_steepest_step(self) -> None:
         steps = [(FAST, OURS), (SLOW, FAST)]
         targets = tuple(Target(more, (less,), 2.0, table=Table.LOAD) for more, less in steps)

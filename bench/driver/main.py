@@ -49,7 +49,7 @@ def _smaller(size: int) -> int:
 
 def _shortened(row: Row) -> Row:
     programs = tuple(replace(each, size=_smaller(each.size or row.size)) for each in row.programs)
-    iterations = min(row.iterations, SMOKE_LIMIT)
+    iterations = min(row.iterations, row.smoke_iterations)
     return replace(row, size=_smaller(row.size), iterations=iterations, programs=programs, rounds=1)
 
 
@@ -125,7 +125,7 @@ def main() -> int:
         rows = _choose_rows(arguments.rows)
         if arguments.list:
             for row in rows:
-                print(f"{row.name:20}{row.workload} {row.size} {row.iterations}")
+                print(f"{row.name:24}{row.workload} {row.size} {row.iterations}")
             return 0
         if arguments.smoke:
             return _smoke(rows)

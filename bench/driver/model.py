@@ -60,6 +60,10 @@ class Row:
     kind: Kind = Kind.ONE_THREAD
     once: tuple[Program, ...] = ()
     """Those of the programs that run in the first round only, to save time."""
+    on_page: bool = True
+    """Whether docs/benchmarks.md and the chart show the row."""
+    smoke_iterations: int = 10_000
+    """The most that a smoke run makes."""
 
 
 def timed_row(name: str, title: str, size: int, iterations: int, *targets: Target) -> Row:

@@ -38,7 +38,7 @@ def _line(comparison: Comparison) -> Line:
 def lines_of(comparisons: list[Comparison]) -> list[Line]:
     return [
         _line(shown)
-        for name in dict.fromkeys(each.row.name for each in comparisons)
+        for name in dict.fromkeys(each.row.name for each in comparisons if each.row.on_page)
         for shown in _shown([each for each in comparisons if each.row.name == name])
     ]
 

@@ -33,10 +33,13 @@ class Program:
     """Replaces the row's size, for a row that compares one program under several loads."""
     runner: tuple[str, ...] = ()
     """What runs a program that was built for another system."""
+    workload: str | None = None
+    """Replaces the row's workload, for a baseline that does simpler work."""
 
     def command(self, workload: str, size: int, iterations: int) -> list[str]:
         environment = [f"{name}={value}" for name, value in self.environment]
-        arguments = [workload, str(self.size or size), str(max(iterations // self.slowness, 1))]
+        count = max(iterations // self.slowness, 1)
+        arguments = [self.workload or workload, str(self.size or size), str(count)]
         return ["env", *environment, *self.runner, str(self.binary.path), *arguments]
 
 
@@ -55,7 +58,7 @@ def _whole(archive: Path) -> list[str]:
 
 
 def xco(topic: str, library: str, *, shared: bool = False, original: bool = False) -> Program:
-    """The program bench/xco/TOPIC.c on one of the libraries."""
+    """The program bench/xco/TOPIC.c, or TOPIC.cpp, on one of the libraries."""
     variants = {"XCO_MT": library == "xco-mt", ".so": shared, "original header": original}
     label = ", ".join(["xco", *(variant for variant, chosen in variants.items() if chosen)])
     name = f"{library}-{topic}{'-shared' * shared}{'-original' * original}"
@@ -63,6 +66,8 @@ def xco(topic: str, library: str, *, shared: bool = False, original: bool = Fals
     archive = LIB / f"lib{library}.{'so' if shared else 'a'}"
 
     before = [f"-I{headers}", f"-I{PLATFORM}", *(["-DXCO_MT"] if library != "xco" else [])]
+    if library == "xco-hook":
+        before.append("-DBENCH_HOOKS")
     if shared:
         after = [str(archive), f"-Wl,-rpath,{LIB}"]
     elif library in ("xco-sched", "xco-hook", "xco-sim"):
@@ -72,8 +77,11 @@ def xco(topic: str, library: str, *, shared: bool = False, original: bool = Fals
         before += _whole(archive)
         after = []
 
-    binary = _compiled(name, f"xco/{topic}.c", before, after)
-    inputs = (*binary.inputs, archive, *headers.glob("xco*.h"), *PLATFORM.glob("*.h"))
+    if (BENCH / f"xco/{topic}.cpp").exists():
+        binary = _compiled(name, f"xco/{topic}.cpp", before, [*after, "-lstdc++"])
+    else:
+        binary = _compiled(name, f"xco/{topic}.c", before, after)
+    inputs = (*binary.inputs, archive, *headers.glob("xco*.h*"), *PLATFORM.glob("*.h"))
     return Program(label, replace(binary, inputs=inputs), ours=True)
 
 

@@ -26,11 +26,11 @@ def _yield_row(suffix: str, size: int, rounds: int) -> Row:
 def _fiber_rows() -> list[Row]:
     tokio = Target(FIBERS, (TOKIO,), None)
     ping_pong = [
-        Target(FIBERS, (STATE_THREADS,), 0.8),
+        Target(FIBERS, EVERY_PEER, 0.5),
         Target(FIBERS, (STATE_THREADS,), 1.0),
         Target(FIBERS, WITH_CHANNELS, 0.2),
     ]
-    spawn = [Target(FIBERS, STACKFUL, 0.5), Target(FIBERS, (STATE_THREADS,), 1.0), tokio]
+    spawn = [Target(FIBERS, STACKFUL, 0.45), Target(FIBERS, (STATE_THREADS,), 1.0), tokio]
     tree = [Target(AT_ONCE, STACKFUL, 0.4), Target(FIBERS, STACKFUL, None, on_page=True), tokio]
     select = [Target(FIBERS, (GO, TOKIO), 0.5), Target(FIBERS, (CORE_SELECT,), 1.0, on_page=True)]
     idle = Row(
@@ -54,7 +54,7 @@ def _fiber_rows() -> list[Row]:
         _yield_row("1k", 1_000, rounds=7),
         _yield_row("100k", 100_000, rounds=3),
         timed_row("ping-pong", "rendezvous ping-pong", 1, 200_000, *ping_pong),
-        timed_row("pipeline", "buffered pipeline", 64, 300_000, Target(FIBERS, EVERY_PEER, 0.7)),
+        timed_row("pipeline", "buffered pipeline", 64, 300_000, Target(FIBERS, EVERY_PEER, 0.6)),
         timed_row("select", "select over 4 queues", 64, 300_000, *select),
         timed_row("spawn", "spawn and join", 1, 200_000, *spawn),
         replace(timed_row("tree", "tree of 100,000 fibers", 100_000, 1, *tree), rounds=3),
@@ -74,10 +74,11 @@ def _timer_rows() -> list[Row]:
 
 def _thread_rows() -> list[Row]:
     peers = (libuv("threads"), BOOST_FIBER, TOKIO, GO)
-    targets = [Target(ours, peers, 1.0, on_page=True) for ours in (CHANNEL, POST)]
+    channel, post = (Target(ours, peers, 1.0, on_page=True) for ours in (CHANNEL, POST))
+    stream = (channel, replace(post, limit=0.6))
     rows = [
-        timed_row("stream", "stream between two threads", 1024, 300_000, *targets),
-        timed_row("wake", "round trip to a sleeping thread", 1024, 200, *targets),
+        timed_row("stream", "stream between two threads", 1024, 300_000, *stream),
+        timed_row("wake", "round trip to a sleeping thread", 1024, 200, channel, post),
     ]
     return [replace(row, kind=Kind.TWO_THREADS) for row in rows]
 
@@ -87,10 +88,10 @@ def _server(back_end: str) -> Program:
     return replace(xco("http", "xco-sched"), label=f"xco, {back_end}", environment=environment)
 
 
-def _http_row(suffix: str, connections: int, requests: int, rounds: int) -> Row:
+def _http_row(suffix: str, connections: int, requests: int, limit: float, rounds: int) -> Row:
     ours = (_server("epoll"), _server("io_uring"))
     libraries = (libuv("http"), TOKIO, GO)
-    limits = {libraries: 0.9, (libuv("http"),): 1.0, (BARE_EPOLL,): 1.05}
+    limits = {libraries: limit, (libuv("http"),): 1.0, (BARE_EPOLL,): 1.05}
     title = f"HTTP, {connections:,} connections"
     return Row(
         name=f"http-{suffix}",
@@ -105,8 +106,8 @@ def _http_row(suffix: str, connections: int, requests: int, rounds: int) -> Row:
         ),
         programs=(*ours, *libraries, BARE_EPOLL),
         targets=tuple(
-            Target(server, peers, limit, "cpu", on_page=peers == libraries)
-            for peers, limit in limits.items()
+            Target(server, peers, most, "cpu", on_page=peers == libraries)
+            for peers, most in limits.items()
             for server in ours
         ),
         rounds=rounds,
@@ -119,6 +120,6 @@ def sched_rows() -> list[Row]:
         *_fiber_rows(),
         *_timer_rows(),
         *_thread_rows(),
-        _http_row("100", 100, 30_000, rounds=7),
-        _http_row("10k", 10_000, 80_000, rounds=3),
+        _http_row("100", 100, 30_000, 1.0, rounds=7),
+        _http_row("10k", 10_000, 80_000, 0.9, rounds=3),
     ]

@@ -27,6 +27,18 @@ var workloads = map[string]func(size, iterations int){
 	"contend":   runContend,
 	"hold":      runHold,
 	"http":      runHTTP,
+
+	"rally-deadline": twice(contextRally),
+	"rally-pushed":   twice(contextRally),
+	"rally-channel":  twice(channelRally),
+	"fan-out":        twice(fanOut),
+	"sleepers":       twice(sleepers),
+	"file-write":     twice(fileWrite),
+	"file-read":      twice(fileRead),
+	"file-open":      twice(fileOpen),
+	"line-write":     twice(lineWrite),
+	"line-read":      twice(lineRead),
+	"socket":         twice(socketRoundTrips),
 }
 
 func main() {

@@ -1,6 +1,7 @@
 //! tokio's current-thread runtime, except in `uneven`. Its tasks have no stacks.
 
 mod http;
+mod ordinary;
 mod tasks;
 mod threads;
 mod timers;
@@ -9,6 +10,8 @@ mod uneven;
 use std::process::ExitCode;
 
 use tokio::runtime::Builder;
+
+use crate::ordinary::{NEVER, PER_CALL, PER_TASK, rally, twice};
 
 /// Runs `work` as a task of a new runtime. The future given to `block_on` is not a task, and is
 /// slower to wake than one.
@@ -34,5 +37,17 @@ fn main() -> ExitCode {
         ("stream", threads::stream),
         ("wake", threads::wake),
         ("http", |size, n| run_task(http::serve(size, n))),
+        ("rally-deadline", |size, n| twice(rally::<PER_CALL>, size, n)),
+        ("rally-pushed", |size, n| twice(rally::<PER_TASK>, size, n)),
+        ("rally-channel", |size, n| twice(rally::<NEVER>, size, n)),
+        ("fan-out", |size, n| twice(ordinary::fan_out, size, n)),
+        ("sleepers", |size, n| twice(ordinary::sleepers, size, n)),
+        ("offload", |size, n| twice(ordinary::offload, size, n)),
+        ("file-write", |size, n| twice(ordinary::file_write, size, n)),
+        ("file-read", |size, n| twice(ordinary::file_read, size, n)),
+        ("file-open", |size, n| twice(ordinary::file_open, size, n)),
+        ("line-write", |size, n| twice(ordinary::line_write, size, n)),
+        ("line-read", |size, n| twice(ordinary::line_read, size, n)),
+        ("socket", |size, n| twice(ordinary::socket, size, n)),
     ])
 }
