@@ -102,7 +102,7 @@ static inline int fiber_main(int argc, char **argv, fiber_workload_t *workloads,
     /* libc and the kernel skip some locks until a process has a second thread. With one from the
      * start, no figure depends on whether the pool has happened to start. */
     pthread_t idle;
-    REQUIRE(getenv("BENCH_ONE_THREAD") || pthread_create(&idle, NULL, stay_idle, NULL) == 0);
+    REQUIRE(pthread_create(&idle, NULL, stay_idle, NULL) == 0);
     plain = hooked || getenv("BENCH_PLAIN");
     return xco_sched_main(run_twice, chosen, 1, NULL) != 0;
 }

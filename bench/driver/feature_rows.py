@@ -1,7 +1,7 @@
 """The rows for ordinary use: each feature at a small and a large size, beside a baseline."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import KW_ONLY, dataclass, replace
 
 from .build import OUT
 from .model import Kind, Row, Table, Target, timed_row
@@ -22,6 +22,7 @@ class Feature:
     limit: float | None = None
     """On the ratio to the baseline, at the main size. A row with one is shown in docs/."""
     peers: tuple[Program, ...] = ()
+    _: KW_ONLY
     hooks: bool = False
     """Whether libc's calls are also timed through the hooks."""
     hooks_limit: float | None = None
@@ -96,29 +97,27 @@ def _wait_rows() -> Iterator[Row]:
         Feature("locals", "get a local value, keys: {}", {1: 10**6, 64: 10**6}, hooks=True),
         Feature("sleep", "sleep for {} µs", {20: 200, 2_000: 20}, hooks=True),
     )
-    sleeps = {10: 300, 10_000: 100_000}
-    yield from _rows(
-        "waits", None, Feature("sleepers", "CPU per sleep, {} fibers", sleeps, None, BOTH, True)
-    )
+    sleeps = {10_000: 100_000, 10: 300}
+    title = "CPU per sleep, {} fibers"
+    sleepers = Feature("sleepers", title, sleeps, peers=BOTH, hooks=True, on_page=True)
+    yield from _rows("waits", None, sleepers)
 
 
 def _file_rows() -> Iterator[Row]:
-    libc = _plain("files")
     writes, reads = {64: 10_000, 16_384: 1_000}, {4_096: 10_000, 262_144: 1_000}
     lines = {44: 300_000, 2_000: 10_000}
     rows = _rows(
         "files",
-        libc,
+        _plain("files"),
         Feature("file-write", "write {} B to a file", writes, 1.5, BOTH, hooks_limit=2.0),
         Feature("file-read", "cached read of {} B", reads, 1.3, BOTH, hooks_limit=2.0),
         Feature("file-open", "open and close a file", {1: 5_000}, 1.75, BOTH, hooks_limit=2.0),
         Feature("line-write", "write a line of {} B to a stream", lines, 0.8, BOTH),
         Feature("line-read", "read a line of {} B from a stream", lines, 0.7, BOTH),
     )
-    alone = replace(_with(libc, "BENCH_ONE_THREAD"), label="libc, one thread")
     for row in rows:
         # The files go in the build folder, because /tmp is often in memory.
-        programs = (_with(each, "TMPDIR", str(OUT)) for each in (*row.programs, alone))
+        programs = (_with(each, "TMPDIR", str(OUT)) for each in row.programs)
         yield replace(row, programs=tuple(programs))
 
 
