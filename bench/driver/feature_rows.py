@@ -97,7 +97,7 @@ def _wait_rows() -> Iterator[Row]:
         Feature("locals", "get a local value, keys: {}", {1: 10**6, 64: 10**6}, hooks=True),
         Feature("sleep", "sleep for {} µs", {20: 200, 2_000: 20}, hooks=True),
     )
-    sleeps = {10_000: 100_000, 10: 300}
+    sleeps = {10_000: 500_000, 10: 300}
     title = "CPU per sleep, {} fibers"
     sleepers = Feature("sleepers", title, sleeps, peers=BOTH, hooks=True, on_page=True)
     yield from _rows("waits", None, sleepers)

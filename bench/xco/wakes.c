@@ -1,4 +1,4 @@
-/* Each of the core's events wakes SIZE coroutines, again and again. Builds against either header. */
+/* Each of the core's events wakes SIZE coroutines repeatedly. Builds against either header. */
 #include <xco.h>
 
 #include "bench.h"
