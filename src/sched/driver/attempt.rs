@@ -12,7 +12,7 @@ use super::foreign;
 use super::interface::Attempt;
 use super::request::{Operation, Request};
 use crate::sched::sys::io::{self, POLLIN, count, part, pollfd};
-use crate::sched::sys::native::{self, without_sigpipe};
+use crate::sched::sys::native::{self, without_sigpipe, write_quietly};
 use crate::sched::sys::{Errno, IoAddress, Result, c, socket};
 
 const SEND_FLAGS: c_int = native::SEND_NOW | c::MSG_NOSIGNAL;
@@ -23,13 +23,13 @@ pub(super) struct Outcome {
     pub(super) is_drained: Option<bool>,
 }
 
-#[inline]
+#[inline(never)]
 pub(super) fn attempt(request: &Request) -> Attempt {
     attempt_asking(request, false).result
 }
 
 /// With `asks_what_is_left`, the request is a read of a socket that `can_tell_drained`.
-#[inline]
+#[inline(always)]
 pub(super) fn attempt_asking(request: &Request, asks_what_is_left: bool) -> Outcome {
     let mut is_drained = None;
     let result = loop {
@@ -98,7 +98,7 @@ pub(super) fn part_count(count: usize) -> Result<c_int> {
     c_int::try_from(count).map_err(|_| Errno::INVAL)
 }
 
-#[inline]
+#[inline(always)]
 fn call(
     request: &Request,
     asks_what_is_left: bool,
@@ -164,6 +164,12 @@ fn call(
 /// As for `writev`.
 unsafe fn write_stream(descriptor: Descriptor, parts: *const c::iovec, n: c_int) -> Result<usize> {
     let fd = descriptor.fd;
+    // SAFETY: the caller's contract.
+    if let Some(result) =
+        descriptor.is_ours().then(|| unsafe { write_quietly(fd, parts, n) }).flatten()
+    {
+        return result;
+    }
     // SAFETY: the caller's contract.
     without_sigpipe(fd, || unsafe {
         if descriptor.is_ours() {

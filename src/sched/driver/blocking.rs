@@ -159,7 +159,7 @@ impl Blocking {
         is_read.then(|| self.cached.attempt(request))?
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn submit(&self, request: Ptr<Request>) -> Attempt {
         self.cached.attempt(&request).or_else(|| self.hand_over(request))
     }
@@ -187,7 +187,7 @@ impl Blocking {
     /// Waits a moment for a job that is likely to end at once. True if one has.
     #[inline]
     pub(super) fn await_quick_job(&self) -> bool {
-        self.files.await_quick_job()
+        self.files.await_quick_job() || self.names.await_quick_job()
     }
 
     /// `Driver::wait`, without the waiting: a finished job rings the poller's doorbell.

@@ -23,6 +23,9 @@ const LARGEST_WRITE: usize = 256 << 10;
 const SLOW_WRITE: u64 = MILLISECOND;
 /// After a slow write, the pool is used for this many times as long as that took.
 const CAUTION: u64 = 16;
+/// Slow writes that take no longer than this together are forgiven: the thread may just have been
+/// preempted.
+const FORGIVEN: u64 = 4 * MILLISECOND;
 const LONGEST_CAUTION: u64 = 10_000 * MILLISECOND;
 
 /// Until this time, the writes of every scheduler go to the pool.
@@ -52,7 +55,8 @@ pub(super) fn transfer(request: &Request) -> Result<usize> {
 pub(super) fn timed_write(request: &Request, began: u64) -> Result<usize> {
     let (result, now) = (transfer(request), monotonic());
     if now - began > SLOW_WRITE {
-        SLOW_UNTIL.fetch_max(now + LONGEST_CAUTION.min((now - began) * CAUTION), Relaxed);
+        let since = SLOW_UNTIL.load(Relaxed).max(now.saturating_sub(FORGIVEN * CAUTION));
+        SLOW_UNTIL.store((since + (now - began) * CAUTION).min(now + LONGEST_CAUTION), Relaxed);
     }
     result
 }
@@ -90,7 +94,7 @@ pub(super) struct Cached(Table<Note>);
 
 impl Cached {
     /// Does the request now, if that is likely to be quick.
-    #[inline]
+    #[inline(always)]
     pub(super) fn attempt(&self, request: &Request) -> Attempt {
         use Operation::*;
         let note = || {
@@ -129,6 +133,7 @@ fn write(request: &Request, note: &Note, length: usize) -> Attempt {
 
 /// It reads all that was asked for, or up to the end of the file, or nothing: programs take a short
 /// read of a file for its end.
+#[inline(always)]
 fn read(
     request: &Request,
     note: &Note,

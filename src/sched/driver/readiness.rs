@@ -202,7 +202,7 @@ impl Driver for Readiness {
         poll_now(entries)
     }
 
-    #[inline]
+    #[inline(always)]
     fn submit(&self, request: Ptr<Request>) -> Attempt {
         if request.events().is_none() {
             return self.blocking.submit(request);

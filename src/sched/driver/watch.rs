@@ -68,7 +68,7 @@ impl Watch {
     }
 
     /// Whether it is a read that can tell if it empties the socket.
-    #[inline]
+    #[inline(always)]
     fn can_tell_drained(&self, request: &Request) -> bool {
         if !is_socket_read(request) {
             return false;
@@ -88,7 +88,7 @@ impl Watch {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn attempt(&self, request: &Request) -> Attempt {
         let outcome = attempt_asking(request, self.can_tell_drained(request));
         if is_socket_read(request) && outcome.result.is_some() && outcome.is_drained.is_none() {

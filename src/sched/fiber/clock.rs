@@ -4,9 +4,8 @@
 use core::cell::Cell;
 
 use super::Executor;
-use super::order::next_stride;
 use crate::sched::driver::Driver;
-use crate::sched::sys::is_far_ahead;
+use crate::sched::sys::{coarse, is_far_ahead};
 use crate::sched::timer::XCO_FOREVER;
 
 /// A pushed deadline is compared with the clock at least once in this many calls.
@@ -20,14 +19,15 @@ pub(super) struct Clock {
     /// are left. While calls are far apart, each has a reading.
     stride: Cell<isize>,
     calls_left: Cell<isize>,
-    stride_began: Cell<u64>,
+    /// The coarse clock at the last of those readings.
+    tick: Cell<u64>,
 }
 
 impl Clock {
     /// Has the next call compare its pushed deadline with the clock.
     pub(super) fn look_next_time(&self) {
         self.calls_left.set(0);
-        self.stride_began.set(0);
+        self.tick.set(0);
     }
 }
 
@@ -55,7 +55,8 @@ impl Executor {
     #[inline(never)]
     fn is_finite_and_past(&self, deadline: u64) -> bool {
         deadline <= self.clock.latest.get()
-            || (!(self.keeps_real_time() && is_far_ahead(deadline)) && deadline <= self.now())
+            || (!(self.keeps_real_time() && is_far_ahead(deadline, coarse()))
+                && deadline <= self.now())
     }
 
     pub(crate) fn keeps_real_time(&self) -> bool {
@@ -75,11 +76,12 @@ impl Executor {
         if pushed == XCO_FOREVER || self.is_taken_to_be_ahead(pushed) {
             return false;
         }
-        let (Clock { stride, calls_left, stride_began, .. }, now) = (&self.clock, self.now());
         if self.keeps_real_time() {
-            stride.set(next_stride(stride.get().max(1), now - stride_began.replace(now)));
-            calls_left.set(stride.get().min(MOST_CALLS));
+            let (Clock { stride, calls_left, tick, .. }, now) = (&self.clock, coarse());
+            stride.set(if tick.replace(now) == now { MOST_CALLS.min(2 * stride.get()) } else { 1 });
+            calls_left.set(stride.get());
+            return !is_far_ahead(pushed, now) && pushed <= self.now();
         }
-        pushed <= now
+        pushed <= self.now()
     }
 }

@@ -22,13 +22,14 @@ pub(crate) fn coarse() -> u64 {
     #[cfg(target_os = "linux")]
     return read(c::CLOCK_MONOTONIC_COARSE);
     #[cfg(not(target_os = "linux"))]
-    return monotonic();
+    return monotonic() / MILLISECOND * MILLISECOND;
 }
 
-/// Whether a time of `monotonic` is sure to be in the future. Ticks are at most 10 ms apart.
+/// Whether a time of `monotonic` is sure to be in the future, by a new reading of `coarse`. Ticks
+/// are at most 10 ms apart.
 #[inline]
-pub(crate) fn is_far_ahead(time: u64) -> bool {
-    time > coarse() + 50 * MILLISECOND
+pub(crate) fn is_far_ahead(time: u64, coarse: u64) -> bool {
+    time > coarse + 50 * MILLISECOND
 }
 
 #[inline(always)]

@@ -3,6 +3,8 @@
 use core::ffi::{CStr, c_int, c_void};
 use core::mem::zeroed;
 use core::ptr::null_mut;
+use core::sync::atomic::AtomicBool;
+use core::sync::atomic::Ordering::Relaxed;
 use std::io::Write;
 
 use super::io::{self, count, part};
@@ -168,6 +170,7 @@ pub(crate) enum Direction {
 ///
 /// # Safety
 /// As for those calls.
+#[inline]
 pub(crate) unsafe fn transfer_now(
     fd: c_int,
     direction: Direction,
@@ -187,6 +190,30 @@ pub(crate) unsafe fn transfer_now(
 
 /// The flag of a file whose reads and writes bypass the page cache, and so wait for the device.
 pub(crate) const UNCACHED: c_int = c::O_DIRECT;
+
+/// `writev` that raises no `SIGPIPE`. `None`, with nothing done, before Linux 6.18.
+///
+/// # Safety
+/// As for `writev`.
+pub(crate) unsafe fn write_quietly(
+    fd: c_int,
+    parts: *const c::iovec,
+    part_count: c_int,
+) -> Option<Result<usize>> {
+    const NO_SIGNAL: c_int = 0x100;
+    static IS_REFUSED: AtomicBool = AtomicBool::new(false);
+    // ThreadSanitizer would not see that the write comes before the read.
+    if IS_REFUSED.load(Relaxed) || crate::tools::present() {
+        return None;
+    }
+    // SAFETY: the caller's contract.
+    let result = count(unsafe { c::pwritev2(fd, parts, part_count, -1, NO_SIGNAL) });
+    if matches!(result, Err(Errno::OPNOTSUPP | Errno::NOSYS)) {
+        IS_REFUSED.store(true, Relaxed);
+        return None;
+    }
+    Some(result)
+}
 
 /// Blocks `SIGPIPE` around a write, and takes the one that it raises.
 pub(crate) fn without_sigpipe(_: c_int, write: impl FnOnce() -> Result<usize>) -> Result<usize> {

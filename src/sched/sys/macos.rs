@@ -143,6 +143,14 @@ pub(crate) unsafe fn transfer_now(
 
 pub(crate) const UNCACHED: c_int = 0;
 
+pub(crate) unsafe fn write_quietly(
+    _: c_int,
+    _: *const c::iovec,
+    _: c_int,
+) -> Option<Result<usize>> {
+    None
+}
+
 pub(crate) fn without_sigpipe(fd: c_int, write: impl FnOnce() -> Result<usize>) -> Result<usize> {
     let before = control(fd, Control::GetNoSigpipe, 0)?;
     control(fd, Control::SetNoSigpipe, 1)?;

@@ -34,9 +34,7 @@ pub(crate) mod thread;
 
 pub(crate) use address::{IoAddress, XCO_IO_ADDRESS_MAX};
 pub(crate) use c::iovec;
-#[cfg(feature = "hook")]
-pub(crate) use clock::coarse;
-pub(crate) use clock::{MILLISECOND, is_far_ahead, monotonic, timespec};
+pub(crate) use clock::{MILLISECOND, coarse, is_far_ahead, monotonic, timespec};
 pub(crate) use doorbell::Doorbell;
 pub(crate) use errno::{Errno, Result, ToC, check, despite_signals, keeping_errno};
 pub(crate) use io::Owned;

@@ -6,7 +6,7 @@ use core::mem::zeroed;
 use core::sync::atomic::AtomicU64;
 use core::sync::atomic::Ordering::Relaxed;
 
-use super::{Errno, MILLISECOND, Owned, Result, c, check, io, monotonic};
+use super::{Errno, MILLISECOND, Owned, Result, c, check, coarse, io};
 use crate::tools;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -96,7 +96,7 @@ impl Status {
             Err(error) => return Err(error),
         };
         // A later mount may get the same device number, so what is learnt lasts only a second.
-        Ok(Self::new(mode, size, mount ^ (monotonic() / (1000 * MILLISECOND)) << 44))
+        Ok(Self::new(mode, size, mount ^ (coarse() / (1000 * MILLISECOND)) << 44))
     }
 
     fn new(mode: c::mode_t, size: u64, mount: u64) -> Self {
@@ -146,6 +146,25 @@ fn open_cached(folder: c_int, path: &CStr, flags: c_int, resolve: u64) -> Result
     check(fd).map(|fd| Owned(fd as c_int))
 }
 
+/// Whether the folder at which a path starts is on a local disk. A yes lasts for one tick of the
+/// kernel's clock, so just after a `chdir`, a remote file may be opened as if it were local.
+fn starts_on_disk(folder: c_int, path: &CStr) -> bool {
+    static ROOT: AtomicU64 = AtomicU64::new(0);
+    static CURRENT: AtomicU64 = AtomicU64::new(0);
+    let (start, known_at) = match folder {
+        _ if path.to_bytes().starts_with(b"/") => (c"/", Some(&ROOT)),
+        c::AT_FDCWD => (c"", Some(&CURRENT)),
+        _ => (c"", None),
+    };
+    let now = coarse();
+    if known_at.is_some_and(|tick| tick.load(Relaxed) == now) {
+        return true;
+    }
+    let is_local = Status::at(folder, start).is_ok_and(|it| it.storage() == Some(Storage::Local));
+    known_at.filter(|_| is_local).inspect(|tick| tick.store(now, Relaxed));
+    is_local
+}
+
 /// `openat` with `O_NONBLOCK`, if that waits neither for a disk nor for a remote file system. It
 /// also gives the type bits of the file's mode, which may be those of a FIFO. `None` means that it
 /// has done nothing.
@@ -161,12 +180,8 @@ pub(crate) fn open_now(
         return None;
     }
     let (flags, may_create) = (flags | c::O_NONBLOCK, flags & c::O_CREAT != 0);
-    let is_on_disk = || {
-        let start = if path.to_bytes().starts_with(b"/") { c"/" } else { c"" };
-        Status::at(folder, start).is_ok_and(|start| start.storage() == Some(Storage::Local))
-    };
     // A path that stays on the mount where it starts can be opened in one step.
-    if !may_create && is_on_disk() {
+    if !may_create && starts_on_disk(folder, path) {
         match open_cached(folder, path, flags, SAME_MOUNT) {
             Ok(file) => return Some(Status::of(file.0).map(|status| (file, status.kind))),
             Err(Errno::NOENT) => return Some(Err(Errno::NOENT)),

@@ -72,29 +72,36 @@ pub(crate) fn may_be_starving(key: usize) -> bool {
 }
 
 thread_local_word! {
-    static TABLE_USE;
-    fn table_use_address;
+    /// Whether this thread may hold a bucket's lock.
+    static IS_INSIDE;
+    fn is_inside_address;
 }
 
-/// In this thread's `TABLE_USE`: it may hold a bucket's lock. Each other bit stands for the buckets
-/// whose index leaves that remainder, in which a signal handler has had somebody to wake meanwhile.
-const IS_INSIDE: usize = 1 << GROUPS;
-const GROUPS: usize = usize::BITS as usize - 1;
+thread_local_word! {
+    /// Each bit stands for the buckets whose index leaves that remainder, in which a signal handler
+    /// has had somebody to wake while the thread was inside.
+    static MISSED;
+    fn missed_address;
+}
 
-fn table_use() -> &'static AtomicUsize {
-    // SAFETY: only this thread and its signal handlers use the word, during one call.
-    unsafe { AtomicUsize::from_ptr(table_use_address()) }
+const GROUPS: usize = usize::BITS as usize;
+
+fn own_word(address: *mut usize) -> &'static AtomicUsize {
+    // SAFETY: only this thread and its signal handlers use these two words, during one call.
+    unsafe { AtomicUsize::from_ptr(address) }
 }
 
 /// Runs `body`, which locks a bucket, and then does what signal handlers could not do meanwhile.
 fn inside<R>(body: impl FnOnce() -> R) -> R {
-    table_use().store(IS_INSIDE, Relaxed);
+    let (is_inside, missed) = (own_word(is_inside_address()), own_word(missed_address()));
+    is_inside.store(1, Relaxed);
     compiler_fence(SeqCst);
     let result = body();
     compiler_fence(SeqCst);
-    match table_use().swap(0, Relaxed) {
-        IS_INSIDE => {}
-        missed => wake_groups(missed),
+    is_inside.store(0, Relaxed);
+    compiler_fence(SeqCst);
+    if missed.load(Relaxed) != 0 {
+        wake_groups(missed.swap(0, Relaxed));
     }
     result
 }
@@ -124,10 +131,10 @@ pub(crate) fn with_line<R>(key: usize, body: impl FnOnce(&Line) -> R) -> R {
 /// when that use ends.
 #[cfg(feature = "hook")]
 pub(crate) fn with_line_from_anywhere<R>(key: usize, body: impl FnOnce(&Line) -> R) -> Option<R> {
-    if table_use().load(Relaxed) == 0 {
+    if own_word(is_inside_address()).load(Relaxed) == 0 {
         return Some(visit(key, BY_POST, body));
     }
-    table_use().fetch_or(1 << (index_of(key) % GROUPS), Relaxed);
+    own_word(missed_address()).fetch_or(1 << (index_of(key) % GROUPS), Relaxed);
     None
 }
 

@@ -37,6 +37,7 @@ impl Ptr<Place> {
     ) -> Result<()> {
         let waiter = field!(self, waiter);
         let (since, mut slept, mut is_overdue) = (self.now(), Ok(()), false);
+        let is_late = || waiter.tries.get() > 1 && self.now() - since >= LONGEST_WAIT;
         loop {
             let outcome = with_line(waiter.key, |line| {
                 if !waiter.is_in_line.get() {
@@ -50,7 +51,7 @@ impl Ptr<Place> {
                 let attempt = if may_try { attempt(line, is_first) } else { Attempt::Failed };
                 if attempt == Attempt::Failed && slept.is_ok() {
                     waiter.tries.update(|tries| tries.saturating_add(1));
-                    is_overdue |= waiter.tries.get() > MOST_TRIES;
+                    is_overdue = is_overdue || waiter.tries.get() > MOST_TRIES || is_late();
                     line.put_to_sleep(waiter);
                     line.set_starving(waiter, is_first && is_overdue);
                     return None;
@@ -65,7 +66,6 @@ impl Ptr<Place> {
                 return result;
             }
             slept = self.sleep_with(&mut sleep);
-            is_overdue = is_overdue || self.now() - since >= LONGEST_WAIT;
         }
     }
 
