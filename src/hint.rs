@@ -6,6 +6,9 @@
 #[inline(always)]
 pub(crate) fn rarely() {}
 
+/// Whether `prefetch` does anything.
+pub(crate) const CAN_PREFETCH: bool = cfg!(target_arch = "x86_64");
+
 /// Starts to bring an address, valid or not, into the cache. Only x86-64 has a stable way to.
 #[inline(always)]
 pub(crate) fn prefetch<T>(_address: *mut T) {

@@ -9,11 +9,16 @@
 //!
 //! Ties are broken by a ticket that each timer draws when it is inserted. The structs have no field
 //! for tickets or for their counter, so see `Ticket` for where they are kept.
+//!
+//! In a large heap the time goes to walking lists of siblings, where each step is a cache miss that
+//! cannot start before the last has ended. `Lookahead` lets two run at once.
 
 use core::cell::Cell;
+use core::hint::select_unpredictable;
 use core::mem::offset_of;
 
 use super::{Timer, Timers, TimersVtable};
+use crate::hint::{CAN_PREFETCH, prefetch};
 use crate::ptr::{Link, Out, Ptr};
 
 /// Pass `&heap.base` wherever a timer source is wanted.
@@ -66,20 +71,58 @@ impl Ticket {
     }
 }
 
+/// The distance in bytes from a timer to the sibling after its next, or 0. The address that it gives
+/// is only ever prefetched, so the distance may be out of date or truncated. It lies in the padding
+/// after `in_heap`, which has the room where a word has 64 bits.
+struct Lookahead;
+
+impl Lookahead {
+    const IS_KEPT: bool = CAN_PREFETCH && usize::BITS == 64;
+
+    fn place(timer: Ptr<Timer>) -> *mut i32 {
+        timer.as_raw().wrapping_byte_add(offset_of!(Timer, in_heap) + 4).cast()
+    }
+
+    fn set(timer: Ptr<Timer>, ahead: Ptr<Timer>) {
+        if Self::IS_KEPT {
+            let distance = ahead.as_raw().addr().wrapping_sub(timer.as_raw().addr());
+            // SAFETY: the place is aligned, lies inside the timer, and is the heap's to use.
+            unsafe { *Self::place(timer) = distance as i32 };
+        }
+    }
+
+    /// Starts to fetch the fields that a meld uses, which may lie on two cache lines.
+    fn fetch(timer: Ptr<Timer>) {
+        if Self::IS_KEPT {
+            // SAFETY: as in `set`, which was called when the timer was inserted.
+            let distance = unsafe { *Self::place(timer) };
+            let ahead = timer.as_raw().wrapping_byte_offset(distance as isize);
+            prefetch(ahead.wrapping_byte_add(offset_of!(Timer, deadline)));
+            prefetch(ahead.wrapping_byte_add(offset_of!(Timer, next)));
+        }
+    }
+}
+
 /// Joins two trees. The `next` and `prev` of the result are left for the caller to set.
-#[inline]
-fn meld(a: Ptr<Timer>, b: Ptr<Timer>) -> Ptr<Timer> {
-    let a_first = if a.deadline == b.deadline {
-        DRAWN.get(a) < DRAWN.get(b)
+/// `looks_ahead` costs a read of one more timer, which an insertion does without.
+#[inline(always)]
+fn meld(a: Ptr<Timer>, b: Ptr<Timer>, looks_ahead: bool) -> Ptr<Timer> {
+    let (a_key, b_key) = if a.deadline == b.deadline {
+        (DRAWN.get(a), DRAWN.get(b))
     } else {
-        a.deadline < b.deadline
+        (a.deadline, b.deadline)
     };
-    let (parent, child) = if a_first { (a, b) } else { (b, a) };
+    // Either order is as likely, so a branch would be mispredicted half of the time.
+    let (parent, child) = select_unpredictable(a_key < b_key, (a, b), (b, a));
     let sibling = parent.child.replace(Some(child));
     child.next.set(sibling);
     child.prev.set(Some(parent));
     if let Some(sibling) = sibling {
         sibling.prev.set(Some(child));
+        if looks_ahead {
+            // Prefetching an address that is not mapped would walk the page tables.
+            Lookahead::set(child, sibling.next.get().unwrap_or(child));
+        }
     }
     parent
 }
@@ -88,16 +131,17 @@ fn meld(a: Ptr<Timer>, b: Ptr<Timer>) -> Ptr<Timer> {
 fn meld_siblings(mut rest: Option<Ptr<Timer>>) -> Option<Ptr<Timer>> {
     let mut pairs = None;
     while let Some(first) = rest {
-        let second = first.next.get();
+        Lookahead::fetch(first);
+        let second = first.next.get().inspect(|second| Lookahead::fetch(*second));
         rest = second.and_then(|second| second.next.get());
-        let pair = second.map_or(first, |second| meld(first, second));
+        let pair = second.map_or(first, |second| meld(first, second, true));
         pair.next.set(pairs.replace(pair));
     }
     let mut tree = pairs?;
     pairs = tree.next.get();
     while let Some(pair) = pairs {
         pairs = pair.next.get();
-        tree = meld(tree, pair);
+        tree = meld(tree, pair, true);
     }
     Some(tree)
 }
@@ -124,7 +168,8 @@ impl PairingHeap {
         timer.in_heap.set(true);
         timer.child.set(None);
         DRAWN.set(timer, ticket);
-        self.set_root(Some(root.map_or(timer, |root| meld(root, timer))), ticket + 1);
+        Lookahead::set(timer, timer);
+        self.set_root(Some(root.map_or(timer, |root| meld(root, timer, false))), ticket + 1);
     }
 
     pub(crate) fn remove(&self, timer: Ptr<Timer>) {
