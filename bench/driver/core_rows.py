@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from .model import Kind, Measure, Row, Table, Target
+from .model import Kind, Measure, Row, Table, Target, timed_row
 from .programs import (
     BOOST_CONTEXT,
     BOOST_CONTEXT_SO,
@@ -11,6 +11,7 @@ from .programs import (
     SWAPCONTEXT,
     Program,
     inlined,
+    libuv,
     weight,
     xco,
 )
@@ -115,6 +116,12 @@ def _growth_rows(workload: str, noun: str, limits: dict[str, tuple[str, float]])
     ]
 
 
+def _heap_row() -> Row:
+    target = Target(xco("events", "xco"), (libuv("timers"),), 0.7)
+    row = timed_row("heap", f"fire a heap of {MANY:,} timers", MANY, 1, target)
+    return replace(row, name="core-heap", rounds=3)
+
+
 def _size_row() -> Row:
     programs = (weight("xco"), weight("xco-mt"))
     return Row(
@@ -139,5 +146,6 @@ def core_rows() -> list[Row]:
         *_growth_rows("await", "coroutines", {"time": ("await", FLAT)}),
         *_growth_rows("select", "coroutines", {"time": ("select", FLAT)}),
         *_growth_rows("timers", "timers", timers),
+        _heap_row(),
         _size_row(),
     ]

@@ -10,12 +10,15 @@ static void count_fired(uv_timer_t *timer) {
     fired++;
 }
 
-static uv_timer_t *new_timers(size_t count) {
-    uv_timer_t *timers = bench_alloc(count, sizeof *timers);
+static uv_timer_t *init_timers(uv_timer_t *timers, size_t count) {
     for (size_t i = 0; i < count; i++) {
         REQUIRE(uv_timer_init(uv_default_loop(), &timers[i]) == 0);
     }
     return timers;
+}
+
+static uv_timer_t *new_timers(size_t count) {
+    return init_timers(bench_alloc(count, sizeof(uv_timer_t)), count);
 }
 
 static inline void arm(uv_timer_t *timer, uint64_t milliseconds) {
@@ -77,11 +80,30 @@ static void run_fire(size_t size, size_t iterations) {
     bench_report("time", spent, size);
 }
 
+/* Fires a heap whose timers are all due, as xco/events.c does: in the same random order, and from
+ * one array on huge pages. libuv has only the real clock, so the deadlines are scaled to lie within
+ * a second, which is slept through before the measure starts. */
+static void run_heap(size_t size, size_t iterations) {
+    (void)iterations;
+    const unsigned span_ms = 1000;
+    uv_timer_t *timers = init_timers(bench_alloc_huge(size, sizeof *timers), size);
+    for (size_t i = 0; i < size; i++) {
+        arm(&timers[i], 1 + ((uint64_t)bench_scatter(i) * span_ms >> 32));
+    }
+    uv_sleep(span_ms + 10);
+    uint64_t started = bench_now();
+    uv_run(uv_default_loop(), UV_RUN_NOWAIT);
+    uint64_t elapsed = bench_now() - started;
+    REQUIRE(fired == size);
+    bench_report("time", elapsed, size);
+}
+
 int main(int argc, char **argv) {
     static const bench_workload_t workloads[] = {
         {"timeout", run_timeout},
         {"postpone", run_postpone},
         {"fire", run_fire},
+        {"heap", run_heap},
         {NULL, NULL},
     };
     return bench_main(argc, argv, workloads);

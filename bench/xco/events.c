@@ -163,6 +163,22 @@ static size_t count_fired(const xco_timer_t *timers, size_t count) {
     return fired;
 }
 
+static uint64_t time_firing_all(xco_pairing_heap_t *heap, const xco_timer_t *timers, size_t count) {
+    uint64_t started = bench_now();
+    xco_timers_advance(&heap->base, UINT64_MAX - 1);
+    uint64_t elapsed = bench_now() - started;
+    REQUIRE(count_fired(timers, count) == count);
+    return elapsed;
+}
+
+static void run_heap(size_t size, size_t iterations) {
+    (void)iterations;
+    xco_timer_t *timers = bench_alloc_huge(size, sizeof *timers);
+    xco_pairing_heap_t heap;
+    insert_all(&heap, timers, size, 0);
+    bench_report("time", time_firing_all(&heap, timers, size), size);
+}
+
 static void run_timers(size_t size, size_t iterations) {
     xco_timer_t *timers = bench_alloc_huge(size, sizeof *timers);
     xco_pairing_heap_t heap;
@@ -175,10 +191,7 @@ static void run_timers(size_t size, size_t iterations) {
         insert_all(&heap, timers, size, done);
         inserting += bench_now() - started;
 
-        started = bench_now();
-        xco_timers_advance(&heap.base, UINT64_MAX - 1);
-        firing += bench_now() - started;
-        REQUIRE(count_fired(timers, size) == size);
+        firing += time_firing_all(&heap, timers, size);
 
         /* A pairing heap that has never fired is a flat list, which would flatter cancel. */
         insert_all(&heap, timers, size, done);
@@ -204,6 +217,7 @@ int main(int argc, char **argv) {
         {"await", run_await},
         {"select", run_select},
         {"timers", run_timers},
+        {"heap", run_heap},
         {NULL, NULL},
     };
     return bench_main(argc, argv, workloads);
