@@ -6,7 +6,6 @@
 //! read-modify-write, so one of them sees the other: either the consumer acquires the link, or the
 //! producer finds false and wakes it.
 
-use core::cell::Cell;
 use core::ptr::null_mut;
 use core::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use core::sync::atomic::{AtomicBool, AtomicPtr};
@@ -19,13 +18,12 @@ pub(crate) trait Node: Sized {
 
 /// The fields of an inbox, borrowed from the struct that holds them.
 ///
-/// Links lead from `head` to `tail`, with a gap wherever a push is half finished. The list is never
-/// empty: `stub` is pushed whenever the last real node is about to leave. Every node on it is live.
+/// Links lead from `stub` to `tail`, with a gap wherever a post is half finished. Every node on the
+/// list is live. The stub never leaves: the consumer takes the node after it. So the consumer works
+/// on the stub's link and the producers on `tail`, and they meet only when the inbox runs empty.
 pub(crate) struct Inbox<'a, N> {
     pub(crate) stub: *mut N,
     pub(crate) tail: &'a AtomicPtr<N>,
-    /// The consumer's alone.
-    pub(crate) head: &'a Cell<*mut N>,
     pub(crate) pending: &'a AtomicBool,
 }
 
@@ -35,18 +33,13 @@ impl<N: Node> Inbox<'_, N> {
     /// # Safety
     /// `node` is on no list, and stays live until it is popped.
     pub(crate) unsafe fn post(&self, node: *mut N) -> bool {
-        // SAFETY: the caller's contract.
-        unsafe { self.push(node) };
-        !self.pending.swap(true, AcqRel)
-    }
-
-    unsafe fn push(&self, node: *mut N) {
-        // SAFETY: `node` is live. So is `last`, which cannot be popped before it has a successor.
+        // SAFETY: `node` is live. So is `last`: once it is not the tail, only a link lets it leave.
         unsafe {
             N::link(node).store(null_mut(), Relaxed);
             let last = self.tail.swap(node, AcqRel);
             N::link(last).store(node, Release);
         }
+        !self.pending.swap(true, AcqRel)
     }
 
     fn after(&self, node: *mut N) -> Option<*mut N> {
@@ -55,26 +48,26 @@ impl<N: Node> Inbox<'_, N> {
         (!next.is_null()).then_some(next)
     }
 
-    /// The oldest node, unless a half-finished push holds it back.
-    fn first(&self) -> Option<*mut N> {
-        let head = self.head.get();
-        let first = if head == self.stub { self.after(head)? } else { head };
-        (self.after(first).is_some() || self.tail.load(Acquire) == first).then_some(first)
-    }
-
+    /// Whether there is a node that no half-finished post holds back.
     pub(crate) fn has_arrivals(&self) -> bool {
-        self.first().is_some()
+        self.after(self.stub)
+            .is_some_and(|first| self.after(first).is_some() || self.tail.load(Acquire) == first)
     }
 
     fn pop(&self) -> Option<*mut N> {
-        let first = self.first()?;
-        self.head.set(first);
-        if self.after(first).is_none() {
-            // SAFETY: `first` was seen to be the tail, so the stub is not on the list.
-            unsafe { self.push(self.stub) };
+        let first = self.after(self.stub)?;
+        let second = self.after(first);
+        // SAFETY: the stub is on the list. No producer writes its link until it is the tail again.
+        let front = unsafe { N::link(self.stub) };
+        front.store(second.unwrap_or(null_mut()), Relaxed);
+        if second.is_some()
+            || self.tail.compare_exchange(first, self.stub, Release, Relaxed).is_ok()
+        {
+            return Some(first);
         }
-        self.head.set(self.after(first)?);
-        Some(first)
+        // A producer has claimed the tail, and may still have to write the link of `first`.
+        front.store(first, Relaxed);
+        None
     }
 
     /// Makes the next post wake the consumer. True if there was a post since the last call, which

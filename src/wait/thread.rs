@@ -25,10 +25,11 @@ use crate::tools;
 /// An inbox, and the hook that wakes its owner.
 #[repr(C)]
 pub struct Thread {
-    /// Stands in the inbox when nothing else does.
+    /// Stands at the front of the inbox. Its `next` is the oldest waiter.
     pub inbox_stub: Waiter,
     pub inbox_tail: AtomicPtr<Waiter>,
-    pub inbox_head: Cell<*mut Waiter>,
+    /// Always `&inbox_stub`.
+    pub inbox_head: *mut Waiter,
     /// Set by the post that calls `wakeup`, so that later ones need not.
     pub wakeup_pending: AtomicBool,
     /// Wakes the owner, or NULL. Any thread may call it, at any time and more often than needed.
@@ -67,6 +68,12 @@ impl Thread {
         current().set(None);
     }
 
+    /// A number for the calling OS thread, which is not 0 and which no other live thread has.
+    #[cfg(feature = "sched")]
+    pub(crate) fn os_thread_id() -> usize {
+        current().as_raw().addr()
+    }
+
     /// An empty inbox that is to be stored at `place`.
     pub(crate) fn new(
         place: Ptr<Self>,
@@ -77,7 +84,7 @@ impl Thread {
         Self {
             inbox_stub: Waiter::new(None),
             inbox_tail: AtomicPtr::new(stub),
-            inbox_head: Cell::new(stub),
+            inbox_head: stub,
             wakeup_pending: AtomicBool::new(false),
             wakeup,
             wakeup_ud: Cell::new(user_data),
@@ -101,7 +108,6 @@ impl Ptr<Thread> {
         Inbox {
             stub: field!(*self, inbox_stub).as_raw(),
             tail: &self.inbox_tail,
-            head: &self.inbox_head,
             pending: &self.wakeup_pending,
         }
     }

@@ -2,17 +2,18 @@
 
 use core::cell::Cell;
 use core::hint::spin_loop;
+use core::mem::offset_of;
 use core::ptr::{fn_addr_eq, null_mut};
-use core::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
+use core::sync::atomic::Ordering::{Relaxed, SeqCst};
 use core::sync::atomic::{AtomicBool, AtomicUsize};
 
 use super::Executor;
+use super::callers::Callers;
 use crate::ptr::Ptr;
 use crate::runtime::Runtime;
 use crate::sched::driver::Driver;
 use crate::sched::reactor::Reactor;
 use crate::sched::sys::{Result, keeping_errno, monotonic, thread};
-use crate::sched::util::Apart;
 use crate::sched::util::Callback;
 use crate::tools;
 use crate::wait::{Thread, Waiter};
@@ -24,21 +25,18 @@ const GATHERING_TIME: u64 = 8_000;
 /// already behind.
 const STREAM: core::ops::Range<usize> = 2..1024;
 
-/// What the calling threads write, apart from what the scheduler does.
-#[derive(Default)]
-struct Callers {
-    /// How many threads are inside a call, which the scheduler's memory must outlast.
-    inside: AtomicUsize,
+/// The scheduler writes the thread's stub for each waiter that it takes, and a caller writes the
+/// fields after the stub for each that it posts. `padding` puts them on different cache lines.
+#[repr(C)]
+pub(crate) struct Inbox {
+    padding: [u8; align_of::<Callers>() - offset_of!(Thread, inbox_tail)],
+    pub(super) thread: Thread,
     /// Roughly how many waiters the program has posted from other threads. It wraps.
     posts: AtomicUsize,
-}
-
-pub(crate) struct Inbox {
-    pub(super) thread: Thread,
+    callers: Callers,
     reactor: Ptr<Reactor>,
     holds: AtomicUsize,
-    callers: Apart<Callers>,
-    /// `callers.posts` after the previous pass.
+    /// `posts` after the previous pass.
     posts_seen: Cell<usize>,
     /// While this is false, waking the scheduler needs no system call.
     is_asleep: AtomicBool,
@@ -56,10 +54,12 @@ static WAKE: unsafe extern "C" fn(Ptr<Thread>) = {
 impl Inbox {
     pub(super) fn new(place: Ptr<Self>, reactor: Ptr<Reactor>) -> Self {
         Self {
+            padding: [0; _],
             thread: Thread::new(field!(place, thread), Some(WAKE), null_mut()),
+            posts: AtomicUsize::new(0),
+            callers: Callers::default(),
             reactor,
             holds: AtomicUsize::new(0),
-            callers: Apart::default(),
             posts_seen: Cell::new(0),
             is_asleep: AtomicBool::new(false),
         }
@@ -79,7 +79,7 @@ impl Inbox {
 
     /// Returns once no other thread is inside `post` or `release`.
     pub(crate) fn wait_for_callers(&self) {
-        while self.callers.0.inside.load(Acquire) > 0 {
+        while self.callers.is_any_inside() {
             thread::yield_now();
         }
         tools::acquire(&raw const self.callers);
@@ -88,7 +88,7 @@ impl Inbox {
     /// Whether other threads have kept posting since the last call.
     #[inline]
     pub(crate) fn is_streaming(&self) -> bool {
-        let posts = self.callers.0.posts.load(Relaxed);
+        let posts = self.posts.load(Relaxed);
         STREAM.contains(&posts.wrapping_sub(self.posts_seen.replace(posts)))
     }
 
@@ -125,18 +125,18 @@ impl Ptr<Inbox> {
     /// Runs `body` on any thread, and keeps the scheduler from being freed meanwhile.
     fn call(self, body: impl FnOnce()) {
         let callers = field!(self, callers);
-        callers.0.inside.fetch_add(1, Relaxed);
-        body();
-        tools::release(callers.as_raw());
-        callers.0.inside.fetch_sub(1, Release);
+        callers.count(Thread::os_thread_id(), || {
+            body();
+            tools::release(callers.as_raw());
+        });
     }
 
     /// Posts a waiter of the program's.
     pub(crate) fn post(self, waiter: Ptr<Waiter>) {
-        let (thread, callers) = (field!(self, thread), field!(self, callers));
+        let (thread, posts) = (field!(self, thread), field!(self, posts));
         self.call(|| {
             if !thread.is_current() {
-                callers.0.posts.store(callers.0.posts.load(Relaxed).wrapping_add(1), Relaxed);
+                posts.store(posts.load(Relaxed).wrapping_add(1), Relaxed);
             }
             thread.post(waiter);
         });

@@ -18,6 +18,7 @@
 
 mod alarm;
 mod at_once;
+mod callers;
 mod clock;
 mod current;
 mod deadline;

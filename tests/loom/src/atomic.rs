@@ -8,7 +8,8 @@ use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use loom::sync::atomic as real;
 pub use real::fence;
 
-const SOURCES: [(&str, &str); 4] = [
+const SOURCES: [(&str, &str); 5] = [
+    ("callers.rs", include_str!("../../../src/sched/fiber/callers.rs")),
     ("inbox.rs", include_str!("../../../src/wait/inbox.rs")),
     ("deques.rs", include_str!("../../../src/sched/fiber/spread/deques.rs")),
     ("ring.rs", include_str!("../../../src/sched/sync/channel/ring.rs")),
@@ -100,8 +101,20 @@ impl<T> AtomicPtr<T> {
     pub fn swap(&self, value: *mut T, order: Ordering) -> *mut T {
         self.0.swap(value, effective(order))
     }
+
+    #[track_caller]
+    pub fn compare_exchange(
+        &self,
+        old: *mut T,
+        new: *mut T,
+        success: Ordering,
+        failure: Ordering,
+    ) -> Result<*mut T, *mut T> {
+        self.0.compare_exchange(old, new, effective(success), failure)
+    }
 }
 
+#[derive(Default)]
 pub struct AtomicUsize(real::AtomicUsize);
 
 impl AtomicUsize {
@@ -115,6 +128,16 @@ impl AtomicUsize {
 
     pub fn fetch_sub(&self, value: usize, order: Ordering) -> usize {
         self.0.fetch_sub(value, order)
+    }
+
+    pub fn compare_exchange(
+        &self,
+        old: usize,
+        new: usize,
+        success: Ordering,
+        failure: Ordering,
+    ) -> Result<usize, usize> {
+        self.0.compare_exchange(old, new, success, failure)
     }
 
     #[track_caller]

@@ -9,6 +9,7 @@ use std::{cell, hint, iter, mem, ops};
 #[macro_use]
 mod library;
 use library::{ptr, sched, tools, wait};
+mod callers;
 mod channel;
 mod deques;
 mod locks;
@@ -66,4 +67,5 @@ needs!(try_park_must_acquire_pending, Acquire, "  self.pending.swap(", "a wake-u
 needs!(push_must_acquire_the_tail, Acquire, "tail.swap(", "a message was lost");
 needs!(push_must_release_the_tail, Release, "tail.swap(", "a message was lost");
 needs!(push_must_release_the_link, Release, "link(last).store(", "Causality violation");
+needs!(pop_must_release_the_tail, Release, "tail.compare_exchange(", "a message was lost");
 needs!(pop_must_acquire_the_link, Acquire, "link(node) }.load(", "Causality violation");

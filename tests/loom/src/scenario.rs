@@ -3,7 +3,7 @@
 //! Nothing blocks. A wake-up is lost if, once all have finished, the owner would still be asleep
 //! with a message in its inbox.
 
-use std::cell::{Cell, RefCell, UnsafeCell};
+use std::cell::{RefCell, UnsafeCell};
 use std::ptr::null_mut;
 use std::rc::Rc;
 use std::sync::atomic::Ordering::{Acquire, Release};
@@ -47,7 +47,6 @@ struct Thread {
     /// The first is the stub.
     messages: Vec<UnsafeCell<Message>>,
     tail: AtomicPtr<Message>,
-    head: Cell<*mut Message>,
     pending: AtomicBool,
     /// The host's wake-up, which is remembered like a semaphore's or an eventfd's.
     bell: real::AtomicBool,
@@ -64,7 +63,6 @@ impl Thread {
         let messages: Vec<_> = (0..=messages).map(message).collect();
         Self {
             tail: AtomicPtr(real::AtomicPtr::new(messages[0].get())),
-            head: Cell::new(messages[0].get()),
             messages,
             pending: AtomicBool(real::AtomicBool::new(false)),
             bell: real::AtomicBool::new(false),
@@ -74,7 +72,7 @@ impl Thread {
 
     fn inbox(&self) -> Inbox<'_, Message> {
         let stub = self.messages[0].get();
-        Inbox { stub, tail: &self.tail, head: &self.head, pending: &self.pending }
+        Inbox { stub, tail: &self.tail, pending: &self.pending }
     }
 
     fn produce(&self, producer: usize, first_message: usize, count: usize) {
