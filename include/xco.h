@@ -1028,9 +1028,10 @@ xco_op_t *xco_rt_take_ops(xco_runtime_t *runtime, xco_op_t **last);
 
 /* An inbox, and the hook that wakes its owner. */
 struct xco_thread {
-    /* Stands in the inbox when nothing else does. */
+    /* Stands at the front of the inbox. Its `next` is the oldest waiter. */
     xco_waiter_t inbox_stub;
     XCO__ATOMIC(xco_waiter_t *) inbox_tail;
+    /* Always `&inbox_stub`. */
     xco_waiter_t *inbox_head;
     /* Set by the post that calls `wakeup`, so that later ones need not. */
     XCO__ATOMIC(bool) wakeup_pending;
