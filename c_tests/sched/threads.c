@@ -96,7 +96,8 @@ TEST(releasing_the_last_hold_uncovers_a_deadlock) {
     CHECK_EQ(pthread_join(thread, NULL), 0);
 }
 
-enum { POSTERS = 4, POSTS = 5000 };
+/* More threads than the seven that a scheduler gives a call counter of their own. */
+enum { POSTERS = 10, POSTS = 2000 };
 
 static xco_waiter_t letters[POSTERS][POSTS];
 static uintptr_t received[POSTERS];
