@@ -69,7 +69,7 @@ impl Thread {
     }
 
     /// A number for the calling OS thread, which is not 0 and which no other live thread has.
-    #[cfg(feature = "sched")]
+    #[cfg_attr(standalone, allow(dead_code))]
     pub(crate) fn os_thread_id() -> usize {
         current().as_raw().addr()
     }
