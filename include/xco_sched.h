@@ -607,7 +607,8 @@ enum {
 
 typedef struct {
     size_t size;
-    /* Of each direction: 4 KiB by default. A buffer grows for a while to serve a larger call. */
+    /* Of each direction: by default 4 KiB, or 64 KiB for a file. A buffer grows for a while to
+     * serve a larger call. */
     size_t buffer_size;
     /* Called on the reading fiber in place of xco_io_read, and returns what that would. */
     ssize_t (*read)(void *context, void *buffer, size_t length, uint64_t deadline);
@@ -661,8 +662,9 @@ int xco_io_stream_flush(xco_io_stream_t *stream, uint64_t deadline);
 
 /* ---- Files ----------------------------------------------------------------------------------- */
 
-/* Calls on regular files run on the pool, so that a slow disk stalls only the fiber that waits
- * for it. That includes xco_io_read and xco_io_write. A read of cached data skips the pool. */
+/* What may wait for a disk runs on the pool, so that it stalls only its own fiber. That includes
+ * xco_io_read and xco_io_write on regular files. On Linux, a read of cached data, a buffered
+ * write to a local file and the opening of a cached path are made directly. */
 
 /* As `open`, and returns a descriptor of the library's own. The wait for the other end of a FIFO
  * ends at the deadline, except for a reader on macOS. */

@@ -7,9 +7,9 @@ use core::mem::MaybeUninit;
 use core::ptr::null_mut;
 
 use super::Coro;
-use super::switch::{Private, current};
+use super::switch::current;
 use crate::mach::MachStatus::{self, *};
-use crate::mach::{Mach, StepFn};
+use crate::mach::StepFn;
 use crate::platform::{self, Context};
 use crate::ptr::Ptr;
 
@@ -38,16 +38,14 @@ unsafe extern "C" fn call(visit: *mut c_void) {
 impl Coro {
     /// A coroutine that cannot be resumed until it has been given a stack by `init`.
     pub(crate) fn without_stack(step: StepFn) -> Self {
-        // A constant: built on the stack, it would be read back across its padding, which stalls.
-        let private = const {
-            Private {
-                other: Cell::new(Context(null_mut())),
-                parent: Cell::new(None),
-                watch: None,
-                _reserved: MaybeUninit::uninit(),
-            }
-        };
-        Self { base: Mach::new(step), private }
+        let mut coro = MaybeUninit::<Self>::zeroed();
+        let place = coro.as_mut_ptr();
+        // SAFETY: zero is right for every other field. Written as one value, the struct would be
+        // built on the stack and read back across its padding, which stalls.
+        unsafe {
+            (&raw mut (*place).base.step).write(Cell::new(step));
+            coro.assume_init()
+        }
     }
 
     /// For a thread that has jumped out of all its coroutines, as `pthread_exit` does.

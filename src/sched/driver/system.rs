@@ -180,7 +180,7 @@ impl System for Kernel {
     }
 
     fn kind_of(&self, fd: c_int) -> Result<Kind> {
-        io::file_type(fd).map(kind_for)
+        storage::Status::of(fd).map(|status| kind_for(status.kind))
     }
 
     fn adopt(&self, fd: c_int) -> Result<()> {

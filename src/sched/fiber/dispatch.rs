@@ -8,6 +8,7 @@
 
 use core::cell::Cell;
 use core::ffi::{c_int, c_void};
+use core::mem::offset_of;
 use core::ptr::{null_mut, with_exposed_provenance_mut};
 use core::sync::atomic::Ordering::Relaxed;
 
@@ -22,6 +23,10 @@ use crate::runtime::ready::Order;
 use crate::sched::sys::ambient::Ambient;
 use crate::sched::util::{unlikely, usually};
 use crate::wait::Waiter;
+
+/// With more fibers than this, their records and stacks no longer fit in the nearest cache.
+const CROWD: usize = 128;
+const LOOKAHEAD: usize = 3;
 
 pub(super) struct Dispatcher {
     /// The machine that every fiber's `turn` steps.
@@ -144,11 +149,28 @@ impl Ptr<Executor> {
         self.runtime.head.set(following);
         match following {
             None => self.runtime.tail.set(None),
-            Some(next) => {
-                self.fiber_of(next).inspect(|it| prefetch(field!(*it, cotask.co).stack_pointer()));
-            }
+            Some(next) if unlikely(self.fibers.count.get() > CROWD) => self.fetch_ahead(next),
+            Some(_) => {}
         }
         fiber
+    }
+
+    /// Each turn in a crowd misses the cache and the TLB. This keeps several of those misses in
+    /// flight: it fetches the stack of a fiber that is some places behind `next` in the ready
+    /// queue, and the record of the one after that.
+    #[inline(always)]
+    fn fetch_ahead(self, next: Ptr<Waiter>) {
+        let step = |ready: Ptr<Waiter>, _| ready.next.get().unwrap_or(ready);
+        let ahead = (0..LOOKAHEAD).fold(next, step);
+        if let Some(fiber) = self.fiber_of(ahead) {
+            let context = field!(fiber, cotask.co).stack_pointer();
+            prefetch(context);
+            prefetch(context.wrapping_byte_add(64));
+        }
+        let turn = step(ahead, 0).as_raw();
+        for line in 0..=(offset_of!(Fiber, turn) - offset_of!(Fiber, cotask.co)).div_ceil(64) {
+            prefetch(turn.wrapping_byte_sub(line * 64));
+        }
     }
 
     /// The fiber whose turn this entry of the ready queue is.

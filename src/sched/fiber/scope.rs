@@ -251,7 +251,7 @@ impl Ptr<FiberScope> {
     ///
     /// # Safety
     /// The opener is the running fiber, and nothing uses the scope afterwards.
-    #[inline]
+    #[inline(always)]
     pub(crate) unsafe fn close(self) -> Result<()> {
         let opener = self.opener;
         let mut deadline = opener.pushed_deadline();

@@ -9,7 +9,6 @@ pub(crate) use super::c::{
     O_ACCMODE, O_NONBLOCK, O_RDONLY, POLLERR, POLLHUP, POLLIN, POLLNVAL, POLLOUT, STDERR_FILENO,
     pollfd,
 };
-use super::storage::Status;
 use super::{Errno, Result, c, check, native, plain};
 
 /// A descriptor that is closed when dropped.
@@ -83,12 +82,7 @@ pub(crate) fn status(fd: c_int) -> Result<c::stat> {
     }
 }
 
-/// The type bits of the file's mode.
-pub(crate) fn file_type(fd: c_int) -> Result<c::mode_t> {
-    Status::of(fd).map(|status| status.kind)
-}
-
-/// `file_type` by name. With `AT_SYMLINK_NOFOLLOW` in `flags`, a link counts as itself.
+/// The type bits of a file's mode. With `AT_SYMLINK_NOFOLLOW` in `flags`, a link counts as itself.
 pub(crate) fn type_at(path: &CStr, flags: c_int) -> Result<c::mode_t> {
     // SAFETY: as in `status`, and the path is a C string.
     unsafe {

@@ -30,7 +30,7 @@ impl Lineage {
         }
     }
 
-    #[cold]
+    #[inline(always)]
     fn below(parent: Ptr<FiberScope>) -> Self {
         // Two leaps of one length, and the step to the parent, make the next longer leap.
         let joined = parent.lineage.leap.and_then(|first| {

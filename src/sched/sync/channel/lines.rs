@@ -90,7 +90,7 @@ impl<'a> Both<'a> {
     }
 
     /// True if the waiter takes the result. In any case the walk will not come to it again.
-    #[inline(never)]
+    #[inline(always)]
     fn offer_by_mail(&self, line: &Line, waiter: Ptr<Waiter>, result: Result<usize>) -> bool {
         let mailbox = waiter.selector.mailbox;
         let mail = mailbox.lock();
