@@ -399,9 +399,10 @@ int xco_fiber_scope_close(xco_fiber_scope_t *scope);
  *     xco_fiber_pop_deadline(&frame);
  *
  * Each blocking call ends at the earliest of its own deadline and those in force, and a sleep
- * that is cut short gives -ETIMEDOUT. Once one has passed, each blocking call fails with
- * -ETIMEDOUT, even if it could proceed. A shield hides the deadlines that were pushed before it.
- * The members of a scope start with the deadline that was in force when the scope was opened. */
+ * that is cut short gives -ETIMEDOUT. Once one has passed, blocking calls fail with -ETIMEDOUT
+ * even if they could proceed, though a quick run of such calls may take up to 32 to notice. A
+ * shield hides the deadlines that were pushed before it. The members of a scope start with the
+ * deadline that was in force when the scope was opened. */
 
 /* Storage for one pushed deadline. */
 typedef struct {
@@ -664,7 +665,8 @@ int xco_io_stream_flush(xco_io_stream_t *stream, uint64_t deadline);
 
 /* What may wait for a disk runs on the pool, so that it stalls only its own fiber. That includes
  * xco_io_read and xco_io_write on regular files. On Linux, a read of cached data, a buffered
- * write to a local file and the opening of a cached path are made directly. */
+ * write to a local file and the opening of a cached path are made directly. Writes go to the
+ * pool while they turn out slow. */
 
 /* As `open`, and returns a descriptor of the library's own. The wait for the other end of a FIFO
  * ends at the deadline, except for a reader on macOS. */
@@ -685,10 +687,10 @@ int xco_io_fsync(int fd, uint64_t deadline);
 
 /* ---- Blocking work --------------------------------------------------------------------------- */
 
-/* Each scheduler has a bounded pool of threads, started as they are needed, for files and any
- * other function that blocks, and a second for name look-ups. A job that is still queued at its
- * deadline, or when its fiber is cancelled, is withdrawn. One that has started is waited for and
- * reported. */
+/* Each scheduler has a bounded pool of threads, started as they are needed, for calls on files
+ * and any other function that blocks, and a second for name look-ups. A job that is still queued
+ * at its deadline, or when its fiber is cancelled, is withdrawn. One that has started is waited
+ * for and reported. */
 
 /* Calls `function(arg)` on a pool thread, while only the calling fiber waits, and stores what it
  * returns in `result`, which may be NULL. Returns 0 if the function ran, however late that is,

@@ -2,7 +2,8 @@
 //!
 //! What may wait for a disk runs on the pool, so that it stalls only its own fiber. That includes
 //! `xco_io_read` and `xco_io_write` on regular files. On Linux, a read of cached data, a buffered
-//! write to a local file and the opening of a cached path are made directly.
+//! write to a local file and the opening of a cached path are made directly. Writes go to the pool
+//! while they turn out slow.
 
 use core::ffi::{CStr, c_char, c_int, c_uint, c_void};
 

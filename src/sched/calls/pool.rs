@@ -1,9 +1,9 @@
 //! Blocking work
 //!
-//! Each scheduler has a bounded pool of threads, started as they are needed, for files and any other
-//! function that blocks, and a second for name look-ups.
-//! A job that is still queued at its deadline, or when
-//! its fiber is cancelled, is withdrawn. One that has started is waited for and reported.
+//! Each scheduler has a bounded pool of threads, started as they are needed, for calls on files and
+//! any other function that blocks, and a second for name look-ups. A job that is still queued at
+//! its deadline, or when its fiber is cancelled, is withdrawn. One that has started is waited for
+//! and reported.
 
 use core::ffi::c_int;
 
