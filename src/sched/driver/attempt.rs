@@ -164,9 +164,9 @@ fn call(
 /// As for `writev`.
 unsafe fn write_stream(descriptor: Descriptor, parts: *const c::iovec, n: c_int) -> Result<usize> {
     let fd = descriptor.fd;
-    // SAFETY: the caller's contract.
-    if let Some(result) =
-        descriptor.is_ours().then(|| unsafe { write_quietly(fd, parts, n) }).flatten()
+    if descriptor.is_ours()
+        // SAFETY: the caller's contract.
+        && let Some(result) = unsafe { write_quietly(fd, parts, n) }
     {
         return result;
     }
