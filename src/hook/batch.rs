@@ -9,8 +9,8 @@ use super::descriptor::Descriptor;
 use super::errno::{Errno, Result, check};
 use super::retry::Direction::In;
 use super::retry::Retry;
-use super::sleep::Time;
 use super::socket::{AT_ONCE, buffers_of, receive_message, send_message};
+use super::times::Time;
 
 hooks! {
     fn recvmmsg(

@@ -132,7 +132,7 @@ impl Call {
 
     pub(super) fn sleep_until(self, deadline: u64, on_signal: OnSignal) -> Result<()> {
         if allocator::is_calling() {
-            let time = super::sleep::Time::from_nanoseconds(self.time_until(deadline));
+            let time = super::times::Time::from_nanoseconds(self.time_until(deadline));
             // SAFETY: the time is readable.
             return errno::check(unsafe { real::nanosleep(&time, core::ptr::null_mut()) })
                 .map(drop);

@@ -76,7 +76,7 @@ macro_rules! hook_body {
     ($name:ident($($argument:ident: $type:ty),*) -> $result:ty { always $value:expr }) => {{
         #[cfg(feature = "sim")]
         if $crate::sim::seam::is_active() {
-            return $crate::sim::posix::$name($($argument),*);
+            return $crate::sim::seam::libc::$name($($argument),*);
         }
         $value
     }};
@@ -157,6 +157,10 @@ macro_rules! real_functions {
             )*}
 
             $(
+                /// Its type, for another implementation of it.
+                #[allow(non_camel_case_types)]
+                pub(crate) type $name = unsafe fn($($type),*) -> $result;
+
                 #[inline(always)]
                 pub(crate) unsafe extern "C" fn $name($($argument: $type),*) -> $result {
                     type Function = unsafe extern "C" fn($($type),*) -> $result;

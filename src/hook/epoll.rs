@@ -8,7 +8,8 @@ use super::call::{Call, Waited};
 use super::descriptor::Descriptor;
 use super::errno::{Result, check};
 use super::handlers::OnSignal;
-use super::poll::{from_milliseconds, limit_of, uninterrupted};
+use super::poll::uninterrupted;
+use super::times::{from_milliseconds, limit_of};
 
 // A signal mask belongs to the whole thread, so a call that has one blocks the thread.
 hooks! {
@@ -28,7 +29,7 @@ hooks! {
         fd: c_int, events: *mut epoll_event, room: c_int, timeout: *const timespec,
         mask: *const sigset_t,
     ) -> c_int {
-        on_fiber |call| match limit_of(timeout).filter(|_| mask.is_null()) {
+        on_fiber |call| match limit_of(timeout).ok().filter(|_| mask.is_null()) {
             Some(timeout) => collect(call, fd, events, room, timeout),
             None => check(real::epoll_pwait2(fd, events, room, timeout, mask)),
         }

@@ -46,7 +46,7 @@ pub(super) fn keeping<R>(body: impl FnOnce() -> R) -> R {
 
 /// Runs `body`, and leaves `errno` as it was unless that fails.
 #[inline(always)]
-pub(super) fn reply<T, R: Reply<T>>(body: impl FnOnce() -> R) -> T {
+pub(crate) fn reply<T, R: Reply<T>>(body: impl FnOnce() -> R) -> T {
     let before = get();
     let (value, error) = body().into_parts();
     set(error.map_or(before, |error| error.0));

@@ -56,12 +56,13 @@ mod retry;
 pub(crate) mod scheduler;
 mod sendfile;
 mod signals;
-pub(crate) mod sleep;
+mod sleep;
 mod socket;
 mod spellings;
 mod state;
 mod stream;
 mod syscall;
+pub(crate) mod times;
 mod transfer;
 
 use core::cell::Cell;

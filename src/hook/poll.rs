@@ -10,8 +10,7 @@ use super::call::{Call, Pauses, Waited};
 use super::descriptor::{Descriptor, Unclaimed};
 use super::errno::{Errno, Result, check};
 use super::handlers::OnSignal;
-use super::scheduler::FOREVER;
-use super::sleep::Time;
+use super::times::{Time, from_milliseconds, limit_of, tell_time};
 
 // A signal mask belongs to the whole thread, so a call that has one blocks the thread.
 hooks! {
@@ -21,7 +20,7 @@ hooks! {
     fn ppoll(
         fds: *mut pollfd, count: nfds_t, timeout: *const timespec, mask: *const sigset_t,
     ) -> c_int {
-        on_fiber |call| match limit_of(timeout).filter(|_| mask.is_null()) {
+        on_fiber |call| match limit_of(timeout).ok().filter(|_| mask.is_null()) {
             Some(timeout) => poll_for(call, fds, count, timeout),
             None => check(real::ppoll(fds, count, timeout, mask)),
         }
@@ -30,13 +29,11 @@ hooks! {
         count: c_int, reads: *mut fd_set, writes: *mut fd_set, urgent: *mut fd_set,
         timeout: *mut timeval,
     ) -> c_int {
-        on_fiber |call| match limit_of(timeout) {
+        on_fiber |call| match limit_of(timeout).ok() {
             Some(limit) => {
                 let deadline = call.deadline(limit);
                 let result = select_for(call, count, [reads, writes, urgent], limit);
-                if let Some(timeout) = timeout.as_mut() {
-                    *timeout = Time::from_nanoseconds(call.time_until(deadline));
-                }
+                tell_time(timeout, call.time_until(deadline));
                 result
             }
             None => check(real::select(count, reads, writes, urgent, timeout)),
@@ -46,21 +43,11 @@ hooks! {
         count: c_int, reads: *mut fd_set, writes: *mut fd_set, urgent: *mut fd_set,
         timeout: *const timespec, mask: *const sigset_t,
     ) -> c_int {
-        on_fiber |call| match limit_of(timeout).filter(|_| mask.is_null()) {
+        on_fiber |call| match limit_of(timeout).ok().filter(|_| mask.is_null()) {
             Some(timeout) => select_for(call, count, [reads, writes, urgent], timeout),
             None => check(real::pselect(count, reads, writes, urgent, timeout, mask)),
         }
     }
-}
-
-pub(crate) fn from_milliseconds(timeout: c_int) -> u64 {
-    u64::try_from(timeout).map_or(FOREVER, |timeout| timeout * 1_000_000)
-}
-
-/// `None` if the time-out is not valid.
-pub(super) unsafe fn limit_of(timeout: *const impl Time) -> Option<u64> {
-    // SAFETY: the caller lends it to us, or it is null.
-    unsafe { timeout.as_ref() }.map_or(Some(FOREVER), Time::nanoseconds)
 }
 
 /// Even with no time-out, these calls give `EINTR` if a signal is pending.

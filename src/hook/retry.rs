@@ -7,7 +7,7 @@ use super::descriptor::Descriptor;
 use super::errno::{Errno, Result};
 use super::handlers::OnSignal;
 use super::scheduler::FOREVER;
-use super::sleep::Time;
+use super::times::Time;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Direction {

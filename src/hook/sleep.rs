@@ -2,34 +2,26 @@
 
 use core::ffi::{c_int, c_uint};
 use core::mem::{transmute, zeroed};
-use core::ptr::null;
+use core::ptr::{null, null_mut};
 
-use libc::{clockid_t, timespec, timeval};
+use libc::{clockid_t, timespec};
 
 use super::call::Call;
-use super::errno::{Errno, Result, check};
+use super::errno::check;
 use super::handlers::OnSignal;
+use super::times::{SECOND, Slept, Time, seconds_left, tell_time_left};
 use super::{define, paused};
-
-const SECOND: u64 = 1_000_000_000;
 
 hooks! {
     fn sleep(seconds: c_uint) -> c_uint {
-        on_fiber |call| match sleep_for(call, u64::from(seconds) * SECOND) {
-            Ok(()) => (0, None),
-            Err((Errno::INTR, left)) => ((left / SECOND) as c_uint, Some(Errno::INTR)),
-            // Rounded up, since 0 would say that all went well.
-            Err((error, left)) => (left.div_ceil(SECOND) as c_uint, Some(error)),
-        }
+        on_fiber |call| seconds_left(sleep_for(call, u64::from(seconds) * SECOND))
     }
     fn usleep(microseconds: c_uint) -> c_int {
-        on_fiber |call| sleep_for(call, u64::from(microseconds) * 1000)
-            .map(|()| 0)
-            .map_err(|(error, _)| error)
+        on_fiber |call| tell_time_left(sleep_for(call, u64::from(microseconds) * 1000), null_mut())
     }
     fn nanosleep(time: *const timespec, left: *mut timespec) -> c_int {
         on_fiber |call| match time.as_ref().and_then(Time::nanoseconds) {
-            Some(duration) => sleep_and_tell(call, duration, left.as_mut()),
+            Some(duration) => tell_time_left(sleep_for(call, duration), left),
             None => check(real::nanosleep(time, left)),
         }
     }
@@ -38,9 +30,11 @@ hooks! {
     ) -> c_int {
         on_fiber |call| {
             let is_absolute = flags & libc::TIMER_ABSTIME != 0;
-            let left_out = left.as_mut().filter(|_| !is_absolute);
+            let left_out = if is_absolute { null_mut() } else { left };
             let code = match time.as_ref().and_then(|time| duration_on(clock, time, is_absolute)) {
-                Some(duration) => sleep_and_tell(call, duration, left_out).unwrap_or_else(|e| e.0),
+                Some(time) => {
+                    tell_time_left(sleep_for(call, time), left_out).unwrap_or_else(|e| e.0)
+                }
                 None => real::clock_nanosleep(clock, flags, time, left),
             };
             (code, None)
@@ -61,53 +55,13 @@ hooks! {
     fn thrd_yield() -> () { forward _ = sched_yield() }
 }
 
-/// `timespec` and `timeval`.
-pub(crate) trait Time {
-    /// `None` if the kernel would refuse it. It saturates.
-    fn nanoseconds(&self) -> Option<u64>;
-
-    fn from_nanoseconds(time: u64) -> Self;
-}
-
-impl Time for timespec {
-    fn nanoseconds(&self) -> Option<u64> {
-        let fraction = u64::try_from(self.tv_nsec).ok().filter(|&fraction| fraction < SECOND)?;
-        Some(u64::try_from(self.tv_sec).ok()?.saturating_mul(SECOND).saturating_add(fraction))
-    }
-
-    fn from_nanoseconds(time: u64) -> Self {
-        Self { tv_sec: (time / SECOND) as _, tv_nsec: (time % SECOND) as _ }
-    }
-}
-
-/// `select` accepts a million microseconds and more.
-impl Time for timeval {
-    fn nanoseconds(&self) -> Option<u64> {
-        let fraction = u64::try_from(self.tv_usec).ok()?.saturating_mul(1000);
-        Some(u64::try_from(self.tv_sec).ok()?.saturating_mul(SECOND).saturating_add(fraction))
-    }
-
-    fn from_nanoseconds(time: u64) -> Self {
-        Self { tv_sec: (time / SECOND) as _, tv_usec: (time % SECOND / 1000) as _ }
-    }
-}
-
-/// An error comes with the time that is left.
-fn sleep_for(call: Call, duration: u64) -> core::result::Result<(), (Errno, u64)> {
+fn sleep_for(call: Call, duration: u64) -> Slept {
     if duration == 0 {
         call.yield_now();
         return Ok(());
     }
     let deadline = call.deadline(duration);
     call.sleep_until(deadline, OnSignal::Fails).map_err(|error| (error, call.time_until(deadline)))
-}
-
-fn sleep_and_tell(call: Call, duration: u64, left: Option<&mut timespec>) -> Result<c_int> {
-    let Err((error, time)) = sleep_for(call, duration) else { return Ok(0) };
-    if let Some(left) = left {
-        *left = Time::from_nanoseconds(time);
-    }
-    Err(error)
 }
 
 /// `None` for a time that is not valid, or a clock that does not follow the time of day's pace.

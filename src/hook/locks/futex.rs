@@ -13,7 +13,7 @@ use crate::hook::descriptor::Unclaimed;
 use crate::hook::errno::{Errno, Result};
 use crate::hook::handlers::OnSignal;
 use crate::hook::scheduler::{FOREVER, Subject, page_size, waiters};
-use crate::hook::sleep::Time;
+use crate::hook::times::Time;
 use crate::hook::{allocator, real};
 
 const ANY: u32 = u32::MAX;

@@ -42,13 +42,13 @@ static TAGS: [AtomicU32; 1 << 20] = [const { AtomicU32::new(0) }; _];
 
 /// Neighbouring numbers often belong to different threads, so their tags lie 128 bytes apart.
 #[inline]
-fn tag_of(fd: c_int) -> Option<&'static AtomicU32> {
+fn with_tag<R>(fd: c_int, action: impl Fn(&AtomicU32) -> R) -> Option<R> {
     #[cfg(feature = "sim")]
-    if let Some(tag) = crate::sim::seam::tag_of(fd) {
+    if let Some(tag) = crate::sim::seam::with_tag(fd, &action) {
         return tag;
     }
     let number = fd as usize;
-    TAGS.get(number & !1023 | (number & 31) << 5 | number >> 5 & 31)
+    TAGS.get(number & !1023 | (number & 31) << 5 | number >> 5 & 31).map(action)
 }
 
 #[derive(Clone, Copy)]
@@ -66,7 +66,7 @@ impl Descriptor {
     /// What is known without a system call.
     #[inline]
     pub(crate) fn known(fd: c_int) -> Self {
-        let tag = tag_of(fd).map_or(0, |tag| tag.load(Relaxed));
+        let tag = with_tag(fd, |tag| tag.load(Relaxed)).unwrap_or(0);
         match KINDS.get((tag & KIND_MASK) as usize) {
             None | Some(Kind::Unknown) => Self { fd, ..Self::NONE },
             Some(&kind) => Self { fd, tag, kind },
@@ -97,24 +97,24 @@ pub(crate) fn has_been_closed(before: u32, after: u32) -> bool {
 /// Changes when the library closes or reuses the number.
 #[inline]
 pub(crate) fn generation(fd: c_int) -> u32 {
-    tag_of(fd).map_or(0, |tag| tag.load(Relaxed) / ONE_GENERATION)
+    with_tag(fd, |tag| tag.load(Relaxed) / ONE_GENERATION).unwrap_or(0)
 }
 
 /// Records that the number means a new file from now on, or with `Kind::Unknown`, none of ours.
 pub(crate) fn register(fd: c_int, kind: Kind) -> c_int {
-    if let Some(tag) = tag_of(fd) {
+    with_tag(fd, |tag| {
         let next = (tag.load(Relaxed) | (ONE_GENERATION - 1)).wrapping_add(1);
         tag.store(next | kind as u32, Relaxed);
-    }
+    });
     fd
 }
 
 /// Records that the file is ours. Calls that are under way carry on, but every scheduler starts to
 /// watch it afresh.
 pub(crate) fn register_adoption(fd: c_int, kind: Kind) {
-    if let Some(tag) = tag_of(fd) {
+    with_tag(fd, |tag| {
         let old = tag.load(Relaxed);
         let adoptions = (old & !KIND_MASK).wrapping_add(ONE_ADOPTION) % ONE_GENERATION;
         tag.store(old & !(ONE_GENERATION - 1) | adoptions | kind as u32, Relaxed);
-    }
+    });
 }

@@ -37,7 +37,7 @@ impl Thread {
         #[cfg(feature = "sim")]
         if crate::sim::seam::is_active() {
             // SAFETY: as below. In a simulation the thread is a fiber, which libc knows nothing of.
-            unsafe { crate::sim::posix::pthread_join(self.0, null_mut()) };
+            unsafe { crate::sim::seam::libc::pthread_join(self.0, null_mut()) };
             return;
         }
         #[cfg(not(feature = "hook"))]

@@ -1,20 +1,36 @@
 //! Faults of the network and of hosts
 
 use core::ffi::{c_char, c_int};
+use std::rc::Rc;
 
-use super::{host_or_all, living_caller, named_host};
-use crate::sched::sys::ToC;
-use crate::sim::net::{Latency, Link};
-use crate::sim::output::Duration;
-use crate::sim::{Errno, Result, chaos};
+use super::chaos::Kind;
+use super::{changing, chaos};
+use crate::sched::sys::Result;
+use crate::sim::kernel::Host;
+use crate::sim::model::fail_if;
+use crate::sim::model::net::{Latency, Link};
+use crate::sim::model::words::Duration;
 
+/// Calls `change` with the caller's host and the direction that the two names mean.
+///
 /// # Safety
 /// Each name is NULL or a C string.
-unsafe fn set_cut(from: *const c_char, to: *const c_char, is_cut: bool) -> Result<()> {
-    // SAFETY: the caller's contract.
-    let (host, from, to) = unsafe { (living_caller()?.host, host_or_all(from)?, host_or_all(to)?) };
-    host.note_link(format_args!("{} {}", Link(from, to), if is_cut { "cut" } else { "healed" }));
-    host.world.links.cut.set(from, to, is_cut);
+unsafe fn change_link(
+    from: *const c_char,
+    to: *const c_char,
+    change: impl FnOnce(&Host, Link) -> Result<()>,
+) -> c_int {
+    changing(|simulation, caller| {
+        // SAFETY: the caller's contract.
+        let (from, to) = unsafe { (simulation.host_or_all(from)?, simulation.host_or_all(to)?) };
+        let machine = |host: Rc<Host>| host.machine.clone();
+        change(&caller.host, Link(from.map(machine), to.map(machine)))
+    })
+}
+
+fn set_cut(host: &Host, link: Link, is_cut: bool) -> Result<()> {
+    host.note_link(format_args!("{link} {}", if is_cut { "cut" } else { "healed" }));
+    host.world.links.cut.set(&link, is_cut);
     host.world.links.retry();
     Ok(())
 }
@@ -25,15 +41,15 @@ unsafe fn set_cut(from: *const c_char, to: *const c_char, is_cut: bool) -> Resul
 /// Datagrams are dropped. A stream's data and a `connect` wait, and go on after `xco_sim_heal`.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn xco_sim_partition(from: *const c_char, to: *const c_char) -> c_int {
-    // SAFETY: the caller's contract.
-    unsafe { set_cut(from, to, true) }.to_c()
+    // SAFETY: each name is NULL or a C string.
+    unsafe { change_link(from, to, |host, link| set_cut(host, link, true)) }
 }
 
 /// Opens the direction from `from` to `to` again. NULL stands for every host.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn xco_sim_heal(from: *const c_char, to: *const c_char) -> c_int {
-    // SAFETY: the caller's contract.
-    unsafe { set_cut(from, to, false) }.to_c()
+    // SAFETY: each name is NULL or a C string.
+    unsafe { change_link(from, to, |host, link| set_cut(host, link, false)) }
 }
 
 /// Makes each packet that `from` sends to `to` from now on take between `min` and `max`
@@ -45,23 +61,14 @@ pub unsafe extern "C" fn xco_sim_set_latency(
     min: u64,
     max: u64,
 ) -> c_int {
-    let set = || {
-        // SAFETY: the caller's contract.
-        let (host, from, to) =
-            unsafe { (living_caller()?.host, host_or_all(from)?, host_or_all(to)?) };
-        if min > max {
-            return Err(Errno::INVAL);
-        }
-        host.note_link(format_args!(
-            "{} takes {} to {}",
-            Link(from, to),
-            Duration(min),
-            Duration(max)
-        ));
-        host.world.links.latency.set(from, to, Latency { min, max });
+    let set = |host: &Host, link| {
+        fail_if(min > max, libc::EINVAL)?;
+        host.note_link(format_args!("{link} takes {} to {}", Duration(min), Duration(max)));
+        host.world.links.latency.set(&link, Latency { min, max });
         Ok(())
     };
-    set().to_c()
+    // SAFETY: each name is NULL or a C string.
+    unsafe { change_link(from, to, set) }
 }
 
 /// Keeps the host's fibers from running for `duration` nanoseconds, as a long garbage collection or
@@ -69,17 +76,15 @@ pub unsafe extern "C" fn xco_sim_set_latency(
 /// caller on that host is paused too.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn xco_sim_pause(host: *const c_char, duration: u64) -> c_int {
-    let pause = || {
-        // SAFETY: the caller's contract.
-        let (caller, host) = (living_caller()?, unsafe { named_host(host) }?);
-        host.pause(duration);
+    changing(|simulation, caller| {
+        // SAFETY: the name is NULL or a C string.
+        unsafe { simulation.named_host(host) }?.pause(duration);
         if let Some(thread) = caller.thread().filter(|_| caller.host.is_paused()) {
             thread.give_way();
             caller.stop_if_dead();
         }
         Ok(())
-    };
-    (pause() as Result<()>).to_c()
+    })
 }
 
 /// Sets how the host's clocks are wrong from now on, also after a restart.
@@ -93,14 +98,14 @@ pub unsafe extern "C" fn xco_sim_set_clock(
     offset: i64,
     drift_ppm: i32,
 ) -> c_int {
-    // SAFETY: the caller's contract.
-    let host = unsafe { named_host(host) };
-    let is_valid = drift_ppm.unsigned_abs() < 1_000_000;
-    let set = |host: &crate::sim::Host| {
+    changing(|simulation, _| {
+        // SAFETY: the name is NULL or a C string.
+        let host = unsafe { simulation.named_host(host) }?;
+        fail_if(drift_ppm.unsigned_abs() >= 1_000_000, libc::EINVAL)?;
         host.chosen_clock.set((offset, drift_ppm));
         host.set_clock(offset, drift_ppm);
-    };
-    host.and_then(|host| is_valid.then(|| set(host)).ok_or(Errno::INVAL)).to_c()
+        Ok(())
+    })
 }
 
 /// The kinds of fault for `xco_sim_chaos`.
@@ -113,6 +118,16 @@ pub const XCO_SIM_DELAYS: u64 = 32;
 pub const XCO_SIM_DISK_ERRORS: u64 = 64;
 pub const XCO_SIM_ALL_FAULTS: u64 = 127;
 
+const KINDS: [(u64, Kind); 7] = [
+    (XCO_SIM_PARTITIONS, Kind::Partition),
+    (XCO_SIM_KILLS, Kind::Kill),
+    (XCO_SIM_CRASHES, Kind::Crash),
+    (XCO_SIM_PAUSES, Kind::Pause),
+    (XCO_SIM_CLOCKS, Kind::Clock),
+    (XCO_SIM_DELAYS, Kind::Delay),
+    (XCO_SIM_DISK_ERRORS, Kind::DiskErrors),
+];
+
 /// Injects faults of these kinds for the next `duration` nanoseconds, and returns at once. The seed
 /// decides how many, from a few to a few dozen, and where, when and for how long.
 ///
@@ -121,14 +136,11 @@ pub const XCO_SIM_ALL_FAULTS: u64 = 127;
 /// The test's own partitions, and hosts that it has stopped, are left as they are.
 #[unsafe(no_mangle)]
 pub extern "C" fn xco_sim_chaos(faults: u64, duration: u64) -> c_int {
-    let start = || {
-        let world = living_caller()?.host.world;
-        if faults & !XCO_SIM_ALL_FAULTS != 0 {
-            return Err(Errno::INVAL);
-        } else if faults != 0 {
-            chaos::start(world, faults, duration);
+    changing(|simulation, _| {
+        fail_if(faults & !XCO_SIM_ALL_FAULTS != 0, libc::EINVAL)?;
+        if faults != 0 {
+            chaos::start(&simulation.world, &KINDS, faults, duration);
         }
         Ok(())
-    };
-    start().to_c()
+    })
 }

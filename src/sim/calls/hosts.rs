@@ -10,11 +10,11 @@ use core::ffi::{CStr, c_char, c_int, c_void};
 use core::net::IpAddr;
 use core::ptr::null;
 
-use super::{living_caller, named_host};
+use super::changing;
 use crate::sched::scheduler::options::FiberFn;
-use crate::sched::sys::ToC;
-use crate::sim::process::Program;
-use crate::sim::{Errno, Host, Result, current};
+use crate::sched::sys::Errno;
+use crate::sim::kernel::{Host, Program, bytes_of, with_process};
+use crate::sim::model::fail_if;
 
 fn is_valid_name(name: &str) -> bool {
     (1..=64).contains(&name.len())
@@ -34,28 +34,27 @@ pub unsafe extern "C" fn xco_sim_host(
     boot: FiberFn,
     arg: *mut c_void,
 ) -> c_int {
-    let add = || {
-        let world = living_caller()?.host.world;
-        // SAFETY: the caller's contract.
+    changing(|simulation, _| {
+        // SAFETY: the name is NULL or a C string.
         let name = (!name.is_null()).then(|| unsafe { CStr::from_ptr(name) });
         let name =
             name.filter(|name| name.to_str().is_ok_and(is_valid_name)).ok_or(Errno::INVAL)?;
-        world.add_host(name, Program { function: boot.ok_or(Errno::INVAL)?, argument: arg })
-    };
-    add().to_c()
+        simulation.add_host(name, Program { function: boot.ok_or(Errno::INVAL)?, argument: arg })
+    })
 }
 
 /// # Safety
 /// `name` is NULL or a C string.
-unsafe fn stop(name: *const c_char, how: fn(&'static Host)) -> Result<()> {
-    // SAFETY: the caller's contract.
-    let (caller, host) = (living_caller()?, unsafe { named_host(name) }?);
-    if host.is_the_test() {
-        return Err(Errno::INVAL);
-    }
-    how(host);
-    caller.after_killing();
-    Ok(())
+unsafe fn stop(name: *const c_char, how: fn(&Host)) -> c_int {
+    changing(|simulation, caller| {
+        // SAFETY: the caller's contract.
+        let host = unsafe { simulation.named_host(name) }?;
+        fail_if(host.is_the_test(), libc::EINVAL)?;
+        how(&host);
+        drop(host);
+        caller.after_killing();
+        Ok(())
+    })
 }
 
 /// Kills the host's process, if it has one. The machine stays up. The host "test" is `-EINVAL`.
@@ -66,43 +65,43 @@ unsafe fn stop(name: *const c_char, how: fn(&'static Host)) -> Result<()> {
 /// was written, but nothing is synced. The host's schedulers are freed, and its heap memory is not.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn xco_sim_kill(host: *const c_char) -> c_int {
-    // SAFETY: the caller's contract.
-    unsafe { stop(host, Host::kill) }.to_c()
+    // SAFETY: the name is NULL or a C string.
+    unsafe { stop(host, Host::kill) }
 }
 
 /// Cuts the host's power. It is like `xco_sim_kill`, but peers hear nothing until the host
 /// restarts, and then get a reset if they send. What was not synced to the disk may be lost.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn xco_sim_crash(host: *const c_char) -> c_int {
-    // SAFETY: the caller's contract.
-    unsafe { stop(host, Host::crash) }.to_c()
+    // SAFETY: the name is NULL or a C string.
+    unsafe { stop(host, Host::crash) }
 }
 
 /// Runs the host's `boot` again, in a new process. Returns `-EBUSY` if the host is running.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn xco_sim_restart(host: *const c_char) -> c_int {
-    // SAFETY: the caller's contract.
-    unsafe { named_host(host) }.and_then(Host::restart).to_c()
+    // SAFETY: the name is NULL or a C string.
+    changing(|simulation, _| simulation.restart(&unsafe { simulation.named_host(host) }?))
 }
 
 /// The name of the caller's host, which lasts until the run ends. Outside a simulation it is NULL.
 #[unsafe(no_mangle)]
 pub extern "C" fn xco_sim_host_name() -> *const c_char {
-    current().map_or(null(), |process| process.host.name.as_ptr())
+    with_process(|process| process.host.name.as_ptr()).unwrap_or(null())
 }
 
 /// The next number that the seed gives. Outside a simulation it is 0.
 #[unsafe(no_mangle)]
 pub extern "C" fn xco_sim_random() -> u64 {
-    current().map_or(0, |process| process.host.world.random.next())
+    with_process(|process| process.host.world.random.next()).unwrap_or(0)
 }
 
 /// Adds a line to the events of the caller's host, for the report of a failure and the trace. It is
 /// part of the digest, so it must not contain addresses. Outside a simulation it does nothing.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn xco_sim_log(text: *const c_char) {
-    if let Some(process) = living_caller().ok().filter(|_| !text.is_null()) {
-        // SAFETY: the caller's contract.
-        process.host.note_text("{s}", unsafe { CStr::from_ptr(text) }.to_bytes(), [0; 3]);
-    }
+    // SAFETY: the text is NULL or a C string.
+    changing(|_, caller| {
+        unsafe { bytes_of(text) }.map(|text| caller.host.note_text("{s}", text, [0; 3]))
+    });
 }

@@ -1,35 +1,43 @@
-//! The functions of `xco_sim.h`, which convert, delegate and return.
+//! The functions of `xco_sim.h`, and exploring and reports behind them.
 
-pub(super) mod faults;
+mod chaos;
+mod disks;
+mod explore;
+mod faults;
 mod hosts;
+mod report;
 mod run;
 
-use core::ffi::{CStr, c_char};
+use crate::sched::sys::ToC;
+use core::ffi::{c_char, c_int};
+use std::rc::Rc;
 
-use super::{Errno, Host, Process, Result, current};
+use super::kernel::{Host, Process, Simulation, bytes_of, with_process, with_simulation};
+use crate::sched::sys::{Errno, Result};
 
-fn in_simulation() -> Result<&'static Process> {
-    current().ok_or(Errno::PERM)
+/// Makes a call that changes the world, which a killed fiber that is running on may not. The call
+/// must not wait while it has a host.
+fn changing(call: impl FnOnce(&Simulation, &Process) -> Result<()>) -> c_int {
+    let call = |process: &Process| {
+        with_simulation(|it| process.check_alive().and_then(|()| call(it, process)))
+    };
+    with_process(call).flatten().unwrap_or(Err(Errno::PERM)).to_c()
 }
 
-/// The caller, if it may change the world. A killed fiber that is running on may not.
-fn living_caller() -> Result<&'static Process> {
-    in_simulation().and_then(|process| process.check_alive().map(|()| process))
-}
+impl Simulation {
+    /// The host with this name, or `None` for NULL.
+    ///
+    /// # Safety
+    /// `name` is NULL or a C string.
+    unsafe fn host_or_all(&self, name: *const c_char) -> Result<Option<Rc<Host>>> {
+        // SAFETY: the caller's contract.
+        unsafe { bytes_of(name) }.ok().map(|name| self.host(name)).transpose()
+    }
 
-/// The host with this name, or `None` for NULL.
-///
-/// # Safety
-/// `name` is NULL or a C string.
-unsafe fn host_or_all(name: *const c_char) -> Result<Option<&'static Host>> {
-    let world = living_caller()?.host.world;
-    // SAFETY: the caller's contract.
-    (!name.is_null()).then(|| world.host(unsafe { CStr::from_ptr(name) }.to_bytes())).transpose()
-}
-
-/// # Safety
-/// As for `host_or_all`.
-pub(super) unsafe fn named_host(name: *const c_char) -> Result<&'static Host> {
-    // SAFETY: the caller's contract.
-    unsafe { host_or_all(name) }?.ok_or(Errno::INVAL)
+    /// # Safety
+    /// `name` is NULL or a C string.
+    unsafe fn named_host(&self, name: *const c_char) -> Result<Rc<Host>> {
+        // SAFETY: the caller's contract.
+        unsafe { self.host_or_all(name) }?.ok_or(Errno::INVAL)
+    }
 }

@@ -11,21 +11,17 @@
 use core::ffi::{CStr, c_int, c_void};
 use core::fmt::Write;
 use std::sync::Once;
-use std::time::Duration;
 
+use super::explore::Explorer;
+use super::report;
 use crate::ptr::{Out, Size, store};
 use crate::sched::observe::Reports;
-use crate::sched::scheduler::options::FiberFn;
-use crate::sched::scheduler::options::{Options, read};
-use crate::sched::sys::ToC;
+use crate::sched::scheduler::options::{FiberFn, Options, read};
 use crate::sched::sys::process::with_setting;
-use crate::sim::clock::{MICROSECOND, MILLISECOND, SECOND};
-use crate::sim::explore::Explorer;
-use crate::sim::net::Latency;
-use crate::sim::output::{Output, complain};
-use crate::sim::process::Program;
-use crate::sim::world::{self, Settings};
-use crate::sim::{Errno, Result, report};
+use crate::sched::sys::{Errno, Result, ToC};
+use crate::sim::kernel::{Output, Program, Settings, Simulation, complain, with_simulation};
+use crate::sim::model::clock::{MICROSECOND, MILLISECOND, SECOND};
+use crate::sim::model::net::Latency;
 
 /// A flag: a failure is not reported on stderr.
 pub const XCO_SIM_QUIET: u64 = 1;
@@ -95,6 +91,7 @@ unsafe fn read_settings(options: *const SimOptions) -> Result<Settings> {
         has_timeline: true,
         is_exploring: false,
         pulse: None,
+        before_dying: report::write_for_signal,
     })
 }
 
@@ -102,7 +99,7 @@ fn run_here(test: Program, settings: Settings) -> Result<(c_int, u64)> {
     // So that a failed `assert` tells its seed.
     static HANDLER: Once = Once::new();
     HANDLER.call_once(|| report::report_signal(libc::SIGABRT, false));
-    world::run(test, settings)
+    Simulation::run(test, settings, report::write)
 }
 
 /// Runs `test` as a fiber on the host "test", and returns its result when it returns. Everything
@@ -158,7 +155,7 @@ pub unsafe extern "C" fn xco_sim_explore(
         let test = Program { function: test.ok_or(Errno::INVAL)?, argument: arg };
         // SAFETY: the caller's contract.
         let settings = Settings { is_exploring: true, ..unsafe { read_settings(options) }? };
-        if world::active().is_some() {
+        if with_simulation(|_| ()).is_some() {
             return Err(Errno::BUSY);
         }
         if let Some(seed) = number_from(c"XCO_SIM_SEED")? {
@@ -166,7 +163,8 @@ pub unsafe extern "C" fn xco_sim_explore(
             store(failed.filter(|_| result < 0), seed);
             return Ok(result.min(0));
         }
-        let patience = Duration::from_secs(number_from(c"XCO_SIM_PATIENCE")?.unwrap_or(10));
+        let patience =
+            std::time::Duration::from_secs(number_from(c"XCO_SIM_PATIENCE")?.unwrap_or(10));
         let settings = Settings { has_timeline: false, ..settings };
         let explorer = Explorer { test, settings, count, patience };
         let Some(failure) = explorer.run()? else { return Ok(0) };

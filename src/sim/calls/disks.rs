@@ -1,0 +1,66 @@
+//! Disks
+
+use core::ffi::{c_char, c_int};
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+
+use super::changing;
+use crate::sched::sys::Errno;
+use crate::sim::kernel::{bytes_of, files};
+use crate::sim::model::disk::ErrorRates;
+use crate::sim::model::fail_if;
+
+/// Copies the real file or directory `real_path` to `path` on the host's disk, and syncs it. This
+/// is how a host gets its certificates and configuration.
+///
+/// It makes the directories above `path`, replaces files that are there, and follows symbolic
+/// links. It takes no simulated time, so right after `xco_sim_host` it comes before `boot` runs.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn xco_sim_copy_in(
+    host: *const c_char,
+    real_path: *const c_char,
+    path: *const c_char,
+) -> c_int {
+    changing(|simulation, _| {
+        // SAFETY: each is NULL or a C string.
+        let (host, from, to) =
+            unsafe { (simulation.named_host(host)?, bytes_of(real_path), bytes_of(path)) };
+        let (Ok(from), Ok(to)) = (from, to) else { return Err(Errno::INVAL) };
+        files::copy_in(&host, Path::new(OsStr::from_bytes(from)), to)
+    })
+}
+
+/// Sets how many bytes the host's files may hold, which is 1 GiB at first. A write that needs more
+/// is cut short, or fails with `ENOSPC`. Files that are there already are kept.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn xco_sim_set_disk_size(host: *const c_char, bytes: u64) -> c_int {
+    changing(|simulation, _| {
+        // SAFETY: the name is NULL or a C string.
+        let host = unsafe { simulation.named_host(host) }?;
+        host.note_fault(format_args!("disk holds {bytes} bytes"));
+        host.disk.set_capacity(bytes);
+        Ok(())
+    })
+}
+
+/// Sets how many in a million of the host's reads, writes and syncs of files fail with `EIO` from
+/// now on. More than a million is `-EINVAL`.
+///
+/// A read or write that fails has no effect. A sync that fails saves only some of the sectors, and
+/// as on Linux, a later sync does not try the others again.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn xco_sim_set_disk_errors(
+    host: *const c_char,
+    read_ppm: u32,
+    write_ppm: u32,
+    sync_ppm: u32,
+) -> c_int {
+    changing(|simulation, _| {
+        // SAFETY: the name is NULL or a C string.
+        let host = unsafe { simulation.named_host(host) }?;
+        fail_if(read_ppm.max(write_ppm).max(sync_ppm) > 1_000_000, libc::EINVAL)?;
+        host.disk.error_rates.set(ErrorRates { read: read_ppm, write: write_ppm, sync: sync_ppm });
+        Ok(())
+    })
+}

@@ -1,0 +1,14 @@
+//! libc's calls on files, directories and streams.
+
+mod attributes;
+mod data;
+mod directory;
+pub mod diverted;
+mod mapping;
+mod names;
+mod refused;
+mod search;
+mod status;
+pub mod stdio;
+mod temporary;
+mod working_directory;

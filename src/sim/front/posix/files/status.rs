@@ -1,0 +1,161 @@
+//! The calls that tell about a file or the file system: `stat`, `access`, `statfs` and
+//! `pathconf`.
+
+use core::ffi::{c_char, c_int, c_long, c_uint};
+use core::mem::zeroed;
+
+use libc::{AT_EMPTY_PATH, AT_FDCWD, AT_SYMLINK_NOFOLLOW};
+
+use crate::sched::sys::{Errno, Result};
+use crate::sim::kernel::files::{BLOCK, MARK};
+use crate::sim::kernel::{bytes_of, is_inside, store};
+use crate::sim::model::disk::MAX_NAME;
+
+fn extended(status: libc::stat) -> libc::statx {
+    // SAFETY: all zeros is a valid `statx`.
+    let mut out: libc::statx = unsafe { zeroed() };
+    out.stx_mask = libc::STATX_BASIC_STATS;
+    out.stx_dev_major = libc::major(status.st_dev);
+    out.stx_dev_minor = libc::minor(status.st_dev);
+    out.stx_ino = status.st_ino;
+    out.stx_mode = status.st_mode as u16;
+    out.stx_nlink = status.st_nlink as _;
+    (out.stx_uid, out.stx_gid) = (status.st_uid, status.st_gid);
+    out.stx_size = status.st_size as u64;
+    out.stx_blksize = status.st_blksize as u32;
+    out.stx_blocks = status.st_blocks as u64;
+    (out.stx_mtime.tv_sec, out.stx_mtime.tv_nsec) = (status.st_mtime, status.st_mtime_nsec as u32);
+    (out.stx_atime, out.stx_ctime) = (out.stx_mtime, out.stx_mtime);
+    out
+}
+
+/// Makes a `statfs` or a `statvfs`, which have these fields in common and the others named.
+macro_rules! space {
+    ($type:ty, $process:expr, $($field:ident: $value:expr),*) => {{
+        let mut out: $type = zeroed();
+        (out.f_blocks, out.f_bfree) = $process.disk_space()?;
+        (out.f_bsize, out.f_frsize, out.f_bavail) = (BLOCK as _, BLOCK as _, out.f_bfree);
+        $(out.$field = $value;)*
+        out
+    }};
+}
+
+/// What `pathconf` says of every file.
+fn limit(name: c_int) -> Result<u64> {
+    match name {
+        libc::_PC_NAME_MAX => Ok(MAX_NAME as u64),
+        libc::_PC_MAX_CANON | libc::_PC_MAX_INPUT => Ok(255),
+        libc::_PC_PATH_MAX => Ok(libc::PATH_MAX as u64),
+        libc::_PC_PIPE_BUF => Ok(libc::PIPE_BUF as u64),
+        libc::_PC_FILESIZEBITS => Ok(64),
+        libc::_PC_CHOWN_RESTRICTED | libc::_PC_NO_TRUNC | libc::_PC_2_SYMLINKS => Ok(1),
+        libc::_PC_VDISABLE => Ok(0),
+        libc::_PC_REC_MIN_XFER_SIZE | libc::_PC_REC_XFER_ALIGN | libc::_PC_ALLOC_SIZE_MIN => {
+            Ok(BLOCK)
+        }
+        // There is no such limit, which C sees as -1 with `errno` left alone.
+        0..libc::_PC_2_SYMLINKS => Ok(u64::MAX),
+        _ => Err(Errno(libc::EINVAL)),
+    }
+}
+
+simulated! {
+    fn pathconf(path: *const c_char, name: c_int) -> c_long {
+        |process| process.fstatat(AT_FDCWD, bytes_of(path)?, 0).and(limit(name))
+    }
+    fn fpathconf(fd: c_int, name: c_int) -> c_long {
+        |process| process.fstat(fd).and(limit(name))
+    }
+    fn stat(path: *const c_char, out: *mut libc::stat) -> c_int, also stat64 {
+        |process| store(out, process.fstatat(AT_FDCWD, bytes_of(path)?, 0)?)
+    }
+    fn lstat(path: *const c_char, out: *mut libc::stat) -> c_int, also lstat64 {
+        |process| store(out, process.fstatat(AT_FDCWD, bytes_of(path)?, AT_SYMLINK_NOFOLLOW)?)
+    }
+    fn fstat(fd: c_int, out: *mut libc::stat) -> c_int, also fstat64 {
+        |process| store(out, process.fstat(fd)?)
+    }
+    fn fstatat(at: c_int, path: *const c_char, out: *mut libc::stat, flags: c_int) -> c_int,
+        also fstatat64
+    {
+        |process| store(out, process.fstatat(at, bytes_of(path)?, flags)?)
+    }
+    fn statx(
+        at: c_int,
+        path: *const c_char,
+        flags: c_int,
+        mask: c_uint,
+        out: *mut libc::statx,
+    ) -> c_int {
+        |process| store(out, extended(process.fstatat(at, bytes_of(path)?, flags)?))
+    }
+    fn access(path: *const c_char, mode: c_int) -> c_int, also eaccess euidaccess {
+        |process| process.faccessat(AT_FDCWD, bytes_of(path)?, mode, 0)
+    }
+    fn faccessat(at: c_int, path: *const c_char, mode: c_int, flags: c_int) -> c_int {
+        |process| process.faccessat(at, bytes_of(path)?, mode, flags)
+    }
+    fn statfs(path: *const c_char, out: *mut libc::statfs) -> c_int, also statfs64 {
+        |process| {
+            process.fstatat(AT_FDCWD, bytes_of(path)?, 0)?;
+            store(out, space!(libc::statfs, process, f_namelen: MAX_NAME as _, f_type: MARK as _))
+        }
+    }
+    fn fstatfs(fd: c_int, out: *mut libc::statfs) -> c_int, also fstatfs64 {
+        |process| {
+            process.fstat(fd)?;
+            store(out, space!(libc::statfs, process, f_namelen: MAX_NAME as _, f_type: MARK as _))
+        }
+    }
+    fn statvfs(path: *const c_char, out: *mut libc::statvfs) -> c_int, also statvfs64 {
+        |process| {
+            process.fstatat(AT_FDCWD, bytes_of(path)?, 0)?;
+            store(out, space!(libc::statvfs, process, f_namemax: MAX_NAME as _))
+        }
+    }
+    fn fstatvfs(fd: c_int, out: *mut libc::statvfs) -> c_int, also fstatvfs64 {
+        |process| {
+            process.fstat(fd)?;
+            store(out, space!(libc::statvfs, process, f_namemax: MAX_NAME as _))
+        }
+    }
+}
+
+/// The spellings in libraries that were built against a glibc older than 2.33. The first argument
+/// is the version of `struct stat`, of which a 64-bit system has only one. They go to the kernel
+/// themselves, since an old libc has no `stat` to call and a new one hides these from `dlsym`.
+mod before_2_33 {
+    use super::*;
+
+    /// # Safety
+    /// As `fstatat`.
+    unsafe fn status(at: c_int, path: *const c_char, out: *mut libc::stat, flags: c_int) -> c_int {
+        // SAFETY: the caller's contract.
+        unsafe {
+            match is_inside() {
+                true => fstatat(at, path, out, flags),
+                false => libc::syscall(libc::SYS_newfstatat, at, path, out, flags) as c_int,
+            }
+        }
+    }
+
+    macro_rules! spellings {
+        ($($name:ident $name64:ident($($argument:ident: $type:ty),*) => $call:expr;)*) => {
+            hooks! {$(
+                fn $name(_version: c_int, $($argument: $type),*) -> c_int { forward $call }
+                fn $name64(_version: c_int, $($argument: $type),*) -> c_int { forward $call }
+            )*}
+        };
+    }
+
+    spellings! {
+        __xstat __xstat64(path: *const c_char, out: *mut libc::stat)
+            => status(AT_FDCWD, path, out, 0);
+        __lxstat __lxstat64(path: *const c_char, out: *mut libc::stat)
+            => status(AT_FDCWD, path, out, AT_SYMLINK_NOFOLLOW);
+        __fxstat __fxstat64(fd: c_int, out: *mut libc::stat)
+            => status(fd, c"".as_ptr(), out, AT_EMPTY_PATH);
+        __fxstatat __fxstatat64(at: c_int, path: *const c_char, out: *mut libc::stat, flags: c_int)
+            => status(at, path, out, flags);
+    }
+}

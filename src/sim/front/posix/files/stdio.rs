@@ -1,0 +1,256 @@
+//! `FILE` streams on simulated descriptors.
+//!
+//! libc's own streams call the kernel directly, so these are made with `fopencookie`: libc keeps
+//! the buffer and does the formatting, and calls us to read, write, seek and close.
+//!
+//! A stream's lock belongs to the real thread, which all fibers share, so it keeps no fiber out. If
+//! one waited in the middle of a write, another could walk into the same buffer. So a stream reads
+//! and writes a file without letting time pass, and `fflush` and `fclose` wait before libc starts.
+
+use core::cell::{Cell, RefCell};
+use core::ffi::{CStr, c_char, c_int, c_void};
+use core::ptr::null_mut;
+use std::rc::{Rc, Weak};
+use std::sync::Mutex;
+
+use libc::{AT_FDCWD, FILE, O_ACCMODE, O_APPEND, O_CREAT, O_RDONLY, O_RDWR, O_WRONLY, off_t};
+
+use crate::sched::sys::{Errno, Result, check};
+use crate::sim::front::posix::define::reply;
+use crate::sim::kernel::{Process, bytes_of, readable, with_process, writable};
+use crate::sim::model::fail_if;
+
+#[repr(C)]
+struct CookieFunctions {
+    read: unsafe extern "C" fn(*const Stream, *mut u8, usize) -> isize,
+    write: unsafe extern "C" fn(*const Stream, *const u8, usize) -> isize,
+    seek: unsafe extern "C" fn(*const Stream, *mut off_t, c_int) -> c_int,
+    close: unsafe extern "C" fn(*const Stream) -> c_int,
+}
+
+unsafe extern "C" {
+    #[allow(improper_ctypes)]
+    fn fopencookie(cookie: *const c_void, mode: *const c_char, with: CookieFunctions) -> *mut FILE;
+    fn __fpurge(file: *mut FILE);
+    static stdout: *mut FILE;
+    static stderr: *mut FILE;
+}
+
+/// The cookie of one `FILE`, which holds a count of it until it is closed.
+struct Stream {
+    /// Empty once the process is dead. A global variable may still point to the `FILE`, and libc
+    /// flushes it when the real process exits, so it stays open and every use fails.
+    process: RefCell<Weak<Process>>,
+    fd: c_int,
+    file: Cell<*mut FILE>,
+}
+
+/// The streams that a process has open.
+#[derive(Default)]
+struct Streams(RefCell<Vec<Rc<Stream>>>);
+
+impl Drop for Streams {
+    /// What the streams have buffered dies with the process.
+    fn drop(&mut self) {
+        // libc still has each cookie, but AddressSanitizer hides it from its own leak checker.
+        static FOR_LEAK_CHECKERS: Mutex<Vec<usize>> = Mutex::new(Vec::new());
+        for stream in self.0.take() {
+            FOR_LEAK_CHECKERS.lock().expect("a panic aborts").push(Rc::as_ptr(&stream).addr());
+            stream.process.take();
+            // SAFETY: a stream is in the list only while its `FILE` is open.
+            unsafe { __fpurge(stream.file.get()) };
+        }
+    }
+}
+
+impl Streams {
+    /// `action` must not wait.
+    fn of<R>(process: &Process, action: impl FnOnce(&Self) -> R) -> R {
+        let mut memory = process.memory.borrow_mut();
+        let memory = memory.get_or_insert_with(|| Box::new(Self::default()));
+        action(memory.downcast_ref().expect("only streams are kept there"))
+    }
+
+    fn descriptor(&self, file: *mut FILE) -> Option<c_int> {
+        self.0.borrow().iter().find(|stream| stream.file.get() == file).map(|stream| stream.fd)
+    }
+
+    fn file_at(&self, index: usize) -> Option<*mut FILE> {
+        self.0.borrow().get(index).map(|stream| stream.file.get())
+    }
+}
+
+impl Stream {
+    /// Any host may use a stream on a disk, which takes no time. One on a socket or a pipe may have
+    /// to wait, and so serves only its own process.
+    fn transfer<T>(
+        &self,
+        mut bytes: T,
+        on_disk: impl FnOnce(&Process, &mut T) -> Option<Result<usize>>,
+        waiting: impl FnOnce(&Process, T) -> Result<usize>,
+    ) -> Result<usize> {
+        let owner = self.process.borrow().upgrade().ok_or(Errno::IO)?;
+        let (pid, result) = (owner.pid, on_disk(&owner, &mut bytes));
+        drop(owner);
+        let own = |caller: &Process| (caller.pid == pid).then(|| waiting(caller, bytes));
+        result.or_else(|| with_process(own)?).unwrap_or(Err(Errno::BADF))
+    }
+
+    fn read(&self, into: &mut [u8]) -> Result<usize> {
+        self.transfer(
+            into,
+            |it, into| it.read_at_once(self.fd, into),
+            |it, into| it.read_into(self.fd, into),
+        )
+    }
+
+    fn write(&self, from: &[u8]) -> Result<usize> {
+        self.transfer(
+            from,
+            |it, from| it.write_at_once(self.fd, from),
+            |it, from| it.write_from(self.fd, from),
+        )
+    }
+}
+
+unsafe extern "C" fn read(stream: *const Stream, buffer: *mut u8, size: usize) -> isize {
+    // SAFETY: libc passes our cookie, and a buffer of that size.
+    reply(|| unsafe { writable(buffer, size).and_then(|into| (*stream).read(into)) })
+}
+
+/// libc takes any short count for an error, and expects no negative one.
+unsafe extern "C" fn write(stream: *const Stream, buffer: *const u8, size: usize) -> isize {
+    let mut done = 0;
+    while done < size {
+        // SAFETY: libc passes our cookie, and a buffer of that size.
+        let result =
+            unsafe { readable(buffer, size).and_then(|all| (*stream).write(&all[done..])) };
+        match reply::<_, isize>(|| result) {
+            ..=0 => break,
+            count => done += count as usize,
+        }
+    }
+    done as isize
+}
+
+unsafe extern "C" fn seek(stream: *const Stream, offset: *mut off_t, whence: c_int) -> c_int {
+    // SAFETY: libc passes our cookie, and an offset to read and replace.
+    let (stream, offset) = unsafe { (&*stream, &mut *offset) };
+    reply(|| {
+        let process = stream.process.borrow().upgrade().ok_or(Errno::IO)?;
+        process.lseek(stream.fd, *offset, whence).map(|position| *offset = position as off_t)
+    })
+}
+
+unsafe extern "C" fn close(stream: *const Stream) -> c_int {
+    // SAFETY: this is the count that `new_stream` gave to libc, which calls us once.
+    let stream = unsafe { Rc::from_raw(stream) };
+    let Some(process) = stream.process.borrow().upgrade() else { return 0 };
+    Streams::of(&process, |all| all.0.borrow_mut().retain(|each| !Rc::ptr_eq(each, &stream)));
+    reply(|| process.release(stream.fd))
+}
+
+/// The flags of `open` for a mode of `fopen`.
+fn flags_of(mode: &[u8]) -> Result<c_int> {
+    let mut flags = match mode.first() {
+        Some(b'r') => O_RDONLY,
+        Some(b'w') => O_WRONLY | O_CREAT | libc::O_TRUNC,
+        Some(b'a') => O_WRONLY | O_CREAT | O_APPEND,
+        _ => return Err(Errno::INVAL),
+    };
+    for letter in mode.iter().take_while(|&&letter| letter != b',') {
+        flags = match letter {
+            b'+' => flags & !O_ACCMODE | O_RDWR,
+            b'x' => flags | libc::O_EXCL,
+            b'e' => flags | libc::O_CLOEXEC,
+            _ => flags,
+        };
+    }
+    Ok(flags)
+}
+
+fn new_stream(process: &Process, fd: c_int, flags: c_int) -> Result<*mut FILE> {
+    let mode: &CStr = match (flags & O_ACCMODE, flags & O_APPEND != 0) {
+        (O_RDONLY, _) => c"r",
+        (O_WRONLY, false) => c"w",
+        (O_WRONLY, true) => c"a",
+        (_, false) => c"r+",
+        (_, true) => c"a+",
+    };
+    if mode == c"a" {
+        let _ = process.lseek(fd, 0, libc::SEEK_END);
+    }
+    let (owner, file) = (Rc::downgrade(&process.handle()).into(), null_mut::<FILE>().into());
+    let stream = Rc::new(Stream { process: owner, fd, file });
+    let functions = CookieFunctions { read, write, seek, close };
+    // SAFETY: the functions expect this cookie, and libc gets a count of it below.
+    let file = unsafe { fopencookie(Rc::as_ptr(&stream).cast(), mode.as_ptr(), functions) };
+    fail_if(file.is_null(), libc::ENOMEM)?;
+    stream.file.set(file);
+    Streams::of(process, |all| all.0.borrow_mut().push(Rc::clone(&stream)));
+    let _given_to_libc = Rc::into_raw(stream);
+    Ok(file)
+}
+
+fn open_stream(process: &Process, path: &[u8], flags: c_int, mode: u32) -> Result<*mut FILE> {
+    let fd = process.openat(AT_FDCWD, path, flags, mode)?;
+    new_stream(process, fd, flags).inspect_err(|_| _ = process.close(fd))
+}
+
+fn adopt(process: &Process, fd: c_int, flags: c_int) -> Result<*mut FILE> {
+    let file = process.descriptors.get(fd)?;
+    let has = file.flags().get();
+    fail_if(has & O_ACCMODE != O_RDWR && has & O_ACCMODE != flags & O_ACCMODE, libc::EINVAL)?;
+    file.flags().set(has | flags & O_APPEND);
+    new_stream(process, fd, flags)
+}
+
+/// Flushes the streams of one process, as `exit` does. False if any of them fails.
+pub fn flush_streams(process: &Process) -> bool {
+    let files = (0..).map_while(|index| Streams::of(process, |all| all.file_at(index)));
+    // SAFETY: each was open when it was looked up, just before.
+    files.filter(|&file| unsafe { real::fflush(file) } != 0).count() == 0
+}
+
+/// Lets the time of a write pass if `file` is the process's own. Another fiber may run meanwhile.
+fn wait_to_write(process: &Process, file: *mut FILE) {
+    if Streams::of(process, |all| all.descriptor(file)).is_some() {
+        // If the process is killed meanwhile, it is the stream's write that fails.
+        process.wait_as_for_a_write();
+    }
+}
+
+simulated! {
+    fn fopen(path: *const c_char, mode: *const c_char) -> *mut FILE, also fopen64 {
+        |process| open_stream(process, bytes_of(path)?, flags_of(bytes_of(mode)?)?, 0o666)
+    }
+    fn fdopen(fd: c_int, mode: *const c_char) -> *mut FILE {
+        |process| adopt(process, fd, flags_of(bytes_of(mode)?)?)
+    }
+    fn tmpfile() -> *mut FILE, also tmpfile64 {
+        |process| open_stream(process, b"/tmp", O_RDWR | libc::O_TMPFILE, 0o600)
+    }
+    fn fileno(file: *mut FILE) -> c_int, also fileno_unlocked {
+        |process| match Streams::of(process, |all| all.descriptor(file)) {
+            Some(fd) => Ok(fd),
+            None => check(real::fileno(file)),
+        }
+    }
+    fn fflush(file: *mut FILE) -> c_int, also fflush_unlocked {
+        |process| {
+            if file.is_null() {
+                // libc's own would also flush the streams of the other hosts.
+                let standard = check(real::fflush(stdout) | real::fflush(stderr));
+                return if flush_streams(process) { standard } else { Err(Errno::last()) };
+            }
+            wait_to_write(process, file);
+            check(real::fflush(file))
+        }
+    }
+    fn fclose(file: *mut FILE) -> c_int {
+        |process| {
+            wait_to_write(process, file);
+            check(real::fclose(file))
+        }
+    }
+}

@@ -1,0 +1,128 @@
+//! What the scheduler sees of the simulator. `sched::seam` forwards to these functions, and most of
+//! them give `None` outside a simulation.
+
+mod driver;
+mod perform;
+mod system;
+
+use core::cell::{Cell, RefCell};
+use core::ffi::{c_int, c_void};
+use core::sync::atomic::AtomicU32;
+
+use self::driver::driver_of;
+use crate::ptr::Ptr;
+use crate::runtime::Waker;
+use crate::sched::driver::descriptor::register;
+use crate::sched::driver::{AnyDriver, Kind};
+use crate::sched::scheduler::Sched;
+use crate::sched::scheduler::options::SchedOptions;
+use crate::sched::sys::{Errno, Result};
+use crate::sim::kernel::{self, FIRST, Process, Wait, is_real, with_process, with_simulation};
+
+pub(crate) use self::driver::Simulated;
+pub(crate) use self::system::system;
+pub(crate) use super::posix as libc;
+pub(crate) use crate::sim::kernel::{is_inside as is_active, outside, spare_stacks};
+
+/// `Sched::new`.
+pub fn new_scheduler(options: &SchedOptions) -> Option<Result<Ptr<Sched>>> {
+    with_process(|process| {
+        let sched = Sched::with_driver(AnyDriver::Simulated(Simulated::new(process)), options)?;
+        process.schedulers.add(sched);
+        if let Some(recorder) = &process.host.world.recorder {
+            field!(sched, observer).join(recorder.timeline(), process.host.index);
+        }
+        Ok(sched)
+    })
+}
+
+/// Calls `run`, which runs the scheduler. In a simulated fiber that happens on a new thread, so
+/// that only the fiber is blocked meanwhile.
+pub fn run_scheduler<R>(sched: Ptr<Sched>, run: impl FnOnce() -> Result<R>) -> Result<R> {
+    let is_its_own = with_process(|process| process.schedulers.contains(sched));
+    if !is_its_own.unwrap_or(driver_of(&sched).is_none()) {
+        return Err(Errno::PERM);
+    }
+    if with_process(|process| process.caller().fiber()).flatten().is_none() {
+        return run();
+    }
+    let (run, result) = (Cell::new(Some(run)), Cell::new(None));
+    let body = || result.set(run.take().map(|run| run()));
+    with_process(|process| process.run_on_new_thread(Wait::Firm("xco_sched_run"), &body))
+        .transpose()?;
+    result.take().expect("the thread has run")
+}
+
+/// Takes the waker that is to have the next turn out of `candidates`.
+#[inline]
+pub fn next_turn(candidates: &RefCell<Vec<Ptr<Waker>>>) -> Option<Ptr<Waker>> {
+    with_process(|process| kernel::next_turn(process, candidates))?
+}
+
+/// `ENOSYS` in a simulation, for what the scheduler cannot do there.
+pub fn refuse(what: &'static str) -> Result<()> {
+    with_process(|process| process.refuse(what)).map_or(Ok(()), Err)
+}
+
+/// Starts a thread of the scheduler's own as a simulated pthread.
+///
+/// # Safety
+/// `body` may be called with `argument`.
+pub unsafe fn start_thread(
+    body: extern "C" fn(*mut c_void) -> *mut c_void,
+    argument: *mut c_void,
+) -> Option<Result<::libc::pthread_t>> {
+    // SAFETY: the caller's contract.
+    with_process(|process| unsafe { process.create_pthread((body, argument), None, false) })
+}
+
+/// Lets other simulated threads run, where a real one would spin. False outside a simulation.
+pub fn give_way() -> bool {
+    with_process(Process::yield_now).is_some()
+}
+
+/// Writes part of a dump to a simulated descriptor, which must have room. `None` for a real one.
+pub fn write_at_once(fd: c_int, bytes: &[u8]) -> Option<Result<()>> {
+    // Symbols are read `outside`, so there may be no current process.
+    let process =
+        with_simulation(|it| it.world.thread()?.process.upgrade())?.filter(|_| !is_real(fd))?;
+    let count = process.descriptors.get(fd).and_then(|file| file.write(bytes));
+    Some(count.and_then(|count| if count == bytes.len() { Ok(()) } else { Err(Errno::AGAIN) }))
+}
+
+/// The time on the timeline, if the simulation has one.
+#[inline]
+pub fn timeline_clock() -> Option<u64> {
+    with_simulation(|it| Some(it.world.recorder.as_ref()?.read_clock(it.world.now())))?
+}
+
+/// Where a descriptor lies in a scheduler's tables. The first simulated numbers change places with
+/// low ones, so that a host with a few descriptors has small tables. It is its own inverse.
+#[inline(always)]
+pub fn table_index(fd: c_int) -> c_int {
+    const SHIFT: c_int = FIRST - 3;
+    match fd {
+        3..FIRST => fd + SHIFT,
+        FIRST.. if fd < FIRST + SHIFT => fd - SHIFT,
+        _ => fd,
+    }
+}
+
+/// Shows `action` the process's tag for a descriptor number. One that was never open has none.
+#[inline]
+pub fn with_tag<R>(fd: c_int, action: impl FnOnce(&AtomicU32) -> R) -> Option<Option<R>> {
+    with_process(|process| {
+        let (index, mut tags) = (table_index(fd) as usize, process.schedulers.tags.borrow_mut());
+        if index >= tags.len() {
+            crate::hint::rarely();
+            process.descriptors.serial(fd).ok()?;
+            tags.resize_with((index + 1).next_multiple_of(32), Default::default);
+        }
+        Some(action(&tags[index]))
+    })
+}
+
+/// `xco_io_catch_signals`. Only `raise` and `kill` send any.
+pub fn catch_signals(set: u64) -> Option<Result<c_int>> {
+    with_process(|process| Ok(register(process.catch_signals(set)?, Kind::Signals)))
+}

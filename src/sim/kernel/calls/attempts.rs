@@ -1,0 +1,137 @@
+//! The calls that move bytes and connections, in the form that tries once. The scheduler's driver
+//! uses them as they are. Each transfer goes into the journal here.
+
+use core::ffi::c_int;
+
+use crate::sched::sys::{Errno, Result};
+use crate::sim::kernel::Process;
+use crate::sim::model::File;
+use crate::sim::model::net::{Address, Received, host_at};
+
+/// A result as the journal shows it: a number, or a negative errno.
+pub fn as_number<T>(result: &Result<T>, number: impl FnOnce(&T) -> i64) -> i64 {
+    result.as_ref().map_or_else(|error| -i64::from(error.0), number)
+}
+
+/// These try once, and give `EAGAIN` if the call would have to wait.
+impl Process {
+    #[inline]
+    fn note_transfer(&self, what: &'static str, fd: c_int, bytes: &[u8], result: Result<usize>) {
+        if result != Err(Errno::AGAIN) {
+            self.host.world.journal.mix_bytes(&bytes[..result.unwrap_or(0)]);
+            self.host.note(
+                what,
+                [fd.into(), bytes.len() as i64, as_number(&result, |&count| count as i64)],
+            );
+        }
+    }
+
+    /// `flags` are those of `recv`. Without them, the file need not be a socket.
+    #[inline]
+    pub fn try_read(
+        &self,
+        (fd, file): (c_int, &dyn File),
+        into: &mut [u8],
+        flags: Option<c_int>,
+    ) -> Result<Received> {
+        let result = match flags {
+            Some(flags) => file.as_socket()?.receive(into, flags & libc::MSG_PEEK != 0),
+            None => file.read(into).map(Received::bytes),
+        };
+        if !file.is_real() {
+            let count = result.as_ref().map(|received| received.count).map_err(|error| *error);
+            self.note_transfer("read({}, {} bytes) = {r}", fd, into, count);
+        }
+        result
+    }
+
+    #[inline]
+    pub fn try_write(
+        &self,
+        (fd, file): (c_int, &dyn File),
+        bytes: &[u8],
+        to: Option<&[u8]>,
+    ) -> Result<usize> {
+        let result = match to {
+            Some(to) => {
+                let socket = file.as_socket()?;
+                socket.send(bytes, Some((&Address::decode(to, socket.options().family)?, self)))
+            }
+            None => file.write(bytes),
+        };
+        if !file.is_real() {
+            self.note_transfer("write({}, {} bytes) = {r}", fd, bytes, result);
+        }
+        result
+    }
+
+    pub fn try_read_at(
+        &self,
+        (fd, file): (c_int, &dyn File),
+        into: &mut [u8],
+        at: u64,
+    ) -> Result<usize> {
+        let result = file.read_at(into, at);
+        self.note_transfer("pread({}, {} bytes) = {r}", fd, into, result);
+        result
+    }
+
+    pub fn try_write_at(
+        &self,
+        (fd, file): (c_int, &dyn File),
+        bytes: &[u8],
+        at: u64,
+    ) -> Result<usize> {
+        let result = file.write_at(bytes, at);
+        self.note_transfer("pwrite({}, {} bytes) = {r}", fd, bytes, result);
+        result
+    }
+
+    /// `flags` are those of `accept4`. Returns the descriptor, and passes the peer's `sockaddr` on.
+    pub fn try_accept(
+        &self,
+        (fd, file): (c_int, &dyn File),
+        flags: c_int,
+        tell_peer: impl FnOnce(&[u8]),
+    ) -> Result<c_int> {
+        let socket = file.as_socket()?;
+        // Without a free number, the connection stays in the queue.
+        self.descriptors.lowest_free(0)?;
+        let (accepted, peer) = socket.accept()?;
+        let (bytes, length) = peer.encode(socket.options().family);
+        tell_peer(&bytes[..length]);
+        let new = self.install(accepted, flags)?;
+        self.host.note_text(
+            "accept({}) = {}, from {s}",
+            self.name_of(&peer).as_bytes(),
+            [fd.into(), new.into(), 0],
+        );
+        Ok(new)
+    }
+
+    /// `Socket::connect`, with the bytes of a `sockaddr`.
+    pub fn try_connect(&self, (fd, file): (c_int, &dyn File), to: &[u8]) -> Result<()> {
+        let socket = file.as_socket()?;
+        let address = Address::decode(to, socket.options().family)?;
+        let result = socket.connect(&address, self);
+        if !matches!(result, Err(Errno(libc::EALREADY | libc::EAGAIN))) {
+            let numbers = [fd.into(), as_number(&result, |()| 0), 0];
+            self.host.note_text(
+                "connect({}, {s}) = {r}",
+                self.name_of(&address).as_bytes(),
+                numbers,
+            );
+        }
+        result
+    }
+
+    /// An address for the journal, by its host's name if it has one.
+    pub fn name_of(&self, address: &Address) -> String {
+        if let Address::Inet(at) = address
+            && let Ok(host) = host_at(&self.host.machine, at.ip())
+        {
+            return format!("{host}:{}", at.port());
+        }
+        address.to_string()
+    }
+}

@@ -1,0 +1,141 @@
+//! The numbers by which a process knows its open files.
+
+use core::any::Any;
+use core::cell::{Cell, RefCell, RefMut};
+use core::ffi::c_int;
+use std::rc::Rc;
+
+use super::complain;
+use super::standard::Standard;
+use crate::sched::sys::{Errno, Result};
+use crate::sim::model::File;
+
+/// The lowest simulated descriptor. The kernel gives out real ones from the bottom, so a call that
+/// escapes the simulation fails with `EBADF`. Half of an `fd_set` is still left.
+pub const FIRST: c_int = 512;
+/// One more than the highest.
+pub const DEFAULT_LIMIT: c_int = 1 << 20;
+
+/// Standard input, output and error stay real.
+pub fn is_real(fd: c_int) -> bool {
+    (0..=2).contains(&fd)
+}
+
+#[derive(Clone)]
+pub struct Entry {
+    pub file: Rc<dyn File>,
+    pub close_on_exec: bool,
+    /// Tells this use of the number from earlier and later ones.
+    pub serial: u32,
+}
+
+pub struct Descriptors {
+    /// Descriptors 0 to 2, each made when it is first used.
+    standard: RefCell<[Option<Entry>; 3]>,
+    entries: RefCell<Vec<Option<Entry>>>,
+    /// Every entry before this one is in use.
+    search_from: Cell<usize>,
+    last_serial: Cell<u32>,
+    pub limit: Cell<c_int>,
+}
+
+const BAD: Errno = Errno(libc::EBADF);
+
+fn index_of(fd: c_int) -> Result<usize> {
+    usize::try_from(fd.saturating_sub(FIRST)).map_err(|_| BAD)
+}
+
+impl Descriptors {
+    pub fn new() -> Self {
+        Self {
+            standard: RefCell::default(),
+            entries: RefCell::default(),
+            search_from: Cell::new(0),
+            last_serial: Cell::new(0),
+            limit: Cell::new(DEFAULT_LIMIT),
+        }
+    }
+
+    /// The lowest free number that is at least `minimum`.
+    pub fn lowest_free(&self, minimum: c_int) -> Result<c_int> {
+        let entries = self.entries.borrow();
+        let next_free = |start| (start..).find(|&at| entries.get(at).is_none_or(Option::is_none));
+        self.search_from.set(next_free(self.search_from.get()).unwrap_or(0));
+        let index = next_free(self.search_from.get().max(index_of(minimum).unwrap_or(0)));
+        let fd = index.and_then(|index| c_int::try_from(index).ok()?.checked_add(FIRST));
+        fd.filter(|&fd| fd < self.limit.get()).ok_or(Errno(libc::EMFILE))
+    }
+
+    pub fn insert(&self, file: Rc<dyn File>, close_on_exec: bool) -> Result<c_int> {
+        self.insert_at(self.lowest_free(0)?, file, close_on_exec)
+    }
+
+    /// `fd` is free.
+    pub fn insert_at(&self, fd: c_int, file: Rc<dyn File>, close_on_exec: bool) -> Result<c_int> {
+        let index = index_of(fd)?;
+        let mut entries = self.entries.borrow_mut();
+        if index >= entries.len() {
+            entries.resize(index + 1, None);
+        }
+        self.last_serial.set(self.last_serial.get().wrapping_add(1));
+        entries[index] = Some(Entry { file, close_on_exec, serial: self.last_serial.get() });
+        Ok(fd)
+    }
+
+    #[cold]
+    fn standard(&self, fd: c_int) -> RefMut<'_, Entry> {
+        let new = || Entry { file: Rc::new(Standard::new(fd)), close_on_exec: false, serial: 0 };
+        RefMut::map(self.standard.borrow_mut(), |all| all[fd as usize].get_or_insert_with(new))
+    }
+
+    /// `action` must not use the table.
+    #[inline(always)]
+    pub fn with<R>(&self, fd: c_int, action: impl FnOnce(&mut Entry) -> R) -> Result<R> {
+        if let 0..=2 = fd {
+            return Ok(action(&mut self.standard(fd)));
+        }
+        let mut entries = self.entries.borrow_mut();
+        entries.get_mut(index_of(fd)?).and_then(Option::as_mut).map(action).ok_or(BAD)
+    }
+
+    #[inline]
+    pub fn get(&self, fd: c_int) -> Result<Rc<dyn File>> {
+        self.with(fd, |entry| entry.file.clone())
+    }
+
+    /// `None` if the file is of another kind.
+    pub fn get_as<T: File>(&self, fd: c_int) -> Result<Option<Rc<T>>> {
+        Ok((self.get(fd)? as Rc<dyn Any>).downcast().ok())
+    }
+
+    pub fn serial(&self, fd: c_int) -> Result<u32> {
+        self.with(fd, |entry| entry.serial)
+    }
+
+    /// `get`, but `EBADF` if the descriptor has been closed since it had that serial.
+    pub fn get_same(&self, fd: c_int, serial: u32) -> Result<Rc<dyn File>> {
+        self.with(fd, |entry| (entry.serial == serial).then(|| entry.file.clone()))?.ok_or(BAD)
+    }
+
+    pub fn remove(&self, fd: c_int) -> Result<Rc<dyn File>> {
+        let index = index_of(fd)?;
+        let entry = self.entries.borrow_mut().get_mut(index).and_then(Option::take).ok_or(BAD)?;
+        self.search_from.set(self.search_from.get().min(index));
+        Ok(entry.file)
+    }
+
+    /// The numbers that may be in use.
+    pub fn range(&self) -> core::ops::Range<c_int> {
+        FIRST..FIRST + self.entries.borrow().len() as c_int
+    }
+}
+
+/// Makes sure that the real descriptors of this process have not reached `FIRST`.
+pub fn check_that_numbers_are_free() -> Result<()> {
+    // SAFETY: the command takes no argument.
+    if unsafe { libc::syscall(libc::SYS_fcntl, FIRST, libc::F_GETFD) } < 0 {
+        return Ok(());
+    }
+    complain(format_args!("descriptor {FIRST} is open, and a simulation needs it"));
+    Err(Errno::MFILE)
+}

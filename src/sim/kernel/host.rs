@@ -1,0 +1,94 @@
+//! A machine with a program. A host outlives the processes that run on it, one after another.
+
+use core::cell::{Cell, RefCell};
+use core::ops::Deref;
+use std::rc::{Rc, Weak};
+
+use super::{Process, Program, Thread, World};
+use crate::sim::model::Machine;
+use crate::sim::model::words::Duration;
+
+pub struct Host {
+    pub machine: Rc<Machine>,
+    pub world: Rc<World>,
+    /// How many pauses are in force, and the threads that wait for their end.
+    pauses: Cell<u32>,
+    pub(super) held: RefCell<Vec<(u64, Weak<Thread>)>>,
+    /// The offset and drift that the test has set, to which `xco_sim_chaos` returns the clock.
+    pub chosen_clock: Cell<(i64, i32)>,
+    /// Whether `xco_sim_chaos` has stopped it, and the test has not stopped or started it since.
+    pub awaits_restart: Cell<bool>,
+    pub(super) process: RefCell<Weak<Process>>,
+    pub(super) program: Program,
+}
+
+impl Deref for Host {
+    type Target = Machine;
+
+    #[inline]
+    fn deref(&self) -> &Machine {
+        &self.machine
+    }
+}
+
+impl Host {
+    pub(super) fn new(machine: Rc<Machine>, world: Rc<World>, program: Program) -> Self {
+        let (pauses, held, chosen_clock, awaits_restart, process) = Default::default();
+        Self { machine, world, pauses, held, chosen_clock, awaits_restart, process, program }
+    }
+
+    /// The process that is running. One that has been killed no longer counts.
+    pub fn process(&self) -> Option<Rc<Process>> {
+        self.process.borrow().upgrade()
+    }
+
+    pub fn is_the_test(&self) -> bool {
+        self.index == 0
+    }
+
+    pub fn is_paused(&self) -> bool {
+        self.pauses.get() > 0
+    }
+
+    pub fn kill(&self) {
+        self.awaits_restart.set(false);
+        if let Some(process) = self.process() {
+            self.note_fault(format_args!("killed"));
+            process.kill();
+        }
+    }
+
+    pub fn crash(&self) {
+        self.awaits_restart.set(false);
+        if self.has_power.replace(false) {
+            self.note_fault(format_args!("lost power"));
+            self.power_cuts.set(self.power_cuts.get() + 1);
+            self.process().inspect(|process| process.kill());
+            self.disk.crash(&self.world.random);
+        }
+    }
+
+    /// Keeps its threads from running. Its kernel goes on, so packets still arrive.
+    pub fn pause(self: &Rc<Self>, duration: u64) {
+        self.note_fault(format_args!("paused for {}", Duration(duration)));
+        self.pauses.set(self.pauses.get() + 1);
+        let host = self.clone();
+        self.world.call_after(duration, move || {
+            host.pauses.set(host.pauses.get() - 1);
+            host.release_held();
+        });
+    }
+
+    /// Threads that are still paused come back here at their next turn.
+    pub fn release_held(&self) {
+        self.world.ready.borrow_mut().append(&mut self.held.borrow_mut());
+    }
+
+    pub fn set_clock(&self, offset: i64, drift: i32) {
+        let (sign, size) = (if offset < 0 { '-' } else { '+' }, Duration(offset.unsigned_abs()));
+        self.note_fault(format_args!("clock off by {sign}{size}, drifting by {drift:+} ppm"));
+        self.clock.set(self.world.now(), offset, drift);
+        // Their deadlines now come at other true times.
+        self.process().inspect(|process| process.wake_threads());
+    }
+}

@@ -1,0 +1,153 @@
+//! The caller's memory. A null pointer gives `EFAULT`.
+
+use core::ffi::{CStr, c_char};
+use std::borrow::Cow;
+
+use libc::{iovec, sockaddr, socklen_t};
+
+use crate::sched::sys::{Errno, Result};
+use crate::sim::model::fail_if;
+use crate::sim::model::net::Received;
+
+/// # Invariants
+/// Each part is as `new` requires, and the lengths add up to `length`.
+#[derive(Clone, Copy)]
+pub struct Parts<'a> {
+    parts: &'a [iovec],
+    pub length: usize,
+}
+
+pub fn one_part(buffer: *const libc::c_void, length: usize) -> [iovec; 1] {
+    [iovec { iov_base: buffer.cast_mut(), iov_len: length }]
+}
+
+impl<'a> Parts<'a> {
+    /// # Safety
+    /// Each part is null or has its length, and is writable if it is to be filled.
+    #[inline]
+    pub unsafe fn new(parts: &'a [iovec]) -> Result<Self> {
+        let mut length = 0usize;
+        for part in parts {
+            if part.iov_base.is_null() && part.iov_len > 0 {
+                return Err(Errno(libc::EFAULT));
+            }
+            length = length.saturating_add(part.iov_len);
+        }
+        isize::try_from(length).map(|_| Self { parts, length }).map_err(|_| Errno::INVAL)
+    }
+
+    /// # Safety
+    /// `parts` is null or has `count` entries, which are as for `new`.
+    pub unsafe fn from_c(parts: *const iovec, count: usize) -> Result<Self> {
+        if count > libc::UIO_MAXIOV as usize {
+            return Err(Errno::INVAL);
+        }
+        // SAFETY: the caller's contract.
+        unsafe { Self::new(readable(parts, count)?) }
+    }
+
+    /// The pieces that are left when the first `skip` bytes are done.
+    fn after(self, mut skip: usize) -> impl Iterator<Item = (*mut u8, usize)> {
+        self.parts.iter().map(move |part| {
+            let skipped = skip.min(part.iov_len);
+            skip -= skipped;
+            (part.iov_base.cast::<u8>().wrapping_add(skipped), part.iov_len - skipped)
+        })
+    }
+
+    /// The bytes from `start` on, in one piece.
+    #[inline]
+    pub fn gather(self, start: usize) -> Cow<'a, [u8]> {
+        // SAFETY: the contract of `new`.
+        let mut pieces =
+            self.after(start).map(|(at, size)| unsafe { readable(at, size) }.unwrap_or(&[]));
+        match self.parts.len() {
+            1 => pieces.next().unwrap_or_default().into(),
+            _ => pieces.flatten().copied().collect(),
+        }
+    }
+
+    /// Lets `fill` write to the room from `start` on as one piece.
+    #[inline]
+    pub fn scatter(
+        self,
+        start: usize,
+        fill: impl FnOnce(&mut [u8]) -> Result<Received>,
+    ) -> Result<Received> {
+        // SAFETY: the contract of `new`.
+        let mut pieces =
+            self.after(start).map(|(at, size)| unsafe { writable(at, size) }.unwrap_or_default());
+        if self.parts.len() == 1 {
+            return fill(pieces.next().unwrap_or_default());
+        }
+        let mut whole = vec![0; self.length - start];
+        let received = fill(&mut whole)?;
+        let mut rest = &whole[..received.count];
+        for piece in pieces {
+            let (now, later) = rest.split_at(piece.len().min(rest.len()));
+            piece[..now.len()].copy_from_slice(now);
+            rest = later;
+        }
+        Ok(received)
+    }
+}
+
+/// # Safety
+/// `text` is null, or a C string that lasts as long as the result is used.
+pub unsafe fn bytes_of<'a>(text: *const c_char) -> Result<&'a [u8]> {
+    fail_if(text.is_null(), libc::EFAULT)?;
+    // SAFETY: the caller's contract.
+    Ok(unsafe { CStr::from_ptr(text) }.to_bytes())
+}
+
+/// # Safety
+/// `start` is null, or has `count` elements that stay readable as long as the result is used.
+pub unsafe fn readable<'a, T>(start: *const T, count: usize) -> Result<&'a [T]> {
+    if count == 0 {
+        return Ok(&[]);
+    }
+    fail_if(start.is_null() || isize::try_from(count).is_err(), libc::EFAULT)?;
+    // SAFETY: the caller's contract.
+    Ok(unsafe { std::slice::from_raw_parts(start, count) })
+}
+
+/// # Safety
+/// As `readable`, and nothing else uses the bytes meanwhile.
+pub unsafe fn writable<'a, T>(start: *mut T, count: usize) -> Result<&'a mut [T]> {
+    if count == 0 {
+        return Ok(&mut []);
+    }
+    fail_if(start.is_null() || isize::try_from(count).is_err(), libc::EFAULT)?;
+    // SAFETY: the caller's contract.
+    Ok(unsafe { std::slice::from_raw_parts_mut(start, count) })
+}
+
+/// # Safety
+/// `out` is null or writable.
+pub unsafe fn store<T>(out: *mut T, value: T) -> Result<()> {
+    fail_if(out.is_null(), libc::EFAULT)?;
+    // SAFETY: the caller's contract.
+    unsafe { out.write(value) };
+    Ok(())
+}
+
+/// # Safety
+/// `address` is null, or has `size` bytes that outlast the result.
+pub unsafe fn address_bytes<'a>(address: *const sockaddr, size: socklen_t) -> Option<&'a [u8]> {
+    // SAFETY: the caller's contract.
+    unsafe { readable(address.cast(), size as usize) }.ok().filter(|bytes| !bytes.is_empty())
+}
+
+/// Stores as much of the address as fits, and its whole length.
+///
+/// # Safety
+/// One of the pointers is null, or `out` has room for `*size` bytes.
+pub unsafe fn store_address(bytes: &[u8], out: *mut sockaddr, size: *mut socklen_t) {
+    if !out.is_null() && !size.is_null() {
+        // SAFETY: the caller's contract.
+        unsafe {
+            out.cast::<u8>().copy_from(bytes.as_ptr(), bytes.len().min(*size as usize));
+            *size = bytes.len() as socklen_t;
+        }
+    }
+}

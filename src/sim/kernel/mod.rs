@@ -1,0 +1,55 @@
+//! The kernel: hosts, their processes and threads, descriptors, and waiting.
+//!
+//! A [`Simulation`] owns the hosts and the processes, and runs their threads, each on a stack of its
+//! own, one at a time. A [`Process`] is one boot of a [`Host`]. Its first thread runs an ordinary
+//! scheduler. Each system call is one method of the process, in `calls` or in `files`.
+//!
+//! ```text
+//! Simulation ─┬─> Process ─> Thread ─┐
+//!             └──────────────────────┴─> Host ─> World
+//! ```
+//!
+//! Each arrow is an `Rc`. A reference in the other direction is a `Weak` or a number.
+//!
+//! A thread that is killed is never resumed, and so never drops what its frames own. Code that runs
+//! on a simulated thread therefore only borrows the process, through [`with_process`], and keeps no
+//! `Rc`, `Vec` or borrow of a `RefCell` across a wait.
+
+mod calls;
+mod descriptors;
+mod fibers;
+pub mod files;
+mod host;
+mod locks;
+mod memory;
+mod order;
+mod output;
+mod process;
+mod pthreads;
+pub mod refusals;
+mod schedulers;
+mod simulation;
+mod stacks;
+mod standard;
+mod stop;
+mod thread;
+mod timeline;
+mod wait;
+mod world;
+
+pub use self::calls::{as_number, port_of};
+pub use self::descriptors::{DEFAULT_LIMIT, Descriptors, FIRST, is_real};
+pub use self::fibers::{Caller, next_turn};
+pub use self::host::Host;
+pub use self::locks::{Hold, Release};
+pub use self::memory::{
+    Parts, address_bytes, bytes_of, one_part, readable, store, store_address, writable,
+};
+pub use self::output::{Output, complain};
+pub use self::process::{Process, Program, as_process, is_inside, outside, with_process};
+pub use self::pthreads::Start;
+pub use self::simulation::{Simulation, with_simulation};
+pub use self::stacks::spare_stacks;
+pub use self::thread::Thread;
+pub use self::wait::{Ticket, Wait, Woken};
+pub use self::world::{Ending, Settings, World};

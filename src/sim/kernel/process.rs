@@ -1,0 +1,192 @@
+//! One boot of a host: its program, its descriptors, its schedulers and its threads.
+
+use core::any::Any;
+use core::cell::{Cell, RefCell};
+use core::ffi::{c_int, c_void};
+use core::hint::black_box;
+use core::mem::MaybeUninit;
+use std::rc::{Rc, Weak};
+
+use super::fibers::{run_main_fiber, was_cancelled};
+use super::pthreads::Pthreads;
+use super::schedulers::Schedulers;
+use super::wait::Sleepers;
+use super::{Descriptors, Ending, Host, Thread, complain, files, refusals};
+use crate::hook::handlers::is_in_handler;
+use crate::ptr::Ptr;
+use crate::sched::scheduler::as_thread;
+use crate::sched::sys::{Errno, Result};
+use crate::sim::model::net::Signals;
+
+/// A host's `main`.
+///
+/// # Invariants
+/// `function` may be called with `argument`, any number of times.
+#[derive(Clone, Copy)]
+pub struct Program {
+    pub function: unsafe extern "C" fn(*mut c_void) -> c_int,
+    pub argument: *mut c_void,
+}
+
+pub struct Process {
+    pub(super) this: Weak<Self>,
+    pub host: Rc<Host>,
+    pub pid: c_int,
+    pub(super) is_dead: Cell<bool>,
+    /// What its clocks of CPU time show.
+    pub(super) cpu_time: Cell<u64>,
+    pub descriptors: Descriptors,
+    pub files: files::ProcessState,
+    pub schedulers: Schedulers,
+    pub(super) sleepers: Rc<Sleepers>,
+    pub(super) threads: RefCell<Vec<Rc<Thread>>>,
+    pub(super) pthreads: Pthreads,
+    pub(super) caught_signals: RefCell<Vec<Weak<Signals>>>,
+    /// What a front end keeps in the process's memory. A kill drops it.
+    pub memory: RefCell<Option<Box<dyn Any>>>,
+}
+
+thread_link! {
+    static PROCESS;
+    fn this_process() -> Process;
+}
+
+/// Shows `body` the process whose code is running, if that is in a simulation. A signal handler is
+/// not: it may have interrupted the simulator itself.
+#[inline(always)]
+pub fn with_process<R>(body: impl FnOnce(&Process) -> R) -> Option<R> {
+    let process = this_process().get().filter(|_| !is_in_handler())?;
+    // SAFETY: `as_process` has borrowed it. If `body` waits, it goes on only inside another such call.
+    Some(body(unsafe { &*process.as_raw() }))
+}
+
+#[inline(always)]
+pub fn is_inside() -> bool {
+    with_process(|_| ()).is_some()
+}
+
+/// Runs `body` as code of that process.
+#[inline]
+pub fn as_process<R>(process: &Process, body: impl FnOnce() -> R) -> R {
+    // SAFETY: it is only read through the pointer.
+    let outer =
+        this_process().replace(Some(unsafe { Ptr::from_raw((&raw const *process).cast_mut()) }));
+    let result = as_thread(&process.schedulers.thread_number, body);
+    this_process().set(outer);
+    result
+}
+
+/// Runs `body` with libc's calls going to the real system.
+pub fn outside<R>(body: impl FnOnce() -> R) -> R {
+    let inside = this_process().take();
+    let result = body();
+    this_process().set(inside);
+    result
+}
+
+impl Program {
+    /// Fibers may still be waiting on events among the function's local variables when it returns.
+    /// The gap keeps those intact below the calls that follow, until the waits have been withdrawn.
+    #[inline(never)]
+    fn call(self) -> c_int {
+        let mut gap = MaybeUninit::<[u8; 2048]>::uninit();
+        black_box(&mut gap);
+        // SAFETY: the invariant.
+        let result = unsafe { (self.function)(self.argument) };
+        black_box(&mut gap);
+        result
+    }
+}
+
+impl Process {
+    pub(super) fn start(host: Rc<Host>, pid: c_int) -> Result<Rc<Self>> {
+        let process = Rc::new_cyclic(|this| Self {
+            this: this.clone(),
+            host,
+            pid,
+            is_dead: Cell::new(false),
+            cpu_time: Cell::new(0),
+            descriptors: Descriptors::new(),
+            files: files::ProcessState::default(),
+            schedulers: Schedulers::default(),
+            sleepers: Rc::default(),
+            threads: RefCell::default(),
+            pthreads: Pthreads::default(),
+            caught_signals: RefCell::default(),
+            memory: RefCell::default(),
+        });
+        Thread::spawn(&process, |process| {
+            let error = run_main_fiber(process);
+            process.finish(Ending::Returned(process.host.index, -error.0))
+        })?;
+        Ok(process)
+    }
+
+    /// For what outlasts the call, and is not on a simulated thread's stack.
+    pub fn handle(&self) -> Rc<Self> {
+        self.this.upgrade().expect("the process exists")
+    }
+
+    pub fn main(&self) -> ! {
+        let result = match self.host.program.call() {
+            result if self.host.is_the_test() => result,
+            result if result == -libc::ECANCELED && was_cancelled() => 0,
+            result => result,
+        };
+        self.finish(Ending::Returned(self.host.index, result))
+    }
+
+    /// Ends the process, from one of its threads. A failure ends the run as well.
+    pub fn finish(&self, ending: Ending) -> ! {
+        let (world, thread) = (&self.host.world, self.thread().expect("a thread is running"));
+        if self.is_dead() {
+            // It got here while it was running on to its last unlock.
+            world.finished.borrow_mut().push(self.pid);
+        } else if ending.result() < 0 || self.host.is_the_test() {
+            world.end(ending);
+        } else {
+            let process = self.handle();
+            world.call_after(0, move || {
+                process.host.note("exited", [0; 3]);
+                process.kill();
+            });
+        }
+        thread.stop()
+    }
+
+    /// Whether it has been killed. Its calls must then fail, and have no effect.
+    #[inline]
+    pub fn is_dead(&self) -> bool {
+        self.is_dead.get()
+    }
+
+    pub fn check_alive(&self) -> Result<()> {
+        if self.is_dead() { Err(Errno::IO) } else { Ok(()) }
+    }
+
+    /// The thread that is running, which is one of this process's. There is none while a
+    /// process is being freed, which calls the program's `discard` functions.
+    #[inline]
+    pub fn thread(&self) -> Option<&Thread> {
+        self.host.world.thread()
+    }
+
+    /// Counts a turn or a call. True if the thread has been running for so long that it took time.
+    #[inline]
+    pub fn charge(&self) -> bool {
+        self.thread().is_some_and(|thread| thread.spend(&self.cpu_time))
+    }
+
+    pub fn wake_threads(&self) {
+        self.threads.borrow().iter().for_each(|thread| thread.wake());
+    }
+
+    /// The error for what cannot be simulated. The first time, it says so on stderr.
+    pub fn refuse(&self, what: &'static str) -> Errno {
+        self.host.note_text("{s} is not simulated", what.as_bytes(), [0; 3]);
+        if refusals::is_first(what) {
+            complain(format_args!("{what} cannot be simulated, and fails with ENOSYS"));
+        }
+        Errno::NOSYS
+    }
+}

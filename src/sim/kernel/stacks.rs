@@ -1,0 +1,89 @@
+//! Stacks that outlast a run, so that starting the next one makes no system call.
+
+use core::cell::{OnceCell, RefCell};
+
+use super::{outside, with_process};
+use crate::coro::Stack;
+use crate::mach::MachStatus::XCO_STEP_DEAD;
+use crate::ptr::Ptr;
+use crate::sched::fiber::Executor;
+use crate::sched::stack::{Class, Slot, Stacks, guard_kind};
+use crate::sched::sys::process::with_setting;
+use crate::sched::sys::{Errno, Result};
+
+/// Callbacks and offloaded functions run on a thread's own stack.
+const THREAD_STACK: usize = 1 << 20;
+const THREAD_GUARD: usize = 64 << 10;
+const MOST_SPARE: usize = 32;
+
+std::thread_local! {
+    static FOR_THREADS: OnceCell<Stacks> = const { OnceCell::new() };
+    /// The stacks of schedulers that have been freed.
+    static SPARE: RefCell<Vec<Stacks>> = const { RefCell::new(Vec::new()) };
+}
+
+/// The stacks of an earlier process's first scheduler, if this is to be a process's first. Those
+/// all have the same options.
+pub fn spare_stacks() -> Option<Stacks> {
+    with_process(|process| process.schedulers.is_empty())?
+        .then(|| SPARE.with_borrow_mut(Vec::pop))?
+}
+
+/// Takes over the stacks of a process's first scheduler.
+///
+/// # Safety
+/// The executor is about to be freed, and nothing refers to its fibers' stacks any more.
+pub unsafe fn keep_stacks(executor: Ptr<Executor>) {
+    let (Ok(kind), ..MOST_SPARE) = (guard_kind(None), SPARE.with_borrow(Vec::len)) else { return };
+    executor.reap();
+    for fiber in executor.fibers.live.iter() {
+        field!(fiber, cotask.co).abandon();
+        // So that it is not abandoned again, when its stack may be gone.
+        fiber.cotask.co.base.set_status(XCO_STEP_DEAD);
+        match fiber.stack.get() {
+            // SAFETY: the caller's contract.
+            Some(slot) => unsafe { executor.stacks.put(&fiber.stacks, slot) },
+            None => fiber.stacks.unreserve(),
+        }
+    }
+    executor.stacks.begin_tidying(true);
+    while executor.stacks.tidy_step() {}
+    // SAFETY: nothing has a reference to the field, and the executor takes no stack again.
+    let stacks =
+        unsafe { field!(executor, stacks).as_raw().replace(outside(|| Stacks::new(0, kind))) };
+    SPARE.with_borrow_mut(|spare| spare.push(stacks));
+}
+
+/// It must not be dropped while anything runs on it.
+pub struct ThreadStack(Ptr<Class>, Slot);
+
+impl ThreadStack {
+    pub fn new() -> Result<Self> {
+        FOR_THREADS.with(|cell| {
+            let stacks = match cell.get() {
+                Some(stacks) => stacks,
+                None => {
+                    let kind = with_setting(c"XCO_STACK_GUARD", guard_kind)?;
+                    cell.get_or_init(|| outside(|| Stacks::new(THREAD_GUARD, kind)))
+                }
+            };
+            let class = stacks.class(THREAD_STACK)?;
+            stacks.reserve(&class)?;
+            let slot =
+                stacks.take(&class).ok_or(Errno::NOMEM).inspect_err(|_| class.unreserve())?;
+            Ok(Self(class, slot))
+        })
+    }
+
+    pub fn memory(&self) -> Stack {
+        Stack::new(self.1.base().cast(), self.1.usable()).expect("it is large enough")
+    }
+}
+
+impl Drop for ThreadStack {
+    fn drop(&mut self) {
+        // SAFETY: it came from `take` with this class.
+        let give_back = |stacks: &Stacks| unsafe { stacks.put(&self.0, self.1) };
+        FOR_THREADS.with(|cell| cell.get().map(give_back));
+    }
+}

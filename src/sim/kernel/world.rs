@@ -1,0 +1,143 @@
+//! What the kernels of all hosts share: who is ready to run, who holds a lock, and how the run ends.
+
+use core::cell::{Cell, RefCell};
+use core::ffi::c_int;
+use core::fmt::Write;
+use core::ops::Deref;
+use core::sync::atomic::AtomicU64;
+use core::sync::atomic::Ordering::Relaxed;
+use std::rc::{Rc, Weak};
+
+use super::locks::Locks;
+use super::order::Order;
+use super::timeline::Recorder;
+use super::{Output, Thread};
+use crate::ptr::Ptr;
+use crate::sim::model::net::{Latency, Links};
+use crate::sim::model::{Run, Tracer};
+
+/// All that decides how a run goes, and then who is told about it.
+#[derive(Clone, Copy)]
+pub struct Settings {
+    pub seed: u64,
+    pub latency: Latency,
+    pub loss_ppm: u32,
+    pub time_limit: u64,
+    pub is_in_order: bool,
+    /// The real descriptors that get the report of a failure, and a line for every event.
+    pub report: Option<c_int>,
+    pub trace: Option<c_int>,
+    /// Whether it writes the file that `XCO_TRACE` names, if that names one.
+    pub has_timeline: bool,
+    /// Whether the program gets its seed from `XCO_SIM_SEED`.
+    pub is_exploring: bool,
+    /// Counts the turns, so that another process can tell that the run is not stuck.
+    pub pulse: Option<&'static AtomicU64>,
+    /// Called with the number of a signal that is about to kill the real process.
+    pub before_dying: fn(c_int),
+}
+
+/// Why a run ended.
+#[derive(Clone, Copy)]
+pub enum Ending {
+    /// The function of the host with this index returned the number.
+    Returned(u32, c_int),
+    Exited(u32, c_int),
+    OutOfTime,
+    Deadlock,
+}
+
+impl Ending {
+    pub fn result(self) -> c_int {
+        match self {
+            Self::Returned(_, result) => result,
+            Self::Exited(_, 0) => 0,
+            Self::Exited(..) => -libc::EIO,
+            Self::OutOfTime => -libc::ETIMEDOUT,
+            Self::Deadlock => -libc::EDEADLK,
+        }
+    }
+}
+
+pub struct World {
+    pub run: Rc<Run>,
+    pub recorder: Option<Rc<Recorder>>,
+    pub order: Order,
+    pub locks: Locks,
+    pub settings: Settings,
+    /// Each with the key by which the `Order` knows it.
+    pub(super) ready: RefCell<Vec<(u64, Weak<Thread>)>>,
+    /// The thread that is running, which `Thread::run` keeps alive. The simulation's loop is none.
+    pub(super) running: Cell<Option<Ptr<Thread>>>,
+    /// The ids of killed processes whose schedulers and threads can now be freed.
+    pub(super) finished: RefCell<Vec<c_int>>,
+    last_id: Cell<u64>,
+    pub(super) ending: Cell<Option<Ending>>,
+}
+
+impl Deref for World {
+    type Target = Run;
+
+    #[inline]
+    fn deref(&self) -> &Run {
+        &self.run
+    }
+}
+
+impl World {
+    pub(super) fn new(settings: Settings, recorder: Option<Rc<Recorder>>) -> Self {
+        let tracer =
+            |fd| -> Tracer { Box::new(move |line| _ = writeln!(Output::to(fd), "{line}")) };
+        let (links, marker) = (Links::new(settings.latency, settings.loss_ppm), recorder.clone());
+        let run =
+            Run::new(settings.seed, links, settings.trace.map(tracer), marker.map(|it| it as _));
+        let (order, run) = (Order::new(&run.random, settings.is_in_order), Rc::new(run));
+        let (locks, ready, running, finished, last_id, ending) = Default::default();
+        Self { run, recorder, order, locks, settings, ready, running, finished, last_id, ending }
+    }
+
+    /// The thread on which the caller is running, if it is a simulated one.
+    #[inline]
+    pub fn thread(&self) -> Option<&Thread> {
+        // SAFETY: the borrow lies on that thread's own stack, or in a signal handler that has
+        // interrupted it, and so is used only while `Thread::run` is resuming it.
+        self.running.get().map(|thread| unsafe { &*thread.as_raw() })
+    }
+
+    /// A number that this run has not given out before.
+    pub fn new_id(&self) -> u64 {
+        self.last_id.set(self.last_id.get() + 1);
+        self.last_id.get()
+    }
+
+    /// The first reason stands.
+    pub fn end(&self, ending: Ending) {
+        self.ending.set(self.ending.get().or(Some(ending)));
+        self.is_over.set(true);
+    }
+
+    /// Moves the clock on. False if that would pass the time limit, which ends the run.
+    #[inline]
+    pub fn advance_to(&self, time: u64) -> bool {
+        let limit = self.settings.time_limit;
+        let is_in_time = time <= limit || self.is_over.get();
+        if !is_in_time {
+            self.end(Ending::OutOfTime);
+        }
+        self.move_clock_to(if is_in_time { time } else { limit });
+        is_in_time
+    }
+
+    /// Whether the running thread must let the world's loop have a look.
+    #[inline]
+    pub fn has_other_work(&self) -> bool {
+        !self.ready.borrow().is_empty() || self.events.is_due(self.now())
+    }
+
+    #[inline]
+    pub fn beat(&self) {
+        if let Some(pulse) = self.settings.pulse {
+            pulse.store(pulse.load(Relaxed).wrapping_add(1), Relaxed);
+        }
+    }
+}
