@@ -100,8 +100,8 @@ pub extern "C" fn xco_sim_random() -> u64 {
 /// part of the digest, so it must not contain addresses. Outside a simulation it does nothing.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn xco_sim_log(text: *const c_char) {
-    // SAFETY: the text is NULL or a C string.
     changing(|_, caller| {
+        // SAFETY: the text is NULL or a C string.
         unsafe { bytes_of(text) }.map(|text| caller.host.note_text("{s}", text, [0; 3]))
     });
 }

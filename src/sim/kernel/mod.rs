@@ -1,8 +1,8 @@
 //! The kernel: hosts, their processes and threads, descriptors, and waiting.
 //!
-//! A [`Simulation`] owns the hosts and the processes, and runs their threads, each on a stack of its
-//! own, one at a time. A [`Process`] is one boot of a [`Host`]. Its first thread runs an ordinary
-//! scheduler. Each system call is one method of the process, in `calls` or in `files`.
+//! A [`Simulation`] owns the hosts and the processes, and runs their threads, each on a stack of
+//! its own, one at a time. A [`Process`] is one boot of a [`Host`]. Its first thread runs an
+//! ordinary scheduler. Each system call is one method of the process, in `calls` or in `files`.
 //!
 //! ```text
 //! Simulation ─┬─> Process ─> Thread ─┐

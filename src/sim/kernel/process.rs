@@ -56,7 +56,8 @@ thread_link! {
 #[inline(always)]
 pub fn with_process<R>(body: impl FnOnce(&Process) -> R) -> Option<R> {
     let process = this_process().get().filter(|_| !is_in_handler())?;
-    // SAFETY: `as_process` has borrowed it. If `body` waits, it goes on only inside another such call.
+    // SAFETY: `as_process` has borrowed it. If `body` waits, it goes on only inside another such
+    // call.
     Some(body(unsafe { &*process.as_raw() }))
 }
 

@@ -1,4 +1,5 @@
-//! pthreads. Each is a fiber on its host's first scheduler, which `xco_sched_cancel_all` leaves alone.
+//! pthreads. Each is a fiber on its host's first scheduler, which `xco_sched_cancel_all` leaves
+//! alone.
 
 use core::cell::RefCell;
 use core::ffi::{c_int, c_void};
@@ -126,7 +127,8 @@ impl Process {
                     return Ok(result);
                 }
                 _ if woken == Woken::AtDeadline => return Err(Errno::TIMEDOUT),
-                // Callers take a join that fails for one that is done, and free what the thread uses.
+                // Callers take a join that fails for one that is done, and free what the thread
+                // uses.
                 _ => woken = self.sleep_on(Wait::Firm("pthread_join"), &threads.ended, deadline)?,
             }
         }

@@ -16,7 +16,8 @@ use crate::wait::Thread;
 pub struct Schedulers {
     /// Those that have not been freed. The first runs the host's program.
     all: RefCell<Vec<Ptr<Sched>>>,
-    /// The rest is what the scheduler would keep in globals. To it, all of a process's threads are one.
+    /// The rest is what the scheduler would keep in globals. To it, all of a process's threads are
+    /// one.
     pub(super) thread_number: Cell<usize>,
     pub tags: RefCell<Vec<AtomicU32>>,
 }

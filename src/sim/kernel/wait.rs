@@ -1,4 +1,5 @@
-//! How a system call waits. In a fiber it blocks only that fiber, and elsewhere the simulated thread.
+//! How a system call waits. In a fiber it blocks only that fiber, and elsewhere the simulated
+//! thread.
 
 use core::cell::RefCell;
 use core::ffi::c_int;
@@ -48,7 +49,8 @@ pub enum Woken {
     AtDeadline,
 }
 
-/// The right to wake one wait of a process. It is void once that is over, so it may be left anywhere.
+/// The right to wake one wait of a process. It is void once that is over, so it may be left
+/// anywhere.
 #[derive(Clone, Copy)]
 pub struct Ticket {
     slot: u32,

@@ -1,4 +1,5 @@
-//! What the kernels of all hosts share: who is ready to run, who holds a lock, and how the run ends.
+//! What the kernels of all hosts share: who is ready to run, who holds a lock, and how the run
+//! ends.
 
 use core::cell::{Cell, RefCell};
 use core::ffi::c_int;

@@ -36,8 +36,8 @@ macro_rules! simulated {
     };
 }
 
-/// As `simulated!`, for names that xco-hook exports. In a simulation its hooks call these. The types
-/// are those that the hook has declared.
+/// As `simulated!`, for names that xco-hook exports. In a simulation its hooks call these. The
+/// types are those that the hook has declared.
 macro_rules! diverted {
     ($(fn $name:ident $arguments:tt $(, also $($other:ident)+)? { $($body:tt)* })*) => {
         diverted!(@spell $([$name $($($other)+)?] ($arguments { $($body)* }))*);

@@ -1,5 +1,6 @@
-//! libc's functions, as a simulated process sees them. Each decodes its arguments, calls the kernel,
-//! and encodes the result. What libc itself would do, such as locks and streams, is here too.
+//! libc's functions, as a simulated process sees them. Each decodes its arguments, calls the
+//! kernel, and encodes the result. What libc itself would do, such as locks and streams, is here
+//! too.
 //!
 //! A name that xco-hook defines too is `diverted!`: its hook calls the function of that name here.
 //! The others are `simulated!`, and exist only in xco-sim.

@@ -70,9 +70,8 @@ pub(super) mod diverted {
                 );
                 Ok(match name {
                     _ if code != 0 || !wants_name => code,
-                    Some(name) => {
-                        copy_text(&name, host, host_room as usize).map_or(libc::EAI_OVERFLOW, |()| 0)
-                    }
+                    Some(name) => copy_text(&name, host, host_room as usize)
+                        .map_or(libc::EAI_OVERFLOW, |()| 0),
                     None if flags & libc::NI_NAMEREQD != 0 => libc::EAI_NONAME,
                     None => 0,
                 })

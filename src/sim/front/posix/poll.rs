@@ -46,19 +46,13 @@ pub(super) mod diverted {
             |process| process.select(count, &Sets::new([reads, writes, urgent]), limit_of(timeout)?)
         }
         fn epoll_wait(fd, events, room, timeout) {
-            |process| {
-                let events = array(events, room.max(0) as usize)?;
-                process.epoll_wait(fd, events, from_milliseconds(timeout))
-            }
+            |process| wait_for_events(process, fd, events, room, from_milliseconds(timeout))
         }
         fn epoll_pwait(fd, events, room, timeout, _mask) {
-            |process| {
-                let events = array(events, room.max(0) as usize)?;
-                process.epoll_wait(fd, events, from_milliseconds(timeout))
-            }
+            |process| wait_for_events(process, fd, events, room, from_milliseconds(timeout))
         }
         fn epoll_pwait2(fd, events, room, timeout, _mask) {
-            |process| process.epoll_wait(fd, array(events, room.max(0) as usize)?, limit_of(timeout)?)
+            |process| wait_for_events(process, fd, events, room, limit_of(timeout)?)
         }
     }
 }
@@ -69,4 +63,17 @@ unsafe fn array<'a, T>(start: *mut T, count: usize) -> Result<&'a mut [T]> {
     fail_if(count > 1 << 24, libc::EINVAL)?;
     // SAFETY: the caller's contract.
     unsafe { writable(start, count) }
+}
+
+/// # Safety
+/// `events` is null, or has that much room.
+unsafe fn wait_for_events(
+    process: &Process,
+    fd: c_int,
+    events: *mut epoll_event,
+    room: c_int,
+    timeout: u64,
+) -> Result<c_int> {
+    // SAFETY: the caller's contract.
+    process.epoll_wait(fd, unsafe { array(events, room.max(0) as usize) }?, timeout)
 }

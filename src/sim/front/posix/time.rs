@@ -3,7 +3,7 @@
 use core::ffi::{c_int, c_long};
 use core::ptr::null_mut;
 
-use libc::{clockid_t, time_t, timespec, timeval};
+use libc::{CLOCK_REALTIME, clockid_t, time_t, timespec, timeval};
 
 use super::define::{OrErrno, as_code};
 use crate::hook::times::{Time, limit_of, seconds_left, tell_time_left};
@@ -26,26 +26,26 @@ simulated! {
     }
     fn gettimeofday(out: *mut timeval, zone: *mut [c_int; 2]) -> c_int {
         |process| {
-            let _ = store(out, Time::from_nanoseconds(process.clock_gettime(libc::CLOCK_REALTIME)?));
+            let _ = store(out, Time::from_nanoseconds(process.clock_gettime(CLOCK_REALTIME)?));
             store(zone, [0; 2]).or(Ok(()))
         }
     }
     fn time(out: *mut time_t) -> time_t {
         |process| {
-            let seconds = process.clock_gettime(libc::CLOCK_REALTIME)? / SECOND;
+            let seconds = process.clock_gettime(CLOCK_REALTIME)? / SECOND;
             let _ = store(out, seconds as time_t);
             Ok(seconds)
         }
     }
     fn timespec_get(out: *mut timespec, base: c_int) -> c_int {
         if base == TIME_UTC, |process| {
-            let now = process.clock_gettime(libc::CLOCK_REALTIME)?;
+            let now = process.clock_gettime(CLOCK_REALTIME)?;
             store(out, Time::from_nanoseconds(now)).map(|()| base)
         }
     }
     fn ftime(out: *mut Timeb) -> c_int {
         |process| {
-            let now = process.clock_gettime(libc::CLOCK_REALTIME)?;
+            let now = process.clock_gettime(CLOCK_REALTIME)?;
             store(out, Timeb((now / SECOND) as time_t, (now % SECOND / MILLISECOND) as u16, [0; 2]))
         }
     }

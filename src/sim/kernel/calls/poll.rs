@@ -23,8 +23,8 @@ impl Process {
         ready & (events | POLLERR | POLLHUP)
     }
 
-    /// Repeats `look` until it finds something or the time is up. If it gets a ticket, it is to leave
-    /// that with each of its descriptors.
+    /// Repeats `look` until it finds something or the time is up. If it gets a ticket, it is to
+    /// leave that with each of its descriptors.
     fn until_ready(
         &self,
         name: &'static str,
@@ -68,7 +68,8 @@ impl Process {
     /// Each set has at least `count` bits.
     pub unsafe fn select(&self, count: c_int, sets: &Sets, timeout: u64) -> Result<c_int> {
         let count = usize::try_from(count).map_err(|_| Errno::INVAL)?;
-        // Programs pass FD_SETSIZE or more with a smaller set, and the kernel looks no further either.
+        // Programs pass FD_SETSIZE or more with a smaller set, and the kernel looks no further
+        // either.
         let count = count.min(self.descriptors.range().end.max(libc::FD_SETSIZE as c_int) as usize);
         // The entries are made anew for each look, since a wait must not keep them.
         let look = |ticket| -> Result<_> {

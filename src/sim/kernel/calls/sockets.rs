@@ -58,7 +58,8 @@ impl Process {
     }
 
     pub fn connect(&self, fd: c_int, to: &[u8]) -> Result<()> {
-        // What the first try said, which is also the result if the time is up before there is another.
+        // What the first try said, which is also the result if the time is up before there is
+        // another.
         let mut pending = None;
         let call = Blocking::begin(self, "connect", fd, Access::Write)?;
         let result = call.retry(|file| match self.try_connect(file, to) {

@@ -88,7 +88,8 @@ impl Process {
         Ok(call)
     }
 
-    /// Returns the result of `recv`, and whether a datagram was cut. `tell` gets the sender's address.
+    /// Returns the result of `recv`, and whether a datagram was cut. `tell` gets the sender's
+    /// address.
     pub fn recvfrom(
         &self,
         fd: c_int,

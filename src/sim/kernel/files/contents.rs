@@ -46,8 +46,8 @@ fn check_flags(flags: c_int) -> Result<()> {
 }
 
 impl Process {
-    /// The open file, once the time that the access takes has passed. A descriptor that is not on the
-    /// disk has no offsets, and nothing to sync.
+    /// The open file, once the time that the access takes has passed. A descriptor that is not on
+    /// the disk has no offsets, and nothing to sync.
     fn file_after(&self, fd: c_int, access: Access) -> Result<Rc<DiskFile>> {
         let otherwise = if access == Access::Sync { libc::EINVAL } else { libc::ESPIPE };
         let latency = self.disk_file(fd, otherwise)?.latency(access);
@@ -115,11 +115,11 @@ impl Process {
         &self,
         to: c_int,
         from: c_int,
-        start: Option<u64>,
+        start: Option<off_t>,
         length: usize,
     ) -> Result<usize> {
         let source = || self.disk_file(from, libc::EINVAL);
-        let first = start.unwrap_or(source()?.position.get());
+        let first = start.map(offset_of).transpose()?.unwrap_or(source()?.position.get());
         let mut buffer = [0; 4096];
         let mut sent = 0;
         while sent < length {
@@ -223,7 +223,8 @@ impl Process {
         })
     }
 
-    /// All that a hint such as `posix_fadvise` does. `otherwise` is its error for a pipe or a socket.
+    /// All that a hint such as `posix_fadvise` does. `otherwise` is its error for a pipe or a
+    /// socket.
     pub fn advise(&self, fd: c_int, otherwise: c_int) -> Result<()> {
         self.disk_file(fd, otherwise).map(drop)
     }

@@ -117,7 +117,8 @@ fn check_kind(family: c_int, kind: c_int, protocol: c_int) -> Result<Options> {
     Ok(Options::new(family, kind, usual))
 }
 
-/// `kind` has no flags in it. `ENOSYS` means that Linux may have such a socket, but the model has not.
+/// `kind` has no flags in it. `ENOSYS` means that Linux may have such a socket, but the model has
+/// not.
 pub fn socket(
     machine: &Rc<Machine>,
     family: c_int,

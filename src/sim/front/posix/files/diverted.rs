@@ -36,8 +36,7 @@ diverted! {
     }
     fn sendfile(to, from, offset, length) {
         |process| {
-            let start = offset.as_ref().map(|&at| at.try_into().map_err(|_| Errno::INVAL)).transpose()?;
-            let sent = process.sendfile(to, from, start, length)?;
+            let sent = process.sendfile(to, from, offset.as_ref().copied(), length)?;
             if let Some(offset) = offset.as_mut() {
                 *offset += sent as off_t;
             }

@@ -19,10 +19,10 @@ hooks! {
         offset: off_t,
     ) -> *mut c_void {
         forward {
-            let copy = |process: &Process| {
+            let copy = |process: &Process| -> *mut c_void {
                 reply(|| map_copy(process, address, length, protection, flags, fd, offset))
             };
-            match (flags & MAP_ANONYMOUS == 0).then(|| with_process::<*mut c_void>(copy)).flatten() {
+            match if flags & MAP_ANONYMOUS == 0 { with_process(copy) } else { None } {
                 Some(copy) if copy.is_null() => MAP_FAILED,
                 Some(copy) => copy,
                 None => real::mmap(address, length, protection, flags, fd, offset),
