@@ -8,7 +8,7 @@ use crate::hook::poll::Sets;
 use crate::hook::times::from_milliseconds;
 use crate::hook::times::{limit_of, tell_time};
 use crate::sched::sys::Result;
-use crate::sim::kernel::writable;
+use crate::sim::kernel::{Process, writable};
 use crate::sim::model::fail_if;
 
 simulated! {
