@@ -7,6 +7,7 @@ enum { BUSY = 100, WAKINGS = 6 };
 static uint64_t deadline;
 static int steps_past_deadline;
 static int wakings;
+static xco_queue_t queue;
 
 static void take_a_slow_step(void) {
     uint64_t start = now();
@@ -50,6 +51,29 @@ TEST(a_timer_that_falls_due_waits_for_one_step_of_each_slow_fiber_at_most) {
     }
 }
 
+/* The ready queue is never empty, and each step arms a timer and cancels another. */
+FIBER(hand_over_slowly) {
+    while (wakings < WAKINGS) {
+        take_a_slow_step();
+        uint64_t limit = xco_fiber_deadline(HOUR);
+        if (arg) {
+            xco_fiber_send(&queue, 1, limit);
+        } else {
+            xco_fiber_recv(&queue, NULL, limit);
+        }
+    }
+    xco_queue_close(&queue);
+}
+
+TEST(a_timer_falls_due_among_fibers_that_keep_arming_and_cancelling_their_own) {
+    xco_chan_init(&queue);
+    start_real();
+    spawn(sleep_and_count, 0);
+    spawn(hand_over_slowly, 0);
+    spawn(hand_over_slowly, 1);
+    finish();
+}
+
 FIBER(outlast_the_timer) {
     block_thread(2 * MS);
     note("%d", (int)arg);
@@ -66,8 +90,6 @@ TEST(a_timer_that_falls_due_does_not_shorten_the_one_pass_of_a_past_deadline) {
     CHECK_STR(notes(), "1 2 3");
     finish();
 }
-
-static xco_queue_t queue;
 
 FIBER(pass_values_to_self) {
     uintptr_t value;

@@ -193,7 +193,7 @@ FIBER(dive_then_wait) {
 }
 
 /* On a thread, so that nothing wakes the scheduler meanwhile. */
-static void *release_divers_once_they_are_small(void *unused) {
+static void *write_once_memory_is_back(void *unused) {
     while (memory() > enough) {
         block_thread(20 * MS);
     }
@@ -211,7 +211,68 @@ TEST(a_fiber_that_stays_parked_gives_back_the_pages_below_its_frames) {
     }
     one_pass();
     CHECK(memory() > DIVERS * 192 * KIB);
-    CHECK_EQ(pthread_create(&thread, NULL, release_divers_once_they_are_small, NULL), 0);
+    CHECK_EQ(pthread_create(&thread, NULL, write_once_memory_is_back, NULL), 0);
     finish();
     CHECK_EQ(pthread_join(thread, NULL), 0);
+}
+
+FIBER(dive_then_wait_at_gate) {
+    use_stack(arg);
+    wait_at_gate(task, 0);
+}
+
+static void fan_out(int count, size_t depth) {
+    xco_latch_init(&gate);
+    for (int i = 0; i < count; i++) {
+        spawn_detached(dive_then_wait_at_gate, depth);
+    }
+    open_gate();
+}
+
+static long page_faults(void) {
+    struct rusage usage;
+    CHECK_EQ(getrusage(RUSAGE_SELF, &usage), 0);
+    return usage.ru_minflt;
+}
+
+FIBER(fan_out_again_and_again) {
+    fan_out(1000, KIB);
+    fan_out(1000, KIB);
+    long before = page_faults();
+    for (int round = 0; round < 10; round++) {
+        fan_out(1000, KIB);
+    }
+    long faults = page_faults() - before;
+    if (faults > 100) {
+        FAIL("10,000 fibers took %ld page faults", faults);
+    }
+}
+
+TEST(a_recurring_crowd_takes_almost_no_page_faults_from_its_third_round_on) {
+    start_real();
+    spawn(fan_out_again_and_again, 0);
+    finish();
+}
+
+FIBER(burst_then_recur_then_rest) {
+    const size_t before = memory(), slack = 2 * MIB;
+    fan_out(500, 224 * KIB);
+    CHECK(memory() < before + 64 * MIB + slack);
+    fan_out(500, 224 * KIB);
+    CHECK(memory() > before + 100 * MIB);
+
+    pthread_t thread;
+    enough = before + 16 * MIB + slack;
+    CHECK_EQ(pthread_create(&thread, NULL, write_once_memory_is_back, NULL), 0);
+    CHECK_EQ(xco_fiber_wait_fd(wire.in, XCO_READABLE, XCO_FOREVER), XCO_READABLE);
+    CHECK_EQ(pthread_join(thread, NULL), 0);
+    fan_out(500, 224 * KIB);
+    CHECK(memory() < before + 64 * MIB + slack);
+}
+
+TEST(a_crowd_keeps_more_than_64_mib_only_while_it_recurs) {
+    wire = open_pipe();
+    start_real();
+    spawn(burst_then_recur_then_rest, 0);
+    finish();
 }
