@@ -17,9 +17,12 @@ run_suite() {
 link_sched io -O0 c_tests/test.c c_tests/sched/support.c c_tests/io/*.c
 on_each_backend run_suite
 
-# The calls that it replaces are those of epoll's back end.
+# The calls that these replace are those of epoll's back end.
 if [ "$(uname -s)" = Linux ] && [ $# -eq 0 ]; then
-    link_sched kernel_tls -O0 c_tests/test.c c_tests/sched/support.c c_tests/io/support*.c \
-        c_tests/io/programs/kernel_tls.c
+    for name in kernel_tls system_calls; do
+        link_sched $name -O0 c_tests/test.c c_tests/sched/support.c c_tests/io/support*.c \
+            c_tests/io/programs/$name.c
+    done
     XCO_IO_BACKEND=epoll run_cases "kernel TLS" "$OUT/kernel_tls"
+    XCO_IO_BACKEND=epoll run_cases "system calls" "$OUT/system_calls"
 fi
