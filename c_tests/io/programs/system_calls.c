@@ -43,7 +43,7 @@ static _Alignas(4096) unsigned char bytes[256 * KIB + 1];
 
 enum { TMPFS = 0x01021994 };
 
-/* Moves to the folder of the scratch file, so that "file" names it. Returns the file system's type. */
+/* Moves to the scratch folder, where "file" is the scratch file. Returns its file system type. */
 static uint32_t enter_scratch_folder(void) {
     const char *path = scratch_path();
     OK(chdir(formatted("%.*s", (int)(strrchr(path, '/') - path), path)));
