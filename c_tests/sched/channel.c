@@ -49,7 +49,8 @@ static void check_one_outcome(size_t capacity, bool is_sender, int reason, bool 
     }
     uintptr_t result;
     CHECK_EQ(xco_fiber_join(waiter, &result, XCO_FOREVER), 0);
-    CHECK((int)result == reason || (int)result == (closes ? -EPIPE : 0));
+    /* Until it runs it stands in line, and what the channel gives it wins. */
+    CHECK_EQ((int)result, closes ? -EPIPE : 0);
     while (receive_one(0) == 0) {
     }
     CHECK_EQ(received, sent);
