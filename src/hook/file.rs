@@ -87,8 +87,11 @@ impl Transfer {
         buffers: Buffers,
     ) -> Option<Result<isize>> {
         let (file, tick) = call.caller.sched_state().files.record_of(self.descriptor).get()?;
-        // What waits for a peer, as a socket, a pipe or a terminal does, has no position.
-        let is_recent = file == self.descriptor && tick == coarse() && self.position_after(0) >= 0;
+        // What waits for a peer has no position, as with a socket, a pipe or a terminal, or is always
+        // at 0, as with an eventfd. Given an offset, each of them fails at once.
+        let is_recent = file == self.descriptor
+            && tick == coarse()
+            && (self.offset.is_some() || self.position_after(0) > 0);
         // SAFETY: the caller's contract.
         is_recent.then(|| unsafe { self.run_on(call, Storage::Local, buffers) })?
     }

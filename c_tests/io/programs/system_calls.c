@@ -219,8 +219,8 @@ FIBER_TEST(fifo_with_a_cached_path_still_waits_for_its_other_end) {
     open_gate();
 }
 
-FIBER_TEST(request_and_reply_on_a_unix_stream_make_no_failing_read) {
-    pair_t pair = unix_pair();
+FIBER_TEST(request_and_reply_over_tcp_make_no_failing_read) {
+    pair_t pair = tcp_pair();
     blocked(echo, pair.far);
     for (int round = -2; round < 100; round++) {
         if (round == 0) {

@@ -28,7 +28,7 @@ pub(super) fn attempt(request: &Request) -> Attempt {
     attempt_asking(request, false).result
 }
 
-/// With `asks_what_is_left`, the request is a read of a socket that `can_tell_drained`.
+/// With `asks_what_is_left`, the request is a read of a socket that `is_bare_tcp`.
 #[inline(always)]
 pub(super) fn attempt_asking(request: &Request, asks_what_is_left: bool) -> Outcome {
     let mut is_drained = None;
@@ -111,9 +111,8 @@ fn call(
     unsafe {
         match request.operation() {
             Read { buffer, length } if asks_what_is_left => {
-                let is_tcp = descriptor.kind == Kind::Tcp;
                 let received;
-                (received, *is_drained) = native::receive(fd, buffer, length, is_tcp)?;
+                (received, *is_drained) = native::receive(fd, buffer, length)?;
                 Ok(received)
             }
             // For no bytes `recv` would wait, where `read` returns at once.

@@ -38,7 +38,7 @@ impl Poller {
 
     /// Asks for a report now if `fd` is ready, and at each change. `is_new` is a guess.
     pub(super) fn arm(&self, fd: c_int, events: c_short, token: u64, is_new: bool) -> Result<()> {
-        let end = if events & POLLIN != 0 { (c::EPOLLRDHUP | c::EPOLLPRI) as u32 } else { 0 };
+        let end = if events & POLLIN != 0 { c::EPOLLRDHUP as u32 } else { 0 };
         let events = events as u16 as u32 | end | c::EPOLLET as u32;
         let control = |add| {
             let operation = if add { c::EPOLL_CTL_ADD } else { c::EPOLL_CTL_MOD };

@@ -26,19 +26,17 @@ pub(super) struct Watch {
     pub(super) interest: Cell<c_short>,
     /// All that the requests on the third list have asked for, since it was last empty.
     pub(super) other_events: Cell<c_short>,
-    /// A read has emptied the socket, and the poller has not reported it since. That spares a
+    /// A read has emptied the TCP socket, and the poller has not reported it since. That spares a
     /// request-and-reply protocol the read that would only fail.
     is_drained: Cell<bool>,
-    /// What `can_tell_drained` said, when a read first needed to know.
-    can_tell: Cell<Option<bool>>,
-    /// There may have been a hang-up, a shutdown, an error or urgent data, of which no later event
-    /// will tell.
+    /// What `is_bare_tcp` said, when a read first needed to know.
+    is_bare_tcp: Cell<Option<bool>>,
+    /// There may have been a hang-up, a shutdown or an error, of which no later event will tell.
     pub(super) has_hung_up: Cell<bool>,
 }
 
-fn is_socket_read(request: &Request) -> bool {
-    request.descriptor.is_ours()
-        && matches!(request.descriptor.kind, Kind::Tcp | Kind::Socket)
+fn is_tcp_read(request: &Request) -> bool {
+    request.descriptor.kind == Kind::Tcp
         && matches!(request.operation(), Operation::Read { length: 1.., .. })
 }
 
@@ -57,32 +55,31 @@ impl Watch {
         if self.tag.replace(descriptor.tag) != descriptor.tag {
             self.interest.set(0);
             self.is_drained.set(false);
-            self.can_tell.set(None);
+            self.is_bare_tcp.set(None);
             self.has_hung_up.set(descriptor.kind == Kind::ShutDown);
         }
     }
 
     #[inline]
     pub(super) fn is_drained(&self, request: &Request) -> bool {
-        self.is_drained.get() && self.tag.get() == request.descriptor.tag && is_socket_read(request)
+        self.is_drained.get() && self.tag.get() == request.descriptor.tag && is_tcp_read(request)
     }
 
     /// Whether it is a read that can tell if it empties the socket.
     #[inline(always)]
     fn can_tell_drained(&self, request: &Request) -> bool {
-        if !is_socket_read(request) {
+        if !is_tcp_read(request) {
             return false;
         }
-        let ask = || native::can_tell_drained(request.fd(), request.descriptor.kind == Kind::Tcp);
-        let can_tell = self.can_tell.get().unwrap_or_else(ask);
-        self.can_tell.set(Some(can_tell));
-        can_tell
+        let is_bare = self.is_bare_tcp.get().unwrap_or_else(|| native::is_bare_tcp(request.fd()));
+        self.is_bare_tcp.set(Some(is_bare));
+        is_bare
     }
 
     /// Notes whether the request, which has just been tried, has emptied the socket.
     #[inline]
     pub(super) fn record(&self, request: &Request, is_drained: bool) {
-        if is_socket_read(request) {
+        if is_tcp_read(request) {
             self.is_drained
                 .set(is_drained && !self.has_hung_up.get() && self.can_tell_drained(request));
         }
@@ -91,9 +88,9 @@ impl Watch {
     #[inline(always)]
     pub(super) fn attempt(&self, request: &Request) -> Attempt {
         let outcome = attempt_asking(request, self.can_tell_drained(request));
-        if is_socket_read(request) && outcome.result.is_some() && outcome.is_drained.is_none() {
+        if is_tcp_read(request) && outcome.result.is_some() && outcome.is_drained.is_none() {
             // The kernel no longer answers, as when a layer has been added since it was asked.
-            self.can_tell.set(Some(false));
+            self.is_bare_tcp.set(Some(false));
         }
         self.record(request, outcome.is_drained == Some(true));
         outcome.result.or_else(|| self.end_if_shut_down(request))

@@ -70,21 +70,16 @@ pub(crate) fn report_draining(fd: c_int, on: bool) {
     let _ = socket::set_option(fd, c::IPPROTO_TCP, c::TCP_INQ, on);
 }
 
-/// Whether `receive` acts on this socket as `recv` does, and can tell that a read has left nothing.
-/// That holds for TCP with no layer over it, such as the kernel's TLS, and for a Unix stream.
-pub(crate) fn can_tell_drained(fd: c_int, is_tcp: bool) -> bool {
-    let has = |name, value| socket::option(fd, c::SOL_SOCKET, name) == Ok(value);
-    if is_tcp {
-        // This reads the start of the layer's name.
-        socket::option(fd, c::IPPROTO_TCP, c::TCP_ULP) == Ok(0)
-    } else {
-        has(c::SO_TYPE, c::SOCK_STREAM) && has(c::SO_DOMAIN, c::AF_UNIX)
-    }
+/// Whether the TCP socket is known to have no layer over it, such as the kernel's TLS. Only then
+/// does `receive` act as `recv` does, and only then can the kernel say that a read has left
+/// nothing.
+pub(crate) fn is_bare_tcp(fd: c_int) -> bool {
+    // This reads the start of the layer's name.
+    socket::option(fd, c::IPPROTO_TCP, c::TCP_ULP) == Ok(0)
 }
 
 /// `recv` without waiting. It also returns whether nothing is left to read, if the kernel says. A
-/// short count would not prove that: a read also stops at an urgent mark, and at descriptors that
-/// were sent along.
+/// short count would not prove that: a read also stops at TCP's urgent mark.
 ///
 /// # Safety
 /// As for `recv`.
@@ -93,7 +88,6 @@ pub(crate) unsafe fn receive(
     fd: c_int,
     buffer: *mut c_void,
     length: usize,
-    is_tcp: bool,
 ) -> Result<(usize, Option<bool>)> {
     #[repr(C)]
     struct Control {
@@ -107,19 +101,12 @@ pub(crate) unsafe fn receive(
     unsafe {
         let (mut message, mut control): (c::msghdr, Control) = (zeroed(), zeroed());
         (message.msg_iov, message.msg_iovlen) = (&mut part, 1);
-        if is_tcp {
-            message.msg_control = (&raw mut control).cast();
-            message.msg_controllen = size_of::<Control>() as _;
-        }
+        message.msg_control = (&raw mut control).cast();
+        message.msg_controllen = size_of::<Control>() as _;
         let received = count(c::recvmsg(fd, &mut message, c::MSG_DONTWAIT))?;
         match (control.header.cmsg_level, control.header.cmsg_type) {
-            // The poller reports a Unix socket's urgent data.
-            _ if !is_tcp => {
-                let is_short = (1..length).contains(&received);
-                Ok((received, Some(is_short && message.msg_flags & c::MSG_CTRUNC == 0)))
-            }
             (c::IPPROTO_TCP, c::TCP_CM_INQ) => Ok((received, Some(control.data == [0; _]))),
-            // TLS has been turned on since `can_tell_drained` was asked. It hands an alert or a
+            // TLS has been turned on since `is_bare_tcp` was asked. It hands an alert or a
             // handshake message to a caller that has room for the record's type, where `recv` would
             // fail.
             (c::SOL_TLS, c::TLS_GET_RECORD_TYPE) if control.data[0] != APPLICATION_DATA => {

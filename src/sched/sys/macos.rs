@@ -99,7 +99,7 @@ pub(crate) fn is_path_only(_: c_int) -> bool {
 
 pub(crate) fn report_draining(_: c_int, _: bool) {}
 
-pub(crate) fn can_tell_drained(_: c_int, _: bool) -> bool {
+pub(crate) fn is_bare_tcp(_: c_int) -> bool {
     false
 }
 
@@ -108,7 +108,6 @@ pub(crate) unsafe fn receive(
     fd: c_int,
     buffer: *mut c_void,
     length: usize,
-    _is_tcp: bool,
 ) -> Result<(usize, Option<bool>)> {
     // SAFETY: the caller's contract.
     Ok((count(unsafe { c::recv(fd, buffer, length, c::MSG_DONTWAIT) })?, None))
