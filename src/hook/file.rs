@@ -87,8 +87,8 @@ impl Transfer {
         buffers: Buffers,
     ) -> Option<Result<isize>> {
         let (file, tick) = call.caller.sched_state().files.record_of(self.descriptor).get()?;
-        // What waits for a peer has no position, as with a socket, a pipe or a terminal, or is always
-        // at 0, as with an eventfd. Given an offset, each of them fails at once.
+        // What waits for a peer has no position, as with a socket, a pipe or a terminal, or is
+        // always at 0, as with an eventfd. Given an offset, each of them fails at once.
         let is_recent = file == self.descriptor
             && tick == coarse()
             && (self.offset.is_some() || self.position_after(0) > 0);
