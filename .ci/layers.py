@@ -16,7 +16,7 @@ Module = tuple[str, ...]
 CLIENTS = ("hook", "sim")
 MAY_CALL_LIBC = ("sys", "driver")
 # The only files of the core that may test for the scheduler's feature.
-EXTENSION_POINTS = ("lib.rs", "coro/mod.rs", "runtime/observer.rs")
+EXTENSION_POINTS = ("lib.rs", "core/coro/mod.rs", "core/runtime/observer.rs")
 SYSTEM_CALLS = re.compile(r"\b(libc|c|io_uring)::|\bstd::(fs|net|os|process|time|thread::)")
 
 

@@ -1,6 +1,9 @@
 //! xco: coroutines, events, timers and tasks behind a C ABI.
 //!
-//! The doc comments of `pub` items become `include/xco.h`, so they speak to the C caller.
+//! `core/` is the drop-in for the original `xco.h`. Each of `sched/`, `hook/` and `sim/` is a
+//! library that contains the one before it.
+//!
+//! The doc comments of `pub` items become the headers, so they speak to the C caller.
 //! docs/architecture.md explains the layers, and the rules that the unsafe code relies on.
 
 #![cfg_attr(all(standalone, not(test)), no_std)]
@@ -11,36 +14,52 @@
 #[cfg(all(panic = "unwind", standalone, not(test)))]
 extern crate std;
 
+// The core's modules lie at the crate's root, since `core` is the name of Rust's own library.
+
+#[path = "core/hint.rs"]
 mod hint;
 
 #[macro_use]
+#[path = "core/ptr.rs"]
 mod ptr;
 
+#[path = "core/mach.rs"]
 mod mach;
 
 #[macro_use]
+#[path = "core/platform.rs"]
 mod platform;
 
 #[macro_use]
+#[path = "core/misuse.rs"]
 mod misuse;
 
 #[macro_use]
+#[path = "core/local.rs"]
 mod local;
 
+#[path = "core/tools/mod.rs"]
 mod tools;
 
+#[path = "core/wait/mod.rs"]
 mod wait;
 
+#[path = "core/event/mod.rs"]
 mod event;
 
+#[path = "core/time/mod.rs"]
 mod time;
 
+#[path = "core/runtime/mod.rs"]
 mod runtime;
 
+#[path = "core/task/mod.rs"]
 mod task;
 
+#[path = "core/coro/mod.rs"]
 mod coro;
 
+#[path = "core/version.rs"]
 mod version;
 
 #[cfg(feature = "sched")]

@@ -32,7 +32,7 @@
 
 #include "../common/asm.h"
 
-/* xco_coro_t and xco_mach_status_t. src/coro/switch.rs checks these offsets. */
+/* xco_coro_t and xco_mach_status_t. src/core/coro/switch.rs checks these offsets. */
 #define STEP 0
 #define STATUS 8
 #define OTHER 16

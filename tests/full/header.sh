@@ -21,11 +21,11 @@ check_after() {
 new_export='#[unsafe(no_mangle)] pub extern "C" fn xco_new() {}'
 check "the headers are up to date" "$generator" --check
 check_fails "a new export makes the header stale" "include/xco.h is stale" \
-    check_after src/mach.rs "$new_export"
+    check_after src/core/mach.rs "$new_export"
 check_fails "a file with exports must be in a topic" "src/new.rs exports xco_new" \
     check_after src/new.rs "$new_export"
 check_fails "an export may only use types that C knows" "xco_new uses String" \
-    check_after src/mach.rs '#[unsafe(no_mangle)] pub extern "C" fn xco_new(text: String) {}'
+    check_after src/core/mach.rs '#[unsafe(no_mangle)] pub extern "C" fn xco_new(text: String) {}'
 
 # shellcheck disable=SC2016 # The backticks are Markdown.
 reads_as_c() {

@@ -24,6 +24,6 @@ check_fails "an export below calls" "reactor exports a function" \
 check_fails "a circle inside a layer" "a circle of imports" \
     check_after sched/driver/table.rs 'use super::readiness::Readiness;'
 check_fails "the core using the scheduler" "the core uses the scheduler" \
-    check_after mach.rs 'use crate::sched::fiber::Fiber;'
+    check_after core/mach.rs 'use crate::sched::fiber::Fiber;'
 check_fails "a new test of the feature in the core" "outside an extension point" \
-    check_after mach.rs '#[cfg(feature = "sched")] fn f() {}'
+    check_after core/mach.rs '#[cfg(feature = "sched")] fn f() {}'

@@ -10,7 +10,7 @@ pub use real::fence;
 
 const SOURCES: [(&str, &str); 5] = [
     ("callers.rs", include_str!("../../../src/sched/fiber/callers.rs")),
-    ("inbox.rs", include_str!("../../../src/wait/inbox.rs")),
+    ("inbox.rs", include_str!("../../../src/core/wait/inbox.rs")),
     ("deques.rs", include_str!("../../../src/sched/fiber/spread/deques.rs")),
     ("ring.rs", include_str!("../../../src/sched/sync/channel/ring.rs")),
     ("locks.rs", include_str!("../../../src/sched/sync/locks.rs")),

@@ -17,7 +17,7 @@ mod sync {
     pub(crate) use crate::atomic;
 }
 
-#[path = "../../../src/wait/inbox.rs"]
+#[path = "../../../src/core/wait/inbox.rs"]
 mod inbox;
 
 mod atomic;

@@ -2,11 +2,11 @@
 //! library's own. The lock is loom's.
 
 #[macro_use]
-#[path = "../../../src/ptr.rs"]
+#[path = "../../../src/core/ptr.rs"]
 #[allow(dead_code, unused_macros)]
 mod own_ptr;
 
-#[path = "../../../src/wait/chain.rs"]
+#[path = "../../../src/core/wait/chain.rs"]
 pub(crate) mod wait;
 
 #[path = "../../../src/sched/util/list.rs"]

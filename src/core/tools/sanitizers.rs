@@ -6,7 +6,7 @@ use core::ptr::null_mut;
 
 use super::Region;
 
-include!("../../platform/weak.rs");
+include!("../../../platform/weak.rs");
 
 // Addresses and handles are only passed back and forth, so they are plain words here.
 weak_hooks! {

@@ -2,7 +2,7 @@
 
 use super::Region;
 
-include!("../../platform/valgrind.rs");
+include!("../../../platform/valgrind.rs");
 
 const RUNNING_ON_VALGRIND: usize = 0x1001;
 const STACK_REGISTER: usize = 0x1501;
