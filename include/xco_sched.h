@@ -208,7 +208,8 @@ int xco_sched_fd(xco_sched_t *sched);
  * yet wake a fiber. Its errors are -EBUSY and -ECHILD, as for xco_sched_run.
  *
  * Stores in `wake_at`, which may be NULL, the time of the next timer. That is XCO_FOREVER if
- * there is none, and not after the present if more is ready now. */
+ * there is none, and not after the present if more is ready now. After a crowd of fibers it may
+ * be earlier, so that their memory can be given back. */
 int xco_sched_step(xco_sched_t *sched,
                    uint64_t *wake_at);
 
@@ -400,9 +401,9 @@ int xco_fiber_scope_close(xco_fiber_scope_t *scope);
  *
  * Each blocking call ends at the earliest of its own deadline and those in force, and a sleep
  * that is cut short gives -ETIMEDOUT. Once one has passed, blocking calls fail with -ETIMEDOUT
- * even if they could proceed, though a quick run of such calls may take up to 32 to notice. A
- * shield hides the deadlines that were pushed before it. The members of a scope start with the
- * deadline that was in force when the scope was opened. */
+ * even if they could proceed, though after a quick run of such calls a fiber may take up to 32
+ * more to notice. A shield hides the deadlines that were pushed before it. The members of a
+ * scope start with the deadline that was in force when the scope was opened. */
 
 /* Storage for one pushed deadline. */
 typedef struct {

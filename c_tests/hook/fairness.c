@@ -112,3 +112,11 @@ HOOKED(an_event_on_a_shared_descriptor_wakes_only_the_oldest_waiter) {
     }
     CHECK(2 * CROWD <= switches() - before && switches() - before < 10 * CROWD);
 }
+
+HOOKED(large_reads_of_a_cached_file_yield) {
+    static char block[16 * KIB];
+    FILE *file = tmpfile();
+    CHECK_EQ(write(fileno(file), block, sizeof block), sizeof block);
+    CHECK_YIELDS_WITHIN(40, CHECK_EQ(pread(fileno(file), block, sizeof block, 0), sizeof block));
+    fclose(file);
+}

@@ -61,6 +61,52 @@ TEST(quick_calls_notice_a_pushed_deadline_within_32_and_stay_refused) {
     run_for_each_kind(call_until_refused);
 }
 
+static bool is_done;
+
+FIBER(yield_under_a_far_deadline) {
+    xco_fiber_deadline_t frame;
+    xco_fiber_push_deadline(&frame, monotonic() + HOUR);
+    while (!is_done) {
+        CHECK_EQ(xco_fiber_yield(), 0);
+    }
+    xco_fiber_pop_deadline(&frame);
+}
+
+FIBER(call_until_refused_and_say_so) {
+    call_until_refused(task, arg);
+    is_done = true;
+}
+
+TEST(calls_of_another_fiber_do_not_delay_noticing_a_pushed_deadline) {
+    start_real();
+    spawn_detached(yield_under_a_far_deadline, 0);
+    spawn_detached(call_until_refused_and_say_so, KINDS_OF_CALL - 1);
+    finish();
+}
+
+static uintptr_t must_not_run(uintptr_t unused) {
+    FAIL("it ran, with %zu", (size_t)unused);
+}
+
+FIBER(offload_after_a_quick_run) {
+    for (int calls = 40; calls < 48; calls++) {
+        xco_fiber_deadline_t frame;
+        xco_fiber_push_deadline(&frame, monotonic() + 5 * MS);
+        for (int i = 0; i < calls; i++) {
+            quick_call(0);
+        }
+        block_thread(6 * MS);
+        CHECK_EQ(xco_io_offload(must_not_run, 0, NULL, XCO_FOREVER), -ETIMEDOUT);
+        CHECK(xco_fiber_pop_deadline(&frame));
+    }
+}
+
+TEST(no_job_starts_after_a_pushed_deadline) {
+    start_real();
+    spawn_detached(offload_after_a_quick_run, 0);
+    finish();
+}
+
 FIBER(push_a_passed_deadline) {
     xco_fiber_deadline_t outer, inner;
     xco_fiber_push_deadline(&outer, monotonic() + HOUR);

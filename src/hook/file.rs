@@ -18,6 +18,9 @@ use super::real::{preadv2, pwritev2, write};
 use super::retry::Direction::{self, In, Out};
 use super::scheduler::{Status, Storage, coarse};
 
+/// A read of this much counts towards a yield, so that copying a file lets other fibers run.
+const BULK_READ: isize = 16 << 10;
+
 hooks! {
     fn fsync(fd: c_int) -> c_int {
         on_fiber |call| on_pool(call, Descriptor::new(fd), || check(real::fsync(fd)))
@@ -139,7 +142,9 @@ impl Transfer {
                 _ => Ok(cached?),
             }
         };
-        call.keep_the_thread();
+        if self.direction == Out || !result.is_ok_and(|count| count >= BULK_READ) {
+            call.keep_the_thread();
+        }
         Some(result)
     }
 

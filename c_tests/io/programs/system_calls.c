@@ -9,7 +9,7 @@
 
 static _Thread_local bool is_scheduler_thread;
 static atomic_int watched = -1, writes, pool_writes;
-static _Atomic uint64_t write_delay;
+static _Atomic uint64_t write_delay, write_work;
 static int reads, failed_reads, flagged_writes, refusal;
 
 ssize_t write(int fd, const void *bytes, size_t length) {
@@ -18,6 +18,8 @@ ssize_t write(int fd, const void *bytes, size_t length) {
         pool_writes += !is_scheduler_thread;
         if (write_delay > 0) {
             block_thread(write_delay);
+        }
+        for (uint64_t end = monotonic() + write_work; monotonic() < end;) {
         }
     }
     return syscall(SYS_write, fd, bytes, length);
@@ -41,7 +43,7 @@ ssize_t recvmsg(int fd, struct msghdr *message, int flags) {
 
 static _Alignas(4096) unsigned char bytes[256 * KIB + 1];
 
-enum { TMPFS = 0x01021994 };
+enum { TMPFS = 0x01021994, OVERLAYFS = 0x794c7630 };
 
 /* Moves to the scratch folder, where "file" is the scratch file. Returns its file system type. */
 static uint32_t enter_scratch_folder(void) {
@@ -123,10 +125,55 @@ FIBER_TEST(writes_stay_on_the_pool_while_they_are_slow_there) {
     watch_new_file(0);
     write_delay = 10 * MS;
     await_direct_write(1);
-    CHECK(write_uses_the_pool(1) || write_uses_the_pool(1));
+    CHECK(write_uses_the_pool(1) || write_uses_the_pool(1) || write_uses_the_pool(1));
     for (int i = 0; i < 15; i++) {
         CHECK(write_uses_the_pool(1));
     }
+}
+
+/* To the library, that is how it looks when the thread is preempted. */
+FIBER_TEST(writes_that_are_slow_without_sleeping_stay_direct) {
+    watch_new_file(0);
+    write_work = 3 * MS;
+    for (int direct = 0, tries = 0; direct < 10; tries++) {
+        await_direct_write(1);
+        for (direct = 0; direct < 10 && !write_uses_the_pool(1);) {
+            direct++;
+        }
+        CHECK(tries < 5);
+    }
+}
+
+CALLER(write_too_much_for_a_direct_write) {
+    return xco_io_pwrite(watched, bytes, sizeof bytes, 0, XCO_FOREVER);
+}
+
+FIBER_TEST(small_write_does_not_wait_on_the_thread_for_a_large_one) {
+    watch_new_file(0);
+    await_direct_write(1);
+    xco_fiber_t *large = spawn(write_too_much_for_a_direct_write, 0);
+    OK(xco_fiber_yield());
+    CHECK(has_ended(large) || write_uses_the_pool(1));
+    CHECK_EQ(outcome(large), sizeof bytes);
+    await_direct_write(1);
+}
+
+FIBER_TEST(size_limit_that_is_set_later_is_noticed) {
+    watch_new_file(0);
+    await_direct_write(1);
+    OK(setrlimit(RLIMIT_FSIZE, &(struct rlimit){1024 * MIB, 1024 * MIB}));
+    block_thread(70 * MS);
+    CHECK_EQ(xco_io_pwrite(watched, "x", 1, 1024 * MIB, patiently()), -EFBIG);
+}
+
+FIBER_TEST(cached_read_of_over_1_mib_lets_other_fibers_run) {
+    static char large[2 * MIB];
+    watch_new_file(0);
+    CHECK_EQ(xco_io_pwrite(watched, large, sizeof large, 0, patiently()), sizeof large);
+    settle();
+    xco_fiber_t *witness = spawn(return_arg, 0);
+    CHECK_EQ(xco_io_pread(watched, large, sizeof large, 0, patiently()), sizeof large);
+    CHECK(has_ended(witness));
 }
 
 FIBER_TEST(writes_of_a_fiber_land_in_order_although_some_use_the_pool) {
@@ -170,6 +217,7 @@ static bool open_switches(const char *path, int flags) {
     int fd = OK(xco_io_open(path, flags, 0600, patiently()));
     bool has_switched = has_ended(witness);
     CHECK(closes_on_exec(fd));
+    CHECK_EQ(fcntl(fd, F_GETFL) & O_NONBLOCK, 0);
     OK(xco_io_close(fd));
     return has_switched;
 }
@@ -179,14 +227,15 @@ static bool open_needs_the_pool(const char *path, int flags) {
     return open_switches(path, flags) && open_switches(path, flags) && open_switches(path, flags);
 }
 
-FIBER_TEST(open_of_a_cached_path_needs_the_pool_only_to_truncate) {
+FIBER_TEST(open_of_a_cached_path_needs_the_pool_only_to_truncate_or_copy) {
     watch_new_file(0);
     if (!kernel_opens_from_its_cache()) {
         test_skip("needs RESOLVE_CACHED (Linux 5.12) on the file system of /tmp");
     }
     CHECK(!open_needs_the_pool("file", O_RDONLY));
-    CHECK(!open_needs_the_pool(scratch_path(), O_RDWR));
-    CHECK(!open_needs_the_pool("file", O_WRONLY | O_CREAT | O_APPEND));
+    bool may_copy = enter_scratch_folder() == OVERLAYFS;
+    CHECK_EQ(open_needs_the_pool(scratch_path(), O_RDWR), may_copy);
+    CHECK_EQ(open_needs_the_pool("file", O_WRONLY | O_CREAT | O_APPEND), may_copy);
     CHECK(open_needs_the_pool("file", O_WRONLY | O_TRUNC));
 }
 

@@ -3,6 +3,7 @@
 #include "../support.h"
 
 #include <fcntl.h>
+#include <poll.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 
@@ -266,6 +267,8 @@ FIBER(burst_then_recur_then_rest) {
     CHECK_EQ(pthread_create(&thread, NULL, write_once_memory_is_back, NULL), 0);
     CHECK_EQ(xco_fiber_wait_fd(wire.in, XCO_READABLE, XCO_FOREVER), XCO_READABLE);
     CHECK_EQ(pthread_join(thread, NULL), 0);
+    /* The first tidying only trims the stacks. The next one finds them unused. */
+    CHECK_EQ(xco_fiber_sleep(1500 * MS), 0);
     fan_out(500, 224 * KIB);
     CHECK(memory() < before + 64 * MIB + slack);
 }
@@ -275,4 +278,68 @@ TEST(a_crowd_keeps_more_than_64_mib_only_while_it_recurs) {
     start_real();
     spawn(burst_then_recur_then_rest, 0);
     finish();
+}
+
+FIBER(recur_deep_then_shallow) {
+    const size_t before = memory();
+    for (int round = 0; round < 2; round++) {
+        fan_out(500, 224 * KIB);
+    }
+    CHECK(memory() > before + 100 * MIB);
+    while (memory() > before + 32 * MIB) {
+        fan_out(500, KIB);
+        CHECK_EQ(xco_fiber_sleep(20 * MS), 0);
+    }
+}
+
+TEST(a_shallow_crowd_does_not_keep_the_pages_of_a_deep_one) {
+    start_real();
+    spawn(recur_deep_then_shallow, 0);
+    finish();
+}
+
+/* With `arg`, it then waits until the memory is back. */
+FIBER(recur) {
+    for (int round = 0; round < 2; round++) {
+        fan_out(500, 224 * KIB);
+    }
+    CHECK(memory() > enough + 30 * MIB);
+    if (arg) {
+        pthread_t thread;
+        CHECK_EQ(pthread_create(&thread, NULL, write_once_memory_is_back, NULL), 0);
+        CHECK_EQ(xco_fiber_wait_fd(wire.in, XCO_READABLE, XCO_FOREVER), XCO_READABLE);
+        CHECK_EQ(pthread_join(thread, NULL), 0);
+    }
+}
+
+static void spawn_recurring_crowd(bool waits) {
+    wire = open_pipe();
+    enough = memory() + 66 * MIB;
+    spawn_detached(recur, waits);
+}
+
+TEST(a_crowd_goes_back_on_the_virtual_clock) {
+    start_virtual();
+    spawn_recurring_crowd(true);
+    finish();
+}
+
+static void step_through_crowd(bool waits) {
+    start_real();
+    spawn_recurring_crowd(waits);
+    struct pollfd watched = {.fd = xco_sched_fd(sched), .events = POLLIN};
+    for (uint64_t wake_at; xco_sched_step(sched, &wake_at) > 0;) {
+        uint64_t time = monotonic(), left = wake_at > time ? wake_at - time + MS : 0;
+        CHECK(poll(&watched, 1, wake_at == XCO_FOREVER ? -1 : (int)(left / MS)) >= 0);
+    }
+    CHECK(memory() <= enough);
+    finish();
+}
+
+TEST(a_crowd_goes_back_while_another_loop_sleeps) {
+    step_through_crowd(true);
+}
+
+TEST(a_crowd_has_gone_back_when_the_last_step_returns) {
+    step_through_crowd(false);
 }

@@ -12,9 +12,9 @@
 //!
 //! Each blocking call ends at the earliest of its own deadline and those in force, and a sleep that
 //! is cut short gives `-ETIMEDOUT`. Once one has passed, blocking calls fail with `-ETIMEDOUT` even
-//! if they could proceed, though a quick run of such calls may take up to 32 to notice. A shield
-//! hides the deadlines that were pushed before it. The members of a scope start with the deadline
-//! that was in force when the scope was opened.
+//! if they could proceed, though after a quick run of such calls a fiber may take up to 32 more to
+//! notice. A shield hides the deadlines that were pushed before it. The members of a scope start
+//! with the deadline that was in force when the scope was opened.
 
 use core::mem::MaybeUninit;
 

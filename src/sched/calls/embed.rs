@@ -24,7 +24,8 @@ pub unsafe extern "C" fn xco_sched_fd(sched: Ptr<Sched>) -> c_int {
 /// wake a fiber. Its errors are `-EBUSY` and `-ECHILD`, as for `xco_sched_run`.
 ///
 /// Stores in `wake_at`, which may be NULL, the time of the next timer. That is `XCO_FOREVER` if there
-/// is none, and not after the present if more is ready now.
+/// is none, and not after the present if more is ready now. After a crowd of fibers it may be
+/// earlier, so that their memory can be given back.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn xco_sched_step(sched: Ptr<Sched>, wake_at: Option<Out<u64>>) -> c_int {
     let step = sched.step();

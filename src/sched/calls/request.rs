@@ -127,6 +127,8 @@ impl Target {
 /// # Safety
 /// As there.
 pub(crate) unsafe fn perform_job(operation: Operation, deadline: u64) -> Result<usize> {
+    // A job that has started cannot be taken back.
+    Fiber::current().inspect(|fiber| fiber.look_at_clock_next_time());
     // SAFETY: the caller's contract.
     keeping_errno(|| unsafe { run(Fiber::calling()?, operation, Descriptor::NONE, deadline) })
 }

@@ -152,16 +152,13 @@ impl Blocking {
         Self { cached: Cached::default(), files: Pool::new(doorbell), names: Pool::new(doorbell) }
     }
 
-    /// A write is not tried, since nothing can promise that it will not wait.
     pub(super) fn attempt(&self, request: &Request) -> Attempt {
-        let is_read =
-            matches!(request.operation(), Operation::Read { .. } | Operation::ReadAt { .. });
-        is_read.then(|| self.cached.attempt(request))?
+        self.cached.attempt(request, false)
     }
 
     #[inline(always)]
     pub(super) fn submit(&self, request: Ptr<Request>) -> Attempt {
-        self.cached.attempt(&request).or_else(|| self.hand_over(request))
+        self.cached.attempt(&request, true).or_else(|| self.hand_over(request))
     }
 
     fn hand_over(&self, request: Ptr<Request>) -> Attempt {
@@ -173,14 +170,18 @@ impl Blocking {
                 self.files.submit(request)
             }
         };
-        submitted.err().map(Err)
+        submitted.inspect_err(|_| self.cached.forget(&request)).err().map(Err)
     }
 
     pub(super) fn cancel(&self, request: Ptr<Request>) -> bool {
         if is_look_up(&request) {
             self.names.withdraw(request) || self.names.abandon(request)
         } else {
-            self.files.withdraw(request)
+            let is_withdrawn = self.files.withdraw(request);
+            if is_withdrawn {
+                self.cached.forget(&request);
+            }
+            is_withdrawn
         }
     }
 
@@ -193,7 +194,10 @@ impl Blocking {
     /// `Driver::wait`, without the waiting: a finished job rings the poller's doorbell.
     #[inline]
     pub(super) fn collect(&self, complete: &mut impl FnMut(Ptr<Request>, Result<usize>)) {
-        let mut receive = |request: Ptr<Request>| complete(request, request.result.get());
+        let mut receive = |request: Ptr<Request>| {
+            self.cached.forget(&request);
+            complete(request, request.result.get());
+        };
         self.files.collect(&mut receive);
         self.names.collect(&mut receive);
     }

@@ -109,6 +109,8 @@ pub(super) enum Route {
     Ring,
     /// It is a write to a file that ought to be quick.
     Timed,
+    /// It is a write to a file that is too large for that.
+    Large,
 }
 
 /// # Invariants

@@ -176,7 +176,15 @@ impl System for Kernel {
 
     fn open_now(&self, path: &CStr, flags: c_int, mode: c_uint) -> Option<Result<(c_int, bool)>> {
         let opened = storage::open_now(c::AT_FDCWD, path, flags | c::O_CLOEXEC, mode)?;
-        Some(opened.map(|(file, it)| (register(file.release(), kind_for(it)), it == c::S_IFIFO)))
+        Some(opened.and_then(|(file, kind)| {
+            if kind_for(kind) == Kind::File
+                && flags & c::O_NONBLOCK == 0
+                && !native::is_path_only(flags)
+            {
+                io::set_flags(file.0, flags)?;
+            }
+            Ok((register(file.release(), kind_for(kind)), kind == c::S_IFIFO))
+        }))
     }
 
     fn kind_of(&self, fd: c_int) -> Result<Kind> {

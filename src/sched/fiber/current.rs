@@ -76,7 +76,7 @@ impl Fiber {
         let is_allowed = !unlikely(!fn_addr_eq(step, STEP))
             || (fn_addr_eq(step, RESTRICTED_STEP)
                 && !fiber.cotask.task.cancel.set.get()
-                && fiber.executor.is_taken_to_be_ahead(fiber.pushed_deadline()));
+                && fiber.takes_deadline_to_be_ahead());
         is_allowed.then_some(fiber)
     }
 

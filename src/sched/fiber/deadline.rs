@@ -3,6 +3,7 @@
 use core::cell::Cell;
 
 use super::Fiber;
+use super::clock::Pace;
 use crate::ptr::{Link, Out, Ptr};
 use crate::sched::sys::{Errno, Result};
 use crate::sched::timer::XCO_FOREVER;
@@ -47,6 +48,7 @@ pub(super) struct Deadlines {
     pub(super) inherited: Cell<u64>,
     /// Since the deadline in force last changed.
     strike: Cell<Strike>,
+    pub(super) pace: Pace,
 }
 
 impl Deadlines {
@@ -55,6 +57,7 @@ impl Deadlines {
             top: Cell::new(None),
             inherited: Cell::new(XCO_FOREVER),
             strike: Cell::new(Strike::None),
+            pace: Pace::default(),
         }
     }
 
@@ -126,7 +129,7 @@ impl Fiber {
             has_struck_below: Cell::new(false),
         });
         self.deadlines.top.set(Some(frame));
-        self.executor.clock.look_next_time();
+        self.look_at_clock_next_time();
         self.update_deadline();
     }
 

@@ -2,7 +2,6 @@
 
 use core::cell::Cell;
 
-use super::clock::Clock;
 use super::dispatch::Dispatcher;
 use super::inbox::Inbox;
 use super::life::Fibers;
@@ -34,7 +33,8 @@ pub(crate) struct Executor {
     pub(crate) timers: Ptr<Wheel>,
     pub(crate) order: RunOrder,
     pub(super) dispatcher: Dispatcher,
-    pub(super) clock: Clock,
+    /// No reading of the clock that the program has been given is later than this.
+    pub(super) latest_reading: Cell<u64>,
     pub(crate) fibers: Fibers,
     pub(super) scopes: Scopes,
     /// Set if its scopes may share members with the other threads of an `xco_sched_main`.
@@ -75,7 +75,7 @@ impl Executor {
             dispatcher: Dispatcher::new(order.is_fifo()),
             fibers: Fibers::new(!order.is_fifo() || !Coro::can_hand_off()),
             order,
-            clock: Clock::default(),
+            latest_reading: Cell::new(0),
             scopes: Scopes::default(),
             worker: Cell::new(None),
             reactor,

@@ -55,6 +55,12 @@ impl Executor {
         }
     }
 
+    /// `tidying_due`, for a loop that otherwise does not wake up to tidy.
+    pub(crate) fn tidying_due_for_a_crowd(&self) -> Option<u64> {
+        let is_needed = self.stacks.holds_a_crowd() && self.reactor.driver.keeps_real_time();
+        is_needed.then(|| self.tidying_due()).filter(|&due| due != XCO_FOREVER)
+    }
+
     /// Does a slice, if one is due at `now`. No fiber is running.
     #[inline]
     pub(crate) fn tidy(&self, now: u64) {

@@ -63,7 +63,7 @@ impl Fiber {
         if self.is_cancelled() {
             return Some(Errno::CANCELED);
         }
-        self.executor.is_noticed(self.pushed_deadline()).then_some(Errno::TIMEDOUT)
+        self.notices_deadline().then_some(Errno::TIMEDOUT)
     }
 
     /// `interruption`, for a call that then fails.

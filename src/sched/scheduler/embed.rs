@@ -7,6 +7,7 @@ use super::run::{Loop, Work};
 use crate::ptr::Ptr;
 use crate::sched::driver::Driver;
 use crate::sched::sys::{Errno, Result};
+use crate::sched::timer::XCO_FOREVER;
 
 /// A step is this many passes at most, so that fibers which keep yielding do not starve the other
 /// loop, and a short chain of hand-overs still needs no turn of it.
@@ -48,10 +49,14 @@ impl Ptr<Sched> {
             let is_idle = work != Work::Ready
                 && !self.reactor.has_finished()
                 && inbox.begin_sleep(work == Work::Awaited { is_held: true });
-            Ok(Step {
-                has_work: !is_idle || work != Work::None || !executor.fibers.live.is_empty(),
-                wake_at: if is_idle { executor.timers.earliest() } else { executor.now() },
-            })
+            let has_work = !is_idle || work != Work::None || !executor.fibers.live.is_empty();
+            if !has_work {
+                // The program need not make another step.
+                executor.stacks.dismiss_crowd();
+            }
+            let tidying = executor.tidying_due_for_a_crowd().filter(|_| executor.keeps_real_time());
+            let due = executor.timers.earliest().min(tidying.unwrap_or(XCO_FOREVER));
+            Ok(Step { has_work, wake_at: if is_idle { due } else { executor.now() } })
         })
     }
 }

@@ -162,7 +162,8 @@ impl Loop {
             let timeout = (until != XCO_FOREVER).then(|| until.saturating_sub(executor.now()));
             sched.sleep(timeout, is_held)?;
         } else if is_held || sched.reactor.driver.has_jobs() || !has_end {
-            sched.sleep(None, is_held)?;
+            let due = executor.tidying_due_for_a_crowd();
+            sched.sleep(due.map(|due| due.saturating_sub(monotonic())), is_held)?;
         } else if !sched.poll()? && sched.work_left() != Work::Ready {
             executor.timers.source.now.set(until);
         }

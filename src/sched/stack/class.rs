@@ -13,6 +13,9 @@ const BATCH_BYTES: usize = 4 << 20;
 const BATCH_STACKS: usize = 64;
 /// This many of the most recently used stacks are cooled last, since they may be in the cache.
 const RECENT: usize = 64;
+/// How many stacks `trim_some` takes, and what it leaves at the top of each.
+const TRIMMED_STACKS: usize = 16;
+const SHALLOW: usize = 16 << 10;
 
 pub(crate) struct Class {
     shape: Shape,
@@ -22,6 +25,8 @@ pub(crate) struct Class {
     unused: Cell<usize>,
     /// How many stacks the limit has cooled since then, less those that were taken cold after it.
     pub(super) evicted: Cell<usize>,
+    /// How far `trim_some` has got in `warm` since then.
+    trimmed: Cell<usize>,
     /// How many idle stacks are not reserved.
     available: Cell<usize>,
     /// How many stacks are mapped.
@@ -44,6 +49,7 @@ impl Class {
             warm: RefCell::default(),
             unused: Cell::new(0),
             evicted: Cell::new(0),
+            trimmed: Cell::new(0),
             available: Cell::new(0),
             slots: Cell::new(0),
             open: List::new(),
@@ -119,6 +125,7 @@ impl Class {
     pub(super) fn begin_period(&self) {
         self.unused.set(self.warm.borrow().len());
         self.evicted.set(0);
+        self.trimmed.set(0);
     }
 
     /// A stack is reserved, and none is warm.
@@ -156,6 +163,18 @@ impl Class {
             if slab.is_all_cold() { self.open.push(slab) } else { self.open.push_front(slab) }
         }
         count
+    }
+
+    /// Gives back the pages of deep calls in the next few warm stacks. False if none is left.
+    pub(super) fn trim_some(&self) -> bool {
+        let (warm, start) = (self.warm.borrow(), self.trimmed.get());
+        self.trimmed.set(start + TRIMMED_STACKS);
+        for slot in warm.iter().skip(start).take(TRIMMED_STACKS) {
+            let depth = slot.usable().saturating_sub(SHALLOW);
+            // SAFETY: nothing runs on a warm stack.
+            unsafe { slot.give_back_below(slot.base().wrapping_add(depth)) };
+        }
+        start < warm.len()
     }
 
     /// Unmaps a slab whose stacks are all cold. False if none can be spared.

@@ -10,6 +10,7 @@
 //! The warm stacks have a limit, so the memory of a burst goes back as its fibers end. If stacks
 //! that the limit has cooled are soon wanted again, the crowd is a recurring one, and the limit
 //! rises to hold it. Tidying cools the stacks that have gone unused, and lowers the limit again.
+//! It also trims a crowd's stacks, so that they do not keep the pages of some earlier, deeper work.
 
 mod class;
 mod classes;
@@ -191,6 +192,18 @@ impl Stacks {
         self.live_bytes.get() - self.warm_bytes.get()
     }
 
+    /// Whether more is warm than the lowest limit allows.
+    pub(crate) fn holds_a_crowd(&self) -> bool {
+        self.warm_bytes.get() > LOWEST_LIMIT
+    }
+
+    /// Cools stacks until no crowd is held.
+    pub(crate) fn dismiss_crowd(&self) {
+        for class in self.classes.iter() {
+            while self.holds_a_crowd() && self.cool_unused(&class, usize::MAX) {}
+        }
+    }
+
     pub(crate) fn cool_all(&self) {
         self.classes.iter().for_each(|class| while self.cool_unused(&class, usize::MAX) {});
     }
@@ -221,6 +234,7 @@ impl Stacks {
         let unused = if self.is_thorough.get() { usize::MAX } else { class.unused() };
         if self.shrink(&class, spare.saturating_sub(kept), unused)
             || (self.warm_bytes.get() > WARM_WHEN_TIDY && self.cool_unused(&class, unused))
+            || (self.holds_a_crowd() && class.trim_some())
         {
             return true;
         }

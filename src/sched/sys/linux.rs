@@ -175,6 +175,16 @@ pub(crate) unsafe fn transfer_now(
     if result == Err(Errno::NOSYS) { Err(Errno::OPNOTSUPP) } else { result }
 }
 
+/// How often the calling thread has given up the CPU to wait for something.
+pub(crate) fn times_slept() -> u64 {
+    // SAFETY: all zeros is a valid `rusage`, and it is writable.
+    unsafe {
+        let mut usage: c::rusage = zeroed();
+        c::getrusage(c::RUSAGE_THREAD, &mut usage);
+        usage.ru_nvcsw as u64
+    }
+}
+
 /// The flag of a file whose reads and writes bypass the page cache, and so wait for the device.
 pub(crate) const UNCACHED: c_int = c::O_DIRECT;
 

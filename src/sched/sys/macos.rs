@@ -140,6 +140,10 @@ pub(crate) unsafe fn transfer_now(
     Err(Errno::OPNOTSUPP)
 }
 
+pub(crate) fn times_slept() -> u64 {
+    0
+}
+
 pub(crate) const UNCACHED: c_int = 0;
 
 pub(crate) unsafe fn write_quietly(

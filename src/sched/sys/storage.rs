@@ -39,10 +39,14 @@ const REMOTE: [u32; 16] = [
     0x7461_636f, // OCFS2
 ];
 const TMPFS: u32 = 0x0102_1994;
+const OVERLAYFS: u32 = 0x794c_7630;
 
-/// What has been learnt of the mounts. An entry is the hash of one, plus a `Storage`.
+/// What has been learnt of the mounts. An entry is the hash of one, plus a `Storage` and perhaps
+/// `COPIES_UP`.
 static MOUNTS: [AtomicU64; 256] = [const { AtomicU64::new(0) }; _];
-const STORAGE_BITS: u64 = 3;
+const STORAGE_BITS: u64 = 7;
+/// Opening a file for writing may first copy all of it from a lower layer.
+const COPIES_UP: u64 = 4;
 
 pub(crate) struct Status {
     /// The type bits of its mode.
@@ -111,11 +115,17 @@ impl Status {
     /// `None` until `learn` has been called for some file of the same mount.
     pub(crate) fn storage(&self) -> Option<Storage> {
         let known = [Storage::Memory, Storage::Local, Storage::Remote];
-        match *known.get((self.entry().load(Relaxed) ^ self.mount) as usize)? {
+        match *known.get((self.entry().load(Relaxed) & !COPIES_UP ^ self.mount) as usize)? {
             // The folder of a device says nothing about the device.
             Storage::Memory if self.kind == c::S_IFBLK => Some(Storage::Local),
             storage => Some(storage),
         }
+    }
+
+    /// `storage`, as far as opening a file goes.
+    fn storage_for_open(&self, is_for_writing: bool) -> Option<Storage> {
+        let may_copy = is_for_writing && self.entry().load(Relaxed) & COPIES_UP != 0;
+        if may_copy { Some(Storage::Remote) } else { self.storage() }
     }
 
     /// `fd` is the descriptor that has this status.
@@ -131,7 +141,8 @@ impl Status {
                 Ok(kind) if !REMOTE.contains(&kind) => Storage::Local,
                 _ => Storage::Remote,
             };
-            self.entry().store(self.mount | storage as u64, Relaxed);
+            let copies_up = if kind == Ok(OVERLAYFS) { COPIES_UP } else { 0 };
+            self.entry().store(self.mount | storage as u64 | copies_up, Relaxed);
             self.storage().unwrap_or(Storage::Remote)
         })
     }
@@ -148,19 +159,20 @@ fn open_cached(folder: c_int, path: &CStr, flags: c_int, resolve: u64) -> Result
 
 /// Whether the folder at which a path starts is on a local disk. A yes lasts for one tick of the
 /// kernel's clock, so just after a `chdir`, a remote file may be opened as if it were local.
-fn starts_on_disk(folder: c_int, path: &CStr) -> bool {
-    static ROOT: AtomicU64 = AtomicU64::new(0);
-    static CURRENT: AtomicU64 = AtomicU64::new(0);
+fn starts_on_disk(folder: c_int, path: &CStr, is_for_writing: bool) -> bool {
+    static ROOT: [AtomicU64; 2] = [const { AtomicU64::new(0) }; _];
+    static CURRENT: [AtomicU64; 2] = [const { AtomicU64::new(0) }; _];
     let (start, known_at) = match folder {
-        _ if path.to_bytes().starts_with(b"/") => (c"/", Some(&ROOT)),
-        c::AT_FDCWD => (c"", Some(&CURRENT)),
+        _ if path.to_bytes().starts_with(b"/") => (c"/", Some(&ROOT[usize::from(is_for_writing)])),
+        c::AT_FDCWD => (c"", Some(&CURRENT[usize::from(is_for_writing)])),
         _ => (c"", None),
     };
     let now = coarse();
     if known_at.is_some_and(|tick| tick.load(Relaxed) == now) {
         return true;
     }
-    let is_local = Status::at(folder, start).is_ok_and(|it| it.storage() == Some(Storage::Local));
+    let is_local = Status::at(folder, start)
+        .is_ok_and(|it| it.storage_for_open(is_for_writing) == Some(Storage::Local));
     known_at.filter(|_| is_local).inspect(|tick| tick.store(now, Relaxed));
     is_local
 }
@@ -180,8 +192,9 @@ pub(crate) fn open_now(
         return None;
     }
     let (flags, may_create) = (flags | c::O_NONBLOCK, flags & c::O_CREAT != 0);
+    let is_for_writing = flags & c::O_ACCMODE != c::O_RDONLY;
     // A path that stays on the mount where it starts can be opened in one step.
-    if !may_create && starts_on_disk(folder, path) {
+    if !may_create && starts_on_disk(folder, path, is_for_writing) {
         match open_cached(folder, path, flags, SAME_MOUNT) {
             Ok(file) => return Some(Status::of(file.0).map(|status| (file, status.kind))),
             Err(Errno::NOENT) => return Some(Err(Errno::NOENT)),
@@ -193,7 +206,9 @@ pub(crate) fn open_now(
         Err(Errno::NOENT) if !may_create => return Some(Err(Errno::NOENT)),
         found => found.and_then(|place| Status::of(place.0)).ok()?,
     };
-    if status.storage()? == Storage::Remote || !matches!(status.kind, c::S_IFREG | c::S_IFDIR) {
+    if status.storage_for_open(is_for_writing)? == Storage::Remote
+        || !matches!(status.kind, c::S_IFREG | c::S_IFDIR)
+    {
         return None;
     }
     // SAFETY: the path is a C string.
