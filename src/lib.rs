@@ -7,6 +7,8 @@
 //! docs/architecture.md explains the layers, and the rules that the unsafe code relies on.
 
 #![cfg_attr(all(standalone, not(test)), no_std)]
+// Each layer has functions that only a later library calls, so dead code shows in the last one.
+#![cfg_attr(not(feature = "sim"), allow(dead_code, unused_imports, unused_macros))]
 // Enumerators and statics keep their C spelling.
 #![allow(non_camel_case_types, non_upper_case_globals)]
 
@@ -71,3 +73,6 @@ mod hook;
 
 #[cfg(feature = "sim")]
 mod sim;
+
+/// Whether a runtime can be asleep while other code runs on its thread, as in a simulation.
+const HOSTS_SHARE_THREADS: bool = cfg!(feature = "sim");

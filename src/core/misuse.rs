@@ -13,16 +13,15 @@ macro_rules! misuse {
 pub(crate) fn stop(line: &str) -> ! {
     #[cfg_attr(not(windows), link(name = "c"))]
     unsafe extern "C" {
-        #[cfg(not(any(feature = "hook", windows)))]
+        #[cfg(not(windows))]
+        // The program may have hooked `write`, which could let other fibers run first.
+        #[cfg_attr(all(feature = "sched", target_env = "gnu"), link_name = "__write")]
         fn write(fd: core::ffi::c_int, bytes: *const core::ffi::c_void, length: usize) -> isize;
         #[cfg(windows)]
         #[link_name = "_write"]
         fn write(fd: core::ffi::c_int, bytes: *const core::ffi::c_void, length: u32) -> i32;
         safe fn abort() -> !;
     }
-    // The hook could let other fibers run first.
-    #[cfg(feature = "hook")]
-    use crate::hook::real::write;
     // SAFETY: the bytes are readable.
     unsafe { write(2, line.as_ptr().cast(), line.len() as _) };
     abort()

@@ -11,7 +11,7 @@ pub(crate) const STACK_MIN: usize = 128 * size_of::<usize>();
 /// A flow of control that is not running: its stack pointer, with its registers on top.
 #[repr(transparent)]
 #[derive(Clone, Copy)]
-pub(crate) struct Context(#[cfg_attr(standalone, allow(dead_code))] pub(crate) *mut u8);
+pub(crate) struct Context(pub(crate) *mut u8);
 
 /// A `StepResult` with no padding, which is passed in the same way on a little-endian target. The
 /// compiler clears padding when it returns a struct, and that would rule out a tail call.

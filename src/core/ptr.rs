@@ -46,7 +46,6 @@ impl<T> Ptr<T> {
 
     /// # Safety
     /// A `U` starts at this address.
-    #[allow(dead_code, reason = "the core alone does not use it")]
     pub(crate) const unsafe fn cast<U>(self) -> Ptr<U> {
         Ptr(self.0.cast())
     }

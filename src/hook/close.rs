@@ -24,8 +24,7 @@ hooks! {
 pub(super) fn close_real(fd: c_int) -> c_int {
     // SAFETY: the descriptor is the caller's to close.
     let close = || unsafe { real::close(fd) };
-    #[cfg(feature = "sim")]
-    if crate::sim::seam::is_active() {
+    if scheduler::is_simulated() {
         return close();
     }
     retire(fd, close, || scheduler::close(fd).map(|()| 0))

@@ -74,10 +74,7 @@ macro_rules! hook_body {
     };
     // Every other kind of body comes here, so this is where a call can be diverted.
     ($name:ident($($argument:ident: $type:ty),*) -> $result:ty { always $value:expr }) => {{
-        #[cfg(feature = "sim")]
-        if $crate::sim::seam::is_active() {
-            return $crate::sim::seam::libc::$name($($argument),*);
-        }
+        $crate::hook::scheduler::divert!($name($($argument),*));
         $value
     }};
     ($name:ident($($argument:ident: $type:ty),*) -> $result:ty {}) => {
@@ -229,12 +226,10 @@ pub(super) fn look_up(handle: *mut c_void, name: &CStr) -> *mut c_void {
 }
 
 /// Whether a sanitizer in another module gets the program's calls of this function before we do.
-#[cfg(feature = "sim")]
 pub(crate) fn is_intercepted(name: &CStr) -> bool {
     crate::tools::present() && !is_ours(look_up(libc::RTLD_DEFAULT, name))
 }
 
-#[cfg(feature = "sim")]
 fn is_ours(address: *mut c_void) -> bool {
     modules::find_map(|it| it.contains(address.addr()).then(|| it.is_ours())) == Some(true)
 }

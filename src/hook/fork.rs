@@ -40,8 +40,7 @@ unsafe extern "C" fn start_copy(start: *mut c_void) -> c_int {
 frameless_hook! {
     fn vfork() -> pid_t {
         // A simulation refuses `fork`.
-        #[cfg(feature = "sim")]
-        if crate::sim::seam::is_active() {
+        if super::scheduler::is_simulated() {
             return Some(libc::fork);
         }
         // SAFETY: the word is this thread's.

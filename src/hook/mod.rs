@@ -151,8 +151,7 @@ pub unsafe extern "C" fn xco_hook_enable(sched: Option<Ptr<Sched>>) -> c_int {
     let Some(sched) = sched else { return -libc::EINVAL };
     match scheduler::state_of(sched) {
         // In a simulation they are always on.
-        #[cfg(feature = "sim")]
-        Some(_) if crate::sim::seam::is_active() => 0,
+        Some(_) if scheduler::is_simulated() => 0,
         Some(state) if state.is_enabled.get() => 0,
         Some(state) if sleep::trial_call_arrives() => {
             debug::read_switch();

@@ -8,24 +8,23 @@ pub(crate) use super::{
     socket::real::*, spellings::real::*, state::real::*, syscall::real::*, transfer::real::*,
 };
 
-/// What `sched::sys::c` puts in front of libc, so that the scheduler does not call the hooks.
+/// The C library as the scheduler sees it, so that it does not call the hooks.
 ///
-/// `sigaction` and `signal` are not here. The scheduler keeps the handler that it replaces and
-/// calls it later, so it has to see the program's handler, as the program does. Nor is `syscall`,
+/// `sigaction` and `signal` are the hooks'. The scheduler keeps the handler that it replaces and
+/// calls it later, so it has to see the program's handler, as the program does. So is `syscall`,
 /// which is variadic, and whose hook passes on all that the scheduler asks of it.
 #[allow(unused_imports)]
 pub(crate) mod for_scheduler {
-    use core::ffi::c_int;
-
-    use libc::{pthread_cond_t, pthread_mutex_t};
+    pub(crate) use libc::*;
 
     pub(crate) use super::{
         accept, accept4, clock_nanosleep, close, connect, dup2, dup3, epoll_pwait, epoll_wait,
         fdatasync, fsync, getaddrinfo, getnameinfo, getsockopt, nanosleep, open, openat, poll,
-        ppoll, pread, preadv2, pthread_cond_broadcast, pthread_cond_signal, pthread_join,
-        pthread_key_create, pthread_setspecific, pwrite, pwritev2, read, readv, recv, recvfrom,
-        recvmsg, sched_yield, send, sendmsg, sendto, wait4, waitid, waitpid, write, writev,
+        ppoll, pread, preadv2, pthread_cond_broadcast, pthread_cond_signal, pthread_key_create,
+        pthread_setspecific, pwrite, pwritev2, read, readv, recv, recvfrom, recvmsg, sched_yield,
+        send, sendmsg, sendto, wait4, waitid, waitpid, write, writev,
     };
+    pub(crate) use crate::hook::finish::join_own_thread as pthread_join;
     use crate::tools::{acquire, release};
 
     pub(crate) unsafe fn fcntl(fd: c_int, command: c_int, argument: c_int) -> c_int {

@@ -14,12 +14,14 @@ pub(super) use crate::sched::driver::descriptor::generation;
 use crate::sched::driver::descriptor::register;
 pub(super) use crate::sched::driver::signals::is_catcher;
 use crate::sched::driver::{Kind, Operation};
+pub(super) use crate::sched::driver::{Lookup, LookupSlot};
 use crate::sched::fiber::{Executor, Fiber, Message, Phase, Vacancy, Wait};
 pub(super) use crate::sched::pool::threads_started;
 use crate::sched::report::output::Output;
 use crate::sched::scheduler::holders;
 pub(super) use crate::sched::scheduler::holders::stop_if_holder_is_parked;
 pub(super) use crate::sched::scheduler::{Sched, close, replace};
+pub(super) use crate::sched::seam::{divert, is_simulated};
 use crate::sched::sync;
 pub(super) use crate::sched::sync::locks::signal;
 pub(super) use crate::sched::sync::waiters::{self, Attempt, Place, Subject};
@@ -46,14 +48,6 @@ pub(crate) struct Interruption {
     /// Tells one pushed deadline from another, and from a cancel.
     pub(super) identity: u64,
 }
-
-/// A call of the resolver that owns its arguments and results, so that it can be left behind.
-pub(crate) trait Lookup: 'static {
-    fn run(&mut self);
-}
-
-/// Where a look-up lies while no pool thread has it.
-pub(crate) type LookupSlot = Cell<Option<Box<dyn Lookup>>>;
 
 /// `None` if another copy of the scheduler's code made `sched`, whose layout is then not ours.
 pub(super) fn state_of(sched: Ptr<Sched>) -> Option<Ptr<SchedState>> {

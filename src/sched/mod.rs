@@ -3,6 +3,9 @@
 //! The modules below are layers. Each uses only those that are declared before it, and
 //! `.ci/layers.py` checks that. docs/architecture.md has a picture and a glossary.
 
+/// What the hooks and the simulator change. It is no layer: any of them may call it.
+pub(crate) mod seam;
+
 /// Lists and compiler hints.
 pub(crate) mod util;
 
@@ -18,7 +21,7 @@ pub(crate) mod timer;
 /// Threads for work that blocks.
 pub(crate) mod pool;
 
-/// The seam to the operating system: requests go in, and completions come out.
+/// The interface to the operating system: requests go in, and completions come out.
 pub(crate) mod driver;
 
 /// The order of the requests on each descriptor, cancelling them, and delivering their results.

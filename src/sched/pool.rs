@@ -35,7 +35,6 @@ const SOME: u8 = 2;
 static STARTED: AtomicU64 = AtomicU64::new(0);
 
 /// How many threads all the pools of the process have started.
-#[cfg(feature = "hook")]
 pub(crate) fn threads_started() -> u64 {
     STARTED.load(Relaxed)
 }

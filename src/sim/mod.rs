@@ -12,9 +12,7 @@ mod model;
 mod kernel;
 
 // libc's functions and the scheduler's driver, which decode their arguments and call the kernel.
-mod front;
+pub(crate) mod front;
 
 // The functions of `xco_sim.h`, with exploring and reports.
 mod calls;
-
-pub(crate) use self::front::scheduler as seam;

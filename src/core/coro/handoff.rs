@@ -140,7 +140,6 @@ impl Ptr<Coro> {
 
     /// Suspends this coroutine from any that is running inside it. They all go on when it is
     /// resumed.
-    #[cfg(feature = "sim")]
     #[inline]
     pub(crate) fn suspend_from_within(self) {
         let innermost = current().get();

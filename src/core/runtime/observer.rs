@@ -4,7 +4,6 @@
 use super::{Op, Runtime};
 use crate::ptr::Ptr;
 
-#[cfg_attr(standalone, allow(dead_code))]
 pub(crate) enum OpChange {
     /// The op is about to join the pending list.
     Submitted(Ptr<Op>),
@@ -28,12 +27,14 @@ pub(super) fn report(_runtime: Option<Ptr<Runtime>>, _change: OpChange) {
     }
 }
 
-/// A waker has been queued. In a simulation several schedulers share a real thread, so one may do
-/// that to another that is asleep.
-#[cfg(feature = "sim")]
-#[inline]
-pub(super) fn report_ready(runtime: &Runtime) {
-    if let Some(thread) = runtime.thread.get().filter(|thread| !thread.is_current()) {
+/// A waker has been queued. Where several hosts take turns on one thread, one may do that to
+/// another that is asleep.
+#[inline(always)]
+pub(super) fn report_ready(_runtime: &Runtime) {
+    #[cfg(feature = "sched")]
+    if crate::HOSTS_SHARE_THREADS
+        && let Some(thread) = _runtime.thread.get().filter(|thread| !thread.is_current())
+    {
         // SAFETY: the hook accepts the thread that holds it, and may be called at any time.
         thread.wakeup.inspect(|wakeup| unsafe { wakeup(thread) });
     }

@@ -102,7 +102,6 @@ impl Runtime {
             Some(last) => last.next.set(Some(waiter)),
             None => self.head.set(Some(waiter)),
         }
-        #[cfg(feature = "sim")]
         super::observer::report_ready(self);
     }
 

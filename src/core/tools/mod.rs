@@ -9,7 +9,6 @@ pub(crate) mod valgrind;
 mod watch;
 
 #[cfg(feature = "XCO_MT")]
-#[allow(unused_imports, reason = "only the scheduler asks `is_watching_locks`")]
 pub(crate) use sanitizers::{acquire, is_watching_locks, release};
 pub(crate) use watch::Watch;
 

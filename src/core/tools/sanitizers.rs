@@ -124,7 +124,6 @@ pub(crate) fn acquire<T>(object: *const T) {
 
 /// False if `acquire` and `release` do nothing.
 #[cfg(feature = "XCO_MT")]
-#[allow(dead_code, reason = "the core alone does not use it")]
 #[inline(always)]
 pub(crate) fn is_watching_locks() -> bool {
     hooks().acquire.is_some()

@@ -37,7 +37,6 @@ impl Watch {
 impl Ptr<Watch> {
     /// Runs `switch`, which suspends the coroutine from another that runs inside it. Its resumer
     /// expects to leave and enter the coroutine's own stack, so this announces the step between.
-    #[cfg(feature = "sim")]
     #[cold]
     pub(crate) fn around_inner<R>(self, switch: impl FnOnce() -> R) -> R {
         let innermost = self.flow.get().enter();

@@ -63,13 +63,11 @@ impl Node for Waiter {
 
 impl Thread {
     /// For a thread that has jumped out of `enter`, as `pthread_exit` does.
-    #[cfg_attr(standalone, allow(dead_code))]
     pub(crate) fn forget_current() {
         current().set(None);
     }
 
     /// A number for the calling OS thread, which is not 0 and which no other live thread has.
-    #[cfg_attr(standalone, allow(dead_code))]
     pub(crate) fn os_thread_id() -> usize {
         current().as_raw().addr()
     }
@@ -93,7 +91,6 @@ impl Thread {
     }
 
     /// Runs `body` with no current thread.
-    #[cfg(feature = "sim")]
     #[inline]
     pub(crate) fn aside<R>(body: impl FnOnce() -> R) -> R {
         let own = current().take();

@@ -24,7 +24,6 @@ use core::sync::atomic::Ordering::Relaxed;
 
 use libc::{clockid_t, timespec};
 
-#[cfg(feature = "sim")]
 pub(crate) use self::barrier::Barrier;
 pub(super) use self::once::Frame as OnceFrame;
 use super::allocator;

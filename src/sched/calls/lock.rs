@@ -24,6 +24,7 @@ use crate::sched::driver::{System, system};
 use crate::sched::fiber::{Executor, Fiber, Phase};
 use crate::sched::report::dump::report_running;
 use crate::sched::scheduler::holders::stop_if_holder_is_parked;
+use crate::sched::seam;
 use crate::sched::sync::locks::{self, Mutex, Semaphore};
 use crate::sched::sync::waiters::{self, Place, Subject};
 use crate::sched::sys::thread::{cached_id, known_id};
@@ -96,8 +97,7 @@ fn check_holder(mutex: Ptr<Mutex>, subject: Subject) {
             report_running(fiber, line, |_| true);
         }
         // A simulated pool thread belongs to its host as the scheduler's thread does.
-        #[cfg(feature = "sim")]
-        None if crate::sim::seam::is_active() && Executor::running().is_none() => {}
+        None if seam::is_simulated() && Executor::running().is_none() => {}
         None => stop_if_holder_is_parked(subject),
         Some(_) => {}
     }

@@ -166,7 +166,6 @@ unsafe fn run(
 /// Waits for a descriptor that the caller has just found to be open and not ready, so it does not
 /// poll first. `events` is `POLLIN` or `POLLOUT`. Callers are woken in order and one at a time, and
 /// `xco_fiber_wake` does not end the wait.
-#[cfg(feature = "hook")]
 #[inline]
 pub(crate) fn wait_until_ready(
     fiber: Ptr<Fiber>,

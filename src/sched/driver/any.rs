@@ -11,6 +11,7 @@ use super::scripted::Scripted;
 #[cfg(target_os = "linux")]
 use super::uring::Uring;
 use crate::ptr::Ptr;
+use crate::sched::seam;
 use crate::sched::sys::io::pollfd;
 use crate::sched::sys::process::{complain, with_setting};
 use crate::sched::sys::{Errno, Result};
@@ -22,8 +23,7 @@ pub(crate) enum AnyDriver {
     Uring(Uring),
     #[cfg(test)]
     Scripted(Scripted),
-    #[cfg(feature = "sim")]
-    Simulated(crate::sim::seam::Simulated),
+    Simulated(seam::Simulated),
 }
 
 #[derive(Clone, Copy)]
@@ -84,7 +84,6 @@ macro_rules! forward {
             Self::Uring(driver) => driver.$($call)+,
             #[cfg(test)]
             Self::Scripted(driver) => driver.$($call)+,
-            #[cfg(feature = "sim")]
             Self::Simulated(driver) => driver.$($call)+,
         }
     };

@@ -150,9 +150,13 @@ fn call(
                 Ok((io::ready_events(fd, events).unwrap_or(0) | POLLIN) as u16 as usize)
             }
             Poll { events } => io::ready_events(fd, events).map(|ready| ready as u16 as usize),
-            #[cfg(feature = "hook")]
-            LookUpWith { .. } => unreachable!("a look-up always needs the pool"),
-            ReadAt { .. } | WriteAt { .. } | Sync | Open { .. } | LookUp { .. } | Call { .. } => {
+            ReadAt { .. }
+            | WriteAt { .. }
+            | Sync
+            | Open { .. }
+            | LookUp { .. }
+            | LookUpWith { .. }
+            | Call { .. } => {
                 unreachable!("no poller can wait for this")
             }
         }

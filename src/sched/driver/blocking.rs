@@ -92,8 +92,7 @@ struct Names;
 enum Lookup<T> {
     /// The question, or the answer.
     Ours(T),
-    #[cfg(feature = "hook")]
-    Hooked(Option<Box<dyn crate::hook::scheduler::Lookup>>),
+    Hooked(Option<Box<dyn super::request::Lookup>>),
 }
 
 impl Work for Names {
@@ -108,7 +107,6 @@ impl Work for Names {
     fn input(request: Ptr<Request>) -> Self::Input {
         match request.operation() {
             Operation::LookUp { query, .. } => Lookup::Ours(*query),
-            #[cfg(feature = "hook")]
             Operation::LookUpWith { slot } => Lookup::Hooked(slot.take()),
             _ => unreachable!("this is not a look-up"),
         }
@@ -117,7 +115,6 @@ impl Work for Names {
     fn run(lookup: Self::Input) -> Self::Output {
         match lookup {
             Lookup::Ours(query) => Lookup::Ours(query.ask()),
-            #[cfg(feature = "hook")]
             Lookup::Hooked(mut lookup) => {
                 lookup.iter_mut().for_each(|lookup| lookup.run());
                 Lookup::Hooked(lookup)
@@ -130,7 +127,6 @@ impl Work for Names {
             (Operation::LookUp { found, .. }, Lookup::Ours(answer)) => {
                 request.result.set(found.add_answer(answer).map(|()| 0));
             }
-            #[cfg(feature = "hook")]
             (Operation::LookUpWith { slot }, Lookup::Hooked(lookup)) => slot.set(lookup),
             _ => unreachable!("this is not a look-up"),
         }
@@ -138,12 +134,7 @@ impl Work for Names {
 }
 
 fn is_look_up(request: &Request) -> bool {
-    match request.operation() {
-        Operation::LookUp { .. } => true,
-        #[cfg(feature = "hook")]
-        Operation::LookUpWith { .. } => true,
-        _ => false,
-    }
+    matches!(request.operation(), Operation::LookUp { .. } | Operation::LookUpWith { .. })
 }
 
 /// These are the methods of `Driver` that have the same names.

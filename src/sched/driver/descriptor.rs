@@ -5,6 +5,7 @@
 //! the tag when it starts to watch a number, and so can tell when that has come to mean something
 //! else.
 
+use crate::sched::seam;
 use core::ffi::c_int;
 use core::sync::atomic::AtomicU32;
 use core::sync::atomic::Ordering::Relaxed;
@@ -43,8 +44,7 @@ static TAGS: [AtomicU32; 1 << 20] = [const { AtomicU32::new(0) }; _];
 /// Neighbouring numbers often belong to different threads, so their tags lie 128 bytes apart.
 #[inline]
 fn with_tag<R>(fd: c_int, action: impl Fn(&AtomicU32) -> R) -> Option<R> {
-    #[cfg(feature = "sim")]
-    if let Some(tag) = crate::sim::seam::with_tag(fd, &action) {
+    if let Some(tag) = seam::with_tag(fd, &action) {
         return tag;
     }
     let number = fd as usize;

@@ -1,4 +1,4 @@
-//! The seam to the operating system: all that a simulation or another system has to replace.
+//! Input and output: requests go in, and completions come out.
 //!
 //! A [`Driver`] belongs to one scheduler. It takes requests and hands back completions, and nothing
 //! above it knows how. A [`System`] has the calls that never wait, and so need no scheduler.
@@ -31,13 +31,8 @@ pub(crate) use any::{AnyDriver, Choice};
 pub(crate) use blocking::can_await_peer;
 pub(crate) use descriptor::{Descriptor, Kind};
 pub(crate) use interface::{Attempt, BATCH, Driver};
-pub(crate) use request::{Direction, Operation, Request};
-#[cfg(not(feature = "sim"))]
-pub(crate) use system::system;
-#[cfg(feature = "sim")]
-pub(crate) use system::system as kernel;
-pub(crate) use system::{SocketOptions, System};
+pub(crate) use request::{Direction, Lookup, LookupSlot, Operation, Request};
+pub(crate) use system::{SocketOptions, System, system as kernel};
 pub(crate) use table::Table;
 
-#[cfg(feature = "sim")]
-pub(crate) use crate::sim::seam::system;
+pub(crate) use super::seam::system;

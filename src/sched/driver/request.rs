@@ -82,9 +82,8 @@ pub(crate) enum Operation {
         found: Ptr<Addresses>,
     },
     /// Runs the look-up in `slot`, and gives 0. If it is cancelled, the slot may be left empty.
-    #[cfg(feature = "hook")]
     LookUpWith {
-        slot: Ptr<crate::hook::scheduler::LookupSlot>,
+        slot: Ptr<LookupSlot>,
     },
     /// Calls a function of the program's that may block, and gives what that returns.
     Call {
@@ -99,6 +98,14 @@ pub(crate) enum Direction {
     In,
     Out,
 }
+
+/// A call of the resolver that owns its arguments and results, so that it can be left behind.
+pub(crate) trait Lookup: 'static {
+    fn run(&mut self);
+}
+
+/// Where a look-up lies while no pool thread has it.
+pub(crate) type LookupSlot = Cell<Option<Box<dyn Lookup>>>;
 
 /// How a driver is serving a request.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -187,9 +194,7 @@ impl Request {
                 Some(if events == POLLIN { Direction::In } else { Direction::Out })
             }
             Poll { .. } | ReadAt { .. } | WriteAt { .. } | Sync => None,
-            Open { .. } | LookUp { .. } | Call { .. } => None,
-            #[cfg(feature = "hook")]
-            LookUpWith { .. } => None,
+            Open { .. } | LookUp { .. } | LookUpWith { .. } | Call { .. } => None,
         }
     }
 
@@ -247,9 +252,7 @@ impl fmt::Display for Request {
         use Operation::*;
         let doing = match self.operation {
             Open { .. } => return out.write_str("opening a file"),
-            LookUp { .. } => return out.write_str("looking up a name"),
-            #[cfg(feature = "hook")]
-            LookUpWith { .. } => return out.write_str("looking up a name"),
+            LookUp { .. } | LookUpWith { .. } => return out.write_str("looking up a name"),
             Call { .. } => return out.write_str("waiting for a function on the pool"),
             Poll { events: POLLIN } => "waiting to read",
             Poll { events: POLLOUT } => "waiting to write",

@@ -9,6 +9,7 @@ use core::sync::atomic::Ordering::{Relaxed, SeqCst};
 use core::sync::atomic::{AtomicI32, AtomicU64, AtomicUsize};
 
 use super::descriptor::{Kind, register};
+use crate::sched::seam;
 use crate::sched::sys::fork::{self, Shared};
 use crate::sched::sys::signal::{action, set_action};
 use crate::sched::sys::{Errno, Owned, Result, c, io, keeping_errno, native, process, thread};
@@ -59,7 +60,6 @@ extern "C" fn on_signal(signal: c_int) {
 }
 
 /// Whether this is the handler that turns a signal into input.
-#[cfg(feature = "hook")]
 pub(crate) fn is_catcher(handler: usize) -> bool {
     handler == on_signal as *const () as usize
 }
@@ -110,8 +110,7 @@ pub(crate) fn subscribe(signals: &[c_int]) -> Result<c_int> {
         }
         set |= 1 << (signal - 1);
     }
-    #[cfg(feature = "sim")]
-    if let Some(result) = crate::sim::seam::catch_signals(set) {
+    if let Some(result) = seam::catch_signals(set) {
         return result;
     }
     process::stay_loaded();
@@ -140,8 +139,7 @@ fn subscriber_of(reader: c_int) -> Option<&'static Subscriber> {
 
 /// Takes a signal that found the pipe of `reader` full, if there is one.
 pub(crate) fn take_missed(reader: c_int) -> Result<Option<c_int>> {
-    #[cfg(feature = "sim")]
-    if crate::sim::seam::is_active() {
+    if seam::is_simulated() {
         let is_ours = super::descriptor::Descriptor::known(reader).kind == Kind::Signals;
         return is_ours.then_some(None).ok_or(Errno::BADF);
     }

@@ -1,13 +1,10 @@
 //! An array with an entry for each descriptor number, which grows as needed.
 
 use core::cell::{Ref, RefCell};
-#[cfg(not(feature = "sim"))]
-use core::convert::identity as index;
 use core::ffi::c_int;
 
+use crate::sched::seam::table_index as index;
 use crate::sched::sys::{Errno, Result};
-#[cfg(feature = "sim")]
-use crate::sim::seam::table_index as index;
 
 /// No entry may be borrowed across a callback, since that may grow the table.
 #[derive(Default)]
@@ -39,7 +36,6 @@ impl<T: Default> Table<T> {
     }
 
     /// The descriptors that have an entry.
-    #[cfg_attr(not(feature = "sim"), allow(clippy::map_identity))]
     pub(crate) fn numbers(&self) -> impl Iterator<Item = c_int> + use<T> {
         (0..self.len() as c_int).map(index)
     }

@@ -141,7 +141,6 @@ impl Fiber {
         top.below.filter(|_| top.has_struck_below.get()).inspect(|below| below.strike());
         self.deadlines.top.set(top.below);
         self.update_deadline();
-        #[cfg(feature = "hook")]
         if top.earliest.get() < self.pushed_deadline() {
             self.hook.forget_deadline(top.earliest.get());
         }

@@ -96,7 +96,6 @@ impl Executor {
     }
 
     /// Runs `body` with no running executor.
-    #[cfg(feature = "sim")]
     #[inline]
     pub(crate) fn aside<R>(body: impl FnOnce() -> R) -> R {
         let own = running().take();

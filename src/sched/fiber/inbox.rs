@@ -215,7 +215,6 @@ impl Ptr<Message> {
 
     /// `send`, for a signal handler on the executor's own thread. The handler may have interrupted
     /// ThreadSanitizer, so it must not call that, and within one thread it has nothing to tell it.
-    #[cfg(feature = "hook")]
     pub(crate) fn send_from_handler(self) {
         field!(self.executor, inbox.thread).post_unobserved(field!(self, waiter));
     }

@@ -15,6 +15,7 @@ use crate::event::queue::QueueSendWaiter;
 use crate::mach::MachStatus::XCO_STEP_DEAD;
 use crate::ptr::{Link, Out, Ptr};
 use crate::runtime::Waker;
+use crate::sched::seam;
 use crate::sched::sys::{Errno, Result, allocate, free, whole_pages};
 use crate::sched::timer::XCO_FOREVER;
 use crate::sched::util::{List, unlikely};
@@ -146,7 +147,6 @@ impl Ptr<Executor> {
             id: fibers.last_id.get(),
             name: Cell::new(spawn.name),
             readied: Cell::default(),
-            #[cfg(feature = "hook")]
             hook: Default::default(),
             next: Cell::new(None),
             prev: Cell::new(None),
@@ -301,9 +301,8 @@ impl Ptr<Fiber> {
                 (None, body) => body.map_or(0, |body| body(field!(self, cotask.task), self.arg)),
             }
         };
-        let needs_clean_up = !self.locals.is_empty() | !self.open_scopes.is_empty();
-        #[cfg(feature = "hook")]
-        let needs_clean_up = needs_clean_up | self.hook.needs_clean_up();
+        let needs_clean_up =
+            !self.locals.is_empty() | !self.open_scopes.is_empty() | self.hook.needs_clean_up();
         if unlikely(needs_clean_up) {
             self.clean_up();
         }
@@ -313,7 +312,6 @@ impl Ptr<Fiber> {
     }
 
     /// Ends the running fiber where it is, as if its function had returned 0.
-    #[cfg(feature = "sim")]
     pub(crate) fn exit(self) -> ! {
         self.clean_up();
         field!(self, cotask.task.done).set(0);
@@ -330,8 +328,7 @@ impl Ptr<Fiber> {
             self.forget_frames();
             match self.locals.take_newest() {
                 Some(value) => value.destroy(),
-                #[cfg(feature = "hook")]
-                None if self.hook.needs_clean_up() => crate::hook::clean_up(),
+                None if self.hook.needs_clean_up() => seam::clean_up(),
                 None => return,
             }
         }

@@ -52,7 +52,6 @@ pub(crate) use self::deadline::Frame;
 pub(crate) use self::executor::{Executor, ExecutorOptions};
 pub(crate) use self::external::External;
 use self::held::Held;
-#[cfg(feature = "hook")]
 pub(crate) use self::held::Vacancy;
 pub(crate) use self::inbox::Message;
 use self::local::Locals;
@@ -64,6 +63,7 @@ use self::scope::Membership;
 pub(crate) use self::spawn::{Body, Call, MemberFn, Spawn};
 pub(crate) use self::spread::{Search, Workers};
 pub(crate) use self::state::{Phase, State, Wait};
+use super::seam;
 use super::stack::{Class, Slot};
 use super::sys::ambient::Exceptions;
 use super::util::List;
@@ -129,8 +129,7 @@ pub struct Fiber {
     pub(crate) name: Cell<Name>,
     /// While it is queued and observed: since when, and because of which step. Otherwise zeros.
     pub(crate) readied: Cell<(u64, u64)>,
-    #[cfg(feature = "hook")]
-    pub(crate) hook: crate::hook::FiberState,
+    pub(crate) hook: seam::FiberState,
     pub(crate) next: Link<Fiber>,
     prev: Link<Fiber>,
 }

@@ -5,6 +5,7 @@ use core::cell::{Cell, RefCell};
 use crate::ptr::Ptr;
 use crate::runtime::ready::{Fifo, Order};
 use crate::runtime::{Runtime, Waker};
+use crate::sched::seam;
 use crate::sched::sys::Result;
 use crate::wait::Waiter;
 
@@ -49,10 +50,8 @@ struct Shuffle {
 
 impl RunOrder {
     pub(crate) fn new(seed: u64) -> Self {
-        let is_shuffled = seed != 0;
         // A simulation picks by its own seed, from the same array.
-        #[cfg(feature = "sim")]
-        let is_shuffled = is_shuffled || crate::sim::seam::is_active();
+        let is_shuffled = seed != 0 || seam::is_simulated();
         let shuffle = is_shuffled.then(|| Shuffle {
             state: Cell::new(seed),
             candidates: RefCell::default(),
@@ -75,8 +74,7 @@ impl RunOrder {
 
     /// Whether the program gave no seed. In a simulation there is a shuffle all the same.
     pub(crate) fn is_unseeded(&self) -> bool {
-        let is_idle = |shuffle: &Shuffle| cfg!(feature = "sim") && shuffle.state.get() == 0;
-        self.shuffle.as_ref().is_none_or(is_idle)
+        self.shuffle.as_ref().is_none_or(|shuffle| seam::is_simulated() && shuffle.state.get() == 0)
     }
 
     /// Which of `count` equal choices to take: the first, or with a seed, any.
@@ -145,12 +143,11 @@ impl Shuffle {
     }
 
     fn next(&self, runtime: &Runtime) -> Option<Ptr<Waker>> {
-        #[cfg(feature = "sim")]
-        if crate::sim::seam::is_active() {
+        if seam::is_simulated() {
             self.gather(runtime);
             if let Some(steps_left) = self.steps_left.get().checked_sub(1) {
                 self.steps_left.set(steps_left);
-                return crate::sim::seam::next_turn(&self.candidates);
+                return seam::next_turn(&self.candidates);
             }
         }
         let Some(steps_left) = self.steps_left.get().checked_sub(1) else {

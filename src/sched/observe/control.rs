@@ -12,6 +12,7 @@ use super::{Observer, crash};
 use crate::ptr::Ptr;
 use crate::sched::fiber::Fiber;
 use crate::sched::report::output::Output;
+use crate::sched::seam;
 use crate::sched::sys::io::STDERR_FILENO;
 use crate::sched::sys::{Errno, Result, inspect};
 
@@ -32,7 +33,6 @@ impl Ptr<Observer> {
     }
 
     /// For a new scheduler on a simulated host. The timeline outlives it.
-    #[cfg(feature = "sim")]
     pub(crate) fn join(self, timeline: Ptr<super::Timeline>, host: u32) {
         self.timeline.set(Some(timeline));
         self.source.set(super::Source::new(host));
@@ -41,8 +41,7 @@ impl Ptr<Observer> {
 
     /// What `xco_sched_observe` does.
     pub(crate) fn request(self, settings: Settings) -> Result<()> {
-        #[cfg(feature = "sim")]
-        if crate::sim::seam::is_active() {
+        if seam::is_simulated() {
             return Err(Errno::NOSYS);
         }
         self.apply(settings.and(self.reports.borrow().settings))?;

@@ -6,6 +6,7 @@ use super::Observer;
 use crate::sched::driver::Driver;
 use crate::sched::fiber::Phase;
 use crate::sched::report::output::Output;
+use crate::sched::seam;
 
 #[derive(Clone, Default)]
 pub(crate) struct Totals {
@@ -47,17 +48,10 @@ pub(crate) struct Census {
     pub(crate) stacks_spare: u64,
 }
 
-/// A simulated program must see nothing that depends on `XCO_TRACE`, or on earlier runs.
-fn is_simulated() -> bool {
-    #[cfg(feature = "sim")]
-    return crate::sim::seam::is_active();
-    #[cfg(not(feature = "sim"))]
-    false
-}
-
 impl Observer {
+    /// A simulated program must see nothing that depends on `XCO_TRACE`, or on earlier runs.
     pub(crate) fn totals(&self) -> Totals {
-        if is_simulated() { Totals::default() } else { self.totals.clone() }
+        if seam::is_simulated() { Totals::default() } else { self.totals.clone() }
     }
 
     pub(crate) fn census(&self) -> Census {
@@ -75,7 +69,11 @@ impl Observer {
             spawned: executor.fibers.last_id.get(),
             pool_queue: executor.reactor.driver.queued_jobs() as u64,
             stacks_in_use: executor.stacks.taken_bytes() as u64,
-            stacks_spare: if is_simulated() { 0 } else { executor.stacks.warm_bytes() as u64 },
+            stacks_spare: if seam::is_simulated() {
+                0
+            } else {
+                executor.stacks.warm_bytes() as u64
+            },
         }
     }
 

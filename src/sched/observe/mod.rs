@@ -34,7 +34,6 @@ mod watchdog;
 use core::cell::{Cell, RefCell};
 
 use self::counters::Totals;
-#[cfg(feature = "sim")]
 pub(crate) use self::perfetto::write as write_timeline;
 pub(crate) use self::settings::{Reports, Settings};
 use self::stacks::StackUse;
@@ -43,6 +42,7 @@ use self::stopwatch::Stopwatch;
 use self::timeline::{Source, Timeline};
 use self::watchdog::Watchdog;
 use super::fiber::Executor;
+use super::seam;
 use crate::ptr::{Link, Ptr};
 use crate::wait::Waiter;
 
@@ -104,8 +104,7 @@ impl Observer {
     /// The time is real even if the scheduler's clock is virtual, but a simulation has its own.
     #[inline(always)]
     fn read_clock(&self) -> u64 {
-        #[cfg(feature = "sim")]
-        if let Some(now) = crate::sim::seam::timeline_clock() {
+        if let Some(now) = seam::timeline_clock() {
             self.now.set(now);
             return now;
         }

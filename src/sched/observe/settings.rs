@@ -72,7 +72,6 @@ impl Reports {
         Ok(Self { settings, delay, ..trace })
     }
 
-    #[cfg(feature = "sim")]
     pub(crate) fn is_trace_wanted() -> bool {
         with_trace_path(|path| path.is_some())
     }

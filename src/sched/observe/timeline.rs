@@ -56,7 +56,6 @@ pub(super) struct Step {
 }
 
 #[derive(Clone, Copy)]
-#[cfg_attr(not(feature = "sim"), allow(dead_code))]
 pub(super) enum Event {
     Step(Step),
     /// The thread slept.
@@ -152,7 +151,6 @@ impl Timeline {
     }
 
     /// Adds a moment to the group's track of this name, with an arrow from the event `cause`.
-    #[cfg(feature = "sim")]
     pub(crate) fn mark(
         &self,
         (group, track): (u32, &'static str),

@@ -17,6 +17,7 @@ use backtrace::{Symbol, SymbolName};
 use super::output::Output;
 use crate::coro::{Coro, Stack};
 use crate::ptr::Ptr;
+use crate::sched::seam;
 use crate::sched::sys::process::with_code_file;
 use crate::sched::sys::{Lock, Mapping};
 
@@ -57,9 +58,8 @@ impl Symbols {
     /// Runs `body` in the reader's coroutine. False if it did not get to its end.
     fn read(&self, mut body: &mut dyn FnMut()) -> bool {
         // The symbols are in real files.
-        #[cfg(feature = "sim")]
-        if crate::sim::seam::is_active() {
-            return crate::sim::seam::outside(|| self.read(body));
+        if seam::is_simulated() {
+            return seam::outside(|| self.read(body));
         }
         unsafe extern "C" fn run(body: *mut c_void, _: usize) -> ! {
             // SAFETY: this is the address of `body`, and this is the reader.

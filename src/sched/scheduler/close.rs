@@ -15,7 +15,6 @@ pub(crate) fn close(fd: c_int) -> Result<()> {
 }
 
 /// `close`, for when `call` closes the descriptor by giving its number to another file.
-#[cfg(feature = "hook")]
 pub(crate) fn replace<R>(fd: c_int, call: impl FnOnce() -> R) -> R {
     retire(fd, false, |_| call())
 }

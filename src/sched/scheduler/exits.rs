@@ -7,6 +7,7 @@ use core::ffi::c_void;
 use super::{Sched, owner};
 use crate::ptr::Ptr;
 use crate::sched::fiber::{Executor, Fiber};
+use crate::sched::seam;
 use crate::sched::sys::thread::ExitHook;
 use crate::sched::sys::{Result, process};
 
@@ -18,8 +19,7 @@ std::thread_local! {
 
 /// The thread owns a scheduler.
 pub(super) fn watch_this_thread() -> Result<()> {
-    #[cfg(feature = "sim")]
-    if crate::sim::seam::is_active() {
+    if seam::is_simulated() {
         return Ok(());
     }
     if !IS_WATCHED.get() {

@@ -19,19 +19,18 @@ mod tests;
 
 use core::cell::Cell;
 
-#[cfg(feature = "hook")]
 pub(crate) use self::close::replace;
 pub(crate) use self::close::{close, disown};
 use self::ops::Ops;
 use self::options::SchedOptions;
 use self::owner::Owner;
-#[cfg(feature = "sim")]
 pub(crate) use self::owner::as_thread;
 use super::driver::{AnyDriver, signals};
 use super::fiber::Executor;
 use super::observe::{Observer, Reports, Settings};
 use super::reactor::Reactor;
 use super::report::overflow;
+use super::seam;
 use super::sync::channel::{Caller, ChannelInbox};
 use super::sys::fork::{self, Shared};
 use super::sys::{Result, allocate, free_unwritten, inspect};
@@ -48,8 +47,7 @@ pub struct Sched {
     owner: Owner,
     is_quiet: Cell<bool>,
     pub(crate) place: Cell<Place>,
-    #[cfg(feature = "hook")]
-    pub(crate) hook: crate::hook::SchedState,
+    pub(crate) hook: seam::SchedState,
     next: Link<Sched>,
     prev: Link<Sched>,
 }
@@ -87,8 +85,7 @@ impl Sched {
         options.check()?;
         watch_forks()?;
         overflow::watch_this_thread()?;
-        #[cfg(feature = "sim")]
-        if let Some(result) = crate::sim::seam::new_scheduler(options.driver().map(|_| options)?) {
+        if let Some(result) = seam::new_scheduler(options) {
             return result;
         }
         let reports = Reports::from_environment()?;
@@ -125,7 +122,6 @@ impl Sched {
             owner: Owner::default(),
             is_quiet: Cell::new(options.is_quiet()),
             place: Cell::new(Place { index: 0, count: 1 }),
-            #[cfg(feature = "hook")]
             hook: Default::default(),
             next: Cell::new(None),
             prev: Cell::new(None),
@@ -143,7 +139,6 @@ impl Sched {
     }
 
     /// False for a scheduler that another copy of the library made.
-    #[cfg(feature = "hook")]
     pub(crate) fn exists(sched: Ptr<Self>) -> bool {
         SCHEDULERS.with(|all| all.iter().any(|each| each == sched))
     }

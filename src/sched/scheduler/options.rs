@@ -120,7 +120,7 @@ impl SchedOptions {
         self.flags & XCO_SCHED_QUIET != 0
     }
 
-    pub(super) fn driver(&self) -> Result<Choice> {
+    pub(crate) fn driver(&self) -> Result<Choice> {
         match self.flags & (XCO_SCHED_READINESS | XCO_SCHED_IO_URING) {
             0 => Ok(Choice::Default),
             XCO_SCHED_READINESS => Ok(Choice::Readiness),

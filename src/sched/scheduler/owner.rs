@@ -40,7 +40,6 @@ std::thread_local! {
 
 /// Runs `body` as the thread that has this number, which is 0 until it needs one. A simulated
 /// process counts as a thread of its own.
-#[cfg(feature = "sim")]
 #[inline]
 pub(crate) fn as_thread<R>(number: &Cell<usize>, body: impl FnOnce() -> R) -> R {
     let own = NUMBER.replace(number.get());

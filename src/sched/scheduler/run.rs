@@ -10,6 +10,7 @@ use crate::ptr::Ptr;
 use crate::sched::driver::Driver;
 use crate::sched::fiber::{Search, next_stride};
 use crate::sched::report::{dump, overflow};
+use crate::sched::seam;
 use crate::sched::sys::{Errno, Result, monotonic};
 use crate::sched::timer::XCO_FOREVER;
 
@@ -233,10 +234,7 @@ impl Ptr<Sched> {
         overflow::watch_this_thread()?;
         self.claim();
         exits::watch_this_thread()?;
-        #[cfg(feature = "sim")]
-        return crate::sim::seam::run_scheduler(self, || self.enter(body));
-        #[cfg(not(feature = "sim"))]
-        self.enter(body)
+        seam::run_scheduler(self, || self.enter(body))
     }
 
     pub(crate) fn run(self, deadline: u64) -> Result<()> {

@@ -25,6 +25,7 @@ pub(crate) use self::class::Class;
 use self::classes::Classes;
 use self::slab::Shape;
 pub(crate) use self::slab::{Slot, guard_kind};
+use super::seam;
 use super::sys::{GuardKind, Result, process};
 use crate::ptr::Ptr;
 
@@ -60,8 +61,7 @@ pub(crate) struct Stacks {
 impl Stacks {
     /// `guard_size`, like every stack size, is a whole number of pages.
     pub(crate) fn new(guard_size: usize, guard_kind: GuardKind) -> Self {
-        #[cfg(feature = "sim")]
-        if let Some(stacks) = crate::sim::seam::spare_stacks() {
+        if let Some(stacks) = seam::spare_stacks() {
             return stacks;
         }
         Self {

@@ -29,6 +29,7 @@ pub(crate) use self::mailbox::{Caller, Mailbox, Rivals, Selector, Win};
 pub(crate) use self::operations::AtOwnEnd;
 use crate::ptr::Ptr;
 use crate::sched::fiber::{Executor, Message};
+use crate::sched::seam;
 use crate::sched::sys::{Errno, MILLISECOND, Result, allocate, free, monotonic, thread};
 
 /// When a select needs one on a busy thread, the two threads first just nudge each other this many
@@ -94,8 +95,7 @@ fn arrived(inbox: Ptr<ChannelInbox>, _: usize) {
 
 fn linger(retries: u32, has_winner: &dyn Fn() -> bool) {
     let Some(doublings) = retries.checked_sub(FREE_RETRIES) else { return };
-    #[cfg(feature = "sim")]
-    if crate::sim::seam::give_way() {
+    if seam::give_way() {
         return;
     }
     let until = monotonic() + LONGEST_LINGER.min(FIRST_LINGER << doublings.min(16));

@@ -1,6 +1,7 @@
 //! The real clock.
 
 use super::c;
+use crate::sched::seam;
 
 pub(crate) const MILLISECOND: u64 = 1_000_000;
 
@@ -9,8 +10,7 @@ pub(crate) const MILLISECOND: u64 = 1_000_000;
 pub(crate) fn monotonic() -> u64 {
     // A simulated scheduler has its driver's clock, and asks here only to see whether it is time to
     // tidy. It never is, since that would make a run depend on the stacks that it inherits.
-    #[cfg(feature = "sim")]
-    if crate::sim::seam::is_active() {
+    if seam::is_simulated() {
         return 0;
     }
     read(c::CLOCK_MONOTONIC)

@@ -50,7 +50,6 @@ pub(crate) fn call_in_each_child(function: unsafe extern "C" fn()) -> Result<()>
 }
 
 /// For a new child that was made without the handlers of `pthread_atfork`.
-#[cfg(feature = "hook")]
 pub(crate) fn note_bare_child() {
     GENERATION.fetch_add(1, Relaxed);
     // SAFETY: the child has one thread, and no code of the program runs under this lock.

@@ -10,6 +10,7 @@ pub(crate) use super::c::{
     pollfd,
 };
 use super::{Errno, Result, c, check, native, plain};
+use crate::sched::seam;
 
 /// A descriptor that is closed when dropped.
 pub(crate) struct Owned(pub(crate) c_int);
@@ -183,8 +184,7 @@ pub(crate) fn write(fd: c_int, bytes: &[u8]) -> Result<usize> {
 
 /// Blocks the thread until all is written, whatever the mode of the descriptor.
 pub(crate) fn write_all(fd: c_int, mut rest: &[u8]) -> Result<()> {
-    #[cfg(feature = "sim")]
-    if let Some(result) = crate::sim::seam::write_at_once(fd, rest) {
+    if let Some(result) = seam::write_at_once(fd, rest) {
         return result;
     }
     while !rest.is_empty() {

@@ -7,6 +7,7 @@ use core::ptr::{null, null_mut, without_provenance};
 
 use super::fork::Shared;
 use super::{Errno, Result, c};
+use crate::sched::seam;
 
 /// A thread that has not been joined.
 pub(crate) struct Thread(c::pthread_t);
@@ -20,9 +21,8 @@ impl Thread {
         body: extern "C" fn(*mut c_void) -> *mut c_void,
         argument: *mut c_void,
     ) -> Result<Self> {
-        #[cfg(feature = "sim")]
         // SAFETY: the caller's contract.
-        if let Some(thread) = unsafe { crate::sim::seam::start_thread(body, argument) } {
+        if let Some(thread) = unsafe { seam::start_thread(body, argument) } {
             return thread.map(Self);
         }
         let mut thread = MaybeUninit::uninit();
@@ -34,19 +34,10 @@ impl Thread {
     }
 
     pub(crate) fn join(self) {
-        #[cfg(feature = "sim")]
-        if crate::sim::seam::is_active() {
-            // SAFETY: as below. In a simulation the thread is a fiber, which libc knows nothing of.
-            unsafe { crate::sim::seam::libc::pthread_join(self.0, null_mut()) };
-            return;
+        if !seam::join_thread(self.0) {
+            // SAFETY: the thread is joinable, and this consumes the only handle.
+            unsafe { c::pthread_join(self.0, null_mut()) };
         }
-        #[cfg(not(feature = "hook"))]
-        use c::pthread_join;
-
-        #[cfg(feature = "hook")]
-        use crate::hook::finish::join_own_thread as pthread_join;
-        // SAFETY: the thread is joinable, and this consumes the only handle.
-        unsafe { pthread_join(self.0, null_mut()) };
     }
 }
 

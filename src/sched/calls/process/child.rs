@@ -10,6 +10,7 @@ use crate::ptr::Ptr;
 use crate::sched::calls::fiber::{xco_fiber_shield, xco_fiber_unshield};
 use crate::sched::fiber::Fiber;
 use crate::sched::scheduler::close;
+use crate::sched::seam;
 use crate::sched::sync::poll::poll;
 use crate::sched::sys::child::{self, Command, SIGKILL, pid_t};
 use crate::sched::sys::io::{POLLIN, pollfd};
@@ -41,8 +42,7 @@ impl IoProcess {
         if !has_name || options.flags & !XCO_IO_NEW_GROUP != 0 {
             return Err(Errno::INVAL);
         }
-        #[cfg(feature = "sim")]
-        crate::sim::seam::refuse("xco_io_process_start")?;
+        seam::refuse("xco_io_process_start")?;
         let IoProcessOptions { environment, directory, .. } = *options;
         let has_own_group = options.flags & XCO_IO_NEW_GROUP != 0;
         // SAFETY: the caller's contract.

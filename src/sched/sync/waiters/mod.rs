@@ -129,7 +129,6 @@ pub(crate) fn with_line<R>(key: usize, body: impl FnOnce(&Line) -> R) -> R {
 /// `with_line` for a call that is safe in a signal handler, on a line in which only fibers wait. If
 /// the handler has interrupted a use of the table, it gives `None`, and the whole line is woken
 /// when that use ends.
-#[cfg(feature = "hook")]
 pub(crate) fn with_line_from_anywhere<R>(key: usize, body: impl FnOnce(&Line) -> R) -> Option<R> {
     if own_word(is_inside_address()).load(Relaxed) == 0 {
         return Some(visit(key, BY_POST, body));

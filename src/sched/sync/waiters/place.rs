@@ -9,6 +9,7 @@ use crate::event::Latch;
 use crate::ptr::Ptr;
 use crate::sched::driver::{System, system};
 use crate::sched::fiber::{Executor, External, Fiber, Message};
+use crate::sched::seam;
 use crate::sched::sys::{Condition, Errno, Lock, Result};
 use crate::sched::timer::XCO_FOREVER;
 
@@ -166,10 +167,9 @@ impl Ptr<Place> {
     /// It may return early.
     fn block_thread(self, deadline: u64) {
         // A simulated thread can be killed at any switch, so it leaves the line and polls.
-        #[cfg(feature = "sim")]
-        if crate::sim::seam::is_active() {
+        if seam::is_simulated() {
             self.leave();
-            crate::sim::seam::give_way();
+            seam::give_way();
             return;
         }
         let Sleeper::Thread(is_told, changed) = &self.sleeper else { return };

@@ -1,5 +1,5 @@
-//! What the scheduler sees of the simulator. `sched::seam` forwards to these functions, and most of
-//! them give `None` outside a simulation.
+//! The simulator's side of `sched::seam`. The stand-in there, `real.rs`, says what each function
+//! means.
 
 mod driver;
 mod perform;
@@ -18,15 +18,24 @@ use crate::sched::scheduler::Sched;
 use crate::sched::scheduler::options::SchedOptions;
 use crate::sched::sys::{Errno, Result};
 use crate::sim::kernel::{self, FIRST, Process, Wait, is_real, with_process, with_simulation};
+use crate::sim::model::clock::FOREVER;
 
 pub(crate) use self::driver::Simulated;
 pub(crate) use self::system::system;
-pub(crate) use super::posix as libc;
-pub(crate) use crate::sim::kernel::{is_inside as is_active, outside, spare_stacks};
+pub(crate) use crate::sim::kernel::{is_inside as is_simulated, outside, spare_stacks};
 
-/// `Sched::new`.
+macro_rules! divert {
+    ($name:ident $arguments:tt) => {
+        if $crate::sched::seam::is_simulated() {
+            return $crate::sim::front::posix::$name $arguments;
+        }
+    };
+}
+pub(crate) use divert;
+
 pub fn new_scheduler(options: &SchedOptions) -> Option<Result<Ptr<Sched>>> {
     with_process(|process| {
+        options.driver()?;
         let sched = Sched::with_driver(AnyDriver::Simulated(Simulated::new(process)), options)?;
         process.schedulers.add(sched);
         if let Some(recorder) = &process.host.world.recorder {
@@ -36,8 +45,7 @@ pub fn new_scheduler(options: &SchedOptions) -> Option<Result<Ptr<Sched>>> {
     })
 }
 
-/// Calls `run`, which runs the scheduler. In a simulated fiber that happens on a new thread, so
-/// that only the fiber is blocked meanwhile.
+/// A simulated fiber does that on a new thread, so that only the fiber is blocked meanwhile.
 pub fn run_scheduler<R>(sched: Ptr<Sched>, run: impl FnOnce() -> Result<R>) -> Result<R> {
     let is_its_own = with_process(|process| process.schedulers.contains(sched));
     if !is_its_own.unwrap_or(driver_of(&sched).is_none()) {
@@ -53,19 +61,15 @@ pub fn run_scheduler<R>(sched: Ptr<Sched>, run: impl FnOnce() -> Result<R>) -> R
     result.take().expect("the thread has run")
 }
 
-/// Takes the waker that is to have the next turn out of `candidates`.
 #[inline]
 pub fn next_turn(candidates: &RefCell<Vec<Ptr<Waker>>>) -> Option<Ptr<Waker>> {
     with_process(|process| kernel::next_turn(process, candidates))?
 }
 
-/// `ENOSYS` in a simulation, for what the scheduler cannot do there.
 pub fn refuse(what: &'static str) -> Result<()> {
     with_process(|process| process.refuse(what)).map_or(Ok(()), Err)
 }
 
-/// Starts a thread of the scheduler's own as a simulated pthread.
-///
 /// # Safety
 /// `body` may be called with `argument`.
 pub unsafe fn start_thread(
@@ -76,12 +80,14 @@ pub unsafe fn start_thread(
     with_process(|process| unsafe { process.create_pthread((body, argument), None, false) })
 }
 
-/// Lets other simulated threads run, where a real one would spin. False outside a simulation.
+pub fn join_thread(thread: ::libc::pthread_t) -> bool {
+    with_process(|process| process.join_pthread(thread, FOREVER)).is_some()
+}
+
 pub fn give_way() -> bool {
     with_process(Process::yield_now).is_some()
 }
 
-/// Writes part of a dump to a simulated descriptor, which must have room. `None` for a real one.
 pub fn write_at_once(fd: c_int, bytes: &[u8]) -> Option<Result<()>> {
     // Symbols are read `outside`, so there may be no current process.
     let process =
@@ -90,14 +96,13 @@ pub fn write_at_once(fd: c_int, bytes: &[u8]) -> Option<Result<()>> {
     Some(count.and_then(|count| if count == bytes.len() { Ok(()) } else { Err(Errno::AGAIN) }))
 }
 
-/// The time on the timeline, if the simulation has one.
 #[inline]
 pub fn timeline_clock() -> Option<u64> {
     with_simulation(|it| Some(it.world.recorder.as_ref()?.read_clock(it.world.now())))?
 }
 
-/// Where a descriptor lies in a scheduler's tables. The first simulated numbers change places with
-/// low ones, so that a host with a few descriptors has small tables. It is its own inverse.
+/// The first simulated numbers change places with low ones, so that a host with a few descriptors
+/// has small tables.
 #[inline(always)]
 pub fn table_index(fd: c_int) -> c_int {
     const SHIFT: c_int = FIRST - 3;
@@ -108,7 +113,6 @@ pub fn table_index(fd: c_int) -> c_int {
     }
 }
 
-/// Shows `action` the process's tag for a descriptor number. One that was never open has none.
 #[inline]
 pub fn with_tag<R>(fd: c_int, action: impl FnOnce(&AtomicU32) -> R) -> Option<Option<R>> {
     with_process(|process| {
@@ -122,7 +126,7 @@ pub fn with_tag<R>(fd: c_int, action: impl FnOnce(&AtomicU32) -> R) -> Option<Op
     })
 }
 
-/// `xco_io_catch_signals`. Only `raise` and `kill` send any.
+/// Only `raise` and `kill` send any signal.
 pub fn catch_signals(set: u64) -> Option<Result<c_int>> {
     with_process(|process| Ok(register(process.catch_signals(set)?, Kind::Signals)))
 }
