@@ -12,12 +12,20 @@ from pathlib import Path
 
 Module = tuple[str, ...]
 
-# Libraries that are built on the scheduler, and may call libc themselves.
-CLIENTS = ("hook", "sim")
-MAY_CALL_LIBC = ("sys", "driver")
+# Each library uses only those before it. The core's modules lie at the crate's root.
+LIBRARIES = ("core", "sched", "hook", "sim")
+# The only file that names a later library. The scheduler's layers and its seam may use each other.
+SEAM = ("sched", "seam")
+# The only files of the hooks that use the scheduler.
+ADAPTERS = (("hook", "scheduler"), ("hook", "own_thread"))
+# The depth at which the parts of each library lie.
+CHECKED_FOR_CIRCLES = (("sched", 3), ("hook", 2), ("sim", 3))
+MAY_CALL_LIBC = ("seam", "sys", "driver")
+MAY_EXPORT = (("sched", "calls"), ("hook",), ("sim", "front"), ("sim", "calls"))
 # The only files of the core that may test for the scheduler's feature.
-EXTENSION_POINTS = ("lib.rs", "core/coro/mod.rs", "core/runtime/observer.rs")
+EXTENSION_POINTS = (("core", "coro"), ("core", "runtime", "observer"), ("core", "misuse"))
 SYSTEM_CALLS = re.compile(r"\b(libc|c|io_uring)::|\bstd::(fs|net|os|process|time|thread::)")
+UNSAFE_FUNCTION = re.compile(r"((?:^ *(?:///|#\[).*\n)*)[ \w():]*\bunsafe fn (\w+)", re.MULTILINE)
 
 
 def code_of(path: Path) -> str:
@@ -44,7 +52,9 @@ def references(module: Module, code: str) -> Iterator[Module]:
     """Each path in the code that starts at `crate` or `super`, as seen from the crate's root."""
     code = re.sub(r"pub\((crate|super)\)| as \w+", "", code)
     trees = [re.sub(r"\s", "", tree) for tree in re.findall(r"\buse ([^;]+);", code)]
-    inline = re.findall(r"\b(?:crate|super)(?:::\w+)+", re.sub(r"\buse [^;]+;", "", code))
+    # In a macro, `$crate` starts a path of whoever expands it.
+    code = re.sub(r"\buse [^;]+;|\$crate", "", code)
+    inline = re.findall(r"\b(?:crate|super)(?:::\w+)+", code)
     for path in [*(path for tree in trees for path in expand(tree)), *inline]:
         parts, base = path.split("::"), module
         if parts[0] == "crate":
@@ -55,29 +65,53 @@ def references(module: Module, code: str) -> Iterator[Module]:
             yield (*base, *parts)
 
 
-def core_breaches(path: Path, code: str, text: str) -> Iterator[str]:
-    if any(target[:1] == ("sched",) for target in references(module_of(path), code)):
-        yield "the core uses the scheduler"
-    if 'feature = "sched"' in text and path.as_posix() not in EXTENSION_POINTS:
-        yield "the core tests for the scheduler outside an extension point"
+def library_of(module: Module) -> str:
+    return module[0] if module and module[0] in LIBRARIES else "core"
 
 
-def sched_breaches(module: Module, code: str, layers: list[str]) -> Iterator[str]:
-    layer = module[1]
-    if layer not in layers:
-        yield f"{layer} is not a layer of src/sched/mod.rs"
+def library_breaches(module: Module, uses: set[Module], text: str) -> Iterator[str]:
+    own = library_of(module)
+    for later in LIBRARIES[LIBRARIES.index(own) + 1 :] if module != SEAM else ():
+        if any(library_of(target) == later for target in uses):
+            yield f"{own} uses the later library {later}"
+        is_extension_point = later == "sched" and module in EXTENSION_POINTS
+        if f'feature = "{later}"' in text and not is_extension_point:
+            yield f"{own} tests for {later} outside an extension point"
+    if own == "hook" and module not in ADAPTERS and "sched" in map(library_of, uses):
+        yield "a hook uses the scheduler without its adapter"
+
+
+def layers_in(file: Path) -> dict[str, int]:
+    """The rank of each module that the file declares. A blank line starts the next layer."""
+    groups = (re.findall(r"^[\w() ]*mod (\w+);", it, re.M) for it in file.read_text().split("\n\n"))
+    return {name: rank for rank, names in enumerate(groups) for name in names}
+
+
+def layer_breaches(
+    module: Module, uses: set[Module], code: str, ranks: dict[str, int]
+) -> Iterator[str]:
+    library, layer = module[:2]
+    if layer not in ranks:
+        yield f"{layer} is not a layer of src/{library}/mod.rs"
         return
-    used = {target[1] for target in references(module, code) if target[:1] == ("sched",)}
-    for other in sorted(used.intersection(layers[layers.index(layer) + 1 :])):
-        yield f"{layer} uses the later layer {other}"
-    if layer not in MAY_CALL_LIBC and SYSTEM_CALLS.search(code):
+    for other in sorted({target[1] for target in uses if target[:1] == (library,) and target[1:]}):
+        if ranks.get(other, 0) > ranks[layer] and module[:2] != SEAM:
+            yield f"{layer} uses the later layer {other}"
+    if library == "sched" and layer not in MAY_CALL_LIBC and SYSTEM_CALLS.search(code):
         yield f"{layer} reaches the system by itself"
-    if layer != "calls" and "no_mangle" in code:
+    may_export = any(module[: len(place)] == place for place in MAY_EXPORT)
+    if not may_export and re.search(r"no_mangle|\bhooks!", code):
         yield f"{layer} exports a function"
 
 
+def unstated_contracts(text: str) -> Iterator[str]:
+    for comment, name in UNSAFE_FUNCTION.findall(text):
+        if "# Safety" not in comment:
+            yield f"the unsafe function {name} states no contract"
+
+
 def circles(imports: dict[Module, set[Module]]) -> Iterator[str]:
-    """Within a layer, files may share the types of their parent, but no two may need each other."""
+    """Files may share the types of their parent, but no two may need each other."""
     graph = {
         module: {other for other in imports if any(t[: len(other)] == other for t in targets)}
         for module, targets in imports.items()
@@ -85,23 +119,25 @@ def circles(imports: dict[Module, set[Module]]) -> Iterator[str]:
     try:
         TopologicalSorter({module: uses - {module} for module, uses in graph.items()}).prepare()
     except CycleError as error:
-        yield "src/sched: a circle of imports: " + " -> ".join(map("::".join, error.args[1]))
+        yield "src: a circle of imports: " + " -> ".join(map("::".join, error.args[1]))
 
 
 def breaches(source: Path) -> Iterator[str]:
-    layers = re.findall(r"\bmod (\w+);", code_of(source / "sched/mod.rs"))
+    layers = {library: layers_in(source / library / "mod.rs") for library in LIBRARIES[1:]}
     imports: dict[Module, set[Module]] = {}
-    for file in sorted(source.rglob("*.rs")):
-        path, code = file.relative_to(source), code_of(file)
+    for file in sorted(source.glob("*/**/*.rs")):
+        path, code, text = file.relative_to(source), code_of(file), file.read_text()
         module = module_of(path)
-        if path.parts[0] in CLIENTS or path.stem == "tests" or module == ("sched",):
+        if "tests" in module:
             continue
-        if path.parts[0] != "sched":
-            found = core_breaches(path, code, file.read_text())
-        else:
-            found = sched_breaches(module, code, layers)
-            if len(module) == 3:
-                imports[module] = set(references(module, code))
+        uses = set(references(module, code))
+        found = [*library_breaches(module, uses, text), *unstated_contracts(text)]
+        # Beside each hook, a macro makes a module `real` that only calls libc's own function.
+        uses = {target for target in uses if "real" not in target}
+        if module[0] in layers and module[1:]:
+            found += layer_breaches(module, uses, code, layers[module[0]])
+        if (module[0], len(module)) in CHECKED_FOR_CIRCLES and module[:2] != SEAM:
+            imports[module] = uses
         yield from (f"src/{path}: {breach}" for breach in found)
     yield from circles(imports)
 

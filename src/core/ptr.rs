@@ -174,6 +174,8 @@ macro_rules! container_of {
 /// function: whoever stores it promises to call it with such a field only.
 macro_rules! callback {
     ($type:ty, $($name:ident).+, $handler:expr) => {{
+        /// # Safety
+        /// `field` is that field of a live struct of that type.
         unsafe extern "C" fn call<Field>(field: $crate::ptr::Ptr<Field>, value: usize) {
             // SAFETY: the caller's contract.
             $handler(unsafe { container_of!(field, $type, $($name).+) }, value)

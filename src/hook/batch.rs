@@ -5,7 +5,7 @@ use core::ffi::{c_int, c_uint};
 use libc::{MSG_DONTWAIT, mmsghdr, msghdr, timespec};
 
 use super::call::Call;
-use super::descriptor::Descriptor;
+use super::descriptor::{Descriptor, SocketOption};
 use super::errno::{Errno, Result, check};
 use super::retry::Direction::In;
 use super::retry::Retry;
@@ -31,6 +31,9 @@ hooks! {
 
 /// Calls `each` for one message after another, while it says to go on. As in the kernel, an error
 /// is reported only if it is the first message's.
+///
+/// # Safety
+/// `messages` points to `count` messages that may be written.
 unsafe fn for_each_message(
     (messages, count): (*mut mmsghdr, c_uint),
     mut each: impl FnMut(*mut msghdr) -> Result<(isize, bool)>,
@@ -50,6 +53,8 @@ unsafe fn for_each_message(
     Ok(count as c_int)
 }
 
+/// # Safety
+/// The pointers are valid as for `recvmmsg`.
 unsafe fn receive_many(
     call: Call,
     on: Descriptor,
@@ -115,13 +120,16 @@ fn has_only_error(on: Descriptor) -> bool {
 }
 
 /// False for a message that the kernel would refuse.
+///
+/// # Safety
+/// The message and its array of buffers are readable.
 unsafe fn has_no_room(message: *const msghdr) -> bool {
     // SAFETY: the caller lends us the message.
     unsafe { (*message).msg_iovlen <= libc::UIO_MAXIOV as usize && buffers_of(message).is_none() }
 }
 
 fn is_quiet_tcp(on: Descriptor) -> bool {
-    on.option(libc::SO_PROTOCOL) == Ok(libc::IPPROTO_TCP) && on.ready(libc::POLLIN) == 0
+    on.option(SocketOption::Protocol) == Ok(libc::IPPROTO_TCP) && on.ready(libc::POLLIN) == 0
 }
 
 fn await_next_message(call: Call, on: Descriptor) -> Result<()> {
@@ -131,6 +139,8 @@ fn await_next_message(call: Call, on: Descriptor) -> Result<()> {
     if has_only_error(on) { Err(Errno::AGAIN) } else { Ok(()) }
 }
 
+/// # Safety
+/// The pointers are valid as for `sendmmsg`.
 unsafe fn send_many(
     call: Call,
     on: Descriptor,

@@ -96,7 +96,7 @@ impl Call {
         on_signal: OnSignal,
         mut block: impl FnMut(u64) -> Result<()>,
     ) -> Result<Waited> {
-        let mut block = |until| self.until_signal(on_signal, || block(until));
+        let mut block = |until| self.caller.until_signal(on_signal, || block(until));
         match block(deadline) {
             Err(Errno::CANCELED | Errno::TIMEDOUT) => match self.caller.interruption() {
                 Some(interruption) => self.wait_interrupted(interruption, deadline, &mut block),

@@ -8,7 +8,7 @@ use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use libc::{sockaddr, socklen_t};
 
 use super::call::Call;
-use super::descriptor::Descriptor;
+use super::descriptor::{Descriptor, SocketOption};
 use super::errno::{Errno, Result, check};
 use super::real::fcntl;
 use super::retry::{Direction, Retry};
@@ -38,7 +38,7 @@ fn connect_with(call: Call, fd: c_int, connect: impl Fn() -> Result<c_int>) -> R
             _ => error,
         });
     }
-    let domain = on.option(libc::SO_DOMAIN)?;
+    let domain = on.option(SocketOption::Domain)?;
     let attempt = || {
         let flags = on.flags()?;
         // SAFETY: this command takes an integer.
@@ -76,14 +76,14 @@ fn connect_with(call: Call, fd: c_int, connect: impl Fn() -> Result<c_int>) -> R
 /// makes a blocking `accept`, once `poll` has shown a connection.
 fn accept_with(call: Call, fd: c_int, accept: impl Fn() -> Result<c_int>) -> Result<c_int> {
     let on = Descriptor::new(fd);
-    if on.flags()? & libc::O_NONBLOCK != 0 || on.option(libc::SO_ACCEPTCONN) != Ok(1) {
+    if on.flags()? & libc::O_NONBLOCK != 0 || on.option(SocketOption::IsListening) != Ok(1) {
         return accept();
     }
     // It stays so if the wait ends because the listener is shut down.
     let mut accepted = Err(Errno::INVAL);
     Retry::on_socket(call, on, Direction::In).run(|| {
         let is_ready = || on.ready(libc::POLLIN) != 0;
-        let turn = is_ready().then(|| Turn::take(on)).flatten();
+        let turn = is_ready().then(|| AcceptLock::take(on)).flatten();
         let _turn = turn.filter(|_| is_ready()).ok_or(Errno::AGAIN)?;
         accepted = accept();
         Ok(0)
@@ -95,7 +95,7 @@ fn accept_with(call: Call, fd: c_int, accept: impl Fn() -> Result<c_int>) -> Res
 /// two could see the same connection, and the loser would block its thread.
 ///
 /// A record lock on the socket keeps other processes out, and `HOLDERS` other threads.
-struct Turn {
+struct AcceptLock {
     fd: c_int,
     holder: &'static AtomicI32,
 }
@@ -104,7 +104,7 @@ struct Turn {
 /// parent's number here, and so knows that the turn is free.
 static HOLDERS: [AtomicI32; 64] = [const { AtomicI32::new(0) }; _];
 
-impl Turn {
+impl AcceptLock {
     fn take(on: Descriptor) -> Option<Self> {
         let inode = on.status().map_or(0, |status| status.st_ino);
         // SAFETY: no preconditions.
@@ -126,7 +126,7 @@ impl Turn {
     }
 }
 
-impl Drop for Turn {
+impl Drop for AcceptLock {
     fn drop(&mut self) {
         let _ = self.lock(libc::F_UNLCK);
         self.holder.store(0, Release);

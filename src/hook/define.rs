@@ -144,6 +144,8 @@ macro_rules! real_functions {
                         ADDRESS.load(Relaxed)
                     }
 
+                    /// # Safety
+                    /// As for libc's function.
                     #[cold]
                     unsafe extern "C" fn first($($argument: $type),*) -> $result {
                         resolved();

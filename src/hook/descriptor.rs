@@ -35,25 +35,30 @@ impl Descriptor {
         unsafe { check(libc::fstat(self.fd, status.as_mut_ptr())).map(|_| status.assume_init()) }
     }
 
-    fn read_option<T>(self, name: c_int, mut value: T) -> Result<T> {
+    /// # Safety
+    /// The kernel takes the option's length in bytes, and any bytes are a valid `T`.
+    unsafe fn read_option<T>(self, name: c_int, mut value: T) -> Result<T> {
         let (address, mut size) = ((&raw mut value).cast(), size_of::<T>() as libc::socklen_t);
-        // SAFETY: there is room for that many bytes, and both callers pass plain integers.
+        // SAFETY: the caller's contract, and there is room for that many bytes.
         check(unsafe { real::getsockopt(self.fd, libc::SOL_SOCKET, name, address, &mut size) })?;
         Ok(value)
     }
 
-    pub(super) fn option(self, name: c_int) -> Result<c_int> {
-        self.read_option(name, 0)
+    pub(super) fn option(self, name: SocketOption) -> Result<c_int> {
+        // SAFETY: each of them is an integer.
+        unsafe { self.read_option(name as c_int, 0) }
     }
 
-    pub(super) fn time_option(self, name: c_int) -> Result<libc::timeval> {
-        self.read_option(name, libc::timeval { tv_sec: 0, tv_usec: 0 })
+    pub(super) fn time_out(self, is_for_sending: bool) -> Result<libc::timeval> {
+        let name = if is_for_sending { libc::SO_SNDTIMEO } else { libc::SO_RCVTIMEO };
+        // SAFETY: both are a `timeval`, which is two integers.
+        unsafe { self.read_option(name, libc::timeval { tv_sec: 0, tv_usec: 0 }) }
     }
 
     /// If it is a stream socket that is not a listener, a number that no other socket has.
     pub(super) fn connection(self) -> Option<u64> {
-        let is_connection = self.option(libc::SO_TYPE) == Ok(libc::SOCK_STREAM)
-            && self.option(libc::SO_ACCEPTCONN) == Ok(0);
+        let is_connection = self.option(SocketOption::Type) == Ok(libc::SOCK_STREAM)
+            && self.option(SocketOption::IsListening) == Ok(0);
         Some(is_connection.then(|| self.status())?.ok()?.st_ino)
     }
 
@@ -123,4 +128,14 @@ impl Drop for Unclaimed {
         // SAFETY: nobody else knows the number.
         unsafe { real::close(self.0) };
     }
+}
+
+/// The options of a socket that the hooks read.
+#[derive(Clone, Copy)]
+#[repr(i32)]
+pub(super) enum SocketOption {
+    Type = libc::SO_TYPE,
+    Domain = libc::SO_DOMAIN,
+    Protocol = libc::SO_PROTOCOL,
+    IsListening = libc::SO_ACCEPTCONN,
 }

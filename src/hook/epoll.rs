@@ -36,6 +36,8 @@ hooks! {
     }
 }
 
+/// # Safety
+/// The pointers are valid as for `epoll_wait`.
 unsafe fn collect(
     call: Call,
     fd: c_int,

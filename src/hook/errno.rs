@@ -52,3 +52,15 @@ pub(crate) fn reply<T, R: Reply<T>>(body: impl FnOnce() -> R) -> T {
     set(error.map_or(before, |error| error.0));
     value
 }
+
+/// The result of a pthread function as C11's gives it: success, busy, error, no memory or timed
+/// out.
+pub(super) fn as_c11(code: c_int) -> c_int {
+    match code {
+        0 => 0,
+        libc::EBUSY => 1,
+        libc::ENOMEM => 3,
+        libc::ETIMEDOUT => 4,
+        _ => 2,
+    }
+}

@@ -118,6 +118,8 @@ impl Transfer {
         unsafe { self.run_on(call, storage, buffers) }
     }
 
+    /// # Safety
+    /// The buffers can be used as the transfer's system call would use them.
     unsafe fn run_on(
         self,
         call: Call,
@@ -148,6 +150,8 @@ impl Transfer {
         Some(result)
     }
 
+    /// # Safety
+    /// The buffers can be used as the transfer's system call would use them.
     unsafe fn finish_on_pool(self, call: Call, mut buffers: Buffers) -> Result<isize> {
         while !buffers.is_finished() {
             let done = buffers.done();
@@ -189,6 +193,9 @@ impl Transfer {
     }
 
     /// One system call, for what comes after the first `done` bytes.
+    ///
+    /// # Safety
+    /// The buffers can be used as the transfer's system call would use them.
     unsafe fn call(self, parts: &[iovec], done: isize, flags: c_int) -> Result<isize> {
         let (fd, array, count) = (self.descriptor.fd, parts.as_ptr(), parts.len() as c_int);
         let offset = self.offset.map_or(-1, |offset| offset + done as off_t);

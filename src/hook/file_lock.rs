@@ -94,6 +94,8 @@ fn try_once(fd: c_int, attempt: impl FnOnce() -> c_int) -> c_int {
     result
 }
 
+/// # Safety
+/// `record` is the address of a `struct flock`, as for `fcntl`.
 #[inline(never)]
 unsafe fn lock_record(fd: c_int, (waiting, trying): (c_int, c_int), record: usize) -> c_int {
     // SAFETY: the caller lends us the record, and it is read only once the kernel has accepted it.

@@ -2,16 +2,15 @@
 //! for, so they try again after a pause.
 
 use core::ffi::{c_char, c_int, c_void};
-use core::mem::{transmute, zeroed};
+use core::mem::zeroed;
 
 use libc::{FILE, WNOHANG, id_t, idtype_t, pid_t, pthread_t, rusage, siginfo_t, timespec};
 
 use super::call::{Call, Pauses, as_code, count_failed_try};
-use super::errno::{Errno, Result, check};
+use super::errno::{Errno, Result, as_c11, check};
 use super::handlers::OnSignal;
-use super::locks::{Until, as_c11};
+use super::locks::Until;
 use super::state::identity::real_thread;
-use super::{define, paused};
 
 hooks! {
     fn waitpid(pid: pid_t, status: *mut c_int, options: c_int) -> pid_t {
@@ -82,21 +81,6 @@ hooks! {
             as_c11(code)
         }
     }
-}
-
-/// `pthread_join` for the scheduler's own threads. ThreadSanitizer has seen them start, and must
-/// see them joined even if it stands in front of the hooks.
-pub(crate) unsafe fn join_own_thread(thread: pthread_t, result: *mut *mut c_void) -> c_int {
-    type Join = unsafe extern "C" fn(pthread_t, *mut *mut c_void) -> c_int;
-    let find = || define::look_up(libc::RTLD_DEFAULT, c"__interceptor_pthread_join");
-    let interceptor = crate::tools::present().then(find).filter(|address| !address.is_null());
-    // SAFETY: the caller's contract, and an interceptor has the signature of its function.
-    paused(|| unsafe {
-        match interceptor {
-            Some(address) => transmute::<*mut c_void, Join>(address)(thread, result),
-            None => real::pthread_join(thread, result),
-        }
-    })
 }
 
 /// `attempt` gives the id of a child that has changed state, or 0.

@@ -9,9 +9,8 @@ use core::ffi::{c_int, c_void};
 use core::sync::atomic::Ordering::Relaxed;
 use core::sync::atomic::{AtomicBool, AtomicU8};
 
-use super::call::Call;
 use super::errno::{self, Errno, Result};
-use super::scheduler::{self, FOREVER};
+use super::scheduler::{self, Caller, FOREVER};
 
 /// The ways to leave a handler without returning. `setjmp.h` picks among the names of `longjmp`.
 macro_rules! jumps {
@@ -40,7 +39,7 @@ frameless_hook! {
         /// If the handler's context is resumed, it is a handler again.
         unsafe extern "C" fn from_handler(from: *mut c_void, to: *const c_void) -> c_int {
             let own = set_depth(0);
-            // SAFETY: the caller's contract.
+            // SAFETY: these are the arguments that the program gave to `swapcontext`.
             let code = unsafe { real::swapcontext(from, to) };
             set_depth(own);
             code
@@ -145,7 +144,7 @@ fn tell_first_fiber(number: c_int) {
     }
 }
 
-impl Call {
+impl Caller {
     /// Calls `block`, which a handler ends if this is the first fiber. If one has run since the
     /// call began, it gives `EINTR` at once.
     #[inline]
@@ -154,7 +153,7 @@ impl Call {
         on_signal: OnSignal,
         block: impl FnOnce() -> Result<()>,
     ) -> Result<()> {
-        let state = self.caller.is_first().then(|| self.caller.sched_state());
+        let state = self.is_first().then(|| self.sched_state());
         state.inspect(|state| state.signals.awaited.set(on_signal as u8));
         let is_ended = state.is_some_and(|state| state.signals.must_end_wait());
         let result = if is_ended { Err(Errno::INTR) } else { block() };

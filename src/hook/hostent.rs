@@ -55,6 +55,9 @@ impl Host {
     }
 
     /// Copies the entry to the caller's memory, and makes its pointers point there.
+    ///
+    /// # Safety
+    /// The look-up has succeeded, and `output` is valid as for `gethostbyname_r`.
     unsafe fn move_to(&mut self, output: &HostOutput) {
         let (start, room) = (self.buffer(), self.room);
         let moved = |pointer: *mut c_char| match pointer.addr().wrapping_sub(start.addr()) {
@@ -96,6 +99,8 @@ impl Lookup for Host {
     }
 }
 
+/// # Safety
+/// The pointers are valid as for `gethostbyname_r`.
 unsafe fn find_host(
     call: Call,
     name: *const c_char,

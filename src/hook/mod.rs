@@ -8,62 +8,61 @@
 //! The hooks trust no memory of a descriptor, because libc can close one and reuse its number
 //! without their seeing it. They ask the kernel for its type, flags and time-outs when they matter.
 //!
-//! | Part | Job |
-//! |---|---|
-//! | `define`, `errno`, `modules` | Defining a hook; C's errors; what the loader knows |
-//! | `scheduler`, `own_thread` | All that the hooks use of the scheduler |
-//! | `real` | libc's own functions, for the hooks and for the scheduler |
-//! | `call`, `retry`, `buffers`, `descriptor` | Whether a call may wait, and how it does |
-//! | `interrupted`, `reset` | What a library sees after a cancel or a deadline |
-//! | `transfer`, `socket`, `batch`, `stream`, `connection`, `sendfile` | Sockets and pipes |
-//! | `file`, `open`, `names`, `hostent`, `credentials` | Calls that run on the pool |
-//! | `poll`, `epoll`, `sleep`, `finish`, `file_lock` | Waiting for events, time and processes |
-//! | `locks`, `syscall` | Mutexes, conditions, semaphores and futexes |
-//! | `state` | What a library keeps for each thread |
-//! | `allocator`, `signals`, `handlers`, `fork` | Noticing where a fiber must not be left |
-//! | `close`, `spellings`, `debug` | Closing; other names for the calls; the debugging switch |
+//! Each group of modules below is a layer, and uses only those before it.
 
+// The scheduler, the loader and libc's own functions, and how a hook is defined.
 #[macro_use]
 pub(crate) mod define;
-
-mod allocator;
-mod batch;
-mod buffers;
-pub(crate) mod call;
-mod close;
-mod connection;
-mod credentials;
-mod debug;
-mod descriptor;
-mod epoll;
 pub(crate) mod errno;
-mod file;
-mod file_lock;
-pub(crate) mod finish;
+mod modules;
+mod own_thread;
+pub(crate) mod real;
+pub(crate) mod scheduler;
+
+// Decoding arguments, and asking the kernel about a descriptor.
+mod buffers;
+mod descriptor;
+pub(crate) mod times;
+
+// What a library keeps for each thread, and noticing where a fiber must not be left.
+mod allocator;
+mod debug;
 mod fork;
 pub(crate) mod handlers;
-mod hostent;
+mod signals;
+mod state;
+
+// Whether a call may wait, how it does, and what it gives after a cancel or a deadline.
+pub(crate) mod call;
+mod credentials;
 pub(crate) mod interrupted;
+mod retry;
+
+// Waiting for time, events, locks and processes.
+mod epoll;
+mod file_lock;
+mod finish;
 pub(crate) mod locks;
-mod modules;
+pub(crate) mod poll;
+mod reset;
+mod sleep;
+
+// Sockets, pipes, files and names.
+mod batch;
+mod close;
+mod connection;
+mod file;
+mod hostent;
 mod names;
 mod open;
-mod own_thread;
-pub(crate) mod poll;
-pub(crate) mod real;
-mod reset;
-mod retry;
-pub(crate) mod scheduler;
 mod sendfile;
-mod signals;
-mod sleep;
 mod socket;
-mod spellings;
-mod state;
 mod stream;
-mod syscall;
-pub(crate) mod times;
 mod transfer;
+
+// Other ways to make the same calls.
+mod spellings;
+mod syscall;
 
 use core::cell::Cell;
 use core::ffi::c_int;

@@ -86,6 +86,8 @@ impl Block {
         Ok(block)
     }
 
+    /// # Safety
+    /// `text` is null or a C string.
     pub(super) unsafe fn copy_of_text(text: *const c_char) -> Result<Self> {
         if text.is_null() {
             return Ok(Self(None));
@@ -110,6 +112,8 @@ pub(super) fn look_up<T: Lookup>(call: Call, lookup: T) -> Result<T> {
     call.caller.look_up(lookup, |perform| call.wait(FOREVER, OnSignal::GoesOn, perform).map(drop))
 }
 
+/// # Safety
+/// The pointers are valid as for `getaddrinfo`.
 unsafe fn needs_resolver(host: *const c_char, hints: *const addrinfo) -> bool {
     // SAFETY: the caller lends us both, or they are null.
     unsafe {
@@ -145,6 +149,8 @@ impl Drop for Addresses {
     }
 }
 
+/// # Safety
+/// The pointers are valid as for `getaddrinfo`.
 unsafe fn find_addresses(
     call: Call,
     host: *const c_char,
@@ -192,6 +198,8 @@ impl Lookup for Names {
     }
 }
 
+/// # Safety
+/// Each output is null, or has room for that many bytes.
 unsafe fn find_names(
     call: Call,
     address: &[u8],

@@ -20,6 +20,8 @@ hooks! {
     }
 }
 
+/// # Safety
+/// `path` is null or a C string.
 unsafe fn open_at(
     call: Call,
     folder: c_int,
@@ -67,6 +69,8 @@ unsafe fn open_at(
     }
 }
 
+/// # Safety
+/// `path` is a C string.
 unsafe fn is_fifo(folder: c_int, path: *const c_char) -> bool {
     let mut status = MaybeUninit::uninit();
     // SAFETY: the caller lends us the path, and `fstatat` fills in the status when it succeeds.

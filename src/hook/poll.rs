@@ -70,6 +70,8 @@ fn to_reset(call: Call, timeout: u64) -> impl Fn(c_int) -> Option<u64> {
     move |fd| call.to_reset(timeout, Descriptor::new(fd).connection())
 }
 
+/// # Safety
+/// The pointers are valid as for `poll`.
 unsafe fn poll_for(call: Call, fds: *mut pollfd, count: nfds_t, timeout: u64) -> Result<c_int> {
     // SAFETY: the caller lends us that many entries, and the kernel has accepted them.
     let entries = unsafe {
@@ -164,6 +166,8 @@ fn bits_in_use(count: c_int) -> usize {
     count.min(size.unwrap_or(count))
 }
 
+/// # Safety
+/// The pointers are valid as for `select`.
 unsafe fn select_for(
     call: Call,
     count: c_int,

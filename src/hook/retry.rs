@@ -1,7 +1,5 @@
 //! Repeating a call on one descriptor until it would no longer block.
 
-use core::ffi::c_int;
-
 use super::call::{Call, Pauses, Waited};
 use super::descriptor::Descriptor;
 use super::errno::{Errno, Result};
@@ -18,10 +16,6 @@ pub(super) enum Direction {
 impl Direction {
     pub(super) fn events(self) -> i16 {
         if self == Self::In { libc::POLLIN } else { libc::POLLOUT }
-    }
-
-    fn timeout_option(self) -> c_int {
-        if self == Self::In { libc::SO_RCVTIMEO } else { libc::SO_SNDTIMEO }
     }
 }
 
@@ -58,7 +52,7 @@ impl Retry {
         if self.descriptor.flags()? & libc::O_NONBLOCK != 0 {
             return Err(Errno::AGAIN);
         }
-        let timeout = self.descriptor.time_option(self.direction.timeout_option())?;
+        let timeout = self.descriptor.time_out(self.direction == Direction::Out)?;
         let timeout = timeout.nanoseconds().filter(|&time| time > 0).unwrap_or(FOREVER);
         Ok(*self.deadline.insert(self.call.deadline(timeout)))
     }

@@ -7,7 +7,7 @@ use libc::off_t;
 
 use super::buffers::{Buffers, one};
 use super::call::Call;
-use super::descriptor::{Descriptor, is_on_disk};
+use super::descriptor::{Descriptor, SocketOption, is_on_disk};
 use super::errno::{Errno, Result, check};
 use super::retry::Direction::{In, Out};
 use super::retry::Retry;
@@ -60,13 +60,13 @@ impl Send {
         // This finds what is wrong with the arguments, as the real call would.
         self.real(0)?;
         let has_position = matches!(from.kind, libc::S_IFREG | libc::S_IFBLK);
-        let is_stream = sink.option(libc::SO_TYPE) == Ok(libc::SOCK_STREAM);
+        let is_stream = sink.option(SocketOption::Type) == Ok(libc::SOCK_STREAM);
         if has_position && is_stream && sink.flags()? & libc::O_APPEND == 0 {
             return self.through_buffer(call, &from);
         }
         // A datagram must go in one piece, and the rest are devices or errors.
         if sink.flags()? & libc::O_NONBLOCK == 0 && sink.ready(libc::POLLOUT) == 0 {
-            let is_socket = sink.option(libc::SO_TYPE).is_ok();
+            let is_socket = sink.option(SocketOption::Type).is_ok();
             let mut retry = if is_socket {
                 Retry::on_socket(call, sink, Out)
             } else {

@@ -85,6 +85,8 @@ impl Handlers {
     }
 }
 
+/// # Safety
+/// The pointers are valid as for `sigaction`.
 unsafe fn set_action(
     number: c_int,
     new: *const libc::sigaction,

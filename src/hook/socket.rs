@@ -8,7 +8,7 @@ use libc::{MSG_DONTWAIT, MSG_WAITALL, iovec, msghdr, sockaddr, socklen_t};
 
 use super::buffers::{Buffers, length_of, one};
 use super::call::Call;
-use super::descriptor::Descriptor;
+use super::descriptor::{Descriptor, SocketOption};
 use super::errno::{Errno, Result, check};
 use super::interrupted::RESET;
 use super::retry::Direction::{self, In, Out};
@@ -69,12 +69,18 @@ fn message_of(parts: &[iovec]) -> msghdr {
 }
 
 /// The buffers of a message that the kernel has accepted.
+///
+/// # Safety
+/// The message and its array of buffers stay readable for `'a`.
 pub(super) unsafe fn buffers_of<'a>(message: *const msghdr) -> Option<Buffers<'a>> {
     // SAFETY: the caller's contract.
     unsafe { Buffers::from_c((*message).msg_iov, (*message).msg_iovlen as c_int) }
 }
 
 /// `readv` or `writev`. It gives `ENOTSOCK`, with no effect, for any other kind of descriptor.
+///
+/// # Safety
+/// The buffers can be used as the transfer's system call would use them.
 #[inline]
 pub(super) unsafe fn transfer(
     call: Call,
@@ -98,6 +104,8 @@ pub(super) unsafe fn transfer(
     }
 }
 
+/// # Safety
+/// The pointers are valid as for `sendto`.
 pub(super) unsafe fn send_to(
     call: Call,
     fd: c_int,
@@ -115,6 +123,8 @@ pub(super) unsafe fn send_to(
     })
 }
 
+/// # Safety
+/// The pointers are valid as for `sendmsg`.
 pub(super) unsafe fn send_message(
     call: Call,
     on: Descriptor,
@@ -156,10 +166,13 @@ fn send_first(
 /// count and leaves the error for the next call, so we must not make the call that would take it.
 fn has_error_to_keep(on: Descriptor) -> bool {
     let failed = libc::POLLERR | libc::POLLHUP;
-    on.ready(0) & failed == failed && on.option(libc::SO_DOMAIN) != Ok(libc::AF_UNIX)
+    on.ready(0) & failed == failed && on.option(SocketOption::Domain) != Ok(libc::AF_UNIX)
 }
 
 /// Sends what is left after the first `sent` bytes, and returns how many went in all.
+///
+/// # Safety
+/// The buffers are readable.
 #[inline]
 unsafe fn send_rest(mut retry: Retry, buffers: &mut Buffers, sent: isize, flags: c_int) -> isize {
     buffers.advance(sent);
@@ -191,13 +204,15 @@ fn receive_first(
     attempt: impl FnMut() -> Result<isize>,
 ) -> Result<isize> {
     let on = retry.descriptor;
-    let is_tcp = || on.option(libc::SO_PROTOCOL) == Ok(libc::IPPROTO_TCP);
+    let is_tcp = || on.option(SocketOption::Protocol) == Ok(libc::IPPROTO_TCP);
     match retry.run(attempt) {
         Err(Errno::AGAIN) if retry.is_blocking() && has_no_room() && is_tcp() => Ok(0),
         result => result,
     }
 }
 
+/// # Safety
+/// The pointers are valid as for `recvfrom`.
 unsafe fn receive_from(
     call: Call,
     fd: c_int,
@@ -225,6 +240,8 @@ unsafe fn receive_from(
     })
 }
 
+/// # Safety
+/// The pointers are valid as for `recvmsg`.
 pub(super) unsafe fn receive_message(
     call: Call,
     on: Descriptor,
@@ -248,6 +265,9 @@ pub(super) unsafe fn receive_message(
 }
 
 /// Whether descriptors came with the message. The kernel ends a `MSG_WAITALL` there.
+///
+/// # Safety
+/// `recvmsg` has just filled in the message.
 unsafe fn carries_descriptors(message: &msghdr) -> bool {
     // SAFETY: the kernel wrote the control data.
     unsafe {
@@ -264,6 +284,9 @@ unsafe fn carries_descriptors(message: &msghdr) -> bool {
 
 /// Carries on a `MSG_WAITALL` after its first `received` bytes, and returns how many came in all.
 /// `message` has `room` bytes for control data, and is left with the last that came.
+///
+/// # Safety
+/// The buffers are writable, and so are `room` bytes of the message's control data.
 unsafe fn receive_rest(
     mut retry: Retry,
     mut buffers: Buffers,
@@ -275,7 +298,10 @@ unsafe fn receive_rest(
     let on = retry.descriptor;
     let whole = buffers.unfinished();
     buffers.advance(received);
-    if received == 0 || buffers.is_finished() || on.option(libc::SO_TYPE) != Ok(libc::SOCK_STREAM) {
+    if received == 0
+        || buffers.is_finished()
+        || on.option(SocketOption::Type) != Ok(libc::SOCK_STREAM)
+    {
         return received;
     }
     // SAFETY: the caller lends us the buffers and the room.
@@ -303,11 +329,14 @@ unsafe fn receive_rest(
 
 /// `MSG_PEEK` with `MSG_WAITALL`, which waits on TCP and not on a Unix socket. The socket is ready
 /// all along, so this has to pause between tries.
+///
+/// # Safety
+/// The buffers are writable.
 unsafe fn peek_all(mut retry: Retry, whole: &[iovec], mut seen: isize, flags: c_int) -> isize {
     let on = retry.descriptor;
     // SAFETY: the caller lends us the buffers.
     unsafe {
-        let mut is_last = on.option(libc::SO_DOMAIN) == Ok(libc::AF_UNIX);
+        let mut is_last = on.option(SocketOption::Domain) == Ok(libc::AF_UNIX);
         while !is_last && (seen as usize) < length_of(whole) && retry.pause().is_ok() {
             is_last = on.ready(libc::POLLRDHUP) & (libc::POLLRDHUP | libc::POLLHUP) != 0;
             seen = seen.max(real::recvmsg(on.fd, &mut message_of(whole), flags | MSG_DONTWAIT));

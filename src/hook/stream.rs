@@ -174,6 +174,9 @@ impl Stream {
 
     /// A pipe whose pages are all in use still takes a write that fits in the last one. A second
     /// opening of it has its own flags, and so can try without blocking.
+    ///
+    /// # Safety
+    /// The buffers are readable.
     unsafe fn write_to_full_pipe(self, parts: &[iovec]) -> Result<isize> {
         let own = self.on.open_in_proc("fd", libc::O_WRONLY | libc::O_NONBLOCK);
         let own =
@@ -183,6 +186,8 @@ impl Stream {
         unsafe { Self { on: Descriptor::new(own.0), ..self }.plain_call(parts) }
     }
 
+    /// # Safety
+    /// The buffers can be used as the transfer's system call would use them.
     unsafe fn plain_call(self, parts: &[iovec]) -> Result<isize> {
         let (fd, count) = (self.on.fd, parts.len() as c_int);
         // SAFETY: the caller lends us the buffers.
@@ -195,6 +200,9 @@ impl Stream {
     }
 
     /// Moves what it can without blocking. `limit` bounds a call that relies on `poll`.
+    ///
+    /// # Safety
+    /// The buffers can be used as the transfer's system call would use them.
     unsafe fn attempt(self, buffers: &mut Buffers, limit: usize) -> Result<isize> {
         let (fd, parts) = (self.on.fd, buffers.window(usize::MAX));
         let (array, count) = (parts.as_ptr(), parts.len() as c_int);

@@ -64,6 +64,9 @@ hooks! {
 type Handled = Option<Result<isize>>;
 
 /// Sockets are the common case, so it tries a socket call before it asks what `fd` is.
+///
+/// # Safety
+/// The array and its buffers are valid as for `readv` or `writev`.
 #[inline]
 unsafe fn transfer(
     call: Call,
@@ -94,6 +97,9 @@ unsafe fn transfer(
 }
 
 /// Writing no bytes to a datagram socket sends a datagram, which may have to wait for room.
+///
+/// # Safety
+/// As for `write`, with a length of 0.
 unsafe fn write_nothing(call: Call, fd: c_int, buffer: *const c_void) -> Result<isize> {
     // SAFETY: no bytes are read.
     unsafe {
@@ -108,6 +114,9 @@ unsafe fn write_nothing(call: Call, fd: c_int, buffer: *const c_void) -> Result<
 }
 
 /// For the calls that make sense only on files.
+///
+/// # Safety
+/// The array and its buffers are valid as for `preadv` or `pwritev`.
 unsafe fn transfer_at(
     call: Call,
     fd: c_int,
@@ -130,6 +139,9 @@ unsafe fn transfer_at(
 }
 
 /// For `preadv2` and `pwritev2`, where an offset of -1 means the current position.
+///
+/// # Safety
+/// As for `transfer_at`.
 unsafe fn transfer_with(
     call: Call,
     fd: c_int,

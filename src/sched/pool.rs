@@ -55,7 +55,7 @@ pub(crate) trait Work {
 }
 
 pub(crate) struct Pool<W: Work> {
-    shared: Lock<Shared<W::Job>>,
+    shared: Lock<Queues<W::Job>>,
     has_work: Condition,
     /// Counts the jobs that have been submitted, and wraps.
     submitted: AtomicUsize,
@@ -74,7 +74,7 @@ pub(crate) struct Pool<W: Work> {
     patience: Patience,
 }
 
-struct Shared<J> {
+struct Queues<J> {
     queue: List<J>,
     queue_length: Cell<usize>,
     finished: List<J>,
@@ -140,7 +140,7 @@ extern "C" fn serve<W: Work>(pool: *mut c_void) -> *mut c_void {
 impl<W: Work> Pool<W> {
     pub(crate) fn new(doorbell: Doorbell) -> Self {
         Self {
-            shared: Lock::new(Shared {
+            shared: Lock::new(Queues {
                 queue: List::new(),
                 queue_length: Cell::new(0),
                 finished: List::new(),
@@ -189,7 +189,7 @@ impl<W: Work> Pool<W> {
     }
 
     /// Starts threads, within the limit, for the queued jobs and `more`. Fails only with no thread.
-    fn add_threads(&self, shared: &Shared<W::Job>, more: isize) -> Result<()> {
+    fn add_threads(&self, shared: &Queues<W::Job>, more: isize) -> Result<()> {
         let threads = || self.threads.borrow().len();
         while shared.spare.get() < more && threads() < self.limit.get() {
             if let Err(error) = self.add_thread() {

@@ -23,7 +23,23 @@ check_fails "an export below calls" "reactor exports a function" \
     check_after sched/reactor/lines.rs '#[unsafe(no_mangle)] extern "C" fn xco_new() {}'
 check_fails "a circle inside a layer" "a circle of imports" \
     check_after sched/driver/table.rs 'use super::readiness::Readiness;'
-check_fails "the core using the scheduler" "the core uses the scheduler" \
+check_fails "the core using the scheduler" "core uses the later library sched" \
     check_after core/mach.rs 'use crate::sched::fiber::Fiber;'
 check_fails "a new test of the feature in the core" "outside an extension point" \
     check_after core/mach.rs '#[cfg(feature = "sched")] fn f() {}'
+check_fails "the scheduler going past its seam" "sched uses the later library sim" \
+    check_after sched/sys/thread.rs 'fn f() { crate::sim::front::scheduler::give_way(); }'
+check_fails "a test for the hooks outside the seam" "sched tests for hook" \
+    check_after sched/pool.rs '#[cfg(feature = "hook")] fn f() {}'
+check_fails "a hook going past its adapter" "without its adapter" \
+    check_after hook/poll.rs 'use crate::sched::fiber::Fiber;'
+check_fails "a later layer of the hooks" "call uses the later layer socket" \
+    check_after hook/call.rs 'use super::socket::send_to;'
+check_fails "a circle among the hooks" "a circle of imports" \
+    check_after hook/socket.rs 'use super::batch::send_many;'
+check_fails "a model using the kernel" "model uses the later layer kernel" \
+    check_after sim/model/net/pipe.rs 'use crate::sim::kernel::Process;'
+check_fails "an export in the simulated kernel" "kernel exports a function" \
+    check_after sim/kernel/host.rs 'hooks! { fn getpid() -> i32 {} }'
+check_fails "an unsafe function with no contract" "f states no contract" \
+    check_after sim/kernel/host.rs 'unsafe fn f() {}'

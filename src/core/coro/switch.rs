@@ -13,7 +13,7 @@ use crate::mach::MachStatus::{self, *};
 use crate::mach::{Mach, StepFn};
 use crate::platform::{self, Context, Entry, Outcome, STACK_ALIGN, STACK_MIN};
 use crate::ptr::{Link, Ptr};
-use crate::tools::{self, Region, Watch};
+use crate::tools::{self, Region, StackRecord};
 
 /// What `xco_coro_t.priv` holds.
 #[repr(C, align(16))]
@@ -23,7 +23,7 @@ pub struct Private {
     /// While it runs: the coroutine that resumed it.
     pub(super) parent: Link<Coro>,
     /// Set only under a sanitizer or Valgrind.
-    pub(super) watch: Option<Ptr<Watch>>,
+    pub(super) watch: Option<Ptr<StackRecord>>,
     pub(super) _reserved: MaybeUninit<[u8; XCO_SIZE - 3 * size_of::<usize>()]>,
 }
 
@@ -114,26 +114,30 @@ impl Ptr<Coro> {
         }
     }
 
+    /// # Safety
+    /// As for `init`.
     #[cold]
     #[inline(never)]
     unsafe fn init_watched(self, stack: Stack, entry: Entry, argument: *mut c_void) {
         let start = stack.base.addr();
         // SAFETY: a `Stack` has room for the record too.
         unsafe {
-            let watch = Ptr::from_raw(stack.top.cast::<Watch>().sub(1));
+            let watch = Ptr::from_raw(stack.top.cast::<StackRecord>().sub(1));
             watch.begin(Region { start, length: stack.top.addr() - start });
             let below = Stack { top: watch.as_raw().cast(), ..stack };
             self.init_on(below, entry, argument, Some(watch));
         }
     }
 
+    /// # Safety
+    /// As for `init`.
     #[inline]
     unsafe fn init_on(
         self,
         stack: Stack,
         entry: Entry,
         argument: *mut c_void,
-        watch: Option<Ptr<Watch>>,
+        watch: Option<Ptr<StackRecord>>,
     ) {
         // SAFETY: a `Stack` has room for the first frame, and the coroutine is not in use.
         unsafe {
@@ -174,7 +178,7 @@ impl Ptr<Coro> {
     /// `extern "C"`, like the switch, so that `resume` reaches either by a tail call.
     #[cold]
     #[inline(never)]
-    extern "C" fn switch_in_watched(self, value: usize, watch: Ptr<Watch>) -> Outcome {
+    extern "C" fn switch_in_watched(self, value: usize, watch: Ptr<StackRecord>) -> Outcome {
         let outcome = watch.around(|| self.switch_in(value));
         if outcome.status == XCO_STEP_DEAD as usize {
             watch.end();

@@ -97,6 +97,7 @@ impl Runtime {
     }
 
     pub(crate) fn enqueue(&self, waiter: Ptr<Waiter>) {
+        debug_assert!(self.tail.get() != Some(waiter), "it is queued already");
         waiter.next.set(None);
         match self.tail.replace(Some(waiter)) {
             Some(last) => last.next.set(Some(waiter)),
@@ -108,6 +109,7 @@ impl Runtime {
     /// Takes `first`, which is the head of the ready queue.
     #[inline(always)]
     pub(crate) fn take(&self, first: Ptr<Waiter>) -> Ptr<Waker> {
+        debug_assert!(self.head.get() == Some(first));
         let second = first.next.get();
         self.head.set(second);
         if second.is_none() {

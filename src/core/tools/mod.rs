@@ -10,7 +10,7 @@ mod watch;
 
 #[cfg(feature = "XCO_MT")]
 pub(crate) use sanitizers::{acquire, is_watching_locks, release};
-pub(crate) use watch::Watch;
+pub(crate) use watch::StackRecord;
 
 /// A range of memory.
 #[derive(Clone, Copy)]

@@ -11,7 +11,7 @@ use crate::ptr::Ptr;
 /// Nobody tells the core that a coroutine is abandoned. But the next coroutine on the same stack
 /// finds this record, knows it by its seal, and gives back what it holds.
 #[repr(C, align(16))]
-pub(crate) struct Watch {
+pub(crate) struct StackRecord {
     /// For Valgrind's unwinder, which gives up within 256 bytes of a stack's end, and which takes
     /// the word above the outermost frame for a return address unless it is 0.
     gap: [Cell<usize>; 32],
@@ -24,7 +24,7 @@ pub(crate) struct Watch {
 /// More than a switch and its caller put on the stack below one of that caller's locals.
 const SWITCH_FRAMES: usize = 512;
 
-impl Watch {
+impl StackRecord {
     #[inline(never)]
     fn checksum(&self) -> usize {
         let Flow { stack, fake_stack, fiber } = self.flow.get();
@@ -34,7 +34,7 @@ impl Watch {
     }
 }
 
-impl Ptr<Watch> {
+impl Ptr<StackRecord> {
     /// Runs `switch`, which suspends the coroutine from another that runs inside it. Its resumer
     /// expects to leave and enter the coroutine's own stack, so this announces the step between.
     #[cold]
@@ -49,7 +49,10 @@ impl Ptr<Watch> {
     #[inline]
     pub(crate) fn begin(self, stack: Region) {
         wipe(stack);
-        valgrind::make_defined(Region { start: self.as_raw().addr(), length: size_of::<Watch>() });
+        valgrind::make_defined(Region {
+            start: self.as_raw().addr(),
+            length: size_of::<StackRecord>(),
+        });
         self.give_back();
         sanitizers::add_root(stack);
         self.gap[0].set(0);

@@ -31,13 +31,22 @@ pub(crate) struct Chain<'a, T> {
 
 impl<T: Chained> Chain<'_, T> {
     pub(crate) fn push(&self, node: Ptr<T>) {
+        debug_assert!(self.head.get() != Some(node) && self.tail.get() != Some(node));
         self.join(self.tail.get(), Some(node));
         self.join(Some(node), None);
     }
 
-    /// A node that has two neighbours leaves without the ends being touched.
+    /// A node that has two neighbours leaves without the ends being touched. One that has no
+    /// neighbour and is not on the list is left alone.
     pub(crate) fn remove(&self, node: Ptr<T>) {
-        self.join(node.prev().take(), node.next().take());
+        let (left, right) = (node.prev().take(), node.next().take());
+        if left.is_none() && right.is_none() && self.head.get() != Some(node) {
+            return;
+        }
+        let is_node = |link: &Link<T>| link.get() == Some(node);
+        debug_assert!(is_node(left.as_ref().map_or(self.head, |left| left.next())));
+        debug_assert!(is_node(right.as_ref().map_or(self.tail, |right| right.prev())));
+        self.join(left, right);
     }
 
     /// Makes `right` follow `left`. `None` stands for that end of the list.

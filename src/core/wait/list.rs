@@ -48,6 +48,7 @@ impl WaitList {
             return self.0.set(Some(waiter));
         };
         let last = first.prev.replace(Some(waiter));
+        debug_assert!(first != waiter && last != Some(waiter), "it is parked already");
         waiter.prev.set(last);
         if let Some(last) = last {
             last.next.set(Some(waiter));

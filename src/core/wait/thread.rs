@@ -55,6 +55,8 @@ extern "C" fn thread_current_address() -> Ptr<Link<Thread>> {
 }
 
 impl Node for Waiter {
+    /// # Safety
+    /// The waiter stays alive for `'a`.
     unsafe fn link<'a>(node: *mut Self) -> &'a AtomicPtr<Self> {
         // SAFETY: `next` is one pointer, and all access to it is atomic while it is in an inbox.
         unsafe { AtomicPtr::from_ptr((&raw mut (*node).next).cast()) }

@@ -28,7 +28,7 @@ pub(crate) use self::barrier::Barrier;
 pub(super) use self::once::Frame as OnceFrame;
 use super::allocator;
 use super::call::{Call, Pauses};
-use super::errno::{self, Errno, Result};
+use super::errno::{self, Errno, Result, as_c11};
 use super::handlers::OnSignal;
 use super::scheduler::{self, Attempt, Caller, FOREVER, Place, Subject, waiters};
 use super::sleep::duration_on;
@@ -71,18 +71,6 @@ impl Until {
         let time = timespec { tv_sec: time.tv_sec.max(0), ..time };
         let duration = duration_on(self.clock, &time, true).filter(|_| is_valid);
         duration.map(|duration| call.deadline(duration)).ok_or(Errno::INVAL)
-    }
-}
-
-/// The result of a pthread function as C11's gives it: success, busy, error, no memory or timed
-/// out.
-pub(super) fn as_c11(code: c_int) -> c_int {
-    match code {
-        0 => 0,
-        libc::EBUSY => 1,
-        libc::ENOMEM => 3,
-        libc::ETIMEDOUT => 4,
-        _ => 2,
     }
 }
 
@@ -157,6 +145,6 @@ fn sleep_regardless(
             return Err(Errno::TIMEDOUT);
         }
         let until = if must_poll() { pauses.next_end(deadline) } else { deadline };
-        call.until_signal(on_signal, || place.sleep_regardless(until).or(Ok(())))
+        call.caller.until_signal(on_signal, || place.sleep_regardless(until).or(Ok(())))
     }
 }

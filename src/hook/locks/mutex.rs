@@ -107,6 +107,8 @@ impl Mutex {
     }
 
     fn subject(self) -> Subject {
+        /// # Safety
+        /// `address` is that of a live mutex.
         unsafe fn holding_thread(address: usize) -> u32 {
             Mutex(core::ptr::with_exposed_provenance_mut(address)).read(OWNER) as u32
         }

@@ -149,6 +149,8 @@ impl Access {
     }
 
     fn subject(self, key: usize) -> Subject {
+        /// # Safety
+        /// `address` is that of a live lock.
         unsafe fn holding_thread(address: usize) -> u32 {
             Access(core::ptr::with_exposed_provenance_mut(address), true).read(WRITER) as u32
         }

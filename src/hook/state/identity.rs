@@ -9,7 +9,7 @@ use core::sync::atomic::Ordering::Relaxed;
 
 use libc::{pthread_attr_t, pthread_t};
 
-use crate::hook::locks::as_c11;
+use crate::hook::errno::as_c11;
 use crate::hook::scheduler::Caller;
 
 /// The other arguments are only passed on, so each is declared as one word.

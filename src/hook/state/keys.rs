@@ -8,7 +8,7 @@ use core::sync::atomic::{AtomicPtr, AtomicU8, AtomicUsize};
 use libc::pthread_key_t;
 
 use super::{ThreadState, bound_to_thread, owner};
-use crate::hook::locks::as_c11;
+use crate::hook::errno::as_c11;
 use crate::hook::modules;
 use crate::hook::scheduler::Caller;
 use crate::ptr::Ptr;

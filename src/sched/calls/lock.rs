@@ -116,6 +116,8 @@ fn wait_for_mutex(
     deadline: u64,
     sleep: fn(Ptr<Place>, u64) -> Result<()>,
 ) -> Result<()> {
+    /// # Safety
+    /// `address` is that of a live mutex.
     unsafe fn holding_thread(address: usize) -> u32 {
         // SAFETY: the address is that of the mutex.
         let mutex =

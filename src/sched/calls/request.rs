@@ -97,6 +97,8 @@ impl Target {
         keeping_errno(|| unsafe { self.perform_for(Fiber::calling()?, operation, deadline) })
     }
 
+    /// # Safety
+    /// As for `perform`.
     #[inline(always)]
     unsafe fn perform_for(
         self,
@@ -133,6 +135,8 @@ pub(crate) unsafe fn perform_job(operation: Operation, deadline: u64) -> Result<
     keeping_errno(|| unsafe { run(Fiber::calling()?, operation, Descriptor::NONE, deadline) })
 }
 
+/// # Safety
+/// What the operation points to can be used as its system call would, until this returns.
 #[inline(always)]
 unsafe fn run(
     fiber: Ptr<Fiber>,

@@ -23,7 +23,7 @@ const MOST_PARTS: c_int = 1024;
 ///
 /// Unlike a lock it expires, since its holder may block after all, or be cancelled, or not exist in
 /// a forked child.
-struct Turn {
+struct PollLease {
     slot: &'static AtomicU64,
     expiry: u64,
 }
@@ -31,7 +31,7 @@ struct Turn {
 /// When each turn expires. Files share them by inode number.
 static TURNS: [AtomicU64; 64] = [const { AtomicU64::new(0) }; _];
 
-impl Turn {
+impl PollLease {
     /// Gives `EAGAIN` unless `fd` is ready for `events`.
     fn when_ready(fd: c_int, status: &c::stat, events: c_short) -> Result<Self> {
         let slot = &TURNS[status.st_ino as usize % TURNS.len()];
@@ -50,7 +50,7 @@ impl Turn {
     }
 }
 
-impl Drop for Turn {
+impl Drop for PollLease {
     fn drop(&mut self) {
         let _ = self.slot.compare_exchange(self.expiry, 0, SeqCst, SeqCst);
     }
@@ -84,7 +84,7 @@ pub(super) unsafe fn read(fd: c_int, buffer: *mut c_void, length: usize) -> Resu
     } else if let Some(own) = native::reopen_terminal(fd, &status, c::O_RDONLY) {
         return read(own.0);
     }
-    let _turn = Turn::when_ready(fd, &status, POLLIN)?;
+    let _turn = PollLease::when_ready(fd, &status, POLLIN)?;
     read(fd)
 }
 
@@ -113,7 +113,7 @@ pub(super) unsafe fn write(fd: c_int, parts: *const c::iovec, part_count: c_int)
     if total == 0 {
         return write(fd);
     }
-    let _turn = Turn::when_ready(fd, &status, POLLOUT)?;
+    let _turn = PollLease::when_ready(fd, &status, POLLOUT)?;
     let piece = match is_pipe(&status) {
         true if total > c::PIPE_BUF => pipe_piece,
         false if io::is_terminal(fd) => terminal_piece,
@@ -170,7 +170,8 @@ pub(super) unsafe fn accept(fd: c_int, peer: *mut IoAddress) -> Result<Owned> {
     let fails_at_once =
         || matches!(socket::is_listening(fd), Ok(false) | Err(Errno(c::ENOTSOCK | c::EBADF)));
     let may_block = io::flags(fd)? & c::O_NONBLOCK == 0 && !fails_at_once();
-    let _turn = may_block.then(|| Turn::when_ready(fd, &io::status(fd)?, POLLIN)).transpose()?;
+    let _turn =
+        may_block.then(|| PollLease::when_ready(fd, &io::status(fd)?, POLLIN)).transpose()?;
     // SAFETY: the caller's contract.
     unsafe { native::accept(fd, peer) }
 }

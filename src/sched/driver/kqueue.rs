@@ -11,7 +11,7 @@ use core::ptr::{from_ref, null, null_mut, without_provenance_mut};
 
 use super::interface::BATCH;
 use super::readiness::Report;
-use crate::sched::sys::fork::{self, Shared};
+use crate::sched::sys::fork::{self, ProcessWide};
 use crate::sched::sys::io::{self, POLLERR, POLLHUP, POLLIN, POLLOUT};
 use crate::sched::sys::{Doorbell, Errno, Owned, Result, c, check, native, plain, timespec};
 
@@ -63,7 +63,7 @@ impl Queue {
     }
 }
 
-static QUEUES: Shared<RefCell<Vec<Queue>>> = Shared::new(RefCell::new(Vec::new()));
+static QUEUES: ProcessWide<RefCell<Vec<Queue>>> = ProcessWide::new(RefCell::new(Vec::new()));
 
 /// Has every scheduler look at `fd` again, after a change that the kernel knows nothing of.
 pub(super) fn announce(fd: c_int) -> Result<()> {

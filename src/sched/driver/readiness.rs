@@ -14,7 +14,7 @@ use super::interface::{Attempt, BATCH, Driver};
 use super::poller::{self, Poller};
 use super::request::Request;
 use super::table::Table;
-use super::watch::Watch;
+use super::watch::Registration;
 use crate::ptr::Ptr;
 #[cfg(kqueue)]
 use crate::sched::sys::Errno;
@@ -24,7 +24,7 @@ use crate::sched::util::List;
 
 pub(crate) struct Readiness {
     pub(super) poller: Poller,
-    watches: Table<Watch>,
+    watches: Table<Registration>,
     blocking: Blocking,
 }
 
@@ -57,7 +57,7 @@ impl Readiness {
 
     /// Has the poller report `events`, beside those that other requests wait for.
     #[cold]
-    fn register(&self, watch: &Watch, request: &Request, events: c_short) -> Result<()> {
+    fn register(&self, watch: &Registration, request: &Request, events: c_short) -> Result<()> {
         let is_ours = request.descriptor.is_ours();
         let mut interest = events | if is_ours { watch.interest.get() } else { 0 };
         for (list, events) in watch.waiting.iter().zip([POLLIN, POLLOUT, watch.other_events.get()])
@@ -100,12 +100,12 @@ impl Readiness {
     }
 
     #[inline]
-    fn watch_for(&self, request: &Request) -> Result<Ref<'_, Watch>> {
+    fn watch_for(&self, request: &Request) -> Result<Ref<'_, Registration>> {
         self.watches.get_or_add(request.fd()).inspect(|watch| watch.follow(request.descriptor))
     }
 
     #[inline]
-    fn enlist(&self, watch: &Watch, request: Ptr<Request>) -> Attempt {
+    fn enlist(&self, watch: &Registration, request: Ptr<Request>) -> Attempt {
         let events = request.events()?;
         let is_registered = request.descriptor.is_ours() && watch.interest.get() & events != 0;
         // After a poll, the program makes calls of its own, which may leave the descriptor ready.
@@ -121,7 +121,11 @@ impl Readiness {
     /// Tries every request on a descriptor that the poller cannot vouch for.
     #[cfg(kqueue)]
     #[cold]
-    fn look_again(&self, watch: &Watch, complete: &mut impl FnMut(Ptr<Request>, Result<usize>)) {
+    fn look_again(
+        &self,
+        watch: &Registration,
+        complete: &mut impl FnMut(Ptr<Request>, Result<usize>),
+    ) {
         watch.interest.set(0);
         watch.has_hung_up.set(true);
         for request in watch.waiting.iter().flat_map(List::iter) {

@@ -10,7 +10,7 @@ use core::sync::atomic::{AtomicI32, AtomicU64, AtomicUsize};
 
 use super::descriptor::{Kind, register};
 use crate::sched::seam;
-use crate::sched::sys::fork::{self, Shared};
+use crate::sched::sys::fork::{self, ProcessWide};
 use crate::sched::sys::signal::{action, set_action};
 use crate::sched::sys::{Errno, Owned, Result, c, io, keeping_errno, native, process, thread};
 
@@ -42,7 +42,7 @@ static HANDLERS: AtomicUsize = AtomicUsize::new(0);
 type Replaced = [Cell<Option<c::sigaction>>; u64::BITS as usize];
 
 /// What each signal that we catch did before.
-static REPLACED: Shared<Replaced> = Shared::new([const { Cell::new(None) }; _]);
+static REPLACED: ProcessWide<Replaced> = ProcessWide::new([const { Cell::new(None) }; _]);
 
 extern "C" fn on_signal(signal: c_int) {
     HANDLERS.fetch_add(1, SeqCst);

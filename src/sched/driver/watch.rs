@@ -13,7 +13,7 @@ use crate::sched::sys::{Errno, Result, native};
 use crate::sched::util::List;
 
 #[derive(Default)]
-pub(super) struct Watch {
+pub(super) struct Registration {
     /// The requests that wait for `POLLIN` alone, for `POLLOUT` alone, and for anything else. An
     /// event completes all the polls on its list, and the reactor submits only one other request
     /// for each, so walking a list takes constant time for each request that ends.
@@ -40,7 +40,7 @@ fn is_tcp_read(request: &Request) -> bool {
         && matches!(request.operation(), Operation::Read { length: 1.., .. })
 }
 
-impl Watch {
+impl Registration {
     pub(super) fn list_for(&self, events: c_short) -> &List<Request> {
         &self.waiting[match events {
             POLLIN => 0,

@@ -60,6 +60,7 @@ impl Ptr<Fiber> {
         if unlikely(!self.state.is_alarm_intact.get()) {
             return self.write_alarm_and_switch(own, pushed);
         }
+        debug_assert!(!self.state.has_alarm());
         let (timers, deadline) = (self.executor.timers, own.min(pushed));
         // SAFETY: the alarm of a fiber that was running is not armed, so nothing refers to it.
         unsafe {

@@ -22,7 +22,7 @@ pub(crate) fn next_stride(stride: isize, time_taken: u64) -> isize {
 pub(super) const FEWEST_AT_ONCE: usize = 32;
 
 /// How a long pass keeps an eye on the timers.
-pub(super) struct Watch {
+pub(super) struct TimerCheck {
     /// The clock is read once the budget has fallen to this.
     pub(super) at_budget: Cell<isize>,
     pub(super) stride: Cell<isize>,
@@ -34,7 +34,7 @@ pub(crate) struct RunOrder {
     /// How many more steps may be taken before the loop consults the clock and the kernel. The
     /// loop waits for the end of the pass, so it can go below zero.
     pub(crate) budget: Cell<isize>,
-    pub(super) watch: Watch,
+    pub(super) watch: TimerCheck,
     /// How many more fibers may run at once before the rest of the queue gets a turn.
     pub(super) spawns_left: Cell<usize>,
     shuffle: Option<Shuffle>,
@@ -57,8 +57,11 @@ impl RunOrder {
             candidates: RefCell::default(),
             steps_left: Cell::new(0),
         });
-        let watch =
-            Watch { at_budget: Cell::new(0), stride: Cell::new(1), last_reading: Cell::new(0) };
+        let watch = TimerCheck {
+            at_budget: Cell::new(0),
+            stride: Cell::new(1),
+            last_reading: Cell::new(0),
+        };
         let spawns_left = Cell::new(FEWEST_AT_ONCE);
         Self { fifo: Fifo::default(), budget: Cell::new(0), watch, spawns_left, shuffle }
     }

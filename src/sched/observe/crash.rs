@@ -12,7 +12,7 @@ use super::Observer;
 use crate::ptr::Ptr;
 use crate::sched::report::allocator::{PATIENCE, rescue};
 use crate::sched::sys::fault::{self, Witness};
-use crate::sched::sys::fork::{self, Shared};
+use crate::sched::sys::fork::{self, ProcessWide};
 use crate::sched::sys::{Errno, Result, allocate, inspect, monotonic, thread};
 
 /// An observer's place in the list. It is never freed, but may be used again.
@@ -45,7 +45,7 @@ fn entries() -> impl Iterator<Item = &'static Entry> {
 impl Entry {
     /// The calling thread has the observer's scheduler. Call `leave` before the observer goes.
     pub(super) fn enter(observer: Ptr<Observer>) -> Result<&'static Self> {
-        static ONE_AT_A_TIME: Shared<()> = Shared::new(());
+        static ONE_AT_A_TIME: ProcessWide<()> = ProcessWide::new(());
         fault::watch_crashes(Witness { on_crash, on_summons })?;
         ONE_AT_A_TIME.with(|()| {
             let entry = entries().find(|entry| entry.is_free()).map_or_else(Self::add, Ok)?;

@@ -3,7 +3,7 @@
 use core::cell::Cell;
 use core::ffi::CStr;
 
-use crate::sched::sys::fork::Shared;
+use crate::sched::sys::fork::ProcessWide;
 use crate::sched::sys::process::{complain, with_setting};
 use crate::sched::sys::{Errno, MILLISECOND, Owned, Result, inspect};
 
@@ -58,7 +58,7 @@ fn with_trace_path<R>(read: impl FnOnce(Option<&CStr>) -> R) -> R {
 impl Reports {
     /// For a scheduler. All those of a process add to one trace file, which the first one empties.
     pub(crate) fn from_environment() -> Result<Self> {
-        static IS_FIRST: Shared<Cell<bool>> = Shared::new(Cell::new(true));
+        static IS_FIRST: ProcessWide<Cell<bool>> = ProcessWide::new(Cell::new(true));
         let (times_steps, measures_stacks) =
             (number(c"XCO_COUNTERS")? > 0, number(c"XCO_STACK_USE")? > 0);
         let stall_limit = number(c"XCO_STALL_MS")?.saturating_mul(MILLISECOND);

@@ -29,7 +29,7 @@ const LATE: u64 = 20 * MILLISECOND;
 const NOBODY: usize = 0;
 const CALLBACK: usize = 1;
 
-struct Shared {
+struct StepMonitor {
     limit: u64,
     /// The thread that runs the scheduler.
     watched: Lock<RefCell<Watched>>,
@@ -40,7 +40,7 @@ struct Shared {
 }
 
 pub(super) struct Watchdog {
-    shared: Ptr<Shared>,
+    shared: Ptr<StepMonitor>,
     thread: Option<Thread>,
     /// A forked child has the memory, but not the thread.
     generation: usize,
@@ -51,16 +51,16 @@ impl Watchdog {
         extern "C" fn watch(shared: *mut c_void) -> *mut c_void {
             SignalSet::faults().unblock();
             // SAFETY: it is freed only once this thread has been joined.
-            unsafe { &*shared.cast::<Shared>() }.watch();
+            unsafe { &*shared.cast::<StepMonitor>() }.watch();
             null_mut()
         }
         sample::prepare()?;
         let (step, holder, is_stopping) = Default::default();
         let watched = Lock::new(RefCell::new(Watched::NOBODY));
-        let shared = allocate()?.write(Shared { limit, watched, step, holder, is_stopping });
+        let shared = allocate()?.write(StepMonitor { limit, watched, step, holder, is_stopping });
         let mut this = Self { shared, thread: None, generation: fork::generation() };
         let mask = SignalSet::all().block();
-        // SAFETY: `watch` takes a `Shared`, all of which threads may share.
+        // SAFETY: `watch` takes a `StepMonitor`, all of which threads may share.
         let thread = unsafe { Thread::start(watch, shared.as_raw().cast()) };
         mask.set_as_mask();
         this.thread = Some(thread?);
@@ -111,11 +111,11 @@ impl Drop for Watchdog {
 }
 
 /// Keeps the lines of one report together when several threads stall at once.
-struct Turn;
+struct ReportLock;
 
 static IS_REPORTING: AtomicBool = AtomicBool::new(false);
 
-impl Turn {
+impl ReportLock {
     /// In milliseconds. The report before may itself be stuck, or have been left behind by a fork.
     const PATIENCE: usize = 3000;
 
@@ -127,13 +127,13 @@ impl Turn {
     }
 }
 
-impl Drop for Turn {
+impl Drop for ReportLock {
     fn drop(&mut self) {
         IS_REPORTING.store(false, Release);
     }
 }
 
-impl Shared {
+impl StepMonitor {
     /// False if the watchdog is to stop.
     fn pause(&self, length: u64) -> bool {
         probe::sleep_while_zero(&self.is_stopping, length);
@@ -172,7 +172,7 @@ impl Shared {
         let blocked_at = || self.watched.lock().borrow_mut().blocked_at();
         let found = sample::take(thread, blocked_at, || self.pause(MILLISECOND) && is_stuck());
 
-        let (was_stuck, _turn) = (is_stuck(), Turn::wait());
+        let (was_stuck, _turn) = (is_stuck(), ReportLock::wait());
         let (mut out, limit) = (Output::new(STDERR_FILENO), self.limit.div_ceil(MILLISECOND));
         match (holder, id, name) {
             (CALLBACK, ..) => write!(out, "xco: stall: a callback or a state machine"),

@@ -78,14 +78,19 @@ struct Allocator;
 static ALLOCATOR: Allocator = Allocator;
 
 // SAFETY: a block goes back where it came from, by the contract of `rescue`. No type of ours needs
-// more alignment than a page has.
+// more alignment than a page has. In the reader of symbols, a call that fails never returns, as if
+// it had blocked for ever. That is no unwinding, and no frame of the reader is resumed or dropped.
 unsafe impl GlobalAlloc for Allocator {
+    /// # Safety
+    /// As `GlobalAlloc` says.
     #[inline]
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
         // SAFETY: the caller's contract.
         if is_rescuing() { map(layout.size()) } else { checked(unsafe { System.alloc(layout) }) }
     }
 
+    /// # Safety
+    /// As `GlobalAlloc` says.
     unsafe fn realloc(&self, memory: *mut u8, layout: Layout, size: usize) -> *mut u8 {
         // SAFETY: the caller's contract.
         unsafe {
@@ -101,6 +106,8 @@ unsafe impl GlobalAlloc for Allocator {
         }
     }
 
+    /// # Safety
+    /// As `GlobalAlloc` says.
     #[inline]
     unsafe fn dealloc(&self, memory: *mut u8, layout: Layout) {
         // SAFETY: the caller's contract.

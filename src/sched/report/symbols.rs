@@ -75,7 +75,9 @@ impl Symbols {
         let Some(stack) = stack.filter(|_| !broken.get()) else { return false };
         let mut reader = MaybeUninit::<Coro>::uninit();
         READER.store(reader.as_mut_ptr(), Relaxed);
-        // SAFETY: the coroutine ends before `reader` and `body` do, and has the stack to itself.
+        // SAFETY: the coroutine has the stack to itself, and ends or is abandoned before `reader`
+        // and `body` go. Only the crate's cache can refer to abandoned frames, and `BROKEN` keeps
+        // that from being used again.
         let finished = unsafe {
             let reader = Ptr::from_raw(reader.as_mut_ptr());
             reader.init(stack, run, (&raw mut body).cast());

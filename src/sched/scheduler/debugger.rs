@@ -4,7 +4,7 @@ use core::mem::offset_of;
 
 use super::{SCHEDULERS, Sched};
 use crate::sched::fiber::Fiber;
-use crate::sched::sys::fork::Shared;
+use crate::sched::sys::fork::ProcessWide;
 use crate::sched::util::List;
 
 /// The script reads these words in this order. Add at the end; any other change is a new version.
@@ -12,7 +12,7 @@ use crate::sched::util::List;
 #[repr(C)]
 struct Map {
     version: usize,
-    schedulers: &'static Shared<List<Sched>>,
+    schedulers: &'static ProcessWide<List<Sched>>,
     // Offsets in a scheduler.
     next_scheduler: usize,
     fibers: usize,

@@ -32,7 +32,7 @@ use super::reactor::Reactor;
 use super::report::overflow;
 use super::seam;
 use super::sync::channel::{Caller, ChannelInbox};
-use super::sys::fork::{self, Shared};
+use super::sys::fork::{self, ProcessWide};
 use super::sys::{Result, allocate, free_unwritten, inspect};
 use super::util::List;
 use crate::ptr::{Link, Ptr};
@@ -61,11 +61,17 @@ pub(crate) struct Place {
     pub(crate) count: usize,
 }
 
+// SAFETY: through the list, another thread uses only a scheduler's links and its address. A new
+// child uses more, but has no other thread.
+unsafe impl Send for List<Sched> {}
+
 /// Every scheduler in the process, for the debugger.
-static SCHEDULERS: Shared<List<Sched>> = Shared::new(List::new());
+static SCHEDULERS: ProcessWide<List<Sched>> = ProcessWide::new(List::new());
 
 /// Has the library's state put right in any child that the process forks from now on.
 pub(crate) fn watch_forks() -> Result<()> {
+    /// # Safety
+    /// The process is a new child, and has one thread.
     unsafe fn in_child() {
         signals::forget_signals();
         // SAFETY: the child has one thread.

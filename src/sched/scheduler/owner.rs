@@ -29,6 +29,9 @@ pub(super) struct Owner {
 
 chained!(Owner);
 
+// SAFETY: through the list, another thread uses only an owner's links and atomics, or pins it.
+unsafe impl Send for List<Owner> {}
+
 /// Threads take these in rotation. They are static, so that one can outlive its thread.
 static LISTS: [Apart<Lock<List<Owner>>>; 256] = [const { Apart(Lock::new(List::new())) }; _];
 static LAST_NUMBER: AtomicUsize = AtomicUsize::new(0);

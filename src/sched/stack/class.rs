@@ -144,7 +144,9 @@ impl Class {
     /// The stack was taken from this class, and nothing runs on it any more.
     #[inline]
     pub(super) unsafe fn put(&self, slot: Slot) {
-        self.warm.borrow_mut().push(slot);
+        let mut warm = self.warm.borrow_mut();
+        debug_assert!(warm.len() < self.slots.get() && self.slots.get() <= warm.capacity());
+        warm.push(slot);
         self.unreserve();
     }
 

@@ -27,6 +27,9 @@ unsafe fn is_one_chain(context: *mut u8, top: usize) -> bool {
 }
 
 /// Only Linux's tables can be read, so elsewhere it is never known.
+///
+/// # Safety
+/// As on Linux.
 #[cfg(not(target_os = "linux"))]
 unsafe fn is_one_chain(_context: *mut u8, _top: usize) -> bool {
     false

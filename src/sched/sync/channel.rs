@@ -23,7 +23,7 @@ use core::sync::atomic::AtomicUsize;
 use std::alloc::{Layout, alloc_zeroed};
 
 pub(crate) use self::line::Waiter as ChannelWaiter;
-use self::lines::Shared;
+use self::lines::Exchange;
 pub(crate) use self::lines::Transfer;
 pub(crate) use self::mailbox::{Caller, Mailbox, Rivals, Selector, Win};
 pub(crate) use self::operations::AtOwnEnd;
@@ -40,7 +40,7 @@ const FIRST_LINGER: u64 = 16_000;
 const LONGEST_LINGER: u64 = 4 * MILLISECOND;
 
 pub struct SchedChannel {
-    shared: Shared,
+    shared: Exchange,
 }
 
 /// The pages of a large buffer are committed only as they are used.
@@ -59,14 +59,14 @@ fn zeroed_words(count: usize) -> Result<Box<[AtomicUsize]>> {
 impl SchedChannel {
     /// The result is for `free`.
     pub(crate) fn new(capacity: usize) -> Result<Ptr<Self>> {
-        let shared = Shared::new(zeroed_words(capacity)?);
+        let shared = Exchange::new(zeroed_words(capacity)?);
         Ok(allocate()?.write(Self { shared }))
     }
 }
 
 impl Ptr<SchedChannel> {
     #[inline]
-    pub(crate) fn shared(self) -> Ptr<Shared> {
+    pub(crate) fn shared(self) -> Ptr<Exchange> {
         field!(self, shared)
     }
 

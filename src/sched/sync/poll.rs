@@ -19,7 +19,7 @@ const WATCHES_ON_STACK: usize = 4;
 const MOST_SHOWN: usize = 8;
 
 /// The request for one entry of the caller's array.
-struct Watch {
+struct EntryRequest {
     waiter: IoWaiter,
     done: Ptr<Latch>,
     index: usize,
@@ -30,13 +30,13 @@ struct Polling {
     done: Latch,
     reactor: Ptr<Reactor>,
     /// The first `count` have been started. They lie on the fiber's stack or in `heap`.
-    watches: *mut Watch,
+    watches: *mut EntryRequest,
     count: Cell<usize>,
-    heap: RefCell<Vec<Watch>>,
+    heap: RefCell<Vec<EntryRequest>>,
 }
 
 impl Polling {
-    fn watches(&self) -> impl Iterator<Item = Ptr<Watch>> + use<> {
+    fn watches(&self) -> impl Iterator<Item = Ptr<EntryRequest>> + use<> {
         let watches = self.watches;
         // SAFETY: that many have been written.
         (0..self.count.get()).map(move |index| unsafe { Ptr::from_raw(watches.add(index)) })
@@ -52,9 +52,10 @@ impl Ptr<Polling> {
         // SAFETY: the caller's contract. A poll points to nothing.
         let result = unsafe {
             let watch = Ptr::from_raw(self.watches.add(self.count.get()));
-            let on_done = callback!(Watch, waiter, |watch: Ptr<Watch>, _| watch.done.set(0));
+            let on_done =
+                callback!(EntryRequest, waiter, |watch: Ptr<EntryRequest>, _| watch.done.set(0));
             let waiter = IoWaiter::new(poll, descriptor, on_done);
-            watch.write(Watch { waiter, done: field!(self, done), index });
+            watch.write(EntryRequest { waiter, done: field!(self, done), index });
             self.reactor.start_polled(field!(watch, waiter))
         };
         self.count.set(self.count.get() + 1);
@@ -113,7 +114,8 @@ fn count_ready(entries: &[pollfd]) -> usize {
 /// Waits until a descriptor is reported, and returns how many are ready then, which may be none.
 fn wait(fiber: Ptr<Fiber>, entries: &mut [pollfd], deadline: u64) -> Result<usize> {
     let reactor = fiber.executor.reactor;
-    let (mut stack, mut heap) = (MaybeUninit::<[Watch; WATCHES_ON_STACK]>::uninit(), Vec::new());
+    let (mut stack, mut heap) =
+        (MaybeUninit::<[EntryRequest; WATCHES_ON_STACK]>::uninit(), Vec::new());
     let watches = match entries.iter().filter(|entry| entry.fd >= 0).count() {
         0..=WATCHES_ON_STACK => stack.as_mut_ptr().cast(),
         count => heap.try_reserve_exact(count).map(|()| heap.as_mut_ptr())?,

@@ -9,7 +9,7 @@ use core::sync::atomic::AtomicBool;
 use core::sync::atomic::Ordering::Relaxed;
 use std::sync::OnceLock;
 
-use super::fork::Shared;
+use super::fork::ProcessWide;
 use super::interrupted::Interrupted;
 use super::signal::{self, SignalSet};
 use super::{Errno, Mapping, Result, c, check, keeping_errno, page_size, plain, process};
@@ -48,7 +48,7 @@ static WITNESS: OnceLock<Witness> = OnceLock::new();
 static INSPECTOR: OnceLock<fn(Fault)> = OnceLock::new();
 static PREVIOUS: [OnceLock<c::sigaction>; CRASHES.len()] = [const { OnceLock::new() }; _];
 /// Its value for a thread is the signal stack that we gave it. Set once the handlers are in place.
-static KEY: Shared<Cell<Option<c::pthread_key_t>>> = Shared::new(Cell::new(None));
+static KEY: ProcessWide<Cell<Option<c::pthread_key_t>>> = ProcessWide::new(Cell::new(None));
 
 std::thread_local! {
     static IS_WATCHED: Cell<bool> = const { Cell::new(false) };

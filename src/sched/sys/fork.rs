@@ -65,12 +65,12 @@ fn clean_up_child() {
 
 /// Process-wide `Cell`s, to be used only while `PROCESS` is locked.
 #[repr(transparent)]
-pub(crate) struct Shared<T>(T);
+pub(crate) struct ProcessWide<T>(T);
 
 // SAFETY: `with` is the only way in, and it locks.
-unsafe impl<T> Sync for Shared<T> {}
+unsafe impl<T: Send> Sync for ProcessWide<T> {}
 
-impl<T> Shared<T> {
+impl<T> ProcessWide<T> {
     pub(crate) const fn new(value: T) -> Self {
         Self(value)
     }

@@ -14,8 +14,8 @@ pub(crate) struct Lock<T> {
     value: T,
 }
 
-// SAFETY: the value is reached only through a guard, and what we keep in one belongs to no thread.
-unsafe impl<T> Sync for Lock<T> {}
+// SAFETY: the value is reached only through a guard, so by one thread at a time.
+unsafe impl<T: Send> Sync for Lock<T> {}
 
 pub(crate) struct Guard<'a, T>(&'a Lock<T>);
 

@@ -104,6 +104,9 @@ pub(crate) fn is_bare_tcp(_: c_int) -> bool {
 }
 
 /// macOS never says that nothing is left, and its `EVFILT_READ` does not report an urgent mark.
+///
+/// # Safety
+/// As for `recv`.
 pub(crate) unsafe fn receive(
     fd: c_int,
     buffer: *mut c_void,
@@ -130,6 +133,9 @@ pub(crate) enum Direction {
 }
 
 /// macOS has no such call.
+///
+/// # Safety
+/// As on Linux.
 pub(crate) unsafe fn transfer_now(
     _: c_int,
     _: Direction,
@@ -146,6 +152,8 @@ pub(crate) fn times_slept() -> u64 {
 
 pub(crate) const UNCACHED: c_int = 0;
 
+/// # Safety
+/// As on Linux.
 pub(crate) unsafe fn write_quietly(
     _: c_int,
     _: *const c::iovec,

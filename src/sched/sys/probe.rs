@@ -7,7 +7,7 @@ use core::sync::atomic::AtomicU32;
 use std::io::Write;
 use std::sync::OnceLock;
 
-use super::fork::Shared;
+use super::fork::ProcessWide;
 use super::interrupted::Interrupted;
 use super::signal;
 use super::{Errno, Owned, Result, c, check, io, keeping_errno, timespec};
@@ -164,7 +164,7 @@ impl CpuAlarm {
     /// `handler` will run in the signal handler, and get the stack pointer of what was interrupted.
     /// The signal stack may be the program's, so the handler must use very little of it.
     pub(crate) fn install(handler: fn(usize)) -> Result<()> {
-        static ONE_AT_A_TIME: Shared<()> = Shared::new(());
+        static ONE_AT_A_TIME: ProcessWide<()> = ProcessWide::new(());
         ONE_AT_A_TIME.with(|()| {
             if INSTALLED.get().is_some() {
                 return Ok(());

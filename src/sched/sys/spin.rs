@@ -77,6 +77,7 @@ impl<T> Deref for SpinGuard<'_, T> {
 impl<T> Drop for SpinGuard<'_, T> {
     #[inline(always)]
     fn drop(&mut self) {
+        debug_assert!(self.0.is_locked.load(Relaxed));
         tools::release(from_ref(self.0));
         self.0.is_locked.store(false, Release);
     }

@@ -5,7 +5,7 @@ use core::ffi::c_void;
 use core::mem::MaybeUninit;
 use core::ptr::{null, null_mut, without_provenance};
 
-use super::fork::Shared;
+use super::fork::ProcessWide;
 use super::{Errno, Result, c};
 use crate::sched::seam;
 
@@ -105,12 +105,12 @@ pub(crate) fn usable_cpus() -> usize {
 /// A function that is called as a thread ends, on each thread that has armed it.
 pub(crate) struct ExitHook {
     function: extern "C" fn(*mut c_void),
-    key: Shared<Cell<Option<c::pthread_key_t>>>,
+    key: ProcessWide<Cell<Option<c::pthread_key_t>>>,
 }
 
 impl ExitHook {
     pub(crate) const fn new(function: extern "C" fn(*mut c_void)) -> Self {
-        Self { function, key: Shared::new(Cell::new(None)) }
+        Self { function, key: ProcessWide::new(Cell::new(None)) }
     }
 
     /// The function will get `value`, which is not 0, as the address of its argument.

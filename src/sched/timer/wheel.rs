@@ -102,6 +102,7 @@ impl Wheel {
     /// Cancels a timer that `is_deferred`.
     #[inline(always)]
     pub(crate) fn withdraw(&self, timer: Ptr<Timer>) {
+        debug_assert!(Self::is_deferred(&timer));
         self.deferred.remove(timer);
     }
 

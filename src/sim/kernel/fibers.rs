@@ -1,20 +1,15 @@
 //! What the simulator does with fibers.
 
-use core::cell::{Cell, RefCell};
+use core::cell::RefCell;
 use core::ffi::{c_int, c_void};
-use core::fmt;
-use std::rc::{Rc, Weak};
 
-use super::wait::Sleepers;
-use super::{Process, Thread, Ticket, Wait, with_process};
-use crate::event::Latch;
+use super::{Process, Thread, with_process};
 use crate::hook::call::Call as HookedCall;
-use crate::hook::handlers::OnSignal;
 use crate::ptr::Ptr;
 use crate::runtime::Waker;
-use crate::sched::fiber::{Body, Call, Executor, External, Fiber, Name, Phase, Spawn};
+use crate::sched::fiber::{Body, Call, Executor, Fiber, Name, Phase, Spawn};
 use crate::sched::scheduler::Sched;
-use crate::sched::sys::{Errno, Result};
+use crate::sched::sys::Errno;
 use crate::sched::timer::XCO_FOREVER;
 
 /// Whoever makes a call: a fiber, or outside one, a simulated thread.
@@ -56,70 +51,6 @@ impl Caller {
     #[inline]
     pub fn call(self) -> Option<HookedCall> {
         self.fiber().map(|fiber| HookedCall { caller: crate::hook::scheduler::Caller(fiber) })
-    }
-}
-
-/// A fiber's wait in a libc call. It lies in that call's frame.
-pub struct FiberWait {
-    done: Latch,
-    wait: Wait,
-    /// It is let go when the wait ends, since the frame may never be resumed.
-    ticket: Cell<Option<(Weak<Sleepers>, Ticket)>>,
-}
-
-impl FiberWait {
-    pub fn new(wait: Wait) -> Self {
-        Self { done: Latch::new(), wait, ticket: Cell::new(None) }
-    }
-
-    pub fn finish(&self) {
-        self.void_ticket();
-        self.done().set(0);
-    }
-
-    fn void_ticket(&self) {
-        if let Some((sleepers, ticket)) = self.ticket.take() {
-            sleepers.upgrade().inspect(|sleepers| sleepers.void(ticket));
-        }
-    }
-
-    /// Fails only because of a cancel or a pushed deadline.
-    pub fn block(
-        &self,
-        fiber: Ptr<Fiber>,
-        (sleepers, ticket): (&Rc<Sleepers>, Ticket),
-        deadline: u64,
-    ) -> Result<()> {
-        self.ticket.set(Some((Rc::downgrade(sleepers), ticket)));
-        let block = |until| Fiber::calling().and_then(|_| fiber.wait_for(self, until));
-        let result = if self.wait.is_cancellable() {
-            let call = HookedCall { caller: crate::hook::scheduler::Caller(fiber) };
-            call.wait(deadline, OnSignal::GoesOn, block).map(drop)
-        } else {
-            fiber.shield();
-            let _ = block(deadline);
-            fiber.unshield();
-            Ok(())
-        };
-        self.void_ticket();
-        result
-    }
-}
-
-impl External for FiberWait {
-    fn done(&self) -> Ptr<Latch> {
-        // SAFETY: a latch changes only through its cells.
-        unsafe { Ptr::from_raw((&raw const self.done).cast_mut()) }
-    }
-
-    fn cancel(&self) {
-        self.finish();
-    }
-}
-
-impl fmt::Display for FiberWait {
-    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        self.wait.fmt(out)
     }
 }
 

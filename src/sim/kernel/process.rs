@@ -10,7 +10,7 @@ use std::rc::{Rc, Weak};
 use super::fibers::{run_main_fiber, was_cancelled};
 use super::pthreads::Pthreads;
 use super::schedulers::Schedulers;
-use super::wait::Sleepers;
+use super::sleepers::Sleepers;
 use super::{Descriptors, Ending, Host, Thread, complain, files, refusals};
 use crate::hook::handlers::is_in_handler;
 use crate::ptr::Ptr;

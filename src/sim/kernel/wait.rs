@@ -1,144 +1,15 @@
 //! How a system call waits. In a fiber it blocks only that fiber, and elsewhere the simulated
 //! thread.
 
-use core::cell::RefCell;
 use core::ffi::c_int;
-use core::fmt;
-use std::rc::{Rc, Weak};
+use std::rc::Rc;
 
-use super::fibers::FiberWait;
+use super::sleepers::{FiberWait, Sleeper, Sleepers, Ticket, Wait, Woken};
 use super::{Caller, Process, Thread};
 use crate::hook::call::Call as HookedCall;
 use crate::sched::sys::{Errno, Result};
 use crate::sim::model::clock::FOREVER;
-use crate::sim::model::{Observer, Signal, Watcher};
-
-/// What a call is waiting for. It is shown in the dump, and says what may end the wait.
-#[derive(Clone, Copy)]
-pub enum Wait {
-    /// A call of this name on a descriptor.
-    Descriptor(&'static str, c_int),
-    /// Another call that a cancel or a pushed deadline ends.
-    Call(&'static str),
-    /// One that they do not end.
-    Firm(&'static str),
-    /// Not even the death of the process ends this.
-    Lock,
-}
-
-impl Wait {
-    pub fn is_cancellable(self) -> bool {
-        matches!(self, Self::Descriptor(..) | Self::Call(_))
-    }
-}
-
-impl fmt::Display for Wait {
-    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        match self {
-            Self::Descriptor(call, fd) => write!(out, "in {call} on fd {fd}"),
-            Self::Call(call) | Self::Firm(call) => write!(out, "in {call}"),
-            Self::Lock => out.write_str("waiting for a lock"),
-        }
-    }
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Woken {
-    /// By its ticket.
-    Early,
-    AtDeadline,
-}
-
-/// The right to wake one wait of a process. It is void once that is over, so it may be left
-/// anywhere.
-#[derive(Clone, Copy)]
-pub struct Ticket {
-    slot: u32,
-    serial: u32,
-}
-
-impl From<u64> for Ticket {
-    fn from(token: u64) -> Self {
-        Self { slot: (token >> 32) as u32, serial: token as u32 }
-    }
-}
-
-enum Sleeper {
-    Fiber(*const FiberWait),
-    Thread(Weak<Thread>),
-}
-
-impl Sleeper {
-    fn wake(self) {
-        match self {
-            // SAFETY: the contract of `Sleepers::add`.
-            Self::Fiber(wait) => unsafe { &*wait }.finish(),
-            Self::Thread(thread) => _ = thread.upgrade().inspect(|thread| thread.wake()),
-        }
-    }
-}
-
-/// The waits of one process that are in progress.
-#[derive(Default)]
-pub struct Sleepers {
-    /// Each has the serial of its present or next ticket.
-    slots: RefCell<Vec<(u32, Option<Sleeper>)>>,
-    free: RefCell<Vec<u32>>,
-}
-
-impl Sleepers {
-    /// # Safety
-    /// A fiber's wait stays in place until its ticket is void.
-    unsafe fn add(&self, sleeper: Sleeper) -> Ticket {
-        let mut slots = self.slots.borrow_mut();
-        let slot = self.free.borrow_mut().pop().unwrap_or_else(|| {
-            slots.push((0, None));
-            slots.len() as u32 - 1
-        });
-        let (serial, place) = &mut slots[slot as usize];
-        *place = Some(sleeper);
-        Ticket { slot, serial: *serial }
-    }
-
-    fn take(&self, Ticket { slot, serial: wanted }: Ticket) -> Option<Sleeper> {
-        let mut slots = self.slots.borrow_mut();
-        let (serial, place) = slots.get_mut(slot as usize).filter(|(it, _)| *it == wanted)?;
-        let sleeper = place.take()?;
-        *serial = serial.wrapping_add(1);
-        self.free.borrow_mut().push(slot);
-        Some(sleeper)
-    }
-
-    pub fn wake_all(&self) {
-        let serials: Vec<u32> = self.slots.borrow().iter().map(|(serial, _)| *serial).collect();
-        let sleepers =
-            (0..).zip(serials).filter_map(|(slot, serial)| self.take(Ticket { slot, serial }));
-        sleepers.for_each(Sleeper::wake);
-    }
-
-    /// Voids every ticket.
-    pub fn clear(&self) {
-        drop((self.slots.take(), self.free.take()));
-    }
-
-    pub fn void(&self, ticket: Ticket) {
-        self.take(ticket);
-    }
-
-    fn is_valid(&self, Ticket { slot, serial }: Ticket) -> bool {
-        self.slots.borrow().get(slot as usize).is_some_and(|&(current, _)| current == serial)
-    }
-}
-
-impl Observer for Sleepers {
-    fn changed(&self, ticket: u64) {
-        self.take(ticket.into()).into_iter().for_each(Sleeper::wake);
-    }
-
-    fn is_interested(&self, ticket: u64) -> bool {
-        self.is_valid(ticket.into())
-    }
-}
+use crate::sim::model::{Signal, Watcher};
 
 impl Process {
     pub fn caller(&self) -> Caller {
@@ -146,9 +17,8 @@ impl Process {
     }
 
     /// What uses the ticket when it is told.
-    pub(super) fn watcher(&self, Ticket { slot, serial }: Ticket) -> Watcher {
-        let sleepers = Rc::downgrade(&self.sleepers);
-        Watcher(sleepers, u64::from(slot) << 32 | u64::from(serial))
+    pub(super) fn watcher(&self, ticket: Ticket) -> Watcher {
+        Watcher(Rc::<Sleepers>::downgrade(&self.sleepers), ticket.into())
     }
 
     /// The deadline that is `duration` from now on this host's clock.

@@ -62,7 +62,7 @@ impl Ptr<IoStream> {
         deadline: u64,
         call: impl FnOnce(Input) -> Result<R>,
     ) -> Result<R> {
-        call(Input(Turn::take(self, field!(self, input), deadline)?))
+        call(Input(DirectionHold::take(self, field!(self, input), deadline)?))
     }
 
     /// The same for writing.
@@ -72,18 +72,18 @@ impl Ptr<IoStream> {
         deadline: u64,
         call: impl FnOnce(Output) -> Result<R>,
     ) -> Result<R> {
-        call(Output(Turn::take(self, field!(self, output), deadline)?))
+        call(Output(DirectionHold::take(self, field!(self, output), deadline)?))
     }
 }
 
 /// One call's hold on one direction.
-struct Turn {
+struct DirectionHold {
     stream: Ptr<IoStream>,
     half: Ptr<Half>,
     deadline: u64,
 }
 
-impl Turn {
+impl DirectionHold {
     /// A call that the buffer serves makes no request, so it is counted here towards a yield.
     #[inline(always)]
     fn take(stream: Ptr<IoStream>, half: Ptr<Half>, deadline: u64) -> Result<Self> {
@@ -116,14 +116,14 @@ impl Turn {
     }
 }
 
-impl Drop for Turn {
+impl Drop for DirectionHold {
     #[inline(always)]
     fn drop(&mut self) {
         field!(self.half, mutex).release(1);
     }
 }
 
-pub(super) struct Input(Turn);
+pub(super) struct Input(DirectionHold);
 
 impl Input {
     /// Reads until `goal` bytes are held or the input ends. Returns how many are held.
@@ -183,7 +183,7 @@ impl Input {
     /// `length` bytes at `buffer` are writable.
     #[inline(never)]
     unsafe fn read_into(&self, buffer: *mut c_void, length: usize) -> Result<usize> {
-        let Turn { stream, deadline, .. } = self.0;
+        let DirectionHold { stream, deadline, .. } = self.0;
         // SAFETY: the caller's contract, and `new` vouches for the function.
         let count = unsafe {
             match (stream.options.read, stream.options.context) {
@@ -219,7 +219,7 @@ impl Input {
     }
 }
 
-pub(super) struct Output(Turn);
+pub(super) struct Output(DirectionHold);
 
 impl Output {
     /// Only earlier output is sent here. So a failure cannot leave part of these bytes sent.
@@ -247,7 +247,7 @@ impl Output {
 
     #[inline(never)]
     pub(super) fn flush(&self) -> Result<()> {
-        let Turn { stream, half, deadline } = self.0;
+        let DirectionHold { stream, half, deadline } = self.0;
         while let length @ 1.. = self.0.held() {
             let buffer = half.buffer.borrow().bytes().as_ptr().cast();
             // SAFETY: the bytes stay in place, and `new` vouches for the function.

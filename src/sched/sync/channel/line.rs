@@ -7,7 +7,7 @@
 
 use core::cell::Cell;
 
-use super::lines::{Shared, Transfer};
+use super::lines::{Exchange, Transfer};
 use super::mailbox::{Mailbox, Selector};
 use crate::ptr::{Link, Ptr};
 use crate::sched::util::List;
@@ -16,7 +16,7 @@ use crate::wait::chained;
 /// A selector's place in one of a channel's lines.
 pub(crate) struct Waiter {
     pub(super) selector: Ptr<Selector>,
-    pub(super) channel: Ptr<Shared>,
+    pub(super) channel: Ptr<Exchange>,
     pub(super) transfer: Transfer,
     /// The selector's next waiter.
     pub(super) sibling: Link<Waiter>,
@@ -39,7 +39,7 @@ chained!(Waiter);
 
 impl Waiter {
     #[inline(always)]
-    pub(crate) fn new(selector: Ptr<Selector>, channel: Ptr<Shared>, transfer: Transfer) -> Self {
+    pub(crate) fn new(selector: Ptr<Selector>, channel: Ptr<Exchange>, transfer: Transfer) -> Self {
         let group = selector.is_guarded().then_some(selector.mailbox);
         let (sibling, ticket, followers, is_passed, next, prev) = Default::default();
         Self {

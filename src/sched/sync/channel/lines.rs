@@ -10,14 +10,14 @@ use super::ring::{Receiving, Ring, Sending};
 use crate::ptr::Ptr;
 use crate::sched::sys::{Errno, Result};
 
-pub(crate) struct Shared {
+pub(crate) struct Exchange {
     pub(super) ring: Ring,
     senders: Line,
     receivers: Line,
     is_closed: Cell<bool>,
 }
 
-impl Shared {
+impl Exchange {
     pub(crate) fn new(slots: Box<[AtomicUsize]>) -> Self {
         let (senders, receivers) = Default::default();
         Self { ring: Ring::new(slots), senders, receivers, is_closed: Cell::new(false) }
@@ -32,7 +32,7 @@ pub(crate) enum Transfer {
 
 /// A channel with both ends locked.
 pub(super) struct Both<'a> {
-    channel: &'a Shared,
+    channel: &'a Exchange,
     wakeups: &'a Wakeups,
     /// `None` if there is no buffer.
     receiving: Option<Receiving<'a>>,
@@ -41,7 +41,7 @@ pub(super) struct Both<'a> {
 
 impl<'a> Both<'a> {
     #[inline(always)]
-    pub(super) fn lock(channel: &'a Shared, wakeups: &'a Wakeups) -> Self {
+    pub(super) fn lock(channel: &'a Exchange, wakeups: &'a Wakeups) -> Self {
         let sending = channel.ring.lock();
         let receiving = (channel.ring.capacity() > 0).then(|| channel.ring.lock());
         Self { channel, wakeups, receiving, sending }
@@ -144,7 +144,7 @@ impl<'a> Both<'a> {
 
     #[cold]
     fn serve_closed(&self) {
-        let Shared { senders, receivers, .. } = self.channel;
+        let Exchange { senders, receivers, .. } = self.channel;
         self.serve(senders, || Some(Err(Errno::PIPE)), drop);
         self.receiving.iter().for_each(|receiving| self.serve_receivers(receiving));
         let is_drained = || !self.receiving.as_ref().is_some_and(Receiving::has_slot);
@@ -182,7 +182,7 @@ impl<'a> Both<'a> {
 
     /// The oldest sender and receiver that the walks have left, and that are not of one select.
     fn next_pair(&self) -> Option<(Ptr<Waiter>, Ptr<Waiter>)> {
-        let Shared { senders, receivers, .. } = self.channel;
+        let Exchange { senders, receivers, .. } = self.channel;
         let sender = senders.oldest(None)?;
         if let Some(receiver) = receivers.oldest(Some(sender.selector)) {
             return Some((sender, receiver));
@@ -196,7 +196,7 @@ impl<'a> Both<'a> {
     /// a busy thread.
     #[inline(never)]
     fn serve_pairs(&self) -> bool {
-        let Shared { senders, receivers, .. } = self.channel;
+        let Exchange { senders, receivers, .. } = self.channel;
         let mut is_held_up = false;
         senders.begin_walk();
         receivers.begin_walk();
@@ -215,7 +215,7 @@ impl<'a> Both<'a> {
     /// Serves every waiter that can be served, and unlocks. True as for `serve_pairs`.
     #[inline(always)]
     pub(super) fn finish(self) -> bool {
-        let Shared { senders, receivers, is_closed, .. } = self.channel;
+        let Exchange { senders, receivers, is_closed, .. } = self.channel;
         let mut is_held_up = false;
         match &self.receiving {
             _ if is_closed.get() => self.serve_closed(),
@@ -233,7 +233,7 @@ impl<'a> Both<'a> {
     /// As `try_transfer`.
     #[inline(always)]
     pub(super) fn transfer(&self, transfer: Transfer) -> Option<Result<usize>> {
-        let Shared { senders, receivers, is_closed, .. } = self.channel;
+        let Exchange { senders, receivers, is_closed, .. } = self.channel;
         match (transfer, &self.receiving) {
             (Transfer::Receive, Some(end)) if end.has_slot() => Some(Ok(end.pop())),
             _ if is_closed.get() => Some(Err(Errno::PIPE)),

@@ -4,7 +4,7 @@
 //! call locks both ends, and finishes by serving every waiter that it can.
 
 use super::line::Waiter;
-use super::lines::{Both, Shared, Transfer};
+use super::lines::{Both, Exchange, Transfer};
 use super::mailbox::{Caller, Selector, Wakeups};
 use super::ring::{Receiving, Sending};
 use crate::ptr::Ptr;
@@ -16,7 +16,7 @@ pub(crate) enum AtOwnEnd {
     NeedsBoth,
 }
 
-impl Shared {
+impl Exchange {
     /// Returns once other threads have left the calls whose effects the caller has seen.
     pub(crate) fn quiesce(&self) {
         let _sending: Sending = self.ring.lock();
@@ -24,7 +24,7 @@ impl Shared {
     }
 }
 
-impl Ptr<Shared> {
+impl Ptr<Exchange> {
     /// Calls `body` with both ends locked. It does not touch the channel after unlocking, since a
     /// fiber that it wakes may free it.
     #[inline(always)]

@@ -18,7 +18,7 @@ use crate::sim::kernel::{Program, Settings, Simulation};
 const MOST_TEXT: usize = 256 << 20;
 
 /// The memory that a child shares with its parent. All zeros is how it starts.
-struct Progress {
+struct Scoreboard {
     pulse: AtomicU64,
     is_done: AtomicBool,
     result: AtomicI32,
@@ -27,7 +27,7 @@ struct Progress {
 
 pub(super) struct Child {
     pid: libc::pid_t,
-    progress: NonNull<Progress>,
+    progress: NonNull<Scoreboard>,
     /// Brings its report and its trace. The end of it shows that the child has gone.
     pipe: File,
     text: Vec<u8>,
@@ -45,7 +45,7 @@ pub(super) struct Outcome {
     pub text: Vec<u8>,
 }
 
-fn run_in_child(test: Program, settings: Settings, progress: &'static Progress) -> ! {
+fn run_in_child(test: Program, settings: Settings, progress: &'static Scoreboard) -> ! {
     // SAFETY: no preconditions.
     unsafe { libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGKILL) };
     for number in [libc::SIGABRT, libc::SIGSEGV, libc::SIGBUS, libc::SIGFPE, libc::SIGILL, STUCK] {
@@ -74,7 +74,7 @@ impl Child {
             let [pipe, far_end] = ends.map(|end| File::from_raw_fd(end));
             let (access, kind) =
                 (libc::PROT_READ | libc::PROT_WRITE, libc::MAP_SHARED | libc::MAP_ANONYMOUS);
-            let memory = libc::mmap(null_mut(), size_of::<Progress>(), access, kind, -1, 0);
+            let memory = libc::mmap(null_mut(), size_of::<Scoreboard>(), access, kind, -1, 0);
             let progress = NonNull::new(memory.cast()).filter(|_| memory != libc::MAP_FAILED);
             let mut child = Self {
                 pid: 0,
@@ -97,7 +97,7 @@ impl Child {
         }
     }
 
-    fn progress(&self) -> &Progress {
+    fn progress(&self) -> &Scoreboard {
         // SAFETY: it is mapped until the child is dropped.
         unsafe { self.progress.as_ref() }
     }
@@ -162,6 +162,6 @@ impl Drop for Child {
             self.reap();
         }
         // SAFETY: the mapping is ours.
-        unsafe { libc::munmap(self.progress.as_ptr().cast(), size_of::<Progress>()) };
+        unsafe { libc::munmap(self.progress.as_ptr().cast(), size_of::<Scoreboard>()) };
     }
 }

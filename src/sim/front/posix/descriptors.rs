@@ -7,18 +7,12 @@ use crate::sched::sys::Errno;
 use crate::sim::kernel::store;
 
 simulated! {
-    fn pipe(ends: *mut [c_int; 2]) -> c_int {
-        |process| store(ends, process.pipe2(0)?)
-    }
+    fn pipe(ends: *mut [c_int; 2]) -> c_int { |process| store(ends, process.pipe2(0)?) }
     fn pipe2(ends: *mut [c_int; 2], flags: c_int) -> c_int {
         |process| store(ends, process.pipe2(flags)?)
     }
-    fn eventfd(value: c_uint, flags: c_int) -> c_int {
-        |process| process.eventfd(value, flags)
-    }
-    fn dup(fd: c_int) -> c_int {
-        |process| process.dup(fd)
-    }
+    fn eventfd(value: c_uint, flags: c_int) -> c_int { |process| process.eventfd(value, flags) }
+    fn dup(fd: c_int) -> c_int { |process| process.dup(fd) }
     fn ioctl(fd: c_int, request: c_ulong, argument: *mut c_int) -> c_int {
         on fd |process| process.ioctl(fd, request, argument)
     }
@@ -39,17 +33,9 @@ simulated! {
 pub(super) mod diverted {
 
     diverted! {
-        fn close(fd) {
-            |process| process.close(fd)
-        }
-        fn dup2(fd, target) {
-            |process| process.dup2(fd, target)
-        }
-        fn dup3(fd, target, flags) {
-            |process| process.dup3(fd, target, flags)
-        }
-        fn fcntl(fd, command, argument) {
-            |process| process.fcntl(fd, command, argument)
-        }
+        fn close(fd) { |process| process.close(fd) }
+        fn dup2(fd, target) { |process| process.dup2(fd, target) }
+        fn dup3(fd, target, flags) { |process| process.dup3(fd, target, flags) }
+        fn fcntl(fd, command, argument) { |process| process.fcntl(fd, command, argument) }
     }
 }

@@ -72,12 +72,8 @@ diverted! {
     fn pthread_mutex_clocklock(lock, on, until) {
         |process| as_code(take(process, &MUTEX, lock.addr(), on, until))
     }
-    fn pthread_mutex_trylock(lock) {
-        |process| as_code(attempt(process, &MUTEX, lock.addr()))
-    }
-    fn pthread_mutex_unlock(lock) {
-        |process| as_code(release(process, &MUTEX, lock.addr()))
-    }
+    fn pthread_mutex_trylock(lock) { |process| as_code(attempt(process, &MUTEX, lock.addr())) }
+    fn pthread_mutex_unlock(lock) { |process| as_code(release(process, &MUTEX, lock.addr())) }
 
     fn pthread_rwlock_rdlock(lock) {
         |process| as_code(take(process, &READING, lock.addr(), CLOCK_REALTIME, null()))
@@ -88,9 +84,7 @@ diverted! {
     fn pthread_rwlock_clockrdlock(lock, on, until) {
         |process| as_code(take(process, &READING, lock.addr(), on, until))
     }
-    fn pthread_rwlock_tryrdlock(lock) {
-        |process| as_code(attempt(process, &READING, lock.addr()))
-    }
+    fn pthread_rwlock_tryrdlock(lock) { |process| as_code(attempt(process, &READING, lock.addr())) }
     fn pthread_rwlock_wrlock(lock) {
         |process| as_code(take(process, &WRITING, lock.addr(), CLOCK_REALTIME, null()))
     }
@@ -100,22 +94,14 @@ diverted! {
     fn pthread_rwlock_clockwrlock(lock, on, until) {
         |process| as_code(take(process, &WRITING, lock.addr(), on, until))
     }
-    fn pthread_rwlock_trywrlock(lock) {
-        |process| as_code(attempt(process, &WRITING, lock.addr()))
-    }
-    fn pthread_rwlock_unlock(lock) {
-        |process| as_code(release(process, &WRITING, lock.addr()))
-    }
+    fn pthread_rwlock_trywrlock(lock) { |process| as_code(attempt(process, &WRITING, lock.addr())) }
+    fn pthread_rwlock_unlock(lock) { |process| as_code(release(process, &WRITING, lock.addr())) }
 
     fn pthread_spin_lock(lock) {
         |process| as_code(take(process, &SPIN, lock.addr(), CLOCK_REALTIME, null()))
     }
-    fn pthread_spin_trylock(lock) {
-        |process| as_code(attempt(process, &SPIN, lock.addr()))
-    }
-    fn pthread_spin_unlock(lock) {
-        |process| as_code(release(process, &SPIN, lock.addr()))
-    }
+    fn pthread_spin_trylock(lock) { |process| as_code(attempt(process, &SPIN, lock.addr())) }
+    fn pthread_spin_unlock(lock) { |process| as_code(release(process, &SPIN, lock.addr())) }
 
     fn flockfile(stream) {
         |process| {
@@ -153,6 +139,8 @@ pub unsafe fn __cxa_guard_acquire<T>(guard: *mut T) -> c_int {
     (!is_done).into()
 }
 
+/// # Safety
+/// `guard` is the guard of a C++ static, which the caller has acquired.
 pub unsafe fn __cxa_guard_release<T>(guard: *mut T) {
     // SAFETY: the C++ ABI.
     unsafe {
@@ -161,6 +149,8 @@ pub unsafe fn __cxa_guard_release<T>(guard: *mut T) {
     }
 }
 
+/// # Safety
+/// `guard` is the guard of a C++ static, which the caller has acquired.
 pub unsafe fn __cxa_guard_abort<T>(guard: *mut T) {
     with_process(|process| process.unlock(guard.addr()));
 }

@@ -15,9 +15,7 @@ simulated! {
     fn epoll_create(size: c_int) -> c_int {
         |process| fail_if(size <= 0, libc::EINVAL).and_then(|()| process.epoll_create1(0))
     }
-    fn epoll_create1(flags: c_int) -> c_int {
-        |process| process.epoll_create1(flags)
-    }
+    fn epoll_create1(flags: c_int) -> c_int { |process| process.epoll_create1(flags) }
     fn epoll_ctl(instance: c_int, operation: c_int, fd: c_int, event: *mut epoll_event) -> c_int {
         |process| process.epoll_ctl(instance, operation, fd, event.as_ref().copied())
     }

@@ -12,12 +12,8 @@ use crate::sim::model::fail_if;
 const NOFILE: c_int = libc::RLIMIT_NOFILE as c_int;
 
 simulated! {
-    fn getpid() -> pid_t, also gettid {
-        |process| Ok(process.pid)
-    }
-    fn getppid() -> pid_t {
-        |_| Ok(1)
-    }
+    fn getpid() -> pid_t, also gettid { |process| Ok(process.pid) }
+    fn getppid() -> pid_t { |_| Ok(1) }
     fn exit(status: c_int) -> () {
         |process| {
             flush_streams(process);
@@ -36,12 +32,8 @@ simulated! {
     fn sysconf(name: c_int) -> c_long {
         if matches!(name, libc::_SC_NPROCESSORS_CONF | libc::_SC_NPROCESSORS_ONLN), |_| Ok(1u64)
     }
-    fn get_nprocs() -> c_int, also get_nprocs_conf {
-        |_| Ok(1)
-    }
-    fn sched_getcpu() -> c_int {
-        |_| Ok(0)
-    }
+    fn get_nprocs() -> c_int, also get_nprocs_conf { |_| Ok(1) }
+    fn sched_getcpu() -> c_int { |_| Ok(0) }
     fn sched_getaffinity(_pid: pid_t, size: usize, set: *mut u8) -> c_int {
         |_| {
             let set = writable(set, size)?;
@@ -61,9 +53,7 @@ simulated! {
     fn arc4random_buf(buffer: *mut c_void, length: usize) -> () {
         |process| writable(buffer.cast(), length).map(|into| _ = process.getrandom(into))
     }
-    fn arc4random() -> u32 {
-        |process| Ok(process.host.world.random.next() as u32)
-    }
+    fn arc4random() -> u32 { |process| Ok(process.host.world.random.next() as u32) }
     fn arc4random_uniform(bound: u32) -> u32 {
         |process| Ok(process.host.world.random.below(bound.into()) as u32)
     }
@@ -90,17 +80,9 @@ pub(super) mod diverted {
     use super::*;
 
     diverted! {
-        fn system(_command) {
-            |process| Err::<(), _>(process.refuse("system"))
-        }
-        fn waitpid(_pid, _status, _options) {
-            |_| Err::<(), _>(Errno::CHILD)
-        }
-        fn wait4(_pid, _status, _options, _usage) {
-            |_| Err::<(), _>(Errno::CHILD)
-        }
-        fn waitid(_kind, _id, _info, _options) {
-            |_| Err::<(), _>(Errno::CHILD)
-        }
+        fn system(_command) { |process| Err::<(), _>(process.refuse("system")) }
+        fn waitpid(_pid, _status, _options) { |_| Err::<(), _>(Errno::CHILD) }
+        fn wait4(_pid, _status, _options, _usage) { |_| Err::<(), _>(Errno::CHILD) }
+        fn waitid(_kind, _id, _info, _options) { |_| Err::<(), _>(Errno::CHILD) }
     }
 }

@@ -18,12 +18,8 @@ simulated! {
     fn bind(fd: c_int, address: *const sockaddr, size: socklen_t) -> c_int {
         |process| process.bind(fd, address_bytes(address, size).ok_or(Errno::INVAL)?)
     }
-    fn listen(fd: c_int, backlog: c_int) -> c_int {
-        |process| process.listen(fd, backlog)
-    }
-    fn shutdown(fd: c_int, how: c_int) -> c_int {
-        |process| process.shutdown(fd, how)
-    }
+    fn listen(fd: c_int, backlog: c_int) -> c_int { |process| process.listen(fd, backlog) }
+    fn shutdown(fd: c_int, how: c_int) -> c_int { |process| process.shutdown(fd, how) }
     fn getsockname(fd: c_int, out: *mut sockaddr, size: *mut socklen_t) -> c_int {
         |process| process.address_of(fd, false, |bytes| store_address(bytes, out, size))
     }

@@ -81,9 +81,7 @@ pub(super) mod diverted {
         fn pthread_detach(thread) {
             if is_simulated(thread), |process| as_code(process.detach_pthread(thread))
         }
-        fn pthread_setname_np(thread, _name, _unused) {
-            if is_simulated(thread), |_| Ok(0)
-        }
+        fn pthread_setname_np(thread, _name, _unused) { if is_simulated(thread), |_| Ok(0) }
         fn pthread_getattr_np(thread, _attributes) {
             if is_simulated(thread), |process| refuse_tuning(process)
         }

@@ -49,9 +49,7 @@ simulated! {
             store(out, Timeb((now / SECOND) as time_t, (now % SECOND / MILLISECOND) as u16, [0; 2]))
         }
     }
-    fn clock() -> c_long {
-        |process| Ok(process.clock_gettime(CPU_TIME)? / MICROSECOND)
-    }
+    fn clock() -> c_long { |process| Ok(process.clock_gettime(CPU_TIME)? / MICROSECOND) }
     fn times(out: *mut libc::tms) -> c_long {
         |process| {
             const TICK: u64 = SECOND / 100;

@@ -7,15 +7,11 @@ diverted! {
     fn read(fd, buffer, length) {
         on fd |process| process.read(fd, Parts::new(&one_part(buffer, length))?)
     }
-    fn readv(fd, parts, count) {
-        on fd |process| process.readv(fd, parts, count)
-    }
+    fn readv(fd, parts, count) { on fd |process| process.readv(fd, parts, count) }
     fn write(fd, buffer, length) {
         on fd |process| process.write(fd, Parts::new(&one_part(buffer, length))?)
     }
-    fn writev(fd, parts, count) {
-        on fd |process| process.writev(fd, parts, count)
-    }
+    fn writev(fd, parts, count) { on fd |process| process.writev(fd, parts, count) }
     fn recv(fd, buffer, length, flags) {
         |process| Ok(process.recvfrom(fd, Parts::new(&one_part(buffer, length))?, flags, |_| {})?.0)
     }
@@ -25,9 +21,7 @@ diverted! {
             Ok(process.recvfrom(fd, Parts::new(&one_part(buffer, length))?, flags, tell)?.0)
         }
     }
-    fn recvmsg(fd, message, flags) {
-        |process| process.recvmsg(fd, message, flags)
-    }
+    fn recvmsg(fd, message, flags) { |process| process.recvmsg(fd, message, flags) }
     fn send(fd, buffer, length, flags) {
         |process| process.sendto(fd, Parts::new(&one_part(buffer, length))?, None, flags)
     }
@@ -37,9 +31,7 @@ diverted! {
             process.sendto(fd, Parts::new(&one_part(buffer, length))?, to, flags)
         }
     }
-    fn sendmsg(fd, message, flags) {
-        |process| process.sendmsg(fd, message, flags)
-    }
+    fn sendmsg(fd, message, flags) { |process| process.sendmsg(fd, message, flags) }
     fn sendmmsg(fd, messages, count, flags) {
         |process| process.sendmmsg(fd, messages, count, flags)
     }

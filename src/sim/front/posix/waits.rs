@@ -38,9 +38,7 @@ diverted! {
         }
     }
 
-    fn sem_wait(semaphore) {
-        |process| take_permit(process, semaphore, FOREVER)
-    }
+    fn sem_wait(semaphore) { |process| take_permit(process, semaphore, FOREVER) }
     fn sem_timedwait(semaphore, until) {
         |process| take_permit(process, semaphore, deadline_on(process, CLOCK_REALTIME, until)?)
     }
@@ -64,9 +62,7 @@ mod destroying {
     use super::*;
 
     simulated! {
-        fn pthread_barrier_destroy(_barrier: *mut Barrier) -> c_int {
-            |_| Ok(0)
-        }
+        fn pthread_barrier_destroy(_barrier: *mut Barrier) -> c_int { |_| Ok(0) }
     }
 }
 

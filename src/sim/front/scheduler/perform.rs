@@ -6,7 +6,7 @@ use super::system::{address_from, sockaddr_of};
 use crate::sched::driver::descriptor::register;
 use crate::sched::driver::{Operation, Request, System, system};
 use crate::sched::sys::{Errno, Result};
-use crate::sim::kernel::{Parts, Process, as_number, as_process, readable, writable};
+use crate::sim::kernel::{Parts, Process, as_process, readable, writable};
 use crate::sim::model::File;
 
 /// Does the request, if that takes no waiting. Otherwise it gives `EAGAIN`.
@@ -68,13 +68,7 @@ pub fn perform(process: &Process, request: &Request, file: &dyn File) -> Result<
             WriteAt { buffer, length, offset } => {
                 process.try_write_at(target, readable(buffer.cast(), length)?, offset)
             }
-            Sync => {
-                let result = file.sync().map(|()| 0);
-                process
-                    .host
-                    .note("fsync({}) = {r}", [target.0.into(), as_number(&result, |_| 0), 0]);
-                result
-            }
+            Sync => process.try_sync(target).map(|()| 0),
             Open { .. } | LookUp { .. } | LookUpWith { .. } | Call { .. } => {
                 unreachable!("it has no descriptor")
             }

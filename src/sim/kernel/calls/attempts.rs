@@ -16,13 +16,17 @@ pub fn as_number<T>(result: &Result<T>, number: impl FnOnce(&T) -> i64) -> i64 {
 /// These try once, and give `EAGAIN` if the call would have to wait.
 impl Process {
     #[inline]
-    fn note_transfer(&self, what: &'static str, fd: c_int, bytes: &[u8], result: Result<usize>) {
+    fn note_transfer(
+        &self,
+        what: &'static str,
+        (fd, extent): (c_int, u64),
+        bytes: &[u8],
+        result: Result<usize>,
+    ) {
         if result != Err(Errno::AGAIN) {
             self.host.world.journal.mix_bytes(&bytes[..result.unwrap_or(0)]);
-            self.host.note(
-                what,
-                [fd.into(), bytes.len() as i64, as_number(&result, |&count| count as i64)],
-            );
+            self.host
+                .note(what, [fd.into(), extent as i64, as_number(&result, |&count| count as i64)]);
         }
     }
 
@@ -40,7 +44,7 @@ impl Process {
         };
         if !file.is_real() {
             let count = result.as_ref().map(|received| received.count).map_err(|error| *error);
-            self.note_transfer("read({}, {} bytes) = {r}", fd, into, count);
+            self.note_transfer("read({}, {} bytes) = {r}", (fd, into.len() as u64), into, count);
         }
         result
     }
@@ -60,7 +64,12 @@ impl Process {
             None => file.write(bytes),
         };
         if !file.is_real() {
-            self.note_transfer("write({}, {} bytes) = {r}", fd, bytes, result);
+            self.note_transfer(
+                "write({}, {} bytes) = {r}",
+                (fd, bytes.len() as u64),
+                bytes,
+                result,
+            );
         }
         result
     }
@@ -72,7 +81,7 @@ impl Process {
         at: u64,
     ) -> Result<usize> {
         let result = file.read_at(into, at);
-        self.note_transfer("pread({}, {} bytes) = {r}", fd, into, result);
+        self.note_transfer("pread({}, at {}) = {r}", (fd, at), into, result);
         result
     }
 
@@ -83,7 +92,13 @@ impl Process {
         at: u64,
     ) -> Result<usize> {
         let result = file.write_at(bytes, at);
-        self.note_transfer("pwrite({}, {} bytes) = {r}", fd, bytes, result);
+        self.note_transfer("pwrite({}, at {}) = {r}", (fd, at), bytes, result);
+        result
+    }
+
+    pub fn try_sync(&self, (fd, file): (c_int, &dyn File)) -> Result<()> {
+        let result = file.sync();
+        self.host.note("fsync({}) = {r}", [fd.into(), as_number(&result, |()| 0), 0]);
         result
     }
 

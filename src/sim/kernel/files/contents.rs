@@ -1,6 +1,5 @@
 //! The calls on a file's contents: reads and writes at an offset, lengths and syncs.
 
-use crate::sim::model::File;
 use core::ffi::c_int;
 use std::rc::Rc;
 
@@ -8,33 +7,9 @@ use libc::{AT_FDCWD, iovec, off_t};
 
 use super::{Cost, DiskFile};
 use crate::sched::sys::{Errno, Result, page_size};
-use crate::sim::kernel::{Process, as_number, readable, writable};
-use crate::sim::model::{Access, fail_if};
-
-/// # Safety
-/// `parts` has `count` elements.
-unsafe fn parts_of<'a>(parts: *const iovec, count: c_int) -> Result<&'a [iovec]> {
-    fail_if(!(0..=libc::UIO_MAXIOV).contains(&count), libc::EINVAL)?;
-    // SAFETY: the caller's contract.
-    unsafe { readable(parts, count as usize) }
-}
-
-/// Calls `transfer` with each part and the bytes moved before it, until one falls short.
-fn each_part(
-    parts: &[iovec],
-    mut transfer: impl FnMut(&iovec, u64) -> Result<usize>,
-) -> Result<usize> {
-    let mut total = 0;
-    for part in parts {
-        match transfer(part, total as u64) {
-            Ok(count) if count == part.iov_len => total += count,
-            Ok(count) => return Ok(total + count),
-            Err(_) if total > 0 => break,
-            Err(error) => return Err(error),
-        }
-    }
-    Ok(total)
-}
+use crate::sim::kernel::{Parts, Process, as_number};
+use crate::sim::model::net::Received;
+use crate::sim::model::{Access, File, fail_if};
 
 pub fn offset_of(offset: libc::off_t) -> Result<u64> {
     u64::try_from(offset).map_err(|_| Errno::INVAL)
@@ -55,59 +30,19 @@ impl Process {
         self.disk_file(fd, otherwise)
     }
 
-    fn note_at(&self, what: &'static str, fd: c_int, offset: u64, result: &Result<usize>) {
-        self.host.note(what, [fd.into(), offset as i64, as_number(result, |&count| count as i64)]);
-    }
-
-    /// # Safety
-    /// As `preadv`.
-    pub unsafe fn preadv(
-        &self,
-        fd: c_int,
-        parts: *const iovec,
-        count: c_int,
-        offset: off_t,
-    ) -> Result<usize> {
+    pub fn pread(&self, fd: c_int, parts: Parts, offset: off_t) -> Result<usize> {
         let (offset, file) = (offset_of(offset)?, self.file_after(fd, Access::Read)?);
-        fail_if(!file.can_read(), libc::EBADF)?;
-        // SAFETY: the caller's contract.
-        let parts = unsafe { parts_of(parts, count) }?;
-        let result = each_part(parts, |part, before| {
-            // SAFETY: the caller's contract.
-            let into = unsafe { writable(part.iov_base.cast(), part.iov_len) }?;
-            file.read_at(into, offset + before)
-        });
-        self.note_at("pread({}, at {}) = {r}", fd, offset, &result);
-        result
+        let read = |into: &mut [u8]| self.try_read_at((fd, &*file), into, offset);
+        Ok(parts.scatter(0, |into| read(into).map(Received::bytes))?.count)
     }
 
-    /// # Safety
-    /// As `pwritev`.
-    pub unsafe fn pwritev(
-        &self,
-        fd: c_int,
-        parts: *const iovec,
-        count: c_int,
-        offset: off_t,
-    ) -> Result<usize> {
+    pub fn pwrite(&self, fd: c_int, parts: Parts, offset: off_t) -> Result<usize> {
         let (offset, file) = (offset_of(offset)?, self.file_after(fd, Access::Write)?);
-        fail_if(!file.can_write(), libc::EBADF)?;
-        // SAFETY: the caller's contract.
-        let parts = unsafe { parts_of(parts, count) }?;
-        let result = each_part(parts, |part, before| {
-            // SAFETY: the caller's contract.
-            let from = unsafe { readable(part.iov_base.cast(), part.iov_len) }?;
-            self.host.world.journal.mix_bytes(from);
-            file.write_at(from, offset + before)
-        });
-        self.note_at("pwrite({}, at {}) = {r}", fd, offset, &result);
-        result
+        self.try_write_at((fd, &*file), &parts.gather(0), offset)
     }
 
     pub fn fsync(&self, fd: c_int) -> Result<()> {
-        let result = self.file_after(fd, Access::Sync)?.sync();
-        self.host.note("fsync({}) = {r}", [fd.into(), as_number(&result, |()| 0), 0]);
-        result
+        self.try_sync((fd, &*self.file_after(fd, Access::Sync)?))
     }
 
     /// As `sendfile`. With no `start` it uses and moves the file's position.
@@ -181,7 +116,7 @@ impl Process {
             if offset == -1 {
                 self.readv(fd, parts, count)
             } else {
-                self.preadv(fd, parts, count, offset)
+                self.pread(fd, Parts::from_c(parts, count as usize)?, offset)
             }
         }
     }
@@ -203,7 +138,7 @@ impl Process {
             if offset == -1 {
                 self.writev(fd, parts, count)
             } else {
-                self.pwritev(fd, parts, count, offset)
+                self.pwrite(fd, Parts::from_c(parts, count as usize)?, offset)
             }
         }?;
         if flags & syncs != 0 && self.disk_file(fd, 0).is_ok_and(|it| it.node.is_file()) {
@@ -255,28 +190,15 @@ impl Process {
 
     /// `read` of a file on the disk that takes no time, for libc's streams. `None` for any other.
     pub fn read_at_once(&self, fd: c_int, into: &mut [u8]) -> Option<Result<usize>> {
-        self.at_once("read({}) = {r}", fd, |file| file.read(into))
+        Some(self.file_at_once(fd)?.and_then(|it| Ok(self.try_read((fd, &*it), into, None)?.count)))
     }
 
     /// As `read_at_once`.
     pub fn write_at_once(&self, fd: c_int, from: &[u8]) -> Option<Result<usize>> {
-        self.at_once("write({}) = {r}", fd, |file| {
-            self.host.world.journal.mix_bytes(from);
-            file.write(from)
-        })
+        Some(self.file_at_once(fd)?.and_then(|file| self.try_write((fd, &*file), from, None)))
     }
 
-    fn at_once(
-        &self,
-        what: &'static str,
-        fd: c_int,
-        call: impl FnOnce(&DiskFile) -> Result<usize>,
-    ) -> Option<Result<usize>> {
-        let file = self.disk_now().and_then(|_| self.descriptors.get_as(fd)).transpose()?;
-        Some(file.and_then(|file| {
-            let result = call(&file);
-            self.host.note(what, [fd.into(), as_number(&result, |&count| count as i64), 0]);
-            result
-        }))
+    fn file_at_once(&self, fd: c_int) -> Option<Result<Rc<DiskFile>>> {
+        self.disk_now().and_then(|_| self.descriptors.get_as(fd)).transpose()
     }
 }

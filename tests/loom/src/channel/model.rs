@@ -10,7 +10,7 @@ use loom::sync::{Condvar, Mutex};
 use loom::thread;
 
 use super::line::Waiter;
-use super::lines::{Shared, Transfer};
+use super::lines::{Exchange, Transfer};
 use super::mailbox::{Caller, Mailbox, Rivals, Selector};
 use crate::atomic::AtomicUsize;
 use crate::ptr::Ptr;
@@ -123,7 +123,7 @@ impl Ptr<Scheduler> {
     fn select(
         self,
         style: Style,
-        cases: &[(Ptr<Shared>, Transfer)],
+        cases: &[(Ptr<Exchange>, Transfer)],
     ) -> Option<(usize, Result<usize>)> {
         let has_local_case = !matches!(style, Style::Plain | Style::TimesOut);
         let rivals = match cases.len() {
@@ -180,7 +180,7 @@ impl Tally {
     }
 }
 
-fn run(scheduler: Ptr<Scheduler>, steps: &[Step], channels: &[Shared], tally: &Tally) {
+fn run(scheduler: Ptr<Scheduler>, steps: &[Step], channels: &[Exchange], tally: &Tally) {
     assert!(scheduler.mailbox.move_to(scheduler.id));
     for &step in steps {
         match step {
@@ -212,7 +212,7 @@ pub fn check(
     builder.preemption_bound.get_or_insert(if threads.len() > 2 { 2 } else { 3 });
     builder.check(move || {
         let slots = |capacity| (0..capacity).map(|_| AtomicUsize::new(0)).collect();
-        let channels: Rc<[_]> = capacities.iter().map(|&it| Shared::new(slots(it))).collect();
+        let channels: Rc<[_]> = capacities.iter().map(|&it| Exchange::new(slots(it))).collect();
         let new_scheduler = |id| Scheduler {
             // SAFETY: the hook accepts a scheduler's mailbox.
             mailbox: unsafe { Mailbox::new(callback!(Scheduler, mailbox, ring)) },

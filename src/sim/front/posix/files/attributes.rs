@@ -15,18 +15,14 @@ fn from_timevals(times: Option<&[timeval; 2]>) -> Option<(i64, i64)> {
 }
 
 simulated! {
-    fn umask(mask: mode_t) -> mode_t {
-        |process| Ok(process.umask(mask))
-    }
+    fn umask(mask: mode_t) -> mode_t { |process| Ok(process.umask(mask)) }
     fn chmod(path: *const c_char, mode: mode_t) -> c_int {
         |process| process.fchmodat(AT_FDCWD, Some(bytes_of(path)?), mode, 0)
     }
     fn lchmod(path: *const c_char, mode: mode_t) -> c_int {
         |process| process.fchmodat(AT_FDCWD, Some(bytes_of(path)?), mode, AT_SYMLINK_NOFOLLOW)
     }
-    fn fchmod(fd: c_int, mode: mode_t) -> c_int {
-        |process| process.fchmodat(fd, None, mode, 0)
-    }
+    fn fchmod(fd: c_int, mode: mode_t) -> c_int { |process| process.fchmodat(fd, None, mode, 0) }
     fn fchmodat(at: c_int, path: *const c_char, mode: mode_t, flags: c_int) -> c_int {
         |process| process.fchmodat(at, Some(bytes_of(path)?), mode, flags)
     }

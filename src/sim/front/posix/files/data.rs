@@ -39,10 +39,6 @@ simulated! {
     fn sync_file_range(fd: c_int, offset: off_t, length: off_t, flags: c_uint) -> c_int {
         |process| process.advise(fd, libc::ESPIPE)
     }
-    fn syncfs(fd: c_int) -> c_int {
-        |process| process.syncfs(fd)
-    }
-    fn sync() -> () {
-        |process| process.sync()
-    }
+    fn syncfs(fd: c_int) -> c_int { |process| process.syncfs(fd) }
+    fn sync() -> () { |process| process.sync() }
 }

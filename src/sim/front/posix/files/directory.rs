@@ -112,8 +112,6 @@ pub(super) mod opening {
         fn opendir(path: *const c_char) -> *mut DIR {
             |process| new_stream(process, open_directory(process, AT_FDCWD, bytes_of(path)?)?)
         }
-        fn fdopendir(fd: c_int) -> *mut DIR {
-            |process| new_stream(process, fd)
-        }
+        fn fdopendir(fd: c_int) -> *mut DIR { |process| new_stream(process, fd) }
     }
 }

@@ -6,30 +6,26 @@ use core::ffi::{c_int, c_short};
 use libc::{AT_FDCWD, F_RDLCK, F_UNLCK, F_WRLCK, off_t};
 
 use crate::sched::sys::{Errno, Result};
-use crate::sim::kernel::{Process, bytes_of, one_part};
+use crate::sim::kernel::{Parts, Process, bytes_of, one_part};
 use crate::sim::model::fail_if;
 
 diverted! {
-    fn open(path, flags, mode) {
-        |process| process.openat(AT_FDCWD, bytes_of(path)?, flags, mode)
-    }
-    fn openat(at, path, flags, mode) {
-        |process| process.openat(at, bytes_of(path)?, flags, mode)
-    }
+    fn open(path, flags, mode) { |process| process.openat(AT_FDCWD, bytes_of(path)?, flags, mode) }
+    fn openat(at, path, flags, mode) { |process| process.openat(at, bytes_of(path)?, flags, mode) }
     fn pread(fd, buffer, length, offset) {
-        |process| process.preadv(fd, one_part(buffer, length).as_ptr(), 1, offset)
+        |process| process.pread(fd, Parts::new(&one_part(buffer, length))?, offset)
     }
     fn preadv(fd, parts, count, offset) {
-        |process| process.preadv(fd, parts, count, offset)
+        |process| process.pread(fd, Parts::from_c(parts, count as usize)?, offset)
     }
     fn preadv2(fd, parts, count, offset, flags) {
         |process| process.preadv2(fd, parts, count, offset, flags)
     }
     fn pwrite(fd, buffer, length, offset) {
-        |process| process.pwritev(fd, one_part(buffer, length).as_ptr(), 1, offset)
+        |process| process.pwrite(fd, Parts::new(&one_part(buffer, length))?, offset)
     }
     fn pwritev(fd, parts, count, offset) {
-        |process| process.pwritev(fd, parts, count, offset)
+        |process| process.pwrite(fd, Parts::from_c(parts, count as usize)?, offset)
     }
     fn pwritev2(fd, parts, count, offset, flags) {
         |process| process.pwritev2(fd, parts, count, offset, flags)
@@ -43,18 +39,9 @@ diverted! {
             Ok(sent)
         }
     }
-    fn fsync(fd) {
-        |process| process.fsync(fd)
-    }
-    fn fdatasync(fd) {
-        |process| process.fsync(fd)
-    }
-    fn flock(fd, operation) {
-        |process| process.flock(fd, operation)
-    }
-    fn lockf(fd, command, length) {
-        |process| lock_section(process, fd, command, length)
-    }
+    fn fsync(fd), also fdatasync { |process| process.fsync(fd) }
+    fn flock(fd, operation) { |process| process.flock(fd, operation) }
+    fn lockf(fd, command, length) { |process| lock_section(process, fd, command, length) }
 }
 
 /// As `lockf`.

@@ -25,9 +25,7 @@ simulated! {
     fn rmdir(path: *const c_char) -> c_int {
         |process| process.unlinkat(here(path)?, libc::AT_REMOVEDIR)
     }
-    fn unlink(path: *const c_char) -> c_int {
-        |process| process.unlinkat(here(path)?, 0)
-    }
+    fn unlink(path: *const c_char) -> c_int { |process| process.unlinkat(here(path)?, 0) }
     fn unlinkat(at: c_int, path: *const c_char, flags: c_int) -> c_int {
         |process| process.unlinkat((at, bytes_of(path)?), flags)
     }

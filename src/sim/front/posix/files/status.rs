@@ -63,9 +63,7 @@ simulated! {
     fn pathconf(path: *const c_char, name: c_int) -> c_long {
         |process| process.fstatat(AT_FDCWD, bytes_of(path)?, 0).and(limit(name))
     }
-    fn fpathconf(fd: c_int, name: c_int) -> c_long {
-        |process| process.fstat(fd).and(limit(name))
-    }
+    fn fpathconf(fd: c_int, name: c_int) -> c_long { |process| process.fstat(fd).and(limit(name)) }
     fn stat(path: *const c_char, out: *mut libc::stat) -> c_int, also stat64 {
         |process| store(out, process.fstatat(AT_FDCWD, bytes_of(path)?, 0)?)
     }

@@ -45,18 +45,12 @@ unsafe fn resolve(process: &Process, path: *const c_char, buffer: *mut u8) -> Re
 }
 
 simulated! {
-    fn chdir(path: *const c_char) -> c_int {
-        |process| process.chdir(AT_FDCWD, bytes_of(path)?)
-    }
-    fn fchdir(fd: c_int) -> c_int {
-        |process| process.chdir(fd, b".")
-    }
+    fn chdir(path: *const c_char) -> c_int { |process| process.chdir(AT_FDCWD, bytes_of(path)?) }
+    fn fchdir(fd: c_int) -> c_int { |process| process.chdir(fd, b".") }
     fn getcwd(buffer: *mut u8, size: usize) -> *mut u8 {
         |process| hand_over(&process.getcwd()?, buffer, size)
     }
-    fn get_current_dir_name() -> *mut u8 {
-        |process| hand_over(&process.getcwd()?, null_mut(), 0)
-    }
+    fn get_current_dir_name() -> *mut u8 { |process| hand_over(&process.getcwd()?, null_mut(), 0) }
     fn realpath(path: *const c_char, buffer: *mut u8) -> *mut u8 {
         |process| resolve(process, path, buffer)
     }

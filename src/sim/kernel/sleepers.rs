@@ -1,0 +1,212 @@
+//! The waits that are in progress, and the tickets that end them.
+
+use core::cell::{Cell, RefCell};
+use core::ffi::c_int;
+use core::fmt;
+use std::rc::{Rc, Weak};
+
+use super::Thread;
+use crate::event::Latch;
+use crate::hook::call::Call as HookedCall;
+use crate::hook::handlers::OnSignal;
+use crate::ptr::Ptr;
+use crate::sched::fiber::{External, Fiber};
+use crate::sched::sys::Result;
+use crate::sim::model::Observer;
+
+/// What a call is waiting for. It is shown in the dump, and says what may end the wait.
+#[derive(Clone, Copy)]
+pub enum Wait {
+    /// A call of this name on a descriptor.
+    Descriptor(&'static str, c_int),
+    /// Another call that a cancel or a pushed deadline ends.
+    Call(&'static str),
+    /// One that they do not end.
+    Firm(&'static str),
+    /// Not even the death of the process ends this.
+    Lock,
+}
+
+impl Wait {
+    pub fn is_cancellable(self) -> bool {
+        matches!(self, Self::Descriptor(..) | Self::Call(_))
+    }
+}
+
+impl fmt::Display for Wait {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::Descriptor(call, fd) => write!(out, "in {call} on fd {fd}"),
+            Self::Call(call) | Self::Firm(call) => write!(out, "in {call}"),
+            Self::Lock => out.write_str("waiting for a lock"),
+        }
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Woken {
+    /// By its ticket.
+    Early,
+    AtDeadline,
+}
+
+/// The right to wake one wait of a process. It is void once that is over, so it may be left
+/// anywhere.
+#[derive(Clone, Copy)]
+pub struct Ticket {
+    slot: u32,
+    serial: u32,
+}
+
+impl From<u64> for Ticket {
+    fn from(token: u64) -> Self {
+        Self { slot: (token >> 32) as u32, serial: token as u32 }
+    }
+}
+
+impl From<Ticket> for u64 {
+    fn from(Ticket { slot, serial }: Ticket) -> Self {
+        Self::from(slot) << 32 | Self::from(serial)
+    }
+}
+
+pub enum Sleeper {
+    Fiber(*const FiberWait),
+    Thread(Weak<Thread>),
+}
+
+impl Sleeper {
+    fn wake(self) {
+        match self {
+            // SAFETY: the contract of `Sleepers::add`.
+            Self::Fiber(wait) => unsafe { &*wait }.finish(),
+            Self::Thread(thread) => _ = thread.upgrade().inspect(|thread| thread.wake()),
+        }
+    }
+}
+
+/// The waits of one process that are in progress.
+#[derive(Default)]
+pub struct Sleepers {
+    /// Each has the serial of its present or next ticket.
+    slots: RefCell<Vec<(u32, Option<Sleeper>)>>,
+    free: RefCell<Vec<u32>>,
+}
+
+impl Sleepers {
+    /// # Safety
+    /// A fiber's wait stays in place until its ticket is void.
+    pub unsafe fn add(&self, sleeper: Sleeper) -> Ticket {
+        let mut slots = self.slots.borrow_mut();
+        let slot = self.free.borrow_mut().pop().unwrap_or_else(|| {
+            slots.push((0, None));
+            slots.len() as u32 - 1
+        });
+        let (serial, place) = &mut slots[slot as usize];
+        *place = Some(sleeper);
+        Ticket { slot, serial: *serial }
+    }
+
+    fn take(&self, Ticket { slot, serial: wanted }: Ticket) -> Option<Sleeper> {
+        let mut slots = self.slots.borrow_mut();
+        let (serial, place) = slots.get_mut(slot as usize).filter(|(it, _)| *it == wanted)?;
+        let sleeper = place.take()?;
+        *serial = serial.wrapping_add(1);
+        self.free.borrow_mut().push(slot);
+        Some(sleeper)
+    }
+
+    pub fn wake_all(&self) {
+        let serials: Vec<u32> = self.slots.borrow().iter().map(|(serial, _)| *serial).collect();
+        let sleepers =
+            (0..).zip(serials).filter_map(|(slot, serial)| self.take(Ticket { slot, serial }));
+        sleepers.for_each(Sleeper::wake);
+    }
+
+    /// Voids every ticket.
+    pub fn clear(&self) {
+        drop((self.slots.take(), self.free.take()));
+    }
+
+    pub fn void(&self, ticket: Ticket) {
+        self.take(ticket);
+    }
+
+    pub fn is_valid(&self, Ticket { slot, serial }: Ticket) -> bool {
+        self.slots.borrow().get(slot as usize).is_some_and(|&(current, _)| current == serial)
+    }
+}
+
+impl Observer for Sleepers {
+    fn changed(&self, ticket: u64) {
+        self.take(ticket.into()).into_iter().for_each(Sleeper::wake);
+    }
+
+    fn is_interested(&self, ticket: u64) -> bool {
+        self.is_valid(ticket.into())
+    }
+}
+
+/// A fiber's wait in a libc call. It lies in that call's frame.
+pub struct FiberWait {
+    done: Latch,
+    wait: Wait,
+    /// It is let go when the wait ends, since the frame may never be resumed.
+    ticket: Cell<Option<(Weak<Sleepers>, Ticket)>>,
+}
+
+impl FiberWait {
+    pub fn new(wait: Wait) -> Self {
+        Self { done: Latch::new(), wait, ticket: Cell::new(None) }
+    }
+
+    pub fn finish(&self) {
+        self.void_ticket();
+        self.done().set(0);
+    }
+
+    fn void_ticket(&self) {
+        if let Some((sleepers, ticket)) = self.ticket.take() {
+            sleepers.upgrade().inspect(|sleepers| sleepers.void(ticket));
+        }
+    }
+
+    /// Fails only because of a cancel or a pushed deadline.
+    pub fn block(
+        &self,
+        fiber: Ptr<Fiber>,
+        (sleepers, ticket): (&Rc<Sleepers>, Ticket),
+        deadline: u64,
+    ) -> Result<()> {
+        self.ticket.set(Some((Rc::downgrade(sleepers), ticket)));
+        let block = |until| Fiber::calling().and_then(|_| fiber.wait_for(self, until));
+        let result = if self.wait.is_cancellable() {
+            let call = HookedCall { caller: crate::hook::scheduler::Caller(fiber) };
+            call.wait(deadline, OnSignal::GoesOn, block).map(drop)
+        } else {
+            fiber.shield();
+            let _ = block(deadline);
+            fiber.unshield();
+            Ok(())
+        };
+        self.void_ticket();
+        result
+    }
+}
+
+impl External for FiberWait {
+    fn done(&self) -> Ptr<Latch> {
+        // SAFETY: a latch changes only through its cells.
+        unsafe { Ptr::from_raw((&raw const self.done).cast_mut()) }
+    }
+
+    fn cancel(&self) {
+        self.finish();
+    }
+}
+
+impl fmt::Display for FiberWait {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        self.wait.fmt(out)
+    }
+}
