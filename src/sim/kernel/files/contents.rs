@@ -30,15 +30,18 @@ impl Process {
         self.disk_file(fd, otherwise)
     }
 
-    pub fn pread(&self, fd: c_int, parts: Parts, offset: off_t) -> Result<usize> {
+    /// Linux looks at the descriptor first, so bad buffers count only after that.
+    pub fn pread(&self, fd: c_int, parts: Result<Parts>, offset: off_t) -> Result<usize> {
         let (offset, file) = (offset_of(offset)?, self.file_after(fd, Access::Read)?);
+        fail_if(!file.can_read(), libc::EBADF)?;
         let read = |into: &mut [u8]| self.try_read_at((fd, &*file), into, offset);
-        Ok(parts.scatter(0, |into| read(into).map(Received::bytes))?.count)
+        Ok(parts?.scatter(0, |into| read(into).map(Received::bytes))?.count)
     }
 
-    pub fn pwrite(&self, fd: c_int, parts: Parts, offset: off_t) -> Result<usize> {
+    pub fn pwrite(&self, fd: c_int, parts: Result<Parts>, offset: off_t) -> Result<usize> {
         let (offset, file) = (offset_of(offset)?, self.file_after(fd, Access::Write)?);
-        self.try_write_at((fd, &*file), &parts.gather(0), offset)
+        fail_if(!file.can_write(), libc::EBADF)?;
+        self.try_write_at((fd, &*file), &parts?.gather(0), offset)
     }
 
     pub fn fsync(&self, fd: c_int) -> Result<()> {
@@ -116,7 +119,7 @@ impl Process {
             if offset == -1 {
                 self.readv(fd, parts, count)
             } else {
-                self.pread(fd, Parts::from_c(parts, count as usize)?, offset)
+                self.pread(fd, Parts::from_c(parts, count as usize), offset)
             }
         }
     }
@@ -138,7 +141,7 @@ impl Process {
             if offset == -1 {
                 self.writev(fd, parts, count)
             } else {
-                self.pwrite(fd, Parts::from_c(parts, count as usize)?, offset)
+                self.pwrite(fd, Parts::from_c(parts, count as usize), offset)
             }
         }?;
         if flags & syncs != 0 && self.disk_file(fd, 0).is_ok_and(|it| it.node.is_file()) {

@@ -12,6 +12,7 @@ use loom::thread;
 use super::line::Waiter;
 use super::lines::{Exchange, Transfer};
 use super::mailbox::{Caller, Mailbox, Rivals, Selector};
+use super::operations::AtOwnEnd;
 use crate::atomic::AtomicUsize;
 use crate::ptr::Ptr;
 use crate::sched::sys::Result;
@@ -131,8 +132,12 @@ impl Ptr<Scheduler> {
             1 => Rivals::None,
             _ => Rivals::Channels,
         };
-        // A single call tries and parks in one step.
+        // A single call tries its own end, and then tries again and parks in one step.
         let is_single = cases.len() == 1 && !has_local_case;
+        if is_single && let AtOwnEnd::Done(value) = cases[0].0.try_at_own_end(cases[0].1, || false)
+        {
+            return Some((0, Ok(value)));
+        }
         for (index, &(channel, transfer)) in cases.iter().enumerate().filter(|_| !is_single) {
             if let Some(result) = channel.try_transfer(transfer, self.caller()) {
                 return Some((index, result));

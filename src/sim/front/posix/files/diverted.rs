@@ -13,19 +13,19 @@ diverted! {
     fn open(path, flags, mode) { |process| process.openat(AT_FDCWD, bytes_of(path)?, flags, mode) }
     fn openat(at, path, flags, mode) { |process| process.openat(at, bytes_of(path)?, flags, mode) }
     fn pread(fd, buffer, length, offset) {
-        |process| process.pread(fd, Parts::new(&one_part(buffer, length))?, offset)
+        |process| process.pread(fd, Parts::new(&one_part(buffer, length)), offset)
     }
     fn preadv(fd, parts, count, offset) {
-        |process| process.pread(fd, Parts::from_c(parts, count as usize)?, offset)
+        |process| process.pread(fd, Parts::from_c(parts, count as usize), offset)
     }
     fn preadv2(fd, parts, count, offset, flags) {
         |process| process.preadv2(fd, parts, count, offset, flags)
     }
     fn pwrite(fd, buffer, length, offset) {
-        |process| process.pwrite(fd, Parts::new(&one_part(buffer, length))?, offset)
+        |process| process.pwrite(fd, Parts::new(&one_part(buffer, length)), offset)
     }
     fn pwritev(fd, parts, count, offset) {
-        |process| process.pwrite(fd, Parts::from_c(parts, count as usize)?, offset)
+        |process| process.pwrite(fd, Parts::from_c(parts, count as usize), offset)
     }
     fn pwritev2(fd, parts, count, offset, flags) {
         |process| process.pwritev2(fd, parts, count, offset, flags)
