@@ -50,8 +50,10 @@ run: $(out)/lib/libxco-sched.a ## build and run examples/hello.c
 		$(LDFLAGS) -o $(out)/hello
 	@$(out)/hello
 
-test: all ## run the tests that need only Rust and a C compiler
-	@XCO_ORIGINAL= tests/run quick
+# A case is looked for in the full suites too, if ONLY may name one or no quick suite has it.
+test: all ## run the tests that need only Rust and a C compiler, or with CASE=word those cases
+	@XCO_ORIGINAL='$(if $(CASE),$(abspath $(XCO_ORIGINAL)))' \
+		tests/run quick $(if $(CASE),$(if $(ONLY),,or) full)
 
 test-all: all ## run every test; needs XCO_ORIGINAL=path/to/xco.h and `make deps`
 	@XCO_ORIGINAL='$(abspath $(XCO_ORIGINAL))' tests/run $(SUITES)

@@ -1,13 +1,6 @@
 # shellcheck shell=sh
 # Checks the C harness. Source it after lib.sh.
 
-# run_with VARIABLE=VALUE PROGRAM ARGUMENT...
-run_with() {
-    export "${1?}"
-    shift
-    run "$@"
-}
-
 # check_harness PROGRAM: a build of c_tests/harness/verdicts.c passes and fails as it should.
 check_harness() {
     check "sound cases pass" run "$1" good_
@@ -19,8 +12,8 @@ check_harness() {
     check_fails "CHECK_CONTAINS fails" 'lacks "x"' run "$1" missing_text
     check_fails "a signal fails the case" "not ok - killed" run "$1" killed
     check_fails "exit(0) fails the case" "exited before its end" run "$1" early_exit
-    check_fails "a hang fails the case" "still running" run_with TEST_TIME_LIMIT=1 "$1" endless
+    check_fails "a hang fails the case" "still running" with TEST_TIME_LIMIT=1 run "$1" endless
     check_fails "a filter must match" "no case was selected" run "$1" misspelt
-    check "a case may skip" run_with CI= "$1" cannot_run
-    check_fails "a case may not skip in CI" "not ok - cannot_run" run_with CI=true "$1" cannot_run
+    check "a case may skip" with CI= run "$1" cannot_run
+    check_fails "a case may not skip in CI" "not ok - cannot_run" with CI=true run "$1" cannot_run
 }

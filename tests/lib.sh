@@ -5,10 +5,15 @@
 #
 # and from there runs in the repository's root under `set -eu`, with $OUT to write in.
 # $RUNNER, if set, is an emulator or checker to put in front of test programs.
+#
+# With $CASE set, only the cases that have it in their name run, and no other check does. A suite
+# names the programs whose cases it runs in a line `# Cases: PROGRAM...`, so that it can be passed
+# over when they have no such case.
 
 set -eu
 
 ROOT=$(cd "$(dirname "$0")/../.." && pwd)
+programs_with_cases=$(sed -n 's/^# Cases: //p' "$0" | xargs)
 cd "$ROOT"
 
 : "${CC:=cc}"
@@ -18,6 +23,7 @@ cd "$ROOT"
 : "${SCHED_LIBS:=-lpthread -ldl -lm}"
 : "${XCO_ORIGINAL:=}"
 : "${RUNNER:=}"
+: "${CASE:=}"
 : "${LIBDIR:=$BUILD/lib}"
 # What the compiler adds to a program's name.
 EXE=
@@ -68,6 +74,23 @@ need_original() {
     fi
 }
 
+# need_glibc: skips the rest of the suite unless the compiler builds for Linux with glibc.
+need_glibc() {
+    case $($CC -dumpmachine) in
+    *-linux-gnu | *-linux) ;;
+    *) skip "$(basename "$0" .sh)" "it needs Linux with glibc" && exit 0 ;;
+    esac
+}
+
+# need_packages PACKAGE...: skips the rest of the suite if pkg-config does not know one.
+need_packages() {
+    need pkg-config
+    if ! pkg-config --exists "$@"; then
+        skip "$(basename "$0" .sh)" "one of $* is not installed (try make deps)"
+        exit 0
+    fi
+}
+
 # capture COMMAND...: sets $captured_output and $captured_status. The command runs in a subshell;
 # `set -e` holds inside it, which it would not if it were the condition of an `if`.
 capture() {
@@ -87,6 +110,11 @@ show_captured() {
 
 # check NAME COMMAND...: passes if the command or function succeeds.
 check() {
+    [ -n "$CASE" ] || prepare "$@"
+}
+
+# prepare NAME COMMAND...: a check that cases depend on, so it also runs when $CASE is set.
+prepare() {
     check_name=$1
     shift
     capture "$@"
@@ -100,6 +128,7 @@ check() {
 
 # check_fails NAME TEXT COMMAND...: passes if the command fails and its output contains TEXT.
 check_fails() {
+    [ -z "$CASE" ] || return 0
     check_name=$1
     check_text=$2
     shift 2
@@ -113,8 +142,30 @@ check_fails() {
     fi
 }
 
-# compile ARGUMENT...: the C compiler with the project's warnings and the platform and harness
-# headers in reach. The caller picks the xco.h: -Iinclude, or the original's directory.
+# make_programs ARGUMENT...: make cannot take a space in a path, and the repository's may have one.
+make_programs() {
+    MAKEFLAGS='' make -s -j "$(getconf _NPROCESSORS_ONLN)" -f tests/programs.mk CC="$CC" \
+        CFLAGS="$CFLAGS" PLATFORM="$PLATFORM" EXE="$EXE" XCO_ORIGINAL="$XCO_ORIGINAL" \
+        BUILD="${BUILD#"$ROOT"/}" OUT="${OUT#"$ROOT"/}" LIBDIR="${LIBDIR#"$ROOT"/}" "$@"
+}
+
+# programs PROGRAM...: brings each $OUT/PROGRAM up to date, and sets $program to the last. PROGRAM
+# is a name from tests/programs.mk, followed by any number of +VARIANT.
+programs() {
+    make_programs "$@"
+    for program; do
+        program=$OUT/$program$EXE
+    done
+}
+
+# update FILE: writes the standard input there, unless that would change nothing but its time.
+update() {
+    cat >"$1.new"
+    cmp -s "$1.new" "$1" || mv "$1.new" "$1"
+}
+
+# compile ARGUMENT...: for the checks of the compiler's or the linker's own behaviour. The caller
+# picks the xco.h: -Iinclude, or the original's directory.
 compile() {
     # shellcheck disable=SC2086 # CC and CFLAGS are lists of words.
     $CC -std=c11 -Wall -Wextra -Werror $CFLAGS -I"$ROOT/platform/$PLATFORM" -I"$ROOT/c_tests" "$@"
@@ -126,12 +177,61 @@ run() {
     $RUNNER "$@"
 }
 
-# run_cases LABEL PROGRAM [FILTER...]: runs a program built on c_tests/test.h and reports each of
-# its cases under LABEL.
+# together FUNCTION FIRST SECOND: calls the function with each argument, at the same time.
+together() {
+    "$1" "$2" >"$OUT/first.log" 2>&1 &
+    first_job=$!
+    "$1" "$3" >"$OUT/second.log" 2>&1 &
+    wait $! || fail "$1 $3 did not run to its end"
+    wait "$first_job" || fail "$1 $2 did not run to its end"
+    cat "$OUT/first.log" "$OUT/second.log"
+}
+
+# with VARIABLE=VALUE COMMAND...: runs a command or function with that in its environment.
+with() (
+    export "${1?}"
+    shift
+    "$@"
+)
+
+# cases LABEL PROGRAM [FILTER...]: builds a program as `programs` does, and runs its cases.
+cases() {
+    case " $programs_with_cases " in
+    *" ${2%%+*} "*) ;;
+    *) fail "the suite's line '# Cases:' lacks ${2%%+*}" ;;
+    esac
+    cases_label=$1
+    programs "$2"
+    shift 2
+    run_cases "$cases_label" "$program" "$@"
+}
+
+# how_to_debug FILE CASE: the variables are those through which suites talk to their programs.
+how_to_debug() {
+    settings=$(env | grep -E -e '^(XCO_(IO|STACK)_[A-Z]*|.SAN_OPTIONS|TEST_LIBRARIES|EXAMPLES)=' \
+        -e '^(FIRST_SEED|SEEDS|PYTHONMALLOC)=' | sed "s/=\(.*\)/='\1' /" | tr -d '\n')
+    echo "# program: $1${RUNNER:+, run by $RUNNER}"
+    echo "# debug:   $settings${SCRATCH:+SCRATCH=\$(mktemp -d) }gdb --args '$1' --no-fork $2"
+}
+
+# run_cases LABEL FILE [FILTER...]: runs a program built on c_tests/test.h and reports each of its
+# cases under LABEL.
 run_cases() {
     cases_label=$1
     shift
+    if [ -n "$CASE" ]; then
+        capture run "$@" --list
+        [ "$captured_status" -eq 0 ] || { show_captured && fail "$cases_label: cannot list"; }
+        matches=$(printf '%s\n' "$captured_output" | tr -d '\r' | grep -F -e "$CASE") || return 0
+        # A name may be part of a longer one that the suite leaves out.
+        # shellcheck disable=SC2046,SC2086 # lists of words
+        set -- "$1" $matches $(printf '%s\n' "$@" | sed -n '/^-/p')
+    fi
     capture run "$@"
+    if [ -n "$CASE" ]; then
+        first_failure=$(printf '%s\n' "$captured_output" | sed -n 's/^not ok - \([^:]*\).*/\1/p')
+        how_to_debug "$1" "$(echo "${first_failure:-$2}" | head -n 1)"
+    fi
     printf '%s\n' "$captured_output" | awk -v label="$cases_label" '
         match($0, /^(ok|not ok|skip) - /) {
             $0 = substr($0, 1, RLENGTH) label ": " substr($0, RLENGTH + 1)
@@ -145,3 +245,12 @@ run_cases() {
         fail "$cases_label: reported nothing"
     fi
 }
+
+# A suite that ONLY names is never passed over. Nor is one whose sources cannot be read here, so
+# that it can say why.
+if [ -n "$CASE" ] && [ -z "${ONLY:-}" ]; then
+    [ -n "$programs_with_cases" ] || exit 0
+    if known_cases=$(make_programs list-cases CASES_OF="$programs_with_cases" 2>/dev/null); then
+        echo "$known_cases" | grep -qF -e "$CASE" || exit 0
+    fi
+fi

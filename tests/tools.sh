@@ -1,33 +1,35 @@
 # shellcheck shell=sh
-# Builds the programs in c_tests/tools and reads the tools' reports. Source it after lib.sh.
-
-# Reports are compared frame by frame, so no call may turn into a jump.
-export CFLAGS='-O1 -g -gdwarf-4 -fno-omit-frame-pointer -fno-optimize-sibling-calls'
-
-# objects FOLDER ARGUMENT...: compiles sources, given by absolute path, and the harness.
-objects() (
-    rm -rf "$1"
-    mkdir -p "$1"
-    cd "$1" || exit
-    shift
-    compile -pthread -I"$ROOT/include" -c "$@" "$ROOT/c_tests/test.c"
-)
-
-# link PROGRAM libNAME.a|libNAME.so ARGUMENT...
-link() (
-    program=$1
-    library=$LIBDIR/$2
-    shift 2
-    # shellcheck disable=SC2086 # SCHED_LIBS is a list of words.
-    compile -pthread -I"$ROOT/include" -o "$program" "$@" "$library" \
-        -Wl,-rpath,"$LIBDIR" $SCHED_LIBS
-)
+# Reads the reports of the sanitizers, Valgrind and gdb. Source it after lib.sh.
 
 # silent PROGRAM FILTER...: every correct case passes, and nothing at all is written to stderr.
 silent() {
     silent_log=$1.errors
     run "$@" -planted 2>"$silent_log" || { cat "$silent_log" && return 1; }
     ! grep '' "$silent_log"
+}
+
+# check_silent NAME PROGRAM FILTER...: builds a program as `programs` does, and checks that.
+check_silent() {
+    if [ -n "$CASE" ]; then
+        cases "$@" -planted
+    else
+        silent_name=$1
+        programs "$2"
+        shift 2
+        check "$silent_name" silent "$program" "$@"
+    fi
+}
+
+# debug ARGUMENT...: gdb, with xco's commands.
+debug() {
+    gdb -batch -nx -iex 'set debuginfod enabled off' -x platform/gdb/xco-gdb.py "$@" 2>&1
+}
+
+# steps_are_whole FILE: gdb steps through a build of `unwind`, and takes a backtrace each time.
+steps_are_whole() {
+    debug -ex 'break switch_in_every_way' -ex "run --no-fork coroutines_switch" \
+        -x c_tests/tools/step.py "$1" >"$1.steps"
+    grep "every backtrace was whole" "$1.steps" || { tail "$1.steps" && return 1; }
 }
 
 # stacks: reads a report of a sanitizer, Valgrind or gdb, and prints each stack in it as one line
@@ -59,14 +61,4 @@ reports() {
     for stack; do
         stacks <"$report" | grep -qxF "$stack" || { cat "$report" && return 1; }
     done
-}
-
-# together FUNCTION FIRST SECOND: calls the function with each argument, at the same time.
-together() {
-    "$1" "$2" >"$OUT/first.log" 2>&1 &
-    first_job=$!
-    "$1" "$3" >"$OUT/second.log" 2>&1 &
-    wait $! || fail "$1 $3 did not run to its end"
-    wait "$first_job" || fail "$1 $2 did not run to its end"
-    cat "$OUT/first.log" "$OUT/second.log"
 }

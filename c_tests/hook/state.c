@@ -15,7 +15,7 @@ static void log_destructor(const char *what, long value) {
     note("%s:%ld", what, value);
 }
 
-/* `kind` is one of the builds that tests/hook.sh makes. */
+/* `kind` is one of the builds that tests/programs.mk describes. */
 static void load(const char *kind) {
     char path[512];
     snprintf(path, sizeof path, "%s/libper-thread-%s.so", getenv("TEST_LIBRARIES"), kind);

@@ -40,7 +40,8 @@ compile() {
         --target-dir "$directory"
     # A distribution may put its own name in the host's triple.
     host=$("$CARGO" -vV | sed -n 's/-[a-z]*-linux-/-unknown-linux-/; s/^host: //p')
-    if [ "$target" != "$host" ]; then
+    # With --target, RUSTFLAGS do not reach the build script, which a sanitizer's flags must not.
+    if [ -n "${RUST_TARGET:-}" ] || [ "$target" != "$host" ]; then
         set -- "$@" --target "$target"
         directory=$directory/$target
     fi

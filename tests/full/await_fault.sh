@@ -6,21 +6,15 @@
 
 need_original
 
-# prints EXPECTED INCLUDE_DIRECTORY LIBRARY [FLAG...]
+# prints EXPECTED VARIANTS
 prints() {
-    expected=$1
-    headers=$2
-    library=$LIBDIR/$3
-    shift 3
-    compile "$@" -I"$headers" examples/await_fault.c "$library" -o "$OUT/await_fault"
-    actual=$(run "$OUT/await_fault")
+    programs "await_fault+$2"
+    actual=$(run "$program")
     echo "$actual"
-    [ "$actual" = "$expected" ]
+    [ "$actual" = "$1" ]
 }
 
-original=$(dirname "$XCO_ORIGINAL")
-check "our xco_await returns the value that woke it" prints "got 42" include libxco.a
-check "the original's xco_await loses it" prints "got 43" "$original" libxco.a
-check "XCO_MT: our xco_await returns the value that woke it" \
-    prints "got 42" include libxco-mt.a -DXCO_MT
-check "XCO_MT: the original's xco_await loses it" prints "got 43" "$original" libxco-mt.a -DXCO_MT
+check "our xco_await returns the value that woke it" prints "got 42" xco
+check "the original's xco_await loses it" prints "got 43" xco+original
+check "XCO_MT: our xco_await returns the value that woke it" prints "got 42" xco-mt
+check "XCO_MT: the original's xco_await loses it" prints "got 43" xco-mt+original

@@ -1,9 +1,9 @@
 #!/bin/sh
 # The library's copy of each function that the original header has inline, as other languages
 # call it: the core's tests are built on that header with every body cut out.
+# Cases: core
 # shellcheck source=tests/lib.sh
 . "$(dirname "$0")/../lib.sh"
-. tests/core.sh
 
 need_original
 
@@ -18,15 +18,15 @@ awk '
     }
     in_body { in_body = !/^[}]/; next }
     { print }
-' "$XCO_ORIGINAL" >"$OUT/xco.h"
+' "$XCO_ORIGINAL" | update "$OUT/xco.h"
 
-exported_functions() {
-    library=$1
-    shift
-    core_compile "$library" -I"$OUT" "$@"
-    nm -u "$OUT/$library/mach.o" >"$OUT/$library/imports"
-    check "$library: xco_step is imported" grep -w xco_step "$OUT/$library/imports"
-    core_run "$library" "$library" shared -million
+imports_step() {
+    nm -u "$program" | grep -w xco_step
 }
 
-in_parallel exported_functions
+exported_functions() {
+    cases "$1, shared" "core+$1+generated+shared" -million
+    check "$1: xco_step is imported" imports_step
+}
+
+together exported_functions xco xco-mt

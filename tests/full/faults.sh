@@ -1,14 +1,11 @@
 #!/bin/sh
 # Fails each allocation and system call of the scheduler, one at a time, on both back ends.
 # Arguments select cases.
+# Cases: faults
 # shellcheck source=tests/lib.sh
 . "$(dirname "$0")/../lib.sh"
 need nm objcopy
-
-if ! getconf GNU_LIBC_VERSION >/dev/null 2>&1; then
-    skip faults "the hooks are written for Linux and glibc"
-    exit 0
-fi
+need_glibc
 
 every_import_is_hooked_or_cannot_fail() {
     grep '^[^#]' c_tests/faults/unhooked.txt >"$OUT/unhooked"
@@ -34,17 +31,13 @@ sweep_on() (
     shift
     : >"$FAULT_LOG"
     run_cases "$XCO_IO_BACKEND" "$OUT/faults" "$@"
-    echo "# $XCO_IO_BACKEND: $(wc -l <"$FAULT_LOG") faults"
+    [ -n "$CASE" ] || echo "# $XCO_IO_BACKEND: $(wc -l <"$FAULT_LOG") faults"
 )
 
-compile -DXCO_MT -Iinclude -c c_tests/faults/calls.c -o "$OUT/calls.o"
-nm --defined-only "$OUT/calls.o" | sed -n 's/.* hooked_\(.*\)/\1 hooked_\1/p' >"$OUT/renames"
-objcopy --strip-debug --redefine-syms="$OUT/renames" "$LIBDIR/libxco-sched.a" "$OUT/library.a"
+programs fault-hooks
+nm --defined-only "$program" | sed -n 's/.* hooked_\(.*\)/\1 hooked_\1/p' | update "$OUT/renames"
+programs faults
 check "every import is hooked or cannot fail" every_import_is_hooked_or_cannot_fail
-
-# shellcheck disable=SC2086 # SCHED_LIBS is a list of words.
-compile -DXCO_MT -Iinclude -pthread c_tests/test.c c_tests/faults/*.c "$OUT/library.a" \
-    $SCHED_LIBS -o "$OUT/faults"
 
 sweep_on epoll "$@" >"$OUT/epoll.log" &
 sweep_on io_uring "$@"

@@ -11,14 +11,14 @@ need gdb-multiarch aarch64-linux-gnu-gcc qemu-aarch64 riscv64-linux-gnu-gcc qemu
 shows_a_suspended_coroutine() {
     cd "$OUT"
     rm -f socket
-    timeout 60 "qemu-$PLATFORM" -g socket ./parked --no-fork coroutines &
+    timeout 60 "qemu-$PLATFORM" -g socket ./parked+standalone --no-fork coroutines &
     while [ ! -S socket ]; do
         kill -0 $!
         sleep 0.1
     done
     gdb-multiarch -batch -nx -x "$ROOT/platform/gdb/xco-gdb.py" -ex 'target remote socket' \
-        -ex 'break stop_here' -ex continue -ex 'xco bt -full suspended' -ex continue parked |
-        tee transcript
+        -ex 'break stop_here' -ex continue -ex 'xco bt -full suspended' -ex continue \
+        parked+standalone | tee transcript
     wait $!
     [ "$(grep '^#' transcript | stacks)" = "suspend_holding suspended_body" ]
     grep -q "sum = 4242" transcript
@@ -29,8 +29,7 @@ on_port() (
     CC=$PLATFORM-linux-gnu-gcc
     OUT=$OUT/$PLATFORM
     build CROSS_COMPILE="$PLATFORM-linux-gnu-" LIBRARIES=xco
-    compile -static -Iinclude c_tests/tools/parked.c c_tests/test.c "$LIBDIR/libxco.a" \
-        -o "$OUT/parked"
+    programs parked+standalone
     check "$PLATFORM: xco bt shows a suspended coroutine" shows_a_suspended_coroutine
 )
 

@@ -5,14 +5,8 @@
 . tests/tools.sh
 need gdb strip
 
-here=$ROOT/c_tests/tools
-
 # gcore gives up on a mapping that has guards inside it.
 export XCO_STACK_GUARD=mprotect
-
-debug() {
-    gdb -batch -nx -iex 'set debuginfod enabled off' -x platform/gdb/xco-gdb.py "$@" 2>&1
-}
 
 # answer COMMAND: what the session in $transcript printed for the command.
 answer() {
@@ -96,35 +90,26 @@ bt'
     check "$1: the fibers go on afterwards" says continue "exited normally"
 }
 
-steps_are_whole() {
-    debug -ex 'break switch_in_every_way' -ex "run --no-fork coroutines_switch" \
-        -x "$here/step.py" "$1" >"$OUT/steps"
-    grep "every backtrace was whole" "$OUT/steps" || { tail "$OUT/steps" && return 1; }
-}
-
-program=$OUT/parked
-link "$program" libxco.a "$here/parked.c" c_tests/test.c
+programs parked
 coroutines libxco.a
 check_fails "xco bt refuses what is no coroutine" "never is not a coroutine" \
     debug -ex 'break stop_here' -ex 'run --no-fork' -ex 'xco bt never' "$program"
-link "$program" libxco-sched.a -DXCO_MT -DTEST_SCHED -Wl,--gc-sections "$here/parked.c" \
-    c_tests/test.c
+programs parked+with-fibers+collected
 fibers libxco-sched.a
 
 # As a distribution ships it.
 mkdir -p "$OUT/stripped"
 cp -P "$LIBDIR"/libxco*.so* "$OUT/stripped"
 strip "$OUT/stripped"/*.so
-(
-    LIBDIR=$OUT/stripped
-    link "$program" libxco-sched.so -DXCO_MT -DTEST_SCHED "$here/parked.c" c_tests/test.c
-)
+built=$LIBDIR LIBDIR=$OUT/stripped
+programs parked+with-fibers+shared
+LIBDIR=$built
 coroutines "stripped libxco-sched.so"
 fibers "stripped libxco-sched.so"
 
 if [ "$PLATFORM" = x86_64 ]; then
-    link "$OUT/unwind" libxco-mt.a -DXCO_MT -Wl,-z,now "$here/unwind.c" c_tests/test.c
-    check "a backtrace is whole from every instruction" steps_are_whole "$OUT/unwind"
+    programs unwind+xco-mt
+    check "a backtrace is whole from every instruction" steps_are_whole "$program"
 else
     skip "a backtrace is whole from every instruction" "its program is written for x86-64"
 fi

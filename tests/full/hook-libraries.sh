@@ -1,17 +1,13 @@
 #!/bin/sh
 # hiredis, libpq, libcurl, OpenSSL and SQLite on xco-hook, as the system ships them. It starts Redis
 # and PostgreSQL on loopback, in a temporary folder. Arguments select cases.
+# Cases: clients
 # shellcheck source=tests/lib.sh
 . "$(dirname "$0")/../lib.sh"
-need redis-server redis-cli pg_config openssl pkg-config python3 nm setpriv
+need redis-server redis-cli pg_config openssl python3 nm setpriv
 postgres=$(pg_config --bindir)
 need "$postgres/initdb"
-packages='hiredis libpq libcurl openssl sqlite3'
-# shellcheck disable=SC2086 # a list of words
-if ! pkg-config --exists $packages; then
-    skip hook-libraries "one of $packages is not installed (try make deps)"
-    exit 0
-fi
+need_packages hiredis libpq libcurl openssl sqlite3
 # shellcheck source=tests/hook.sh
 . tests/hook.sh
 
@@ -63,13 +59,6 @@ redis_answers() {
     return 1
 }
 
-# shellcheck disable=SC2046,SC2086 # lists of words
-link_cases() {
-    link_hook "$@" $hook_support c_tests/hook/libraries/*.c $(pkg-config --cflags $packages) \
-        -Wl,--no-as-needed "$LIBDIR/libxco-hook.$2" "$OUT/libresolver.so" \
-        $(pkg-config --libs $packages)
-}
-
 # unlisted MANUAL: what the libraries import that can block, is not hooked, and is not in the
 # manual's section on what still blocks the thread.
 unlisted() {
@@ -102,14 +91,12 @@ export KEY CERTIFICATE REDIS_PORT
 redis-server --bind 127.0.0.1 --port "$REDIS_PORT" --dir "$SCRATCH" --save '' --tcp-backlog 2048 \
     --hz 100 >"$OUT/redis.log" 2>&1 &
 redis_pid=$!
-check "Redis starts" redis_answers
-check "a certificate is made" make_certificate
+prepare "Redis starts" redis_answers
+prepare "a certificate is made" make_certificate
 POSTGRES_PORT=$(free_port)
 export POSTGRES_PORT
-check "PostgreSQL starts" start_postgres
+prepare "PostgreSQL starts" start_postgres
 
-link_cases shared so -O0
-run_cases shared "$OUT/shared" "$@"
+cases shared clients+shared "$@"
 # LeakSanitizer fails each case that leaves memory behind.
-link_cases static a -O0 -fsanitize=address
-run_cases "static, ASan" "$OUT/static" "$@" -default_stack
+cases "static, ASan" clients+asan "$@" -default_stack

@@ -68,6 +68,5 @@ run_suite() {
     stop http_server "$server"
 }
 
-link_sched http_server examples/http_server.c
-link_sched proxy examples/proxy.c
+programs http_server proxy
 on_each_backend run_suite

@@ -1,5 +1,6 @@
 #!/bin/sh
 # 100,000 fibers on one descriptor, and as many ops in one pass, on each back end.
+# Cases: load
 # shellcheck source=tests/lib.sh
 . "$(dirname "$0")/../lib.sh"
 # shellcheck source=tests/io.sh
@@ -10,5 +11,5 @@ run_suite() {
 }
 
 export TEST_TIME_LIMIT=30
-link_sched load c_tests/test.c c_tests/sched/support.c c_tests/sched/linux/load.c
+programs load
 on_each_backend run_suite

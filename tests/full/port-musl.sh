@@ -1,10 +1,10 @@
 #!/bin/sh
 # x86-64 with musl, fully static.
+# Cases: core
 # shellcheck source=tests/lib.sh
 . "$(dirname "$0")/../lib.sh"
 # shellcheck source=tests/ports/lib.sh
 . tests/ports/lib.sh
-. tests/core.sh
 need musl-gcc
 use_rust_source core
 
@@ -17,11 +17,8 @@ loads_nothing() {
 }
 
 static_core() {
-    library=$1
-    shift
-    core_compile "$library" -I"$ROOT/include" "$@"
-    core_run "$library" "$library" static
-    check "$library: the program loads nothing" loads_nothing "$OUT/$library/static"
+    cases "$1, static" "core+$1"
+    check "$1: the program loads nothing" loads_nothing "$program"
 }
 
-in_parallel static_core
+together static_core xco xco-mt

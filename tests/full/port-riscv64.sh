@@ -1,5 +1,6 @@
 #!/bin/sh
 # 64-bit RISC-V Linux under QEMU.
+# Cases: core sched
 # shellcheck source=tests/lib.sh
 . "$(dirname "$0")/../lib.sh"
 # shellcheck source=tests/ports/lib.sh
@@ -16,4 +17,4 @@ build CROSS_COMPILE=riscv64-linux-gnu-
 run_suites core symbols
 check_switch
 # This glibc's `exit` has no unwind table, so xco_sched_free cannot tell that `exit` called it.
-run_scheduler -exit_in_a_fiber_keeps -exit_in_a_callback -exit_on_another_thread
+cases scheduler sched -exit_in_a_fiber_keeps -exit_in_a_callback -exit_on_another_thread

@@ -16,11 +16,12 @@ compile -c "$here/registers.S" -o "$objects/registers-asm.o"
 for file in libxco.a libxco.dll.a; do
     compile "$objects"/*.o "$LIBDIR/$file" -o "$OUT/cases.exe"
     run_cases "$file" "$OUT/cases.exe"
-
-    $mingw-g++ -std=c++11 -O2 -Wall -Wextra -Werror -Iinclude -Iplatform/x86_64 \
-        c_tests/tools/exceptions.cpp "$LIBDIR/$file" -o "$OUT/exceptions.exe"
-    check_exceptions "$file" "$OUT/exceptions.exe"
 done
+
+export CXX=$mingw-g++
+programs exceptions exceptions+shared
+check_exceptions libxco.a "$OUT/exceptions.exe"
+check_exceptions libxco.dll.a "$program"
 
 # lld must accept the unwind data and the handler of objects that GNU objcopy has rewritten.
 $clang "$objects"/*.o "$LIBDIR/libxco.a" -o "$OUT/cases.exe"
@@ -74,8 +75,7 @@ done
 
 # gdb looks through a gdbserver that runs under Wine, and listens on a free port of loopback.
 gdb_shows_a_suspended_coroutine() {
-    compile -Iinclude -I"$here" c_tests/tools/parked.c "$objects/test.o" \
-        "$LIBDIR/libxco.a" -o "$OUT/parked.exe"
+    programs parked
     cd "$OUT"
     : >server
     timeout 60 "$RUNNER" "$gdbserver" --once 127.0.0.1:0 parked.exe --no-fork coroutines \

@@ -4,18 +4,8 @@
 . "$(dirname "$0")/../lib.sh"
 # shellcheck source=tests/io.sh
 . tests/io.sh
-need pkg-config openssl python3
-
-if ! pkg-config --exists libcurl openssl libuv glib-2.0; then
-    skip programs "libcurl, OpenSSL, libuv or GLib is not installed (try make deps)"
-    exit 0
-fi
-
-# build NAME PACKAGE
-build() {
-    # shellcheck disable=SC2046 # pkg-config prints a list of words.
-    link_sched "$1" -Wpedantic "examples/libraries/$1.c" $(pkg-config --cflags --libs "$2")
-}
+need openssl python3
+need_packages libcurl openssl libuv glib-2.0
 
 # fits FILE LINES
 fits() {
@@ -32,11 +22,7 @@ check "the crawler fits in 60 lines" fits examples/libraries/crawler.c 60
 check "the chat server fits in 90 lines" fits examples/libraries/chat_server.c 90
 check "the job runner fits in 45 lines" fits examples/job_runner.c 45
 
-build crawler libcurl
-build chat_server openssl
-build inside_libuv libuv
-build inside_glib glib-2.0
-link_sched job_runner examples/job_runner.c
+programs crawler chat_server inside_libuv inside_glib job_runner
 openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=localhost -days 2 \
     -keyout "$OUT/chat.pem" -out "$OUT/chat.pem" 2>"$OUT/openssl.log"
 cases=$(python3 -B tests/programs/examples.py --list)

@@ -1,6 +1,7 @@
 #!/bin/sh
 # Programs built with the headers of release 1.0.0 work with today's shared libraries. The programs
 # are that release's own tests and examples. They come from git, so that no edit can adapt them.
+# Cases: core sched io
 # shellcheck source=tests/lib.sh
 . "$(dirname "$0")/../lib.sh"
 need git readelf

@@ -1,5 +1,6 @@
 #!/bin/sh
 # ASan, LSan and TSan, of gcc and of clang, on the libraries as they were built.
+# Cases: core sched io tools sched-tools
 # shellcheck source=tests/lib.sh
 . "$(dirname "$0")/../lib.sh"
 . tests/tools.sh
@@ -7,7 +8,6 @@ need gcc clang llvm-symbolizer
 
 export ASAN_OPTIONS=detect_stack_use_after_return=1
 export TSAN_OPTIONS=atexit_sleep_ms=0
-here=$ROOT/c_tests/tools
 
 planted_leak() {
     check "$1: a leak is reported" reports "$2" planted_leak "1234 byte(s) leaked" \
@@ -24,9 +24,8 @@ planted_address() {
     check "$1: a use after return is reported" reports "$2" planted_use_after_return \
         stack-use-after-return "write_at use_a_returned_frame"
     planted_leak "$@"
-    ASAN_OPTIONS=detect_stack_use_after_return=0
-    check "$1: correct programs are silent without fake stacks too" silent "$2"
-    ASAN_OPTIONS=detect_stack_use_after_return=1
+    with ASAN_OPTIONS=detect_stack_use_after_return=0 \
+        check_silent "$1: correct programs are silent without fake stacks too" "$(basename "$2")"
 }
 
 planted_thread() {
@@ -43,62 +42,44 @@ planted_in_fibers() {
         heap-buffer-overflow "write_past overflow_in_a_fiber"
 }
 
-# on_library SANITIZER LIBRARY FLAG...
+# on_library LIBRARY PROGRAM
 on_library() {
-    sanitizer=$1
-    name=$2
-    shift 2
-    folder=$OUT/$CC-$sanitizer-$name
-    objects "$folder" -fsanitize="$sanitizer" "$@" \
-        "$here/stacks.c" "$here/leaks.c" "$here/threads.c"
-    for kind in a so; do
-        label="$CC $sanitizer, lib$name.$kind"
-        link "$folder/$kind" "lib$name.$kind" -fsanitize="$sanitizer" "$folder"/*.o
-        check "$label: correct programs are silent" silent "$folder/$kind"
-        "planted_$sanitizer" "$label" "$folder/$kind"
-        [ "$name" != xco-sched ] || planted_in_fibers "$label" "$folder/$kind"
+    for kind in a:static so:shared; do
+        label="$compiler $sanitizer, lib$1.${kind%:*}"
+        check_silent "$label: correct programs are silent" "$2+$variants+${kind#*:}"
+        "planted_$sanitizer" "$label" "$program"
+        [ "$1" != xco-sched ] || planted_in_fibers "$label" "$program"
     done
 }
 
-# The core's own tests, where a report fails its case.
-core_tests() {
-    link "$OUT/core-$1" libxco-mt.a -fsanitize="$1" -DXCO_MT c_tests/core/*.c c_tests/test.c
-    check "$CC $1: the core's tests are silent" silent "$OUT/core-$1" -million -small_stack
-}
-
-# The scheduler's, less those that overflow a stack on purpose or take minutes under a sanitizer,
-# one that forks in a fiber, after which TSan no longer follows switches, and those that call
-# pthread_exit in a fiber, which TSan forbids.
-scheduler_tests() {
-    link "$OUT/sched-$1" libxco-sched.a -fsanitize="$1" -DXCO_MT c_tests/sched/*.c c_tests/test.c
-    check "$CC $1: the scheduler's tests pass" \
-        "$OUT/sched-$1" -stack -ten_thousand -no_schedule_loses -that_a_fiber_forked -pthread_exit
-}
-
-# Those of I/O, less the largest, two that count threads or forbid new ones, and one that leaves a
-# sanitizer no stack.
-io_tests() {
-    link "$OUT/io-$1" libxco-sched.a -fsanitize="$1" -DXCO_MT c_tests/io/*.c \
-        c_tests/sched/support.c c_tests/test.c
-    check "$CC $1: the I/O tests pass" \
-        "$OUT/io-$1" -ten_thousand -can_start_no_thread -start_on_demand -needs_no_room
+# use address|thread|leak
+use() {
+    sanitizer=$1
+    variants=$compiler+$(echo "$1" | cut -c 1)san+O1
 }
 
 with_compiler() {
-    CC=$1
-    case $CC in
-    gcc) wide=address ;;
-    clang) wide=thread ;;
-    esac
-    core_tests "$wide"
-    scheduler_tests "$wide"
-    io_tests "$wide"
+    compiler=$1
+    use "$([ "$compiler" = gcc ] && echo address || echo thread)"
+    check_silent "$compiler $sanitizer: the core's tests are silent" "core+xco-mt+$variants" \
+        -million -small_stack
+    # Left out are those that overflow a stack on purpose or take minutes under a sanitizer, one
+    # that forks in a fiber, after which TSan no longer follows switches, and those that call
+    # pthread_exit in a fiber, which TSan forbids.
+    cases "$compiler $sanitizer, scheduler" "sched+$variants" \
+        -stack -ten_thousand -no_schedule_loses -that_a_fiber_forked -pthread_exit
+    # Left out are the largest, two that count threads or forbid new ones, and one that leaves a
+    # sanitizer no stack.
+    cases "$compiler $sanitizer, I/O" "io+$variants" \
+        -ten_thousand -can_start_no_thread -start_on_demand -needs_no_room
+
     for each in address thread leak; do
+        use "$each"
         # By itself LSan follows frame pointers on a thread's own stack only, and it ignores a
         # block whose allocation it could not trace.
         [ "$each" != leak ] || export LSAN_OPTIONS=fast_unwind_on_malloc=0
-        on_library "$each" xco
-        on_library "$each" xco-sched -DXCO_MT "$here/fibers.c"
+        on_library xco tools
+        on_library xco-sched sched-tools
     done
 }
 

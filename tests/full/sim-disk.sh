@@ -1,24 +1,13 @@
 #!/bin/sh
 # The simulated disk, under both sets of names that glibc's headers give the calls, under ASan,
 # and under strace to see that none of them reaches the kernel.
+# Cases: disk
 # shellcheck source=tests/lib.sh
 . "$(dirname "$0")/../lib.sh"
 
-# build PROGRAM ARGUMENT...
-build() {
-    program=$OUT/$1
-    shift
-    # shellcheck disable=SC2086 # a list of words
-    compile -O1 -DXCO_MT -Iinclude c_tests/test.c c_tests/sim/disk/*.c "$@" $SCHED_LIBS -o "$program"
-}
-
-build static -U_FORTIFY_SOURCE "$LIBDIR/libxco-sim.a"
-run_cases "sim disk, static" "$OUT/static" "$@"
-build shared -U_FORTIFY_SOURCE -D_FORTIFY_SOURCE=2 -D_FILE_OFFSET_BITS=64 \
-    "$LIBDIR/libxco-sim.so" "-Wl,-rpath,$LIBDIR"
-run_cases "sim disk, shared and fortified" "$OUT/shared" "$@"
-build asan -O0 -fsanitize=address "$LIBDIR/libxco-sim.so" "-Wl,-rpath,$LIBDIR"
-run_cases "sim disk, ASan" "$OUT/asan" "$@"
+cases "sim disk, static" disk "$@"
+cases "sim disk, shared and fortified" disk+shared+fortified "$@"
+cases "sim disk, ASan" disk+shared+O0+asan "$@"
 
 need strace
 
@@ -35,9 +24,8 @@ stays_inside() {
          END { exit escapes > 0 || simulations == 0 }' "$OUT/trace"
 }
 
-for program in static shared; do
-    check "sim disk, $program: no call reaches a real file or socket" \
-        stays_inside "$OUT/$program" -copy_in
-done
+check "sim disk, static: no call reaches a real file or socket" stays_inside "$OUT/disk" -copy_in
+check "sim disk, shared: no call reaches a real file or socket" \
+    stays_inside "$OUT/disk+shared+fortified" -copy_in
 check_fails "sim disk: strace does see copy_in read real files" "a.pem" \
-    stays_inside "$OUT/static" copy_in_brings
+    stays_inside "$OUT/disk" copy_in_brings

@@ -6,16 +6,6 @@
 
 : "${SEEDS:=300}"
 
-build() {
-    for name in client message server main simulate; do
-        compile -Wpedantic -DXCO_MT -Iinclude -c "examples/kv/$name.c" -o "$OUT/$name.o"
-    done
-    set -- "$OUT/client.o" "$OUT/message.o" "$OUT/server.o"
-    compile "$OUT/main.o" "$@" -o "$OUT/kv"
-    # shellcheck disable=SC2086 # a list of words
-    compile "$OUT/simulate.o" "$@" "$LIBDIR/libxco-sim.a" $SCHED_LIBS -o "$OUT/simulate"
-}
-
 # Loopback addresses that no other run of this suite has.
 net=127.$((2 + $$ / 65536)).$(($$ / 256 % 256)).$(($$ % 256))
 cluster="$net:7000 $net:7001 $net:7002"
@@ -59,17 +49,17 @@ any_two_real_servers_have_the_value() {
 
 # found_and_replayed BUG
 found_and_replayed() {
-    if "$OUT/simulate" "$1" 10000 >"$OUT/$1.found" 2>&1; then return 1; fi
+    if "$OUT/simulated-kv" "$1" 10000 >"$OUT/$1.found" 2>&1; then return 1; fi
     seed=$(sed -n 's/^seed \([0-9]*\) fails$/\1/p' "$OUT/$1.found")
     grep "XCO_SIM_SEED=$seed " "$OUT/$1.found"
-    if XCO_SIM_SEED=$seed "$OUT/simulate" "$1" 10000 >"$OUT/$1.replayed" 2>&1; then return 1; fi
+    if XCO_SIM_SEED=$seed "$OUT/simulated-kv" "$1" 10000 >"$OUT/$1.replayed" 2>&1; then return 1; fi
     answer=$(grep '^wrong answer' "$OUT/$1.replayed")
     grep -F "$answer" "$OUT/$1.found"
 }
 
-check "kv builds" build
+check "kv builds" programs kv simulated-kv
 check "kv: any two real servers have what was written" any_two_real_servers_have_the_value
 for bug in early-reply stale-leader no-directory-sync; do
     check "kv: exploring finds the bug $bug, and its seed replays" found_and_replayed "$bug"
 done
-check "kv: $SEEDS seeds pass with no bug" "$OUT/simulate" none "$SEEDS"
+check "kv: $SEEDS seeds pass with no bug" "$OUT/simulated-kv" none "$SEEDS"

@@ -5,18 +5,12 @@
 
 : "${CUTS:=400}"
 
-need pkg-config
-if ! sqlite=$(pkg-config --cflags --libs sqlite3); then
-    skip sim-sqlite "libsqlite3-dev is not installed (try make deps)"
-    exit 0
-fi
+need_packages sqlite3
 
-# shellcheck disable=SC2086 # lists of words
-check "sqlite: the test builds" compile -DXCO_MT -Iinclude c_tests/sim/sqlite/power_cuts.c \
-    "$LIBDIR/libxco-sim.a" $sqlite $SCHED_LIBS -o "$OUT/power_cuts"
+check "sqlite: the test builds" programs power-cuts
 for mode in DELETE WAL; do
     check "sqlite: journal_mode=$mode, synchronous=EXTRA loses nothing in $CUTS power cuts" \
-        "$OUT/power_cuts" "$mode" EXTRA "$CUTS"
+        "$OUT/power-cuts" "$mode" EXTRA "$CUTS"
     check_fails "sqlite: journal_mode=$mode, synchronous=OFF is caught losing data" "data lost" \
-        "$OUT/power_cuts" "$mode" OFF "$CUTS"
+        "$OUT/power-cuts" "$mode" OFF "$CUTS"
 done

@@ -1,30 +1,19 @@
 #!/bin/sh
 # The simulator replays, also under ASan and gdb, runs libraries as the system ships them, and lets
 # no traffic out. SIM_SEEDS says how many seeds are replayed.
+# Cases: sim sim-clients
 # shellcheck source=tests/lib.sh
 . "$(dirname "$0")/../lib.sh"
-# shellcheck source=tests/sim.sh
-. tests/sim.sh
-need pkg-config strace gdb
+need_glibc
+need strace gdb
 : "${SIM_SEEDS:=200}"
 
-# shellcheck disable=SC2086 # a list of words
-link_case() {
-    link_case_program=c_tests/sim/programs/$1.c
-    shift
-    link_sim "$@" -O1 -g $harness c_tests/sim/support.c "$link_case_program"
-}
-
-# shellcheck disable=SC2086 # a list of words
-link_sim cases a -O1 -g -fsanitize=address $harness c_tests/sim/*.c
 # The sanitizer has its own report of a crash.
-run_cases "sim, static, ASan" "$OUT/cases" -counts_a_crash -dies_with_its_host
+cases "sim, static, ASan" sim+O1+asan -counts_a_crash -dies_with_its_host
 # A killed host's heap is not freed, and that includes what its xco_sched_main had allocated.
-run_cases "sim, static, ASan" env ASAN_OPTIONS=detect_leaks=0 "$OUT/cases" dies_with_its_host
+with ASAN_OPTIONS=detect_leaks=0 cases "sim, static, ASan" sim+O1+asan dies_with_its_host
 
-link_case replay static a
-link_case replay shared so
-link_case replay asan a -fsanitize=address
+programs replay replay+shared replay+asan
 
 # digests FIRST_SEED COUNT COMMAND...
 digests() {
@@ -36,7 +25,7 @@ digests() {
 }
 
 all_differ() {
-    digests 0 "$SIM_SEEDS" "$OUT/static" >"$OUT/digests"
+    digests 0 "$SIM_SEEDS" "$OUT/replay" >"$OUT/digests"
     [ "$(cut -d' ' -f2 "$OUT/digests" | sort -u | wc -l)" -eq "$SIM_SEEDS" ]
 }
 
@@ -47,7 +36,7 @@ repeats() {
 }
 
 meets_every_fault() {
-    repeats 0 20 env XCO_SIM_TRACE=1 "$OUT/static"
+    repeats 0 20 env XCO_SIM_TRACE=1 "$OUT/replay"
     for fault in ' cut$' killed 'lost power' restarted paused 'clock off' delayed -EIO -ENOSPC; do
         grep -q -e "$fault" "$OUT/errors" || { echo "no event says '$fault'" && return 1; }
     done
@@ -60,32 +49,26 @@ stays_inside() {
 }
 
 check "$SIM_SEEDS seeds give as many digests" all_differ
-check "they replay in another process" repeats 0 "$SIM_SEEDS" "$OUT/static"
-check "they replay on the shared library" repeats 0 "$SIM_SEEDS" "$OUT/shared"
-check "they replay under ASan" repeats 0 "$SIM_SEEDS" "$OUT/asan"
-check "a seed replays without those before it" repeats 13 1 "$OUT/static"
-check "a seed replays under gdb" repeats 7 1 gdb -q -batch -ex run --args "$OUT/static" --no-fork
+check "they replay in another process" repeats 0 "$SIM_SEEDS" "$OUT/replay"
+check "they replay on the shared library" repeats 0 "$SIM_SEEDS" "$OUT/replay+shared"
+check "they replay under ASan" repeats 0 "$SIM_SEEDS" "$OUT/replay+asan"
+check "a seed replays without those before it" repeats 13 1 "$OUT/replay"
+check "a seed replays under gdb" repeats 7 1 gdb -q -batch -ex run --args "$OUT/replay" --no-fork
 check "a trace changes nothing, and shows every kind of fault" meets_every_fault
-check "the cluster opens no real socket" stays_inside env FIRST_SEED=0 SEEDS=10 "$OUT/static"
+check "the cluster opens no real socket" stays_inside env FIRST_SEED=0 SEEDS=10 "$OUT/replay"
 
 # The tutorial quotes what its program prints.
 tutorial_is_true() {
-    link_sim deposits so -g examples/sim/deposits.c
+    programs deposits deposits+fixed
     if (cd "$OUT" && ./deposits) 2>"$OUT/report"; then return 1; fi
     sed -n '/^xco-sim: seed/,/^```/p' docs/simulation.md | grep -v '^```\|\.\.\.$' >"$OUT/quoted"
     grep -q XCO_SIM_SEED "$OUT/quoted"
     if grep -vxFf "$OUT/report" "$OUT/quoted"; then return 1; fi
-    link_sim fixed so -DFIXED examples/sim/deposits.c
-    "$OUT/fixed"
+    "$program"
 }
 
 check "the tutorial's program fails as it shows, and passes once fixed" tutorial_is_true
 
-if other_libraries=$(pkg-config --libs hiredis libcurl libcrypto); then
-    # shellcheck disable=SC2046 # a list of words
-    link_case libraries libraries so $(pkg-config --cflags hiredis libcurl libcrypto)
-    run_cases "sim, libraries" "$OUT/libraries"
-    check "hiredis and libcurl open no real socket" stays_inside "$OUT/libraries" chaos
-else
-    skip "sim, libraries" "hiredis, libcurl or OpenSSL is not installed (try make deps)"
-fi
+need_packages hiredis libcurl libcrypto
+cases "sim, libraries" sim-clients
+check "hiredis and libcurl open no real socket" stays_inside "$program" chaos

@@ -1,6 +1,6 @@
 #!/bin/sh
-# One second of `make soak`, so that it keeps working.
+# Thirty seconds of `make soak`.
 # shellcheck source=tests/lib.sh
 . "$(dirname "$0")/../lib.sh"
 
-check "the soak builds and runs" env SOAK_SECONDS=1 tests/soak/run
+check "the soak builds and runs" env SOAK_SECONDS=30 tests/soak/run

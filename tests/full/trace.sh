@@ -34,13 +34,9 @@ record() {
     XCO_TRACE=$trace "$program" "$@" >/dev/null 2>&1
 }
 
-for pair in program:sched cluster:sim; do
-    # shellcheck disable=SC2086 # SCHED_LIBS is a list of words.
-    compile -DXCO_MT -Iinclude "tests/trace/${pair%:*}.c" "$LIBDIR/libxco-${pair#*:}.a" \
-        $SCHED_LIBS -o "$OUT/${pair%:*}"
-done
+programs traced cluster
 
-record program story
+record traced story
 check "each fiber's slices are what it did" gives \
     "select track || ': ' || group_concat(name, ', ') from
         (select * from event where name not in ('ready', 'idle') order by ts) group by track" \
@@ -55,22 +51,22 @@ check "arrows show who spawned or woke whom" gives \
     "select source || ' > ' || target from arrow order by ts" \
     'lead (1) > parker (2)' 'lead (1) > reader (3)' 'lead (1) > parker (2)' 'reader (3) > lead (1)'
 
-XCO_TRACE_EVENTS=100 record program deadlock
+XCO_TRACE_EVENTS=100 record traced deadlock
 check "a deadlock writes the last events, and every fiber that waits, under a name that is text" \
     gives "select track || ': ' || name || ' ' || count(*) from event where name != 'ready'
         group by track, name" 'a"\??é (1): parked 1' 'fiber 2: running 100'
 
-record program crash || :
+record traced crash || :
 check "a crash writes the step that was under way, and a poll names its descriptor" gives \
     "select track || ': ' || name from event where name != 'ready' and dur >= 20e6 order by 1" \
     'culprit (2): running' 'poller (1): polling fd 50'
 
-record program threads
+record traced threads
 check "each thread is a group" gives \
     "select cast(count(*) as text) from track where name glob 'thread [0-9]*'
         union all select distinct target from arrow where target glob 'eager*'" 2 'eager (2)'
 
-"$OUT/program" calls >"$trace"
+"$OUT/traced" calls >"$trace"
 check "what two calls write can be joined" gives \
     "select track || ': ' || name || ' ' || count(*) from event where name != 'ready'
         group by track, name" 'parker (2): parked 2' 'parker (2): running 1' 'writer (1): running 4'

@@ -15,8 +15,9 @@ run_suite() {
 }
 
 readme_greets() {
-    awk '/^```/ && found { exit } found; /^```c$/ { found = 1 }' README.md >"$OUT/readme.c"
-    link_sched readme -Wpedantic "$OUT/readme.c"
+    awk '/^```/ && found { exit } found; /^```c$/ { found = 1 }' README.md |
+        update "$OUT/readme.c"
+    programs readme
     run "$OUT/readme" >"$OUT/readme.out"
     printf 'Hello, world\nHello, moon\n' | diff - "$OUT/readme.out"
 }
@@ -27,7 +28,8 @@ rm -rf "$OUT"/[0-9]*
 python3 -B tests/programs/tutorial.py write "$OUT"
 steps=$(cd "$OUT" && echo [0-9]*)
 for step in $steps; do
-    link_sched "$step/shout" -Wpedantic "$OUT/$step/shout.c"
+    with OUT="$OUT/$step" programs tutorial
+    mv "$OUT/$step/tutorial" "$OUT/$step/shout"
 done
 check "examples/shout.c is the last step's program" diff -u examples/shout.c "$OUT/$step/shout.c"
 on_each_backend run_suite

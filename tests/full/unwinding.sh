@@ -1,39 +1,25 @@
 #!/bin/sh
 # What walks or cuts a stack: backtrace(3), frame pointers, C++ exceptions and longjmp. Also the
 # notes that tell the loader which protections the libraries can bear.
+# Cases: unwind
 # shellcheck source=tests/lib.sh
 . "$(dirname "$0")/../lib.sh"
 . tests/tools.sh
 . tests/exceptions.sh
 need g++ clang++ readelf nm
 
-here=$ROOT/c_tests/tools
-
-# exceptions COMPILER FILE FLAG...
+# exceptions LABEL VARIANTS
 exceptions() {
-    label="$*"
-    compiler=$1
-    file=$2
-    shift 2
-    program=$OUT/exceptions
-    # shellcheck disable=SC2086 # SCHED_LIBS is a list of words.
-    "$compiler" -std=c++11 -O2 -Wall -Wextra -Werror -Iinclude -I"platform/$PLATFORM" "$@" \
-        "$here/exceptions.cpp" "$LIBDIR/$file" -Wl,-rpath,"$LIBDIR" $SCHED_LIBS -o "$program"
-    check_exceptions "$label" "$program"
+    programs "exceptions+$2"
+    check_exceptions "$1" "$program"
 }
 
-# fiber_exceptions COMPILER FILE FLAG...
+# fiber_exceptions LABEL VARIANTS
 fiber_exceptions() {
-    label="$*"
-    compiler=$1
-    file=$2
-    shift 2
-    # shellcheck disable=SC2086 # SCHED_LIBS is a list of words.
-    "$compiler" -std=c++17 -O2 -Wall -Wextra -Werror -Iinclude -I"platform/$PLATFORM" -DXCO_MT "$@" \
-        "$here/fiber_exceptions.cpp" "$LIBDIR/$file" -Wl,-rpath,"$LIBDIR" $SCHED_LIBS -o "$OUT/fibers"
+    programs "fiber-exceptions+$2"
     for seed in 0 1 2; do
-        check "$label, seed $seed: each fiber has its own exceptions" \
-            prints "......the caller's own" "$OUT/fibers" "$seed"
+        check "$1, seed $seed: each fiber has its own exceptions" \
+            prints "......the caller's own" "$program" "$seed"
     done
 }
 
@@ -54,30 +40,23 @@ shared_library_claims_nothing() {
     ! grep -E 'SHSTK|IBT' "$OUT/notes"
 }
 
-exceptions g++ libxco.a
-exceptions clang++ libxco.so
-exceptions g++ libxco-sched.so -DXCO_MT -fsanitize=address
-fiber_exceptions g++ libxco-sched.a -static-libstdc++
-fiber_exceptions clang++ libxco-sched.so
+exceptions "g++ libxco.a" gcc
+exceptions "clang++ libxco.so" clang+shared
+exceptions "g++ libxco-sched.so -DXCO_MT -fsanitize=address" gcc+xco-sched+shared+asan
+fiber_exceptions "g++ libxco-sched.a -static-libstdc++" gcc+static-runtime
+fiber_exceptions "clang++ libxco-sched.so" clang+shared
 
-objects "$OUT/fortified" -O2 -U_FORTIFY_SOURCE -D_FORTIFY_SOURCE=2 "$here/stacks.c"
-link "$OUT/fortified/program" libxco.a "$OUT/fortified"/*.o
-check "longjmp works under _FORTIFY_SOURCE" longjmp_is_fortified "$OUT/fortified/program"
+programs stacks+O2+fortified
+check "longjmp works under _FORTIFY_SOURCE" longjmp_is_fortified "$program"
 
 if [ "$PLATFORM" != x86_64 ]; then
     skip "backtraces from every instruction, and CET notes" "they are written for x86-64"
     exit 0
 fi
 
-objects "$OUT/xco" "$here/unwind.c"
-objects "$OUT/xco-mt" -DXCO_MT "$here/unwind.c"
-objects "$OUT/xco-sched" -DXCO_MT -DTEST_SCHED "$here/unwind.c"
-for name in xco xco-mt xco-sched; do
-    for kind in a so; do
-        # The dynamic linker's lazy binding is not ours to answer for.
-        link "$OUT/unwind" "lib$name.$kind" -Wl,-z,now "$OUT/$name"/*.o
-        run_cases "lib$name.$kind" "$OUT/unwind" every_instruction
-    done
+for pair in xco:xco xco-mt:xco-mt xco-sched:with-fibers; do
+    cases "lib${pair%:*}.a" "unwind+${pair#*:}" every_instruction
+    cases "lib${pair%:*}.so" "unwind+${pair#*:}+shared" every_instruction
 done
 
 # The switch has no shadow stack, and Rust's functions have no landing pads.

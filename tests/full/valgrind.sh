@@ -1,12 +1,12 @@
 #!/bin/sh
 # Valgrind's memcheck on the libraries as they were built.
+# Cases: tools sched-tools core
 # shellcheck source=tests/lib.sh
 . "$(dirname "$0")/../lib.sh"
 . tests/tools.sh
 need valgrind
 
 RUNNER='valgrind --quiet --error-exitcode=99 --leak-check=full --fair-sched=yes'
-here=$ROOT/c_tests/tools
 
 ends_at_the_entry() {
     grep -q xco_platform_entry "$1"
@@ -30,33 +30,23 @@ planted() {
         "0 bytes after a block of size 16" "write_past overflow_in_a_fiber"
 }
 
+# with_kind a|so
 with_kind() {
-    for name in xco xco-sched; do
-        program=$OUT/$name/$1
-        link "$program" "lib$name.$1" "$OUT/$name"/*.o
-        check "lib$name.$1: correct programs are silent" silent "$program"
-    done
-    planted "lib$name.$1" "$program"
+    linkage=$([ "$1" = a ] && echo static || echo shared)
+    check_silent "libxco.$1: correct programs are silent" "tools+$linkage"
+    check_silent "libxco-sched.$1: correct programs are silent" "sched-tools+$linkage"
+    planted "libxco-sched.$1" "$program"
 }
 
-objects "$OUT/xco" "$here/stacks.c" "$here/leaks.c" "$here/threads.c"
-objects "$OUT/xco-sched" -DXCO_MT "$here/stacks.c" "$here/leaks.c" "$here/threads.c" \
-    "$here/fibers.c"
 together with_kind a so
 
-on_io_uring() {
-    export XCO_IO_BACKEND=io_uring
-    "$@"
-}
-
-if (on_io_uring "$OUT/xco-sched/a" from_the_kernel >/dev/null 2>&1); then
-    check "what io_uring has read is defined" \
-        on_io_uring silent "$OUT/xco-sched/a" from_the_kernel
+if XCO_IO_BACKEND=io_uring "$OUT/sched-tools+static" from_the_kernel >/dev/null 2>&1; then
+    with XCO_IO_BACKEND=io_uring \
+        check_silent "what io_uring has read is defined" sched-tools+static from_the_kernel
 else
     skip "what io_uring has read is defined" "io_uring does not work here"
 fi
 
 # One case reads a used stack, whose bytes are undefined.
-link "$OUT/core" libxco-mt.a -DXCO_MT c_tests/core/*.c c_tests/test.c
-check "the core's tests of coroutines are silent" \
-    silent "$OUT/core" coroutine await cotask stack suspend -million -any_base_and_length
+check_silent "the core's tests of coroutines are silent" core+xco-mt+O1+frames \
+    coroutine await cotask stack suspend -million -any_base_and_length

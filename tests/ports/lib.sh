@@ -29,8 +29,8 @@ use_rust_source() {
 # build SETTING...: runs make into $OUT/build, where $LIBDIR then leads. A failure ends the suite.
 build() {
     LIBDIR=$OUT/build/lib
-    check "make $*" plain make BUILD="$OUT/build" "$@"
-    # shellcheck disable=SC2154 # check sets it.
+    prepare "make $*" plain make BUILD="$OUT/build" "$@"
+    # shellcheck disable=SC2154 # prepare sets it.
     [ "$captured_status" -eq 0 ] || exit 1
 }
 
@@ -115,6 +115,7 @@ links_quietly() {
 
 # check_switch: the registers and the unwind rules of a port that runs on Linux.
 check_switch() {
+    [ -z "$CASE" ] || return 0
     compile -c c_tests/test.c -o "$OUT/test.o"
     check "a program links without a warning" links_quietly
     check_omissions "$OUT/test.o"
@@ -148,25 +149,4 @@ consumer_runs() {
         fi
         [ "$found" = "$linkage" ]
     done
-}
-
-# run_scheduler [WORD...]: runs the scheduler's C tests on the static library. QEMU has no io_uring.
-run_scheduler() {
-    # shellcheck disable=SC2086 # SCHED_LIBS is a list of words.
-    compile -g -DXCO_MT -Iinclude c_tests/test.c c_tests/sched/*.c "$LIBDIR/libxco-sched.a" \
-        $SCHED_LIBS -o "$OUT/sched"
-    run_cases scheduler "$OUT/sched" "$@"
-}
-
-# The same for I/O, less the cases that need seccomp, namespaces or 10,000 connections. Under QEMU
-# vfork is a fork, so posix_spawn cannot tell that a program failed to start.
-run_io() {
-    set --
-    for source in c_tests/io/*.c; do
-        [ "$source" = c_tests/io/linux.c ] || set -- "$@" "$source"
-    done
-    # shellcheck disable=SC2086 # SCHED_LIBS is a list of words.
-    compile -O0 -DXCO_MT -Iinclude c_tests/test.c c_tests/sched/support.c "$@" \
-        "$LIBDIR/libxco-sched.a" $SCHED_LIBS -o "$OUT/io"
-    run_cases I/O "$OUT/io" -ten_thousand -cannot_be_executed
 }

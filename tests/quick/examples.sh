@@ -11,20 +11,6 @@
 # shellcheck source=tests/lib.sh
 . "$(dirname "$0")/../lib.sh"
 
-# build NAME
-build() {
-    source=examples/$1.c
-    if grep -q '^#include [<"]xco_' "$source"; then
-        flags="-DXCO_MT -pthread $LIBDIR/libxco-sched.a $SCHED_LIBS"
-    elif grep -q '^#ifndef XCO_MT' "$source"; then
-        flags="-DXCO_MT -pthread $LIBDIR/libxco-mt.a"
-    else
-        flags=$LIBDIR/libxco.a
-    fi
-    # shellcheck disable=SC2086 # a list of words
-    compile -g -Wpedantic -Iinclude "$source" $flags -o "$OUT/$1"
-}
-
 # matches_in_order PATTERNS FILE...
 matches_in_order() {
     awk 'NR == FNR { patterns[++count] = $0; next }
@@ -56,8 +42,7 @@ behaves() {
 
 for file in examples/*.c; do
     name=$(basename "$file" .c)
-    rm -f "$OUT/$name"
-    check "$name builds" build "$name"
+    check "$name builds" programs "$name"
     if [ -f "examples/expected/$name.out" ] || [ -f "examples/expected/$name.match" ]; then
         check "$name prints what it should" behaves "$name"
     fi

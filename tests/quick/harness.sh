@@ -4,8 +4,8 @@
 . "$(dirname "$0")/../lib.sh"
 . tests/harness.sh
 
-verdicts=$OUT/verdicts
-compile c_tests/harness/verdicts.c c_tests/test.c -o "$verdicts"
+programs verdicts
+verdicts=$program
 
 check_harness "$verdicts"
 
@@ -18,7 +18,7 @@ totals_are() {
     chmod +x "$suite"
     shift 3
     status=0
-    env BUILD="$OUT/build" ONLY= CI= RUNNER= "$@" tests/run "$(dirname "$suite")" >"$OUT/log" ||
+    env BUILD="$OUT/build" ONLY= CASE= CI= RUNNER= "$@" tests/run "$(dirname "$suite")" >"$OUT/log" ||
         status=$?
     cat "$OUT/log"
     [ "$(tail -n 1 "$OUT/log") (status $status)" = "$expected" ]
@@ -42,3 +42,28 @@ check "a program without cases fails" totals_are "0 passed, 2 failed" 1 \
     "run_cases a true; run_cases b false"
 check "RUNNER goes in front of programs" totals_are "1 passed, 0 failed" 0 \
     "run_cases a 'ok - b'" RUNNER=echo
+
+# The sample suite lies outside the repository, where make would not find the lists of cases.
+check "CASE runs the matching cases and no other check" totals_are "1 passed, 0 failed" 0 \
+    "check a false; run_cases c '$verdicts'" CASE=good_checks ONLY=sample
+check "CASE says how to debug" grep -F "gdb --args '$verdicts' --no-fork good_checks" "$OUT/log"
+check "CASE keeps a suite's filters, and must match" totals_are "0 passed, 1 failed" 1 \
+    "run_cases c '$verdicts' -killed" CASE=killed ONLY=sample
+
+# rebuilds COUNT ARGUMENT...: how often make then runs the compiler, for a program of two files.
+rebuilds() {
+    expected=$1
+    shift
+    make_programs OBJECTS="${OUT#"$ROOT"/}/objects" SHELL='sh -x' "$@" verdicts+xco 2>"$OUT/log"
+    cat "$OUT/log"
+    [ "$(grep -c -e '-Wall.* -o ' "$OUT/log")" -eq "$expected" ]
+}
+
+rm -rf "$OUT/objects"
+check "make builds a program" rebuilds 3
+check "make then finds nothing to do" rebuilds 0
+check "a changed header rebuilds only the file that includes it" rebuilds 2 -W c_tests/test_posix.h
+check "a changed library is linked again" rebuilds 1 -W "${LIBDIR#"$ROOT"/}/libxco.a"
+check "other flags rebuild everything" rebuilds 3 CFLAGS=-DOTHER
+check "the first flags find their objects again" rebuilds 1
+check_fails "an unknown variant is refused" "variant named 'misspelt'" programs verdicts+misspelt

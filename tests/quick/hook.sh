@@ -1,6 +1,6 @@
 #!/bin/sh
 # The tests of xco-hook that need no other library. Arguments select cases, as c_tests/test.h says.
-
+# Cases: hook
 # shellcheck source=tests/lib.sh
 . "$(dirname "$0")/../lib.sh"
 # shellcheck source=tests/hook.sh
@@ -11,7 +11,4 @@
 # shellcheck disable=SC2086 # CC is a list of words.
 check "xco_hook.h matches its manifest" \
     probe tests/abi/xco-hook.manifest $CC -std=c11 -Iinclude -DXCO_MT -include xco_hook.h
-
-# The cases wait for the kernel, so optimising them would only slow the build.
-link_hook cases so -O0 c_tests/test.c c_tests/sched/support.c c_tests/hook/*.c
-run_cases hook "$OUT/cases" "$@"
+cases hook hook+shared "$@"

@@ -1,6 +1,6 @@
 #!/bin/sh
 # The I/O tests, on each back end. Arguments select cases, as c_tests/test.h describes.
-
+# Cases: io kernel_tls system_calls
 # shellcheck source=tests/lib.sh
 . "$(dirname "$0")/../lib.sh"
 # shellcheck source=tests/io.sh
@@ -13,16 +13,12 @@ run_suite() {
     run_cases "$XCO_IO_BACKEND" "$OUT/io" $filters
 }
 
-# The cases wait for the kernel, so optimising them would only slow the build.
-link_sched io -O0 c_tests/test.c c_tests/sched/support.c c_tests/io/*.c
+programs io
 on_each_backend run_suite
 
 # The calls that these replace are those of epoll's back end.
 if [ "$(uname -s)" = Linux ] && [ $# -eq 0 ]; then
-    for name in kernel_tls system_calls; do
-        link_sched $name -O0 c_tests/test.c c_tests/sched/support.c c_tests/io/support*.c \
-            c_tests/io/programs/$name.c
-    done
-    XCO_IO_BACKEND=epoll run_cases "kernel TLS" "$OUT/kernel_tls"
-    XCO_IO_BACKEND=epoll run_cases "system calls" "$OUT/system_calls"
+    export XCO_IO_BACKEND=epoll
+    cases "kernel TLS" kernel_tls
+    cases "system calls" system_calls
 fi

@@ -1,6 +1,6 @@
 #!/bin/sh
 # The example servers, driven by a C client on each back end.
-
+# Cases: servers
 # shellcheck source=tests/lib.sh
 . "$(dirname "$0")/../lib.sh"
 # shellcheck source=tests/io.sh
@@ -19,8 +19,8 @@ run_suite() {
     run_cases "$XCO_IO_BACKEND" "$OUT/servers"
 }
 
+programs echo_server proxy http_server servers
 for example in echo_server proxy http_server; do
-    link_sched "$example" "examples/$example.c"
     refuses "usage: $example" "$example"
 done
 refuses "echo_server: nonsense: " echo_server nonsense
@@ -33,6 +33,4 @@ refuses usage: http_server 0 257
 refuses usage: http_server 0 2x
 
 export EXAMPLES="$OUT"
-link_sched servers -O0 c_tests/test.c c_tests/sched/support.c c_tests/io/support*.c \
-    c_tests/io/programs/servers.c
 on_each_backend run_suite
