@@ -118,7 +118,7 @@ collected    := -Wl,--gc-sections
 standalone   := -static
 exceptions       := xco -std=c++11 O2 c_tests/tools/exceptions.cpp
 fiber-exceptions := xco-sched cxx17 O2 c_tests/tools/fiber_exceptions.cpp
-planted-in-rust  := sched-support c_tests/tools/library_faults.c
+library-faults   := harness xco c_tests/tools/library_faults.c
 
 # The hooks. A stand-in resolver lies between them and libc.
 HOOK         := c_tests/hook/programs

@@ -1,5 +1,5 @@
 # shellcheck shell=sh
-# Reads the reports of the sanitizers, Valgrind and gdb. Source it after lib.sh.
+# Reads the reports of the sanitizers, Valgrind, gdb and the simulator. Source it after lib.sh.
 
 # silent PROGRAM FILTER...: every correct case passes, and nothing at all is written to stderr.
 silent() {
@@ -18,6 +18,13 @@ check_silent() {
         shift 2
         check "$silent_name" silent "$program" "$@"
     fi
+}
+
+# shows_every_fault FILE: a simulator's trace has an event for each kind of fault.
+shows_every_fault() {
+    for fault in ' cut$' killed 'lost power' restarted paused 'clock off' delayed -EIO -ENOSPC; do
+        grep -q -e "$fault" "$1" || { echo "no event says '$fault'" && return 1; }
+    done
 }
 
 # debug ARGUMENT...: gdb, with xco's commands.

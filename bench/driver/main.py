@@ -25,6 +25,7 @@ def _parse_arguments() -> argparse.Namespace:
     add = parser.add_argument
     add("rows", nargs="*", metavar="ROW", help="a row's name, or a pattern such as 'yield-*'")
     add("--rounds", type=int, metavar="N", help="run each program N times")
+    add("--no-peers", action="store_true", help="build and run only the programs that use xco")
     mode = parser.add_mutually_exclusive_group().add_argument
     mode("--list", action="store_true", help="name the rows, with their programs' arguments")
     mode("--smoke", action="store_true", help="run each program once, briefly, and judge no time")
@@ -41,6 +42,15 @@ def _choose_rows(patterns: list[str]) -> list[Row]:
         if not any(fnmatch(row.name, pattern) for row in rows):
             raise BenchError(f"no row matches '{pattern}'; --list names them")
     return [row for row in rows if any(fnmatch(row.name, each) for each in patterns or ["*"])]
+
+
+def _without_peers(rows: list[Row]) -> list[Row]:
+    """A program of ours may also serve as a baseline, so this goes by the binary."""
+    ours = {program.binary for row in all_rows() for program in row.programs if program.ours}
+    return [
+        replace(row, programs=tuple(each for each in row.programs if each.binary in ours))
+        for row in rows
+    ]
 
 
 def _smaller(size: int) -> int:
@@ -123,6 +133,8 @@ def main() -> int:
     arguments = _parse_arguments()
     try:
         rows = _choose_rows(arguments.rows)
+        if arguments.no_peers:
+            rows = _without_peers(rows)
         if arguments.list:
             for row in rows:
                 print(f"{row.name:24}{row.workload} {row.size} {row.iterations}")

@@ -4,6 +4,7 @@
 # Cases: sim sim-clients
 # shellcheck source=tests/lib.sh
 . "$(dirname "$0")/../lib.sh"
+. tests/tools.sh
 need_glibc
 need strace gdb
 : "${SIM_SEEDS:=200}"
@@ -37,9 +38,7 @@ repeats() {
 
 meets_every_fault() {
     repeats 0 20 env XCO_SIM_TRACE=1 "$OUT/replay"
-    for fault in ' cut$' killed 'lost power' restarted paused 'clock off' delayed -EIO -ENOSPC; do
-        grep -q -e "$fault" "$OUT/errors" || { echo "no event says '$fault'" && return 1; }
-    done
+    shows_every_fault "$OUT/errors"
 }
 
 # stays_inside COMMAND...

@@ -1,0 +1,34 @@
+#!/bin/sh
+# The simulator under Valgrind: its own cases, and VALGRIND_SEEDS seeds with every kind of fault.
+# Cases: sim disk replay
+# shellcheck source=tests/lib.sh
+. "$(dirname "$0")/../lib.sh"
+. tests/tools.sh
+need_glibc
+need valgrind
+
+# Leaks are not looked for, because a killed host's heap is not freed.
+RUNNER='valgrind --quiet --error-exitcode=99 --fair-sched=yes --read-inline-info=no'
+export FIRST_SEED=0 SEEDS="${VALGRIND_SEEDS:-100}" TEST_TIME_LIMIT=600
+
+# A trace changes nothing, so it is taken from a run without Valgrind.
+seeds_meet_every_fault() {
+    XCO_SIM_TRACE=1 "$program" 2>"$OUT/trace"
+    shows_every_fault "$OUT/trace"
+}
+
+part() {
+    if [ "$1" = seeds ]; then
+        cases "$SEEDS seeds" replay | grep -v '^digest '
+    else
+        cases sim sim+O1 -counts_a_hang
+        cases disk disk
+    fi
+}
+
+together part seeds cases
+programs replay
+check "those seeds meet every kind of fault" seeds_meet_every_fault
+programs sim-planted
+check "a use after free on a restarted host is reported" \
+    reports "$program" planted_use_after_free "inside a block of size 16 free'd"
