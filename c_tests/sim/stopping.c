@@ -15,6 +15,7 @@ static void wait_in_xco_read(int fd) {
 }
 
 static void wait_in_send(int fd) {
+    OK(fcntl(fd, F_SETFL, 0));
     while (send(fd, bytes, sizeof bytes, MSG_NOSIGNAL) > 0) {
     }
 }

@@ -5,6 +5,12 @@
 #include "test.h"
 #include "xco.h"
 
+#ifdef TEST_SCHED
+#include <poll.h>
+
+#include "xco_sched.h"
+#endif
+
 /* This hides from the compiler where a pointer came from. */
 static void *volatile laundered;
 
@@ -17,8 +23,11 @@ TEST(planted_freed_latch) {
     xco_latch_set(laundered, 2);
 }
 
-TEST(planted_misaligned_latch) {
-    static _Alignas(xco_latch_t) char room[sizeof(xco_latch_t) + 1];
+#ifdef TEST_SCHED
+/* With debug assertions, Rust checks the pointer of which it makes a slice. */
+TEST(planted_misaligned_array) {
+    static _Alignas(struct pollfd) char room[sizeof(struct pollfd) + 1];
     laundered = room + 1;
-    xco_latch_set(laundered, 1);
+    xco_io_poll(laundered, 1, 0);
 }
+#endif

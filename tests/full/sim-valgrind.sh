@@ -19,10 +19,12 @@ seeds_meet_every_fault() {
 
 part() {
     if [ "$1" = seeds ]; then
-        cases "$SEEDS seeds" replay | grep -v '^digest '
+        cases "$SEEDS seeds" replay
     else
-        cases sim sim+O1 -counts_a_hang
-        cases disk disk
+        # In the second, waiters are taken off a latch in a frame that has returned.
+        cases sim sim+O1 -counts_a_hang -wait_on_the_locals_of_the_test
+        # Valgrind's own pwritev2 gives other errors than the kernel's.
+        cases disk disk -results_of_the_real_disk
     fi
 }
 
