@@ -6,8 +6,6 @@
 #include "xco.h"
 
 #ifdef TEST_SCHED
-#include <poll.h>
-
 #include "xco_sched.h"
 #endif
 
@@ -26,8 +24,8 @@ TEST(planted_freed_latch) {
 #ifdef TEST_SCHED
 /* With debug assertions, Rust checks the pointer of which it makes a slice. */
 TEST(planted_misaligned_array) {
-    static _Alignas(struct pollfd) char room[sizeof(struct pollfd) + 1];
+    static _Alignas(int) char room[sizeof(int) + 1];
     laundered = room + 1;
-    xco_io_poll(laundered, 1, 0);
+    xco_io_catch_signals(laundered, 1);
 }
 #endif
