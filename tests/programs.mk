@@ -178,6 +178,9 @@ sim-planted   := sim-support O1 frames $(SIM)/planted.c
 sim-clients    = sim-support O1 shared $(SIM)/libraries.c $(call packages,hiredis libcurl libcrypto)
 disk          := harness xco-sim O1 -U_FORTIFY_SOURCE c_tests/sim/disk/*.c
 simulated-io  := io xco-sim shared $(SIM)/inside.c
+# Under a sanitizer only the static library simulates threads, and these files define names of libc
+# that it has too, or need one that does.
+no-stand-ins  := static $(patsubst %,!c_tests/io/%.c,free kernel names resolver results spellings)
 simulated-main := xco-sim shared -Wl,--wrap=main $(SIM)/main_inside.c
 power-cuts     = xco-sim c_tests/sim/sqlite/power_cuts.c $(call packages,sqlite3)
 cluster       := xco-sim tests/trace/cluster.c

@@ -55,7 +55,7 @@ on_the_simulator() {
     cases simulator sim+O1+asan dies_with_its_host
     cases "$SEEDS seeds with every kind of fault" replay+asan
     # shellcheck disable=SC2046 # a list of words
-    cases "I/O on the simulator" simulated-io+asan \
+    cases "I/O on the simulator" simulated-io+no-stand-ins+asan \
         $(sed -n 's/^[^#]/-&/p' c_tests/sim/programs/kernel-only.txt)
 }
 
