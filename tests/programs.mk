@@ -41,7 +41,6 @@ object    := unlinked -r -nostdlib
 loadable  := -fPIC -shared
 cxx17     := -std=c++17
 cxx20     := -std=c++20
-static-runtime := -static-libstdc++
 inlined   := -DXCO_INLINE_SWITCH -gdwarf-4 -Wl,-z,now
 intel     := -masm=intel
 att       := -masm=att
@@ -116,6 +115,7 @@ unwind       := tool-support -Wl,-z,now c_tests/tools/unwind.c
 with-fibers  := xco-sched -DTEST_SCHED
 collected    := -Wl,--gc-sections
 standalone   := -static
+static-runtime   := -static-libstdc++
 exceptions       := xco -std=c++11 O2 c_tests/tools/exceptions.cpp
 fiber-exceptions := xco-sched cxx17 O2 c_tests/tools/fiber_exceptions.cpp
 library-faults   := harness xco c_tests/tools/library_faults.c
@@ -165,8 +165,8 @@ client-support := hook-support first:-Wl,--no-as-needed -Wl,--no-as-needed \
 clients = client-support c_tests/hook/libraries/*.c \
     $(call packages,hiredis libpq libcurl openssl sqlite3)
 mocked-clients = client-support c_tests/hook/libraries/mocked/*.c \
-    c_tests/hook/libraries/mocked/asio.cpp+asio -lnng \
-    $(call packages,gio-2.0 ldap libevent libmariadb libmemcached libuv libzmq openssl python3-embed)
+    c_tests/hook/libraries/mocked/asio.cpp+asio -lnng $(call packages,gio-2.0 ldap libevent \
+    libmariadb libmemcached libuv libzmq openssl python3-embed)
 asio = cxx17 $(shell sed -n "s/^asio_defines='\(.*\)'/\1/p" platform/packaging/library.sh)
 
 # The simulator.

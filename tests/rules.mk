@@ -7,6 +7,7 @@
 
 .SUFFIXES:
 .DELETE_ON_ERROR:
+.PHONY: FORCE
 
 LIBRARY_NAMES := xco xco-mt xco-sched xco-hook xco-sim
 KEYWORDS      := $(LIBRARY_NAMES) static shared unlinked gcc clang
@@ -25,7 +26,7 @@ choice   = $(lastword $(filter $2,$1))
 library  = $(call choice,$1,$(LIBRARY_NAMES))
 paths    = $(patsubst ./%,$(OUT)/%,$(filter-out -% first:% !%,$1))
 listed   = $(wildcard $(filter $(SOURCE_FILES),$(call paths,$1)))
-varied   = $(foreach path,$(call paths,$1),$(if $(findstring +,$(filter c_tests/%,$(path))),$(path)))
+varied   = $(foreach path,$(filter c_tests/%,$1),$(if $(findstring +,$(path)),$(path)))
 sources  = $(sort $(filter-out $(patsubst !%,%,$(filter !%,$1)),$(call listed,$1)))
 helpers  = $(filter %.so %.a,$(patsubst ./%,%,$(filter ./%,$(patsubst first:%,%,$1))))
 cxx_of   = $(if $(filter gcc,$1),g++,$(if $1,clang++,$(CXX)))
@@ -77,12 +78,12 @@ all_objects = $(strip \
     $(foreach file,$(call varied,$1),$(call varied_object,$1,$(subst +, ,$(file)))))
 varied_object = $(call objects,$1 $(call expand,$(wordlist 2,$(words $2),$2)),$(firstword $2))
 
-# $(call program_rule,FILE,INPUTS,COMMAND,STAMP): the stamp's name changes when the command does.
+# $(call program_rule,FILE,INPUTS,COMMAND,STAMP): the stamp's name holds the command's checksum.
 define program_rule
-$1: $2 $4
+$1: $2 $(if $(wildcard $4),,FORCE)
+	@rm -rf $(dir $4) && mkdir -p $(dir $4)
 	$3 -o $$@
-$4:
-	@mkdir -p $$(@D) && rm -f $$(basename $$@).* && touch $$@
+	@touch $4
 -include $(wildcard $(patsubst %,%.d,$(filter %.o,$2)))
 endef
 
@@ -95,12 +96,13 @@ declare_objects = $(call declare_command,$1, \
     $3 $(addprefix $(OUT)/,$(call helpers,$2)) \
         $(foreach name,$(call linked,$2),$(wildcard $(LIBDIR)/lib$(name).*)), \
     $(strip $(call compiler,$2,$(3:.o=)) $3 $(call link_arguments,$2)))
-declare_command = $(eval $(call program_rule,$(OUT)/$1$(EXE),$2,$(strip $3), \
-    $(OUT)/.commands/$1$(EXE)/link.$(call checksum,$3)))
+declare_command = $(eval $(call program_rule,$(OUT)/$1$(EXE),$2,$(strip $3),$(strip \
+    $(OUT)/.commands/$1$(EXE)/$(call checksum,$3))))
 
 DECLARED :=
 ifdef CASES_OF
-# Prints the names of the cases in these programs, which is much quicker than building them.
+# Prints the names of the cases in these programs, which is much quicker than building them. A
+# file that needs a generated header is left out, since its suite has yet to write that.
 LISTS := $(patsubst %.o,%.cases,$(foreach name,$(CASES_OF),\
     $(call all_objects,$(filter-out %+generated,$(call items_of,$(name))))))
 -include $(wildcard $(LISTS:%=%.d))

@@ -10,6 +10,9 @@
 . tests/tools.sh
 need addr2line
 
+# Other suites have all these cases, and need not build the libraries again.
+[ -z "${ANY_SUITE_WILL_DO:-}" ] || exit 0
+
 programs library-faults+asan
 check "on an ordinary library, ASan misses a use after free in Rust code" \
     run "$program" planted_freed_latch

@@ -62,6 +62,8 @@ rebuilds() {
 rm -rf "$OUT/objects"
 check "make builds a program" rebuilds 3
 check "make then finds nothing to do" rebuilds 0
+# The make of macOS compares whole seconds.
+sleep 1
 check "a changed header rebuilds only the file that includes it" rebuilds 2 -W c_tests/test_posix.h
 check "a changed library is linked again" rebuilds 1 -W "${LIBDIR#"$ROOT"/}/libxco.a"
 check "other flags rebuild everything" rebuilds 3 CFLAGS=-DOTHER
