@@ -18,8 +18,8 @@ totals_are() {
     chmod +x "$suite"
     shift 3
     status=0
-    env BUILD="$OUT/build" ONLY= CASE= CI= RUNNER= "$@" tests/run "$(dirname "$suite")" >"$OUT/log" ||
-        status=$?
+    env BUILD="$OUT/build" ONLY= CASE= CI= RUNNER= "$@" tests/run "$(dirname "$suite")" \
+        >"$OUT/log" || status=$?
     cat "$OUT/log"
     [ "$(tail -n 1 "$OUT/log") (status $status)" = "$expected" ]
 }
