@@ -15,6 +15,7 @@
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
+#include <sys/vfs.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -56,6 +57,8 @@ HOOK(ssize_t, sendto, FAILS_OR_IS_INTERRUPTED, ENOBUFS,
      (int a, void *b, size_t c, int d, address_t *e, socklen_t f), (a, b, c, d, e, f))
 
 HOOK(int, open, FAILS_OR_IS_INTERRUPTED, EMFILE, (char *a, int b, mode_t c), (a, b, c))
+HOOK(int, openat, FAILS_OR_IS_INTERRUPTED, EMFILE, (int a, char *b, int c, mode_t d), (a, b, c, d))
+HOOK(int, fstatfs, FAILS, ENOMEM, (int a, struct statfs *b), (a, b))
 HOOK(int, pipe2, FAILS, EMFILE, (int *a, int b), (a, b))
 HOOK(int, fcntl, FAILS, ENOMEM, (int a, int b, long c), (a, b, c))
 HOOK(int, fstat, FAILS, ENOMEM, (int a, struct stat *b), (a, b))
@@ -169,6 +172,12 @@ long hooked_syscall(long number, long a, long b, long c, long d, long e, long f)
         break;
     case SYS_pidfd_open:
         fails = FAILS(pidfd_open, EMFILE);
+        break;
+    case SYS_statx:
+        fails = FAILS(statx, ENOMEM);
+        break;
+    case SYS_openat2:
+        fails = FAILS_OR_IS_INTERRUPTED(openat2, EMFILE);
         break;
     case SYS_futex: /* It needs no resource. */
         break;

@@ -16,6 +16,7 @@ use crate::hook::handlers::is_in_handler;
 use crate::ptr::Ptr;
 use crate::sched::scheduler::as_thread;
 use crate::sched::sys::{Errno, Result};
+use crate::sim::model::File;
 use crate::sim::model::net::Signals;
 
 /// A host's `main`.
@@ -36,6 +37,8 @@ pub struct Process {
     /// What its clocks of CPU time show.
     pub(super) cpu_time: Cell<u64>,
     pub descriptors: Descriptors,
+    /// The files of calls that are under way, which a front end keeps open, each under a key.
+    pub files_in_use: RefCell<Vec<(usize, Rc<dyn File>)>>,
     pub files: files::ProcessState,
     pub schedulers: Schedulers,
     pub(super) sleepers: Rc<Sleepers>,
@@ -108,6 +111,7 @@ impl Process {
             is_dead: Cell::new(false),
             cpu_time: Cell::new(0),
             descriptors: Descriptors::new(),
+            files_in_use: RefCell::default(),
             files: files::ProcessState::default(),
             schedulers: Schedulers::default(),
             sleepers: Rc::default(),

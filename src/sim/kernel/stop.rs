@@ -23,7 +23,7 @@ impl Process {
         let (host, world) = (&self.host, &self.host.world);
         host.process.take();
         self.descriptors.range().for_each(|fd| _ = self.release(fd));
-        drop(self.memory.take());
+        drop((self.memory.take(), self.files_in_use.take()));
         if !world.locks.is_any_held_in(self) {
             return world.finished.borrow_mut().push(self.pid);
         }

@@ -25,8 +25,6 @@ const OFFLOAD_DELAY: (u64, u64) = (5 * MICROSECOND, 500 * MICROSECOND);
 
 pub struct Simulated(Rc<State>);
 
-type FileInUse = (Ptr<Request>, Rc<dyn File>);
-
 struct State {
     this: Weak<Self>,
     process: Rc<Process>,
@@ -42,9 +40,6 @@ struct State {
     queued: List<Request>,
     running: RefCell<Vec<Ptr<Request>>>,
     finished: List<Request>,
-    /// The files of the jobs that wait out their delay. They are here and not in the events, so
-    /// that they close with a killed process, and its next boot does not find them locked.
-    files: RefCell<Vec<FileInUse>>,
     pool_size: Cell<usize>,
 }
 
@@ -68,7 +63,6 @@ impl Simulated {
             queued: List::new(),
             finished: List::new(),
             running: RefCell::default(),
-            files: RefCell::default(),
             pool_size: Cell::new(DEFAULT_POOL_SIZE),
         }))
     }
@@ -126,7 +120,7 @@ impl State {
             Sync => latency(Access::Sync),
             _ => latency(Access::Write),
         };
-        self.files.borrow_mut().extend(file.map(|file| (request, file)));
+        process.files_in_use.borrow_mut().extend(file.map(|file| (request.as_raw().addr(), file)));
         world.call_after(delay, move || {
             state.upgrade().filter(|it| !it.process.is_dead()).inspect(|it| it.run_job(request));
         });
@@ -134,8 +128,8 @@ impl State {
 
     fn run_job(&self, request: Ptr<Request>) {
         let process = &*self.process;
-        let entry = self.files.borrow_mut().extract_if(.., |(it, _)| *it == request).next();
-        let file = entry.map(|(_, file)| file).ok_or(Errno(libc::EBADF));
+        let is_its_own = |(key, _): &mut (usize, _)| *key == request.as_raw().addr();
+        let file = process.files_in_use.borrow_mut().extract_if(.., is_its_own).next();
         let result = match request.operation() {
             Operation::Call { function, argument } => {
                 let state = self.this.clone();
@@ -152,7 +146,7 @@ impl State {
                 // SAFETY: the invariant of a request.
                 open(process, unsafe { CStr::from_ptr(path) }, flags, mode)
             }
-            _ => file.and_then(|file| perform(process, &request, &*file)),
+            _ => file.ok_or(Errno::BADF).and_then(|(_, file)| perform(process, &request, &*file)),
         };
         self.finish_job(request, result);
     }
@@ -160,7 +154,6 @@ impl State {
     /// A dead process's jobs never finish by themselves.
     #[cold]
     fn fail_running_jobs(&self) {
-        drop(self.files.take());
         for request in self.running.take() {
             request.result.set(Err(Errno::IO));
             self.finished.push(request);
@@ -311,9 +304,6 @@ impl Driver for Simulated {
 
     fn stop(&self) {
         let process = &self.0.process;
-        if process.is_dead() {
-            drop(self.0.files.take());
-        }
         // This may be called again, when the number has come to mean something else.
         if process
             .schedulers
