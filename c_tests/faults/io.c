@@ -176,9 +176,11 @@ FIBER(use_a_file) {
     char path[] = "/tmp/xco-faults-XXXXXX";
     close(mkstemp(path));
     int fd = (int)MUST(xco_io_open(path, O_RDWR, 0, XCO_FOREVER));
+    close_fd((int)MUST(xco_io_open(path, O_RDONLY | O_CREAT, 0, XCO_FOREVER)));
     unlink(path);
     char text[8] = "";
-    CHECK_EQ(MUST(xco_io_write(fd, "ab", 2, XCO_FOREVER)), 2);
+    CHECK_EQ(MUST(xco_io_write(fd, "a", 1, XCO_FOREVER)), 1);
+    CHECK_EQ(MUST(xco_io_writev(fd, &(struct iovec){"b", 1}, 1, XCO_FOREVER)), 1);
     CHECK_EQ(MUST(xco_io_pwrite(fd, "cd", 2, 2, XCO_FOREVER)), 2);
     MUST(xco_io_fsync(fd, XCO_FOREVER));
     CHECK_EQ(MUST(xco_io_pread(fd, text, 2, 0, XCO_FOREVER)), 2);
