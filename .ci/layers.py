@@ -25,6 +25,7 @@ MAY_EXPORT = (("sched", "calls"), ("hook",), ("sim", "front"), ("sim", "calls"))
 # The only files of the core that may test for the scheduler's feature.
 EXTENSION_POINTS = (("core", "coro"), ("core", "runtime", "observer"), ("core", "misuse"))
 SYSTEM_CALLS = re.compile(r"\b(libc|c|io_uring)::|\bstd::(fs|net|os|process|time|thread::)")
+SYSTEM_LIBRARY = re.compile(r"\bstd::(fs|io|os|process|time|thread)\b")
 UNSAFE_FUNCTION = re.compile(r"((?:^ *(?:///|#\[).*\n)*)[ \w():]*\bunsafe fn (\w+)", re.MULTILINE)
 
 
@@ -75,8 +76,10 @@ def library_breaches(module: Module, uses: set[Module], text: str) -> Iterator[s
         if any(library_of(target) == later for target in uses):
             yield f"{own} uses the later library {later}"
         is_extension_point = later == "sched" and module in EXTENSION_POINTS
-        if f'feature = "{later}"' in text and not is_extension_point:
+        if re.search(rf'feature\s*=\s*"{later}"', text) and not is_extension_point:
             yield f"{own} tests for {later} outside an extension point"
+    if re.search(r"\buse crate::(\*|sched|hook|sim)( as \w+)?;", text):
+        yield "it imports a whole library, which hides what it uses"
     if own == "hook" and module not in ADAPTERS and "sched" in map(library_of, uses):
         yield "a hook uses the scheduler without its adapter"
 
@@ -85,6 +88,10 @@ def layers_in(file: Path) -> dict[str, int]:
     """The rank of each module that the file declares. A blank line starts the next layer."""
     groups = (re.findall(r"^[\w() ]*mod (\w+);", it, re.M) for it in file.read_text().split("\n\n"))
     return {name: rank for rank, names in enumerate(groups) for name in names}
+
+
+def is_above_sys(target: Module) -> bool:
+    return target[0] == "sched" and target[1:2] != ("sys",)
 
 
 def layer_breaches(
@@ -99,8 +106,12 @@ def layer_breaches(
             yield f"{layer} uses the later layer {other}"
     if library == "sched" and layer not in MAY_CALL_LIBC and SYSTEM_CALLS.search(code):
         yield f"{layer} reaches the system by itself"
+    if module[:2] == ("sim", "model") and (
+        SYSTEM_LIBRARY.search(code) or any(it[0] == "hook" or is_above_sys(it) for it in uses)
+    ):
+        yield "a model uses more than errors and numbers"
     may_export = any(module[: len(place)] == place for place in MAY_EXPORT)
-    if not may_export and re.search(r"no_mangle|\bhooks!", code):
+    if not may_export and re.search(r"no_mangle|export_name|\b(hooks|simulated)!", code):
         yield f"{layer} exports a function"
 
 
@@ -130,10 +141,10 @@ def breaches(source: Path) -> Iterator[str]:
         module = module_of(path)
         if "tests" in module:
             continue
-        uses = set(references(module, code))
+        uses = set(references(module[1:] if module[0] == "core" else module, code))
         found = [*library_breaches(module, uses, text), *unstated_contracts(text)]
         # Beside each hook, a macro makes a module `real` that only calls libc's own function.
-        uses = {target for target in uses if "real" not in target}
+        uses = {target for target in uses if target[:1] != ("hook",) or "real" not in target}
         if module[0] in layers and module[1:]:
             found += layer_breaches(module, uses, code, layers[module[0]])
         if (module[0], len(module)) in CHECKED_FOR_CIRCLES and module[:2] != SEAM:

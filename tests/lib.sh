@@ -211,7 +211,8 @@ how_to_debug() {
     settings=$(env | grep -E -e '^(XCO_(IO|STACK)_[A-Z]*|.SAN_OPTIONS|TEST_LIBRARIES|EXAMPLES)=' \
         -e '^(FIRST_SEED|SEEDS|PYTHONMALLOC)=' | sed "s/=\(.*\)/='\1' /" | tr -d '\n')
     echo "# program: $1${RUNNER:+, run by $RUNNER}"
-    echo "# debug:   $settings${SCRATCH:+SCRATCH=\$(mktemp -d) }gdb --args '$1' --no-fork $2"
+    echo "# debug:   $settings${SCRATCH:+SCRATCH=\$(mktemp -d) }gdb" \
+        "-ex 'break test_fail' --args '$1' --no-fork $2"
 }
 
 # run_cases LABEL FILE [FILTER...]: runs a program built on c_tests/test.h and reports each of its

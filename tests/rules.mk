@@ -44,7 +44,9 @@ for_linker = $(foreach item,$1,$(if $(filter ./%.so ./%.a,$(item)), \
     $(call absolute,$(item:./%=$(OUT)/%)),$(filter $(LINKER_FLAGS),$(item))))
 linked     = $(if $(filter unlinked,$1),,$(call library,$1))
 # Windows finds a DLL on the PATH instead.
-RUN_PATH   = $(if $(EXE),,-Wl,-rpath,$(call absolute,$(LIBDIR)))
+# The libraries under test come before any that LD_LIBRARY_PATH leads to.
+OWN_FIRST := $(if $(filter Linux,$(shell uname -s)),-Xlinker --disable-new-dtags)
+RUN_PATH   = $(if $(EXE),,-Wl,-rpath,$(call absolute,$(LIBDIR)) $(OWN_FIRST))
 library_arguments = $(foreach name,$(call linked,$1), \
     $(if $(filter shared,$(call choice,$1,static shared)), \
         -L$(LIBDIR) -l$(name) $(RUN_PATH),$(LIBDIR)/lib$(name).a))

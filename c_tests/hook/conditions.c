@@ -171,6 +171,7 @@ HOOKED(a_futex_wait_blocks_only_the_fiber) {
     }
     CHECK_FAILS(futex(&word, FUTEX_WAIT, 0, &(struct timespec){0, 5 * MS}, 0), ETIMEDOUT);
     CHECK_EQ(futex(&word, FUTEX_WAKE_BITSET, 9, NULL, 2), 2);
+    CHECK_EQ(xco_fiber_sleep(MS), 0);
     CHECK_EQ(futex(&word, FUTEX_WAKE, 1, NULL, 0), 1);
     CHECK_EQ(xco_fiber_sleep(MS), 0);
     CHECK_STR(notes(), "2 3 1");

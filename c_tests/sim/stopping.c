@@ -105,3 +105,49 @@ TEST(peer_wakes_nothing_on_a_host_stopped_in_poll) {
 TEST(peer_wakes_nothing_on_a_host_stopped_in_epoll_wait) {
     stop_in_every_way(wait_in_epoll);
 }
+
+/* The rest stop a host inside the library's own calls. A leak checker sees what they leave. */
+
+FIBER(sleep_for_long) {
+    nap(HOUR);
+}
+
+static void discard_slowly(uintptr_t unused) {
+    (void)unused;
+    usleep(10 * 1000);
+}
+
+PROGRAM(run_another_scheduler) {
+    xco_sched_t *inner;
+    OK(xco_sched_new(&inner, NULL));
+    OK(xco_sched_spawn(inner, sleep_for_long, 0, NULL));
+    xco_sched_run(inner);
+    seen.flag = true;
+}
+
+PROGRAM(free_another_scheduler) {
+    xco_sched_t *inner;
+    const xco_fiber_options_t options = {.size = sizeof options, .discard = discard_slowly};
+    OK(xco_sched_new(&inner, NULL));
+    OK(xco_sched_spawn_with(inner, sleep_for_long, 0, &options, NULL));
+    xco_sched_free(inner);
+    seen.flag = true;
+}
+
+PROGRAM(stop_the_host_soon) {
+    boot("a", host_program);
+    nap(5 * MS);
+    OK(xco_sim_kill("a"));
+    nap(50 * MS);
+    CHECK(!seen.flag);
+}
+
+TEST(nothing_is_left_of_a_host_stopped_in_xco_sched_run) {
+    host_program = run_another_scheduler;
+    pass_seeds(stop_the_host_soon, (xco_sim_options_t){0}, 5);
+}
+
+TEST(nothing_is_left_of_a_host_stopped_in_xco_sched_free) {
+    host_program = free_another_scheduler;
+    pass_seeds(stop_the_host_soon, (xco_sim_options_t){0}, 5);
+}

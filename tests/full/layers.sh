@@ -43,3 +43,9 @@ check_fails "an export in the simulated kernel" "kernel exports a function" \
     check_after sim/kernel/host.rs 'hooks! { fn getpid() -> i32 {} }'
 check_fails "an unsafe function with no contract" "f states no contract" \
     check_after sim/kernel/host.rs 'unsafe fn f() {}'
+check_fails "a model reading the real clock" "a model uses more than" \
+    check_after sim/model/clock.rs 'use std::time::Instant;'
+check_fails "an import that hides the others" "imports a whole library" \
+    check_after sim/model/clock.rs 'use crate::sim;'
+check_fails "the core reaching the simulator through super" "core uses the later library sim" \
+    check_after core/mach.rs 'use super::sim::kernel::Host;'

@@ -29,6 +29,10 @@ part() {
 }
 
 together part seeds cases
+(
+    RUNNER="$RUNNER --leak-check=full --errors-for-leak-kinds=all --show-leak-kinds=all"
+    cases "no leak" sim+O1 nothing_is_left
+)
 programs replay
 check "those seeds meet every kind of fault" seeds_meet_every_fault
 programs sim-planted

@@ -46,7 +46,8 @@ check "RUNNER goes in front of programs" totals_are "1 passed, 0 failed" 0 \
 # The sample suite lies outside the repository, where make would not find the lists of cases.
 check "CASE runs the matching cases and no other check" totals_are "1 passed, 0 failed" 0 \
     "check a false; run_cases c '$verdicts'" CASE=good_checks ONLY=sample
-check "CASE says how to debug" grep -F "gdb --args '$verdicts' --no-fork good_checks" "$OUT/log"
+check "CASE says how to debug" \
+    grep -F "gdb -ex 'break test_fail' --args '$verdicts' --no-fork good_checks" "$OUT/log"
 check "CASE keeps a suite's filters, and must match" totals_are "0 passed, 1 failed" 1 \
     "run_cases c '$verdicts' -killed" CASE=killed ONLY=sample
 

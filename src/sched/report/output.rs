@@ -8,6 +8,7 @@ use crate::sched::sys::io::write_all;
 
 pub(crate) struct Output {
     fd: c_int,
+    write: fn(c_int, &[u8]) -> Result<()>,
     buffer: [u8; 512],
     length: usize,
     /// The first error, after which nothing more is written.
@@ -16,7 +17,11 @@ pub(crate) struct Output {
 
 impl Output {
     pub(crate) fn new(fd: c_int) -> Self {
-        Self { fd, buffer: [0; _], length: 0, status: Ok(()) }
+        Self::through(write_all, fd)
+    }
+
+    pub(crate) fn through(write: fn(c_int, &[u8]) -> Result<()>, fd: c_int) -> Self {
+        Self { fd, write, buffer: [0; _], length: 0, status: Ok(()) }
     }
 
     /// What `write!` calls. Errors are kept for `flush`.
@@ -26,7 +31,7 @@ impl Output {
 
     pub(crate) fn flush(&mut self) -> Result<()> {
         let bytes = &self.buffer[..core::mem::take(&mut self.length)];
-        self.status = self.status.and_then(|()| write_all(self.fd, bytes));
+        self.status = self.status.and_then(|()| (self.write)(self.fd, bytes));
         self.status
     }
 }

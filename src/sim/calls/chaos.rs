@@ -48,6 +48,15 @@ fn later(world: &World, delay: u64, action: impl FnOnce(&Simulation) + 'static) 
     });
 }
 
+/// As `later`, for an action on that host.
+fn later_on(host: &Host, delay: u64, action: impl FnOnce(&Simulation, &Rc<Host>) + 'static) {
+    let index = host.index as usize;
+    later(&host.world, delay, move |simulation| {
+        let host = simulation.hosts.borrow()[index].clone();
+        action(simulation, &host);
+    });
+}
+
 fn pick_host(simulation: &Simulation, first: usize) -> Option<Rc<Host>> {
     let choices = &simulation.hosts.borrow()[first..];
     (!choices.is_empty()).then(|| choices[simulation.world.random.index(choices.len())].clone())
@@ -96,7 +105,7 @@ impl Chaos {
                 let mut links = vec![Link(from.clone(), to.clone()), Link(to, from)];
                 links.truncate(1 + usize::from(!random.one_in(3)));
                 set_cut(&host, &links, true);
-                later(world, self.span(world), move |_| set_cut(&host, &links, false));
+                later_on(&host, self.span(world), move |_, host| set_cut(host, &links, false));
             }
             // A host that the test has stopped, or whose program has ended, is left alone.
             Kind::Kill | Kind::Crash if host.process().is_none() => {}
@@ -107,8 +116,8 @@ impl Chaos {
                     host.crash()
                 }
                 host.awaits_restart.set(true);
-                later(world, self.span(world), move |simulation| {
-                    host.awaits_restart.get().then(|| simulation.restart(&host));
+                later_on(&host, self.span(world), |simulation, host| {
+                    host.awaits_restart.get().then(|| simulation.restart(host));
                 });
             }
             Kind::Pause => host.pause(self.span(world)),
@@ -116,7 +125,7 @@ impl Chaos {
                 let around_zero = |size: u64| random.between(0, size * 2) as i64 - size as i64;
                 let offset = around_zero(self.interval.min(1 << 60));
                 host.set_clock(offset, around_zero(MOST_DRIFT) as i32);
-                later(world, self.span(world), move |_| {
+                later_on(&host, self.span(world), |_, host| {
                     let (offset, drift) = host.chosen_clock.get();
                     host.set_clock(offset, drift);
                 });
@@ -129,7 +138,7 @@ impl Chaos {
             }
             Kind::DiskErrors => {
                 files::chaos(&host, true);
-                later(world, self.span(world), move |_| files::chaos(&host, false));
+                later_on(&host, self.span(world), |_, host| files::chaos(host, false));
             }
         }
     }

@@ -7,7 +7,7 @@ use core::sync::atomic::AtomicUsize;
 use core::sync::atomic::Ordering::Relaxed;
 use std::rc::Rc;
 
-use crate::sim::kernel::{Ending, Host, Output, Simulation, with_simulation};
+use crate::sim::kernel::{Ending, Host, Simulation, print, with_simulation};
 use crate::sim::model::Words;
 use crate::sim::model::words::{Duration, Time};
 
@@ -96,12 +96,12 @@ fn for_each_host(
 
 fn write_account(
     simulation: &Simulation,
-    fd: c_int,
+    out: &mut dyn Write,
     culprit: Option<&Host>,
     reason: &dyn Display,
 ) -> fmt::Result {
     let world = &simulation.world;
-    let (out, settings) = (&mut Output::to(fd), &world.settings);
+    let settings = &world.settings;
     writeln!(
         out,
         "xco-sim: seed {} failed after {}: {reason}",
@@ -140,13 +140,13 @@ pub fn write(simulation: &Simulation, ending: Ending) {
     let Some(fd) = simulation.world.settings.report else { return };
     if let Ending::Returned(index, _) | Ending::Exited(index, _) = ending {
         let host = simulation.hosts.borrow()[index as usize].clone();
-        let _ = write_account(simulation, fd, Some(&host), &Reason(ending, Some(&host)));
+        print(fd, |out| write_account(simulation, out, Some(&host), &Reason(ending, Some(&host))));
         return;
     }
-    let _ = write_account(simulation, fd, None, &Reason(ending, None));
+    print(fd, |out| write_account(simulation, out, None, &Reason(ending, None)));
     for_each_host(simulation, None, |host| {
         if let Some(process) = host.process() {
-            let _ = writeln!(Output::to(fd), "\nFibers on {}:", host.machine);
+            print(fd, |out| writeln!(out, "\nFibers on {}:", host.machine));
             process.schedulers.dump(fd);
         }
     });
@@ -165,10 +165,11 @@ pub fn write_for_signal(number: c_int) {
         _ => "crashed",
     };
     with_simulation(|simulation| {
-        let host = simulation.world.thread().map(|thread| &*thread.host);
+        let thread = simulation.world.thread();
+        let host = thread.as_ref().map(|thread| &*thread.host);
         let name: &dyn Display = host.map_or(&"the simulator", |host| &host.machine);
         if let Some(fd) = simulation.world.settings.report {
-            let _ = write_account(simulation, fd, host, &format_args!("{name} {what}"));
+            print(fd, |out| write_account(simulation, out, host, &format_args!("{name} {what}")));
         }
         simulation.save_timeline();
     });

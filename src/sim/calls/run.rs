@@ -9,7 +9,6 @@
 //! change the run.
 
 use core::ffi::{CStr, c_int, c_void};
-use core::fmt::Write;
 use std::sync::Once;
 
 use super::explore::Explorer;
@@ -19,7 +18,7 @@ use crate::sched::observe::Reports;
 use crate::sched::scheduler::options::{FiberFn, Options, read};
 use crate::sched::sys::process::with_setting;
 use crate::sched::sys::{Errno, Result, ToC};
-use crate::sim::kernel::{Output, Program, Settings, Simulation, complain, with_simulation};
+use crate::sim::kernel::{Program, Settings, Simulation, complain, print, with_simulation};
 use crate::sim::model::clock::{MICROSECOND, MILLISECOND, SECOND};
 use crate::sim::model::net::Latency;
 
@@ -168,7 +167,7 @@ pub unsafe extern "C" fn xco_sim_explore(
         let settings = Settings { has_timeline: false, ..settings };
         let explorer = Explorer { test, settings, count, patience };
         let Some(failure) = explorer.run()? else { return Ok(0) };
-        settings.report.inspect(|&fd| _ = Output::to(fd).write_str(&failure.report));
+        settings.report.inspect(|&fd| print(fd, |out| out.write_str(&failure.report)));
         if Reports::is_trace_wanted() {
             Reports::note_write(explorer.record(failure.seed));
         }

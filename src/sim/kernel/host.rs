@@ -72,8 +72,9 @@ impl Host {
     pub fn pause(self: &Rc<Self>, duration: u64) {
         self.note_fault(format_args!("paused for {}", Duration(duration)));
         self.pauses.set(self.pauses.get() + 1);
-        let host = self.clone();
+        let host = Rc::downgrade(self);
         self.world.call_after(duration, move || {
+            let Some(host) = host.upgrade() else { return };
             host.pauses.set(host.pauses.get() - 1);
             host.release_held();
         });

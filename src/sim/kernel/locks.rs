@@ -20,7 +20,15 @@ pub struct Hold {
     pub address: usize,
     /// Whether others may hold the lock too, for reading.
     pub is_shared: bool,
-    pub release: Option<Release>,
+    release: Option<Release>,
+}
+
+impl Hold {
+    /// # Safety
+    /// `release` may be called with `address` for as long as the hold is recorded.
+    pub unsafe fn new(address: usize, is_shared: bool, release: Release) -> Self {
+        Self { address, is_shared, release: Some(release) }
+    }
 }
 
 #[derive(Default)]
@@ -66,7 +74,7 @@ impl Locks {
     pub fn take_from(&self, process: &Process) {
         let is_its = |&mut (.., pid): &mut (Hold, Caller, c_int)| pid == process.pid;
         for (hold, ..) in self.held.borrow_mut().extract_if(.., is_its) {
-            // SAFETY: a lock that is held exists, and this real thread holds it.
+            // SAFETY: the contract of `Hold::new`.
             hold.release.inspect(|release| _ = unsafe { release(hold.address) });
             self.released.notify();
         }

@@ -9,11 +9,12 @@
 //!             └──────────────────────┴─> Host ─> World
 //! ```
 //!
-//! Each arrow is an `Rc`. A reference in the other direction is a `Weak` or a number.
+//! Each arrow is an `Rc`. A reference in the other direction is a `Weak` or a number. A scheduler's
+//! driver also has an `Rc` of its process, which frees the scheduler when it ends.
 //!
-//! A thread that is killed is never resumed, and so never drops what its frames own. Code that runs
-//! on a simulated thread therefore only borrows the process, through [`with_process`], and keeps no
-//! `Rc`, `Vec` or borrow of a `RefCell` across a wait.
+//! A thread that is killed is never resumed, and so never drops what its frames own. The kernel
+//! therefore only borrows the process, through [`with_process`], and keeps no `Rc`, `Weak`, `Vec` or
+//! borrow of a `RefCell` across a wait.
 
 mod calls;
 mod descriptors;
@@ -46,7 +47,7 @@ pub use self::locks::{Hold, Release};
 pub use self::memory::{
     Parts, address_bytes, bytes_of, one_part, readable, store, store_address, writable,
 };
-pub use self::output::{Output, complain};
+pub use self::output::{complain, print};
 pub use self::process::{Process, Program, as_process, is_inside, outside, with_process};
 pub use self::pthreads::Start;
 pub use self::simulation::{Simulation, with_simulation};

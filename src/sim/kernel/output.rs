@@ -3,50 +3,25 @@
 use core::ffi::c_int;
 use core::fmt::{self, Write};
 
-/// Buffered writing to a real descriptor.
-pub struct Output {
-    fd: c_int,
-    buffer: [u8; 512],
-    length: usize,
+use crate::sched::report::output::Output;
+use crate::sched::sys::{Result, check};
+
+fn write_all(fd: c_int, mut rest: &[u8]) -> Result<()> {
+    while !rest.is_empty() {
+        // SAFETY: the pointer and the length are a slice's. The system call passes no hook.
+        let count = unsafe { libc::syscall(libc::SYS_write, fd, rest.as_ptr(), rest.len()) };
+        rest = &rest[check(count)? as usize..];
+    }
+    Ok(())
 }
 
-impl Output {
-    pub fn to(fd: c_int) -> Self {
-        Self { fd, buffer: [0; 512], length: 0 }
-    }
-
-    fn flush(&mut self) {
-        let mut rest = &self.buffer[..self.length];
-        while !rest.is_empty() {
-            // SAFETY: the pointer and the length are a slice's. The system call passes no hook.
-            let count =
-                unsafe { libc::syscall(libc::SYS_write, self.fd, rest.as_ptr(), rest.len()) };
-            rest = if count > 0 { &rest[count as usize..] } else { &[] };
-        }
-        self.length = 0;
-    }
-}
-
-impl Write for Output {
-    fn write_str(&mut self, text: &str) -> fmt::Result {
-        for &byte in text.as_bytes() {
-            if self.length == self.buffer.len() {
-                self.flush();
-            }
-            self.buffer[self.length] = byte;
-            self.length += 1;
-        }
-        Ok(())
-    }
-}
-
-impl Drop for Output {
-    fn drop(&mut self) {
-        self.flush();
-    }
+/// Lets `body` write to a real descriptor.
+pub fn print(fd: c_int, body: impl FnOnce(&mut dyn Write) -> fmt::Result) {
+    let mut out = Output::through(write_all, fd);
+    let _ = (body(&mut out), out.flush());
 }
 
 /// Writes one line to the real stderr.
 pub fn complain(message: fmt::Arguments) {
-    let _ = writeln!(Output::to(libc::STDERR_FILENO), "xco-sim: {message}");
+    print(libc::STDERR_FILENO, |out| writeln!(out, "xco-sim: {message}"));
 }

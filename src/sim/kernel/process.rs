@@ -132,6 +132,12 @@ impl Process {
         self.this.upgrade().expect("the process exists")
     }
 
+    /// Calls `action` after the delay, unless the process has been freed by then.
+    pub(super) fn later(&self, delay: u64, action: fn(&Self)) {
+        let this = self.this.clone();
+        self.host.world.call_after(delay, move || _ = this.upgrade().inspect(|it| action(it)));
+    }
+
     pub fn main(&self) -> ! {
         let result = match self.host.program.call() {
             result if self.host.is_the_test() => result,
@@ -150,8 +156,7 @@ impl Process {
         } else if ending.result() < 0 || self.host.is_the_test() {
             world.end(ending);
         } else {
-            let process = self.handle();
-            world.call_after(0, move || {
+            self.later(0, |process| {
                 process.host.note("exited", [0; 3]);
                 process.kill();
             });
@@ -172,7 +177,7 @@ impl Process {
     /// The thread that is running, which is one of this process's. There is none while a
     /// process is being freed, which calls the program's `discard` functions.
     #[inline]
-    pub fn thread(&self) -> Option<&Thread> {
+    pub fn thread(&self) -> Option<Ptr<Thread>> {
         self.host.world.thread()
     }
 

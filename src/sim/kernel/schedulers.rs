@@ -39,9 +39,11 @@ impl Schedulers {
         self.all.borrow().contains(&sched)
     }
 
-    /// The chosen scheduler is being freed. False if that was known.
-    pub fn forget(&self, is_chosen: impl Fn(&Sched) -> bool) -> bool {
-        self.all.borrow_mut().extract_if(.., |sched| is_chosen(sched)).count() > 0
+    /// The scheduler whose memory has this address in it is gone.
+    pub fn forget(&self, address: usize) {
+        let is_other =
+            |it: &Ptr<Sched>| address.wrapping_sub(it.as_raw().addr()) >= size_of::<Sched>();
+        self.all.borrow_mut().retain(is_other);
     }
 
     /// Ends the chosen fibers' waits in calls of xco, and makes their next ones fail.

@@ -32,10 +32,7 @@ impl Process {
         self.sleepers.wake_all();
         self.wake_threads();
         host.release_held();
-        let process = self.handle();
-        world.call_after(PATIENCE, move || {
-            process.host.world.finished.borrow_mut().push(process.pid)
-        });
+        self.later(PATIENCE, |process| process.host.world.finished.borrow_mut().push(process.pid));
     }
 
     /// For a caller that may have killed a process, its own included.
@@ -98,7 +95,8 @@ impl Simulation {
         }
         for process in &processes {
             process.sleepers.clear();
-            process.threads.take().iter().for_each(|thread| thread.free_stack());
+            // SAFETY: the threads have ended, and every wait has been withdrawn.
+            process.threads.take().iter().for_each(|thread| unsafe { thread.free_stack() });
         }
     }
 

@@ -141,7 +141,8 @@ impl Thread {
         }
         if self.state.get() == State::Returned {
             process.threads.borrow_mut().retain(|thread| thread.id != self.id);
-            self.free_stack();
+            // SAFETY: its body has returned.
+            unsafe { self.free_stack() };
         }
     }
 
@@ -150,8 +151,9 @@ impl Thread {
         self.state.set(State::Ended);
     }
 
-    /// The thread is not running, and nothing needs what is on its stack.
-    pub fn free_stack(&self) {
+    /// # Safety
+    /// The thread will not run again, and nothing needs what is on its stack.
+    pub unsafe fn free_stack(&self) {
         if let Some(stack) = self.stack.take() {
             self.coro().abandon();
             drop(stack);

@@ -1,6 +1,7 @@
 //! How a system call waits. In a fiber it blocks only that fiber, and elsewhere the simulated
 //! thread.
 
+use core::cell::Cell;
 use core::ffi::c_int;
 use std::rc::Rc;
 
@@ -9,11 +10,11 @@ use super::{Caller, Process, Thread};
 use crate::hook::call::Call as HookedCall;
 use crate::sched::sys::{Errno, Result};
 use crate::sim::model::clock::FOREVER;
-use crate::sim::model::{Signal, Watcher};
+use crate::sim::model::{Observer, Signal, Watcher};
 
 impl Process {
     pub fn caller(&self) -> Caller {
-        Caller::on(self.thread())
+        Caller::on(self.thread().as_deref())
     }
 
     /// What uses the ticket when it is told.
@@ -137,18 +138,18 @@ impl Process {
 
     /// Runs `body` on a new thread, and blocks only the caller meanwhile.
     pub fn run_on_new_thread(&self, wait: Wait, body: &dyn Fn()) -> Result<()> {
-        let (is_done, done) = (core::cell::Cell::new(false), Signal::default());
+        let (is_done, ticket) = (Cell::new(false), Cell::new(None::<Ticket>));
         let run: &dyn Fn() = &|| {
             body();
             is_done.set(true);
-            done.notify();
+            ticket.take().inspect(|&ticket| self.sleepers.changed(ticket.into()));
         };
         // SAFETY: only the lifetime of what the pointer points to changes.
         let run: *const (dyn Fn() + 'static) = unsafe { core::mem::transmute(&raw const *run) };
         // SAFETY: this frame stays until the thread is done, or both are stopped for good.
         Thread::spawn(self, move |_| unsafe { (*run)() })?;
         while !is_done.get() {
-            if self.sleep_on(wait, &done, FOREVER).is_err() {
+            if self.sleep(wait, FOREVER, |it| ticket.set(Some(it))).is_err() {
                 // The process is dead, and the thread may still be using the caller's memory.
                 self.thread().ok_or(Errno::IO)?.stop();
             }

@@ -3,7 +3,6 @@
 
 use core::cell::{Cell, RefCell};
 use core::ffi::c_int;
-use core::fmt::Write;
 use core::ops::Deref;
 use core::sync::atomic::AtomicU64;
 use core::sync::atomic::Ordering::Relaxed;
@@ -12,7 +11,7 @@ use std::rc::{Rc, Weak};
 use super::locks::Locks;
 use super::order::Order;
 use super::timeline::Recorder;
-use super::{Output, Thread};
+use super::{Thread, print};
 use crate::ptr::Ptr;
 use crate::sim::model::net::{Latency, Links};
 use crate::sim::model::{Run, Tracer};
@@ -88,7 +87,7 @@ impl Deref for World {
 impl World {
     pub(super) fn new(settings: Settings, recorder: Option<Rc<Recorder>>) -> Self {
         let tracer =
-            |fd| -> Tracer { Box::new(move |line| _ = writeln!(Output::to(fd), "{line}")) };
+            |fd| -> Tracer { Box::new(move |line| print(fd, |out| writeln!(out, "{line}"))) };
         let (links, marker) = (Links::new(settings.latency, settings.loss_ppm), recorder.clone());
         let run =
             Run::new(settings.seed, links, settings.trace.map(tracer), marker.map(|it| it as _));
@@ -97,12 +96,11 @@ impl World {
         Self { run, recorder, order, locks, settings, ready, running, finished, last_id, ending }
     }
 
-    /// The thread on which the caller is running, if it is a simulated one.
+    /// The thread on which the caller is running, if it is a simulated one. It exists for as long
+    /// as the caller's frame does.
     #[inline]
-    pub fn thread(&self) -> Option<&Thread> {
-        // SAFETY: the borrow lies on that thread's own stack, or in a signal handler that has
-        // interrupted it, and so is used only while `Thread::run` is resuming it.
-        self.running.get().map(|thread| unsafe { &*thread.as_raw() })
+    pub fn thread(&self) -> Option<Ptr<Thread>> {
+        self.running.get()
     }
 
     /// A number that this run has not given out before.

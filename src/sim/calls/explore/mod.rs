@@ -3,7 +3,6 @@
 mod child;
 
 use core::ffi::c_int;
-use core::fmt::Write;
 use std::collections::BTreeMap;
 use std::io::IsTerminal;
 use std::time::{Duration, Instant};
@@ -11,7 +10,7 @@ use std::time::{Duration, Instant};
 use self::child::{Child, Outcome};
 use super::report::Replay;
 use crate::sched::sys::Result;
-use crate::sim::kernel::{Output, Program, Settings, refusals};
+use crate::sim::kernel::{Program, Settings, print, refusals};
 
 /// One seed in this many is run twice, starting with the first.
 const SAMPLE: u64 = 16;
@@ -49,7 +48,7 @@ impl Progress {
     fn show(&mut self, done: u64, count: u64) {
         if self.shown_at.is_some_and(|time| !self.is_visible || time.elapsed() >= TICK) {
             (self.shown_at, self.is_visible) = (Some(Instant::now()), true);
-            let _ = write!(Output::to(libc::STDERR_FILENO), "xco-sim: {done} of {count} seeds\r");
+            print(libc::STDERR_FILENO, |out| write!(out, "xco-sim: {done} of {count} seeds\r"));
         }
     }
 }
@@ -57,7 +56,7 @@ impl Progress {
 impl Drop for Progress {
     fn drop(&mut self) {
         if self.is_visible {
-            let _ = Output::to(libc::STDERR_FILENO).write_str("\x1b[K");
+            print(libc::STDERR_FILENO, |out| out.write_str("\x1b[K"));
         }
     }
 }

@@ -163,8 +163,11 @@ fn alone<T>(process: &Process, address: usize, body: impl FnOnce() -> T) -> T {
 }
 
 impl Kind {
-    fn hold(&self, address: usize) -> Hold {
-        Hold { address, is_shared: self.is_shared, release: Some(self.release as Release) }
+    /// # Safety
+    /// There is a lock of this kind at the address, which POSIX forbids freeing while it is held.
+    unsafe fn hold(&self, address: usize) -> Hold {
+        // SAFETY: the caller's contract.
+        unsafe { Hold::new(address, self.is_shared, self.release as Release) }
     }
 }
 
@@ -185,7 +188,8 @@ pub unsafe fn take(
     clock: clockid_t,
     until: *const timespec,
 ) -> Result<()> {
-    let (hold, locks) = (kind.hold(address), &process.host.world.locks);
+    // SAFETY: the caller's contract.
+    let (hold, locks) = (unsafe { kind.hold(address) }, &process.host.world.locks);
     // Real threads are switched at any moment, and their bugs are in the order of their locks.
     if process.pthread_self().is_some() {
         process.yield_now();
@@ -213,7 +217,8 @@ pub unsafe fn take(
 /// # Safety
 /// There is a lock of this kind at the address.
 unsafe fn attempt(process: &Process, kind: &Kind, address: usize) -> Result<()> {
-    let hold = kind.hold(address);
+    // SAFETY: the caller's contract.
+    let hold = unsafe { kind.hold(address) };
     process.await_turn(hold, 0).map_err(|_| Errno::BUSY)?;
     // SAFETY: the caller's contract.
     settle(process, hold, unsafe { (kind.attempt)(address) })

@@ -10,8 +10,7 @@ use std::rc::{Rc, Weak};
 use super::perform::{open, perform};
 use super::system::look_up;
 use crate::ptr::Ptr;
-use crate::sched::driver::{AnyDriver, Attempt, Driver, Operation, Request, System, Table};
-use crate::sched::scheduler::Sched;
+use crate::sched::driver::{Attempt, Driver, Operation, Request, System, Table};
 use crate::sched::sys::{Errno, Result};
 use crate::sched::util::List;
 use crate::sim::kernel::{Process, Thread, with_simulation};
@@ -34,6 +33,7 @@ struct State {
     /// The thread that is blocked in `wait`.
     sleeper: RefCell<Weak<Thread>>,
     is_woken: Cell<bool>,
+    is_stopped: Cell<bool>,
     /// For `xco_sched_fd`: a descriptor that is readable while `is_woken`.
     doorbell: OnceCell<(c_int, Rc<Counter>)>,
     /// A job goes through these three, and is then collected.
@@ -41,13 +41,6 @@ struct State {
     running: RefCell<Vec<Ptr<Request>>>,
     finished: List<Request>,
     pool_size: Cell<usize>,
-}
-
-pub fn driver_of(sched: &Sched) -> Option<&Simulated> {
-    match &sched.reactor.driver {
-        AnyDriver::Simulated(driver) => Some(driver),
-        _ => None,
-    }
 }
 
 impl Simulated {
@@ -59,6 +52,7 @@ impl Simulated {
             changed: RefCell::default(),
             sleeper: RefCell::default(),
             is_woken: Cell::new(false),
+            is_stopped: Cell::new(false),
             doorbell: OnceCell::new(),
             queued: List::new(),
             finished: List::new(),
@@ -303,13 +297,16 @@ impl Driver for Simulated {
     }
 
     fn stop(&self) {
-        let process = &self.0.process;
         // This may be called again, when the number has come to mean something else.
-        if process
-            .schedulers
-            .forget(|sched| driver_of(sched).is_some_and(|it| core::ptr::eq(it, self)))
-        {
-            self.0.doorbell.get().inspect(|&&(fd, _)| _ = process.release(fd));
+        if !self.0.is_stopped.replace(true) && !self.0.process.is_dead() {
+            self.0.doorbell.get().inspect(|&&(fd, _)| _ = self.0.process.release(fd));
         }
+    }
+}
+
+/// Until now, a kill in one of the callbacks that freeing makes has to free the scheduler.
+impl Drop for Simulated {
+    fn drop(&mut self) {
+        self.0.process.schedulers.forget(core::ptr::from_ref(&*self).addr());
     }
 }

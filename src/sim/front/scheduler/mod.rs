@@ -9,7 +9,6 @@ use core::cell::{Cell, RefCell};
 use core::ffi::{c_int, c_void};
 use core::sync::atomic::AtomicU32;
 
-use self::driver::driver_of;
 use crate::ptr::Ptr;
 use crate::runtime::Waker;
 use crate::sched::driver::descriptor::register;
@@ -48,7 +47,7 @@ pub fn new_scheduler(options: &SchedOptions) -> Option<Result<Ptr<Sched>>> {
 /// A simulated fiber does that on a new thread, so that only the fiber is blocked meanwhile.
 pub fn run_scheduler<R>(sched: Ptr<Sched>, run: impl FnOnce() -> Result<R>) -> Result<R> {
     let is_its_own = with_process(|process| process.schedulers.contains(sched));
-    if !is_its_own.unwrap_or(driver_of(&sched).is_none()) {
+    if !is_its_own.unwrap_or(!matches!(sched.reactor.driver, AnyDriver::Simulated(_))) {
         return Err(Errno::PERM);
     }
     if with_process(|process| process.caller().fiber()).flatten().is_none() {

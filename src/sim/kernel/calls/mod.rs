@@ -1,5 +1,5 @@
 //! The system calls, apart from those on paths and disks, which are in `files`. Each is a method of
-//! the process, with the name and the arguments that it has on Linux.
+//! the process, shaped like Linux's, and most have its name.
 
 mod attempts;
 mod blocking;
