@@ -80,7 +80,8 @@ manual_names_every_hook() {
 # given the file that lists those which go past them. src/hook/real.rs says why three need not.
 own_calls_that_are_hooked() {
     defined "$LIBDIR/libxco-hook.so" | grep -vxE 'sigaction|signal|syscall' >"$OUT/hooks"
-    sed -n '/for_scheduler::/,/;/p' "$1" | grep -oE '\w+' >"$OUT/exempt"
+    sed -n '/use crate::hook::real::/,/;/p; s/.* unsafe fn \(\w*\)(.*/\1/p' "$1" |
+        grep -oE '\w+' >"$OUT/exempt"
     { grep -rhoE '\bc::\w+[(,)]' src/sched && grep -oE 'fn \w+' src/sched/sys/plain.rs; } |
         grep -oE '\w+' | sort -u | grep -xFf "$OUT/hooks" | grep -vxFf "$OUT/exempt"
 }
@@ -89,9 +90,9 @@ goes_past_the_hooks() {
     ! own_calls_that_are_hooked "$1" | grep .
 }
 
-check "the scheduler's own calls go past the hooks" goes_past_the_hooks src/sched/sys/c.rs
-sed 's/ epoll_wait,//' src/sched/sys/c.rs >"$OUT/c.rs"
-check_fails "one that does not is found" epoll_wait goes_past_the_hooks "$OUT/c.rs"
+check "the scheduler's own calls go past the hooks" goes_past_the_hooks src/hook/real.rs
+sed 's/ epoll_wait,//' src/hook/real.rs >"$OUT/real.rs"
+check_fails "one that does not is found" epoll_wait goes_past_the_hooks "$OUT/real.rs"
 check "seeded calls give the same results on fibers as on threads with no hooks" matches_libc
 
 cases "fortified, --as-needed" hook+O2+fortified+shared+as-needed
