@@ -59,7 +59,7 @@ impl<N: Node> Inbox<'_, N> {
         let second = self.after(first);
         // SAFETY: the stub is on the list. No producer writes its link until it is the tail again.
         let front = unsafe { N::link(self.stub) };
-        front.store(second.unwrap_or(null_mut()), Relaxed);
+        front.store(second.unwrap_or_default(), Relaxed);
         if second.is_some()
             || self.tail.compare_exchange(first, self.stub, Release, Relaxed).is_ok()
         {

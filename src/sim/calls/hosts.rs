@@ -8,7 +8,6 @@
 
 use core::ffi::{CStr, c_char, c_int, c_void};
 use core::net::IpAddr;
-use core::ptr::null;
 
 use super::changing;
 use crate::sched::scheduler::options::FiberFn;
@@ -87,7 +86,7 @@ pub unsafe extern "C" fn xco_sim_restart(host: *const c_char) -> c_int {
 /// The name of the caller's host, which lasts until the run ends. Outside a simulation it is NULL.
 #[unsafe(no_mangle)]
 pub extern "C" fn xco_sim_host_name() -> *const c_char {
-    with_process(|process| process.host.name.as_ptr()).unwrap_or(null())
+    with_process(|process| process.host.name.as_ptr()).unwrap_or_default()
 }
 
 /// The next number that the seed gives. Outside a simulation it is 0.
