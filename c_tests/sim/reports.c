@@ -128,7 +128,7 @@ TEST(explore_counts_a_hang_as_a_failure) {
 
 PROGRAM(use_the_real_process_id) {
     xco_sim_log("the same so far");
-    nap((uint64_t)syscall(SYS_getpid) * US);
+    nap((uint64_t)UNLISTED(getpid)() * US);
 }
 
 static void explore_a_few(void) {
@@ -188,7 +188,7 @@ static int real_pipe[2];
 
 PROGRAM(mix_descriptors_up) {
     int fd = seen.fd = OK(socket(AF_INET, SOCK_DGRAM, 0));
-    CHECK_ERRNO(syscall(SYS_fcntl, fd, F_GETFD), EBADF);
+    CHECK_ERRNO(UNLISTED(fcntl)(fd, F_GETFD), EBADF);
     CHECK_ERRNO(write(real_pipe[1], "x", 1), EBADF);
     CHECK_ERRNO(close(real_pipe[1]), EBADF);
     OK(write(OK(dup(STDERR_FILENO)), "standard error is real", 22));

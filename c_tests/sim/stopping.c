@@ -134,6 +134,19 @@ PROGRAM(free_another_scheduler) {
     seen.flag = true;
 }
 
+static void discard_loudly(uintptr_t unused) {
+    (void)unused;
+    seen.flag = true;
+}
+
+PROGRAM(leave_a_fiber_unstarted) {
+    xco_sched_t *inner;
+    const xco_fiber_options_t options = {.size = sizeof options, .discard = discard_loudly};
+    OK(xco_sched_new(&inner, NULL));
+    OK(xco_sched_spawn_with(inner, sleep_for_long, 0, &options, NULL));
+    stay();
+}
+
 PROGRAM(stop_the_host_soon) {
     boot("a", host_program);
     nap(5 * MS);
@@ -144,6 +157,11 @@ PROGRAM(stop_the_host_soon) {
 
 TEST(nothing_is_left_of_a_host_stopped_in_xco_sched_run) {
     host_program = run_another_scheduler;
+    pass_seeds(stop_the_host_soon, (xco_sim_options_t){0}, 5);
+}
+
+TEST(stopped_host_runs_no_discard_function) {
+    host_program = leave_a_fiber_unstarted;
     pass_seeds(stop_the_host_soon, (xco_sim_options_t){0}, 5);
 }
 

@@ -56,6 +56,18 @@ void wait_for(xco_fiber_t *fiber) {
     OK(xco_fiber_join(fiber, NULL, XCO_FOREVER));
 }
 
+pthread_t start_thread(void *(*body)(void *), void *arg) {
+    pthread_t thread;
+    CHECK_EQ(pthread_create(&thread, NULL, body, arg), 0);
+    return thread;
+}
+
+void *join_thread(pthread_t thread) {
+    void *result;
+    CHECK_EQ(pthread_join(thread, &result), 0);
+    return result;
+}
+
 FIBER(echo) {
     char buffer[4 * KIB];
     ssize_t count;

@@ -5,7 +5,9 @@
 #include "sched/support.h"
 
 #include <arpa/inet.h>
+#include <dlfcn.h>
 #include <fcntl.h>
+#include <pthread.h>
 #include <time.h>
 
 #include "xco_sim.h"
@@ -27,8 +29,20 @@
     }                                                                                              \
     PROGRAM(name##_program)
 
+/* A case that passes on Linux itself, and then in the same way in a simulation. */
+#define BOTH_TEST(name)                                                                            \
+    static int name##_program(void *arg);                                                          \
+    TEST(name) {                                                                                   \
+        name##_program(NULL);                                                                      \
+        pass_seeds(name##_program, (xco_sim_options_t){0}, 25);                                    \
+    }                                                                                              \
+    PROGRAM(name##_program)
+
 #define OK(call) not_negative(__FILE__, __LINE__, #call, call)
 int not_negative(const char *file, int line, const char *call, ssize_t result);
+
+/* libc's own function, as if the simulator had never heard of it. */
+#define UNLISTED(name) ((__typeof__(&name))dlsym(dlopen("libc.so.6", RTLD_LAZY), #name))
 
 #define CHECK_ERRNO(call, error) (CHECK_EQ(call, -1), CHECK_EQ(errno, error))
 
@@ -49,6 +63,8 @@ void pass_seeds(xco_fiber_fn test, xco_sim_options_t options, uint64_t count);
 void boot(const char *name, xco_fiber_fn program);
 xco_fiber_t *go(xco_cotask_fn fn, uintptr_t arg);
 void wait_for(xco_fiber_t *fiber);
+pthread_t start_thread(void *(*body)(void *), void *arg);
+void *join_thread(pthread_t thread);
 void nap(uint64_t duration);
 void stay(void);
 uint64_t in(uint64_t duration);

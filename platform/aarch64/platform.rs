@@ -54,3 +54,17 @@ macro_rules! jump_to_result_of {
         )
     };
 }
+
+#[cfg(feature = "sim")]
+macro_rules! thread_pointer {
+    ($pointer:ident) => {
+        core::arch::asm!("mrs {}, tpidr_el0", out(reg) $pointer, options(nostack))
+    };
+}
+
+#[cfg(feature = "sim")]
+macro_rules! set_thread_pointer {
+    ($pointer:ident) => {
+        core::arch::asm!("msr tpidr_el0, {}", in(reg) $pointer, options(nostack))
+    };
+}

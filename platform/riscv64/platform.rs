@@ -38,3 +38,17 @@ macro_rules! jump_to_result_of {
         )
     };
 }
+
+#[cfg(feature = "sim")]
+macro_rules! thread_pointer {
+    ($pointer:ident) => {
+        core::arch::asm!("mv {}, tp", out(reg) $pointer, options(nostack))
+    };
+}
+
+#[cfg(feature = "sim")]
+macro_rules! set_thread_pointer {
+    ($pointer:ident) => {
+        core::arch::asm!("mv tp, {}", in(reg) $pointer, options(nostack))
+    };
+}

@@ -87,3 +87,38 @@ macro_rules! jump_to_result_of {
         )
     };
 }
+
+/// The address from which the processor finds the running thread's thread-local storage.
+#[cfg(feature = "sim")]
+macro_rules! thread_pointer {
+    ($pointer:ident) => {
+        core::arch::asm!("mov {}, qword ptr fs:[0]", out(reg) $pointer, options(nostack))
+    };
+}
+
+/// Valgrind, and Linux before 5.9, do not let a program set the register itself.
+#[cfg(feature = "sim")]
+macro_rules! set_thread_pointer {
+    ($pointer:ident) => {{
+        const HAS_FSGSBASE: libc::c_ulong = 2;
+        const ARCH_SET_FS: usize = 0x1002;
+        static IS_DIRECT: std::sync::LazyLock<bool> = std::sync::LazyLock::new(|| {
+            // SAFETY: no preconditions.
+            let abilities = unsafe { libc::getauxval(libc::AT_HWCAP2) };
+            abilities & HAS_FSGSBASE != 0 && !$crate::tools::valgrind::present()
+        });
+        if *IS_DIRECT {
+            core::arch::asm!("wrfsbase {}", in(reg) $pointer, options(nostack))
+        } else {
+            core::arch::asm!(
+                "syscall",
+                inout("rax") libc::SYS_arch_prctl => _,
+                in("rdi") ARCH_SET_FS,
+                in("rsi") $pointer,
+                out("rcx") _,
+                out("r11") _,
+                options(nostack),
+            )
+        }
+    }};
+}

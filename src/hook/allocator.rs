@@ -33,7 +33,7 @@ pub(super) fn is_allocator(module: &Module) -> bool {
 }
 
 /// It may be called again, and by several threads at once.
-pub(super) fn keep_away() {
+pub(crate) fn keep_away() {
     modules::for_each(|module| match module {
         _ if !is_allocator(&module) || module.is_libc() => {}
         // A sanitizer makes its own system calls.
@@ -84,7 +84,7 @@ unsafe fn overwrite(module: &Module, address: usize, value: usize) {
 }
 
 #[inline]
-pub(super) fn is_in_program() -> bool {
+pub(crate) fn is_in_program() -> bool {
     ENTRIES[0].load(Relaxed) != 0
 }
 

@@ -14,7 +14,7 @@ macro_rules! changes {
     ($($name:ident($($argument:ident: $type:ty),*);)*) => {
         hooks! {$(
             fn $name($($argument: $type),*) -> c_int {
-                forward {
+                always {
                     note_change();
                     real::$name($($argument),*)
                 }

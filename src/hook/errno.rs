@@ -55,7 +55,7 @@ pub(crate) fn reply<T, R: Reply<T>>(body: impl FnOnce() -> R) -> T {
 
 /// The result of a pthread function as C11's gives it: success, busy, error, no memory or timed
 /// out.
-pub(super) fn as_c11(code: c_int) -> c_int {
+pub(crate) fn as_c11(code: c_int) -> c_int {
     match code {
         0 => 0,
         libc::EBUSY => 1,

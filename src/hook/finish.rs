@@ -10,7 +10,7 @@ use super::call::{Call, Pauses, as_code, count_failed_try};
 use super::errno::{Errno, Result, as_c11, check};
 use super::handlers::OnSignal;
 use super::locks::Until;
-use super::state::identity::real_thread;
+use super::state::identity::{has_gone, real_thread};
 
 hooks! {
     fn waitpid(pid: pid_t, status: *mut c_int, options: c_int) -> pid_t {
@@ -66,6 +66,9 @@ hooks! {
     }
     fn pthread_tryjoin_np(thread: pthread_t, result: *mut *mut c_void) -> c_int {
         always {
+            if has_gone(thread) {
+                return pthread_join(thread, result);
+            }
             let code = real::pthread_tryjoin_np(real_thread(thread), result);
             count_failed_try();
             code
@@ -103,6 +106,11 @@ unsafe fn join(
     until: Until,
     block_thread: impl FnOnce(pthread_t) -> c_int,
 ) -> c_int {
+    if has_gone(thread) {
+        // SAFETY: the caller lends us `result`.
+        unsafe { result.as_mut() }.into_iter().for_each(|result| *result = core::ptr::null_mut());
+        return 0;
+    }
     let thread = real_thread(thread);
     let Some(call) = Call::begin("pthread_join") else { return block_thread(thread) };
     let wait = || {

@@ -8,14 +8,14 @@ use super::scheduler;
 
 hooks! {
     #[allow(non_snake_case)]
-    fn _Fork() -> pid_t { forward note_if_child(real::_Fork().into()) as pid_t }
+    fn _Fork() -> pid_t { always note_if_child(real::_Fork().into()) as pid_t }
 
     // Its last three arguments are optional.
     fn clone(
         function: Option<Start>, stack: usize, flags: c_int, argument: *mut c_void,
         parent: usize, tls: usize, child: usize,
     ) -> c_int {
-        forward match function.filter(|_| flags & libc::CLONE_VM == 0) {
+        always match function.filter(|_| flags & libc::CLONE_VM == 0) {
             Some(function) => {
                 let mut start = (function, argument);
                 let start = (&raw mut start).cast();

@@ -14,11 +14,12 @@ use super::scheduler::{self, Caller, FOREVER};
 
 /// The ways to leave a handler without returning. `setjmp.h` picks among the names of `longjmp`.
 macro_rules! jumps {
-    ($($name:ident($($argument:ident: $type:ty),*) -> $result:ty;)*) => {
+    ($($name:ident($($argument:ident: $type:ty),*) -> $result:ty $(, $target:ident)?;)*) => {
         hooks! {$(
             fn $name($($argument: $type),*) -> $result {
                 forward {
                     set_depth(0);
+                    $(scheduler::note_jump($target);)?
                     real::$name($($argument),*)
                 }
             }
@@ -27,10 +28,10 @@ macro_rules! jumps {
 }
 
 jumps! {
-    longjmp(target: *mut c_void, value: c_int) -> ();
-    _longjmp(target: *mut c_void, value: c_int) -> ();
-    siglongjmp(target: *mut c_void, value: c_int) -> ();
-    __longjmp_chk(target: *mut c_void, value: c_int) -> ();
+    longjmp(target: *mut c_void, value: c_int) -> (), target;
+    _longjmp(target: *mut c_void, value: c_int) -> (), target;
+    siglongjmp(target: *mut c_void, value: c_int) -> (), target;
+    __longjmp_chk(target: *mut c_void, value: c_int) -> (), target;
     setcontext(target: *const c_void) -> c_int;
 }
 

@@ -14,7 +14,7 @@
 #[macro_use]
 pub(crate) mod define;
 pub(crate) mod errno;
-mod modules;
+pub(crate) mod modules;
 mod own_thread;
 pub(crate) mod real;
 pub(crate) mod scheduler;
@@ -25,12 +25,12 @@ mod descriptor;
 pub(crate) mod times;
 
 // What a library keeps for each thread, and noticing where a fiber must not be left.
-mod allocator;
+pub(crate) mod allocator;
 mod debug;
 mod fork;
 pub(crate) mod handlers;
 mod signals;
-mod state;
+pub(crate) mod state;
 
 // Whether a call may wait, how it does, and what it gives after a cancel or a deadline.
 pub(crate) mod call;
@@ -74,6 +74,8 @@ use crate::ptr::{Link, Ptr};
 #[derive(Default)]
 pub(crate) struct SchedState {
     is_enabled: Cell<bool>,
+    /// Whether each fiber but the first has its own keys and thread-local variables.
+    separates_fibers: Cell<bool>,
     blocked_calls: Cell<u64>,
     signals: handlers::Signals,
     signal_message: SignalMessage,
@@ -149,8 +151,11 @@ fn paused<R>(body: impl FnOnce() -> R) -> R {
 pub unsafe extern "C" fn xco_hook_enable(sched: Option<Ptr<Sched>>) -> c_int {
     let Some(sched) = sched else { return -libc::EINVAL };
     match scheduler::state_of(sched) {
-        // In a simulation they are always on.
-        Some(_) if scheduler::is_simulated() => 0,
+        // In a simulation every call is diverted already.
+        Some(state) if scheduler::is_simulated() => {
+            state.separates_fibers.set(true);
+            0
+        }
         Some(state) if state.is_enabled.get() => 0,
         Some(state) if sleep::trial_call_arrives() => {
             debug::read_switch();
@@ -158,6 +163,7 @@ pub unsafe extern "C" fn xco_hook_enable(sched: Option<Ptr<Sched>>) -> c_int {
             state::name_inseparable();
             scheduler::expect_signals(sched);
             state.is_enabled.set(true);
+            state.separates_fibers.set(true);
             0
         }
         _ => -libc::ENOSYS,

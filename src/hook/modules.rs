@@ -29,7 +29,7 @@ const HIDDEN: u16 = 0x8000;
 /// # Invariants
 /// The module is loaded.
 #[derive(Clone, Copy)]
-pub(super) struct Module {
+pub(crate) struct Module {
     base: usize,
     name: *const c_char,
     headers: *const [Elf64_Phdr],
@@ -59,7 +59,7 @@ pub(super) fn find_map<R>(mut visit: impl FnMut(Module) -> Option<R>) -> Option<
     result
 }
 
-pub(super) fn for_each(mut visit: impl FnMut(Module)) {
+pub(crate) fn for_each(mut visit: impl FnMut(Module)) {
     find_map(|module| {
         visit(module);
         None::<()>
@@ -83,7 +83,7 @@ impl Module {
         self.name().is_empty()
     }
 
-    pub(super) fn is_libc(&self) -> bool {
+    pub(crate) fn is_libc(&self) -> bool {
         self.function(c"gnu_get_libc_version").is_some()
     }
 
@@ -91,7 +91,7 @@ impl Module {
         self.contains(Self::is_ours as *const () as usize)
     }
 
-    pub(super) fn segments(&self, kind: u32) -> impl Iterator<Item = &Elf64_Phdr> {
+    pub(crate) fn segments(&self, kind: u32) -> impl Iterator<Item = &Elf64_Phdr> {
         // SAFETY: the invariant.
         unsafe { &*self.headers }.iter().filter(move |header| header.p_type == kind)
     }
@@ -100,11 +100,11 @@ impl Module {
         self.base.wrapping_add(offset as usize)
     }
 
-    pub(super) fn extent_of(&self, segment: &Elf64_Phdr) -> Range<usize> {
+    pub(crate) fn extent_of(&self, segment: &Elf64_Phdr) -> Range<usize> {
         self.address_of(segment.p_vaddr)..self.address_of(segment.p_vaddr + segment.p_memsz)
     }
 
-    pub(super) fn contains(&self, address: usize) -> bool {
+    pub(crate) fn contains(&self, address: usize) -> bool {
         self.segments(libc::PT_LOAD).any(|segment| self.extent_of(segment).contains(&address))
     }
 

@@ -2,10 +2,11 @@
 
 #[allow(unused_imports)] // the table is whole, whether or not a build needs all of it
 pub(crate) use super::{
-    batch::real::*, close::real::*, connection::real::*, epoll::real::*, file::real::*,
-    file_lock::real::*, finish::real::*, hostent::real::*, locks::real::*, names::real::*,
-    open::real::*, poll::real::*, sendfile::real::*, signals::real::*, sleep::real::*,
-    socket::real::*, spellings::real::*, state::real::*, syscall::real::*, transfer::real::*,
+    batch::real::*, close::real::*, connection::real::*, credentials::real::*, epoll::real::*,
+    file::real::*, file_lock::real::*, finish::real::*, fork::real::*, hostent::real::*,
+    locks::real::*, names::real::*, open::real::*, poll::real::*, sendfile::real::*,
+    signals::real::*, sleep::real::*, socket::real::*, spellings::real::*, state::real::*,
+    syscall::real::*, transfer::real::*,
 };
 
 /// The C library as the scheduler sees it, so that it does not call the hooks.

@@ -21,7 +21,7 @@ use crate::sched::report::output::Output;
 use crate::sched::scheduler::holders;
 pub(super) use crate::sched::scheduler::holders::stop_if_holder_is_parked;
 pub(super) use crate::sched::scheduler::{Sched, close, replace};
-pub(super) use crate::sched::seam::{divert, is_simulated};
+pub(super) use crate::sched::seam::{divert, is_simulated, note_jump};
 use crate::sched::sync;
 pub(super) use crate::sched::sync::locks::signal;
 pub(super) use crate::sched::sync::waiters::{self, Attempt, Place, Subject};
@@ -148,9 +148,9 @@ impl Caller {
 
     /// The callbacks of a fiber that has ended run on its stack, but have the thread's state.
     #[inline(always)]
-    pub(super) fn has_own_thread_state(self) -> bool {
+    pub(crate) fn has_own_thread_state(self) -> bool {
         !self.is_first()
-            && self.sched_state().is_enabled.get()
+            && self.sched_state().separates_fibers.get()
             && !self.0.cotask.task.done.set.get()
     }
 

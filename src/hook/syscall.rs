@@ -10,7 +10,7 @@ hooks! {
         number: c_long, first: usize, second: usize, third: usize, fourth: usize, fifth: usize,
         sixth: usize,
     ) -> c_long {
-        forward match number {
+        always match number {
             libc::SYS_futex => futex::futex([first, second, third, fourth, fifth, sixth]),
             libc::SYS_close => close::close_real(first as c_int).into(),
             _ if copies_process(number, first) => {

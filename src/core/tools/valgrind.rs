@@ -16,7 +16,7 @@ fn request(code: usize, first: usize, second: usize) -> usize {
 }
 
 #[inline]
-pub(super) fn present() -> bool {
+pub(crate) fn present() -> bool {
     client_request(&[RUNNING_ON_VALGRIND, 0, 0, 0, 0, 0]) != 0
 }
 

@@ -13,8 +13,8 @@ use crate::hook::scheduler::{self, FOREVER, Subject, waiters};
 pub(crate) struct Barrier {
     /// libc counts every arrival there has been, and moves `round_start` up after each round. The
     /// hooks leave both alone, since the length of the line says how many have arrived.
-    pub(crate) arrived: c_uint,
-    pub(crate) round_start: c_uint,
+    arrived: c_uint,
+    round_start: c_uint,
     pub(crate) size: c_uint,
     is_shared: c_int,
 }

@@ -9,8 +9,26 @@ use crate::hook::{define, modules};
 
 const VARIABLES: [&CStr; 2] = [c"_ZSt15__once_callable", c"_ZSt11__once_call"];
 
+/// The variables, and the values that they had before a wait.
+pub(crate) struct Saved([(*mut usize, Option<usize>); 2]);
+
+impl Saved {
+    pub(crate) fn new(initialiser: Initialiser) -> Self {
+        // SAFETY: each is this thread's pointer, or is not there.
+        Self(variables(initialiser).map(|it| (it, unsafe { it.as_ref() }.copied())))
+    }
+
+    /// They matter only if the initialiser has not finished, so that this caller's is to run.
+    pub(crate) fn restore(self) {
+        for (variable, value) in self.0 {
+            // SAFETY: it was read through this pointer.
+            value.inspect(|&value| unsafe { variable.write(value) });
+        }
+    }
+}
+
 /// This thread's instances, or nulls if the process has none.
-pub(super) fn variables(initialiser: Initialiser) -> [*mut usize; 2] {
+fn variables(initialiser: Initialiser) -> [*mut usize; 2] {
     let found = VARIABLES.map(|name| find_variable(name, initialiser));
     found[0].is_null().then(|| guess_variables(initialiser)).flatten().unwrap_or(found)
 }

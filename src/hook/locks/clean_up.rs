@@ -14,7 +14,7 @@ macro_rules! chain_hooks {
     ($($name:ident)*) => {
         hooks! {$(
             fn $name(frame: *mut c_void) -> () {
-                forward if Caller::current().is_none_or(Caller::is_first) {
+                always if Caller::current().is_none_or(Caller::is_first) {
                     real::$name(frame)
                 }
             }

@@ -91,7 +91,7 @@ unsafe fn attributes_of(condition: *mut pthread_cond_t) -> c_int {
 
 /// # Safety
 /// The condition is alive.
-unsafe fn clock_of(condition: *mut pthread_cond_t) -> clockid_t {
+pub(crate) unsafe fn clock_of(condition: *mut pthread_cond_t) -> clockid_t {
     // SAFETY: the caller's contract.
     let is_monotonic = unsafe { attributes_of(condition) } & IS_MONOTONIC != 0;
     if is_monotonic { libc::CLOCK_MONOTONIC } else { libc::CLOCK_REALTIME }

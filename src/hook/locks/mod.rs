@@ -8,7 +8,7 @@
 //! These files read a few fields of glibc's structs, which lie in the same places on all our ports.
 
 mod barrier;
-mod call_once;
+pub(crate) mod call_once;
 mod clean_up;
 mod condition;
 pub(super) mod futex;
@@ -25,7 +25,10 @@ use core::sync::atomic::Ordering::Relaxed;
 use libc::{clockid_t, timespec};
 
 pub(crate) use self::barrier::Barrier;
+pub(crate) use self::condition::clock_of;
+pub(crate) use self::mutex::Mutex;
 pub(super) use self::once::Frame as OnceFrame;
+pub(crate) use self::rwlock::Access as RwLock;
 use super::allocator;
 use super::call::{Call, Pauses};
 use super::errno::{self, Errno, Result, as_c11};
@@ -37,8 +40,8 @@ use crate::ptr::Ptr;
 #[allow(unused_imports)] // the table is whole, whether or not a build needs all of it
 pub(crate) mod real {
     pub(crate) use super::{
-        barrier::real::*, condition::real::*, mutex::real::*, once::real::*, rwlock::real::*,
-        semaphore::real::*, thread_bound::real::*,
+        barrier::real::*, clean_up::real::*, condition::real::*, mutex::real::*, once::real::*,
+        rwlock::real::*, semaphore::real::*, thread_bound::real::*,
     };
 }
 

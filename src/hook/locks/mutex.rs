@@ -71,12 +71,12 @@ const SHARED: c_int = 128;
 /// It points to a mutex that is alive. Only `unlock` may be followed by its being freed.
 #[derive(Clone, Copy)]
 #[repr(transparent)]
-pub(super) struct Mutex(*mut pthread_mutex_t);
+pub(crate) struct Mutex(*mut pthread_mutex_t);
 
 impl Mutex {
     /// # Safety
     /// The invariant holds.
-    pub(super) unsafe fn new(mutex: *mut pthread_mutex_t) -> Self {
+    pub(crate) unsafe fn new(mutex: *mut pthread_mutex_t) -> Self {
         Self(mutex)
     }
 
@@ -92,18 +92,30 @@ impl Mutex {
     }
 
     /// The word of some kinds has other bits set while nobody holds it, as when its owner has died.
-    fn is_taken(self) -> bool {
+    pub(crate) fn is_taken(self) -> bool {
         let holder_bits = if self.read(KIND) & HAS_CEILING != 0 { 3 } else { libc::FUTEX_TID_MASK };
         self.read(WORD) as u32 & holder_bits != 0
     }
 
     /// Whether libc treats the owner differently from other threads.
     #[inline(always)]
-    fn knows_owner(self) -> bool {
+    pub(crate) fn knows_owner(self) -> bool {
         let kind = self.read(KIND);
         kind != 0
             && (matches!(kind & 3, RECURSIVE | CHECKS_ERRORS)
                 || kind & (ROBUST | INHERITS_PRIORITY) != 0)
+    }
+
+    pub(crate) fn is_recursive(self) -> bool {
+        self.read(KIND) & 3 == RECURSIVE
+    }
+
+    pub(crate) fn checks_errors(self) -> bool {
+        self.read(KIND) & 3 == CHECKS_ERRORS
+    }
+
+    pub(crate) fn is_robust(self) -> bool {
+        self.read(KIND) & ROBUST != 0
     }
 
     fn subject(self) -> Subject {
@@ -115,7 +127,7 @@ impl Mutex {
         Subject { holding_thread: Some(holding_thread), ..Subject::new("mutex", self.0) }
     }
 
-    fn is_held_on_this_thread(self) -> bool {
+    pub(crate) fn is_held_on_this_thread(self) -> bool {
         // The two ids differ in a forked child.
         let owner = self.read(OWNER) as u32;
         owner == scheduler::cached_id() || u64::from(owner) == scheduler::thread_id()

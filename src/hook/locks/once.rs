@@ -12,7 +12,7 @@ use crate::hook::errno;
 use crate::hook::handlers::OnSignal;
 use crate::hook::scheduler::{self, Attempt, Caller, FOREVER, Subject, waiters};
 
-pub(super) type Initialiser = Option<unsafe extern "C" fn()>;
+pub(crate) type Initialiser = Option<unsafe extern "C" fn()>;
 
 hooks! {
     fn pthread_once(once: *mut pthread_once_t, initialiser: Initialiser) -> c_int {
@@ -126,10 +126,9 @@ unsafe fn wait(once: *mut pthread_once_t, initialiser: Initialiser) {
     let Some(call) = begin_waiting("pthread_once") else {
         return scheduler::stop_if_holder_is_parked(subject);
     };
-    let variables = super::call_once::variables(initialiser);
-    // SAFETY: the caller's contract, and each variable is this thread's pointer, or is not there.
+    let saved = super::call_once::Saved::new(initialiser);
+    // SAFETY: the caller's contract.
     unsafe {
-        let values = variables.map(|variable| variable.as_ref().copied());
         let attempt = |_: &waiters::Line, _| {
             if is_running(once) { Attempt::Failed } else { Attempt::TakenAndMore }
         };
@@ -137,12 +136,8 @@ unsafe fn wait(once: *mut pthread_once_t, initialiser: Initialiser) {
         let is_elsewhere = !scheduler::has_parked_holder(once.addr());
         let sleep = sleep_regardless(call, FOREVER, OnSignal::GoesOn, || is_elsewhere);
         let _ = call.caller.in_line(subject, |place| place.acquire(attempt, sleep));
-        // They matter only if the initialiser has thrown, so that this caller's is to run.
-        if int_at(once, 0) != 0 {
-            return;
-        }
-        for (variable, value) in variables.into_iter().zip(values) {
-            value.inspect(|&value| variable.write(value));
+        if int_at(once, 0) == 0 {
+            saved.restore();
         }
     }
 }

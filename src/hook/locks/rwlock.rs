@@ -86,9 +86,24 @@ unsafe fn unlock(lock: *mut pthread_rwlock_t) -> c_int {
 /// # Invariants
 /// The lock is alive.
 #[derive(Clone, Copy)]
-struct Access(*mut pthread_rwlock_t, bool);
+pub(crate) struct Access(*mut pthread_rwlock_t, bool);
 
 impl Access {
+    /// # Safety
+    /// The invariant holds.
+    pub(crate) unsafe fn new(lock: *mut pthread_rwlock_t) -> Self {
+        Self(lock, false)
+    }
+
+    pub(crate) fn has_writer(self) -> bool {
+        self.read(WRITER) != 0
+    }
+
+    #[inline(always)]
+    pub(crate) fn prefers_writers(self) -> bool {
+        self.read(PREFERENCE) == PREFERS_WRITERS
+    }
+
     #[inline(always)]
     fn read(self, offset: usize) -> c_int {
         // SAFETY: the invariant.
@@ -132,7 +147,7 @@ impl Access {
     /// False if no waiter can have the right to go first.
     #[inline(always)]
     fn may_have_to_queue(self) -> bool {
-        if self.read(PREFERENCE) == PREFERS_WRITERS {
+        if self.prefers_writers() {
             return waiters::may_have_waiters(self.0.addr());
         }
         self.1 && waiters::may_be_starving(self.0.addr())
@@ -163,7 +178,7 @@ impl Access {
     #[inline(never)]
     unsafe fn wait(self, until: Until, block_thread: &dyn Fn() -> c_int) -> c_int {
         let is_own = Caller::current().is_some_and(|caller| caller.holds(self.0.addr()));
-        if is_own && self.read(WRITER) != 0 {
+        if is_own && self.has_writer() {
             return libc::EDEADLK;
         }
         // A reader that stood in line to read again would wait for itself.
@@ -191,7 +206,7 @@ impl Access {
     /// When it succeeds, `run` must not yield before the caller has recorded the lock.
     fn wait_in_line(self, call: Call, deadline: u64) -> Result<()> {
         let [readers, writers] = keys_of(self.0);
-        let has_one_line = self.read(PREFERENCE) == PREFERS_WRITERS;
+        let has_one_line = self.prefers_writers();
         let sleep = || {
             sleep_regardless(call, deadline, OnSignal::GoesOn, move || self.read(IS_SHARED) != 0)
         };

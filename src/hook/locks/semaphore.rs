@@ -23,7 +23,7 @@ hooks! {
         })
     }
     fn sem_trywait(semaphore: *mut sem_t) -> c_int {
-        forward {
+        always {
             Caller::current().inspect(|&it| count_lock(it));
             let result = real::sem_trywait(semaphore);
             if result != 0 {

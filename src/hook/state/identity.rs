@@ -17,7 +17,7 @@ macro_rules! identity_hooks {
     (on_real_thread: $($name:ident)*; $($others:tt)*) => {
         hooks! {
             $(fn $name(thread: pthread_t, second: usize, third: usize) -> c_int {
-                always real::$name(real_thread(thread), second, third)
+                always on_real(thread, |it| real::$name(it, second, third))
             })*
             $($others)*
         }
@@ -31,13 +31,13 @@ identity_hooks! {
 
     fn pthread_self() -> pthread_t { always own_identity() }
     fn pthread_detach(thread: pthread_t) -> c_int {
-        always real::pthread_detach(real_thread(thread))
+        always if has_gone(thread) { 0 } else { real::pthread_detach(real_thread(thread)) }
     }
     fn pthread_gettid_np(thread: pthread_t) -> libc::pid_t {
-        forward real::pthread_gettid_np(real_thread(thread))
+        always if has_gone(thread) { -1 } else { real::pthread_gettid_np(real_thread(thread)) }
     }
     fn pthread_getattr_np(thread: pthread_t, attributes: *mut pthread_attr_t) -> c_int {
-        always match real::pthread_getattr_np(real_thread(thread), attributes) {
+        always match on_real(thread, |it| real::pthread_getattr_np(it, attributes)) {
             0 if thread == own_identity() => describe_stack(attributes),
             code => code,
         }
@@ -47,6 +47,8 @@ identity_hooks! {
 }
 
 const IS_FIBER: pthread_t = 1 << 62;
+/// The bit that the threads of a simulation have.
+pub(crate) const IS_SIMULATED: pthread_t = 1 << 61;
 const PLACE_SHIFT: u32 = 48;
 /// Some libraries keep flags in the low bits, which are 0 in a thread's.
 const NUMBER_SHIFT: u32 = 6;
@@ -54,6 +56,15 @@ const NUMBER_SHIFT: u32 = 6;
 /// The threads whose fibers have asked. libc uses a `pthread_t` again once its thread has ended.
 static THREADS: [AtomicU64; 1 << 14] = [const { AtomicU64::new(0) }; _];
 static LAST_NUMBER: AtomicU64 = AtomicU64::new(0);
+
+/// Whether it is a thread of a simulation, which a library may still name when the run is over.
+pub(in crate::hook) fn has_gone(thread: pthread_t) -> bool {
+    thread & (IS_FIBER | IS_SIMULATED) == IS_SIMULATED
+}
+
+fn on_real(thread: pthread_t, call: impl FnOnce(pthread_t) -> c_int) -> c_int {
+    if has_gone(thread) { libc::ESRCH } else { call(real_thread(thread)) }
+}
 
 pub(in crate::hook) fn real_thread(thread: pthread_t) -> pthread_t {
     match thread & IS_FIBER {

@@ -21,6 +21,7 @@ hooks! {
             let code = real::pthread_key_create(out, destructor);
             if let Some(key) = (code == 0).then(|| KEYS.get(*out as usize)).flatten() {
                 key.begin(out.addr(), destructor);
+                KEYS_USED.fetch_max(*out as usize + 1, Relaxed);
             }
             code
         }
@@ -81,6 +82,9 @@ static KEYS: [Key; MOST_KEYS] = [const {
         origin: AtomicUsize::new(0),
     }
 }; _];
+
+/// One more than the highest that has been made.
+static KEYS_USED: AtomicUsize = AtomicUsize::new(0);
 
 #[derive(Clone, Copy)]
 pub(super) struct Value {
@@ -155,30 +159,67 @@ fn set(caller: Caller, number: usize, key: &Key, pointer: *mut c_void) -> c_int 
     }
 }
 
-/// A destructor may set values again, so there are several rounds.
-pub(super) fn run_destructors(state: Ptr<ThreadState>) {
+/// Calls the destructor of each of the first `count` keys whose value `take` gives. A destructor may
+/// set values again, so there are several rounds.
+fn destroy_values(count: impl Fn() -> usize, take: impl Fn(usize, &Key) -> *mut c_void) {
     for _ in 0..MOST_ROUNDS {
         let mut has_called = false;
-        for (number, key) in
-            KEYS.iter().enumerate().take_while(|it| it.0 < state.values.borrow().len())
-        {
-            let empty = Value { serial: 0, pointer: null_mut() };
-            let value = state.values.borrow()[number];
+        for (number, key) in KEYS.iter().enumerate().take_while(|it| it.0 < count()) {
             // SAFETY: `begin` stored a destructor or null.
             let destructor: Destructor =
                 unsafe { core::mem::transmute(key.destructor.load(Relaxed)) };
             if let Some(destructor) = destructor
-                && !value.pointer.is_null()
-                && value.serial == key.serial.load(Relaxed)
+                && let Some(value) = core::ptr::NonNull::new(take(number, key))
             {
-                state.values.borrow_mut()[number] = empty;
                 has_called = true;
                 // SAFETY: the program gave it for this key's values.
-                unsafe { destructor(value.pointer) };
+                unsafe { destructor(value.as_ptr()) };
             }
         }
         if !has_called {
             return;
         }
+    }
+}
+
+pub(super) fn run_destructors(state: Ptr<ThreadState>) {
+    let take = |number: usize, key: &Key| {
+        let empty = Value { serial: 0, pointer: null_mut() };
+        let value = core::mem::replace(&mut state.values.borrow_mut()[number], empty);
+        if value.serial == key.serial.load(Relaxed) { value.pointer } else { null_mut() }
+    };
+    destroy_values(|| state.values.borrow().len(), take);
+}
+
+/// Some keys. It is for the values that libc holds for the running thread.
+pub(crate) struct KeySet(Vec<usize>);
+
+impl KeySet {
+    pub(crate) fn with_values() -> Self {
+        // SAFETY: libc accepts any number.
+        let has_value = |&it: &usize| !unsafe { real::pthread_getspecific(it as _) }.is_null();
+        Self((0..KEYS_USED.load(Relaxed)).filter(has_value).collect())
+    }
+
+    fn take_other(&self, number: usize) -> *mut c_void {
+        // SAFETY: libc accepts any number.
+        unsafe {
+            let value = real::pthread_getspecific(number as _);
+            if value.is_null() || self.0.contains(&number) {
+                return null_mut();
+            }
+            real::pthread_setspecific(number as _, null_mut());
+            value
+        }
+    }
+
+    /// Does to all other keys what the end of the thread would.
+    pub(crate) fn destroy_others(&self) {
+        destroy_values(|| KEYS_USED.load(Relaxed), |number, _| self.take_other(number));
+    }
+
+    /// Forgets the values of all other keys.
+    pub(crate) fn clear_others(&self) {
+        (0..KEYS_USED.load(Relaxed)).for_each(|number| _ = self.take_other(number));
     }
 }

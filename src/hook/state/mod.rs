@@ -3,9 +3,9 @@
 //!
 //! A scheduler's first fiber has the thread's own. Any other gets its state when it first uses it.
 
-pub(super) mod identity;
-mod keys;
-mod variables;
+pub(crate) mod identity;
+pub(crate) mod keys;
+pub(crate) mod variables;
 
 use core::cell::RefCell;
 
@@ -19,6 +19,7 @@ use crate::ptr::{Link, Ptr};
 pub(super) mod real {
     pub(crate) use super::identity::real::*;
     pub(crate) use super::keys::real::*;
+    pub(crate) use super::variables::real::*;
 }
 
 #[derive(Default)]
@@ -77,9 +78,9 @@ impl Caller {
 /// Runs the destructors of the running fiber, which is ending, in the order in which glibc does.
 pub(super) fn end(caller: Caller) {
     let Some(state) = caller.state().thread.get() else { return };
-    variables::run_destructors(state);
+    variables::Destructor::run_all(&state.destructors);
     keys::run_destructors(state);
-    variables::run_destructors(state);
+    variables::Destructor::run_all(&state.destructors);
     caller.changing(|| caller.state().thread.clear());
 }
 

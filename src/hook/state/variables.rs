@@ -4,6 +4,7 @@
 //! offset. For a fiber, the answer lies in a block of the fiber's own, copied from the module's
 //! image.
 
+use core::cell::RefCell;
 use core::ffi::{c_int, c_void};
 use core::ptr::{NonNull, null_mut};
 use core::sync::atomic::AtomicUsize;
@@ -14,7 +15,6 @@ use super::{Bound, ThreadState, bound_to_thread, owner};
 use crate::hook::handlers::is_in_handler;
 use crate::hook::modules::{self, Module};
 use crate::hook::scheduler::{self, Caller};
-use crate::ptr::Ptr;
 
 hooks! {
     fn __tls_get_addr(variable: *const [usize; 2]) -> *mut u8 {
@@ -27,7 +27,10 @@ hooks! {
     fn __cxa_thread_atexit_impl(function: Destroy, object: *mut c_void, origin: usize) -> c_int {
         forward match owner().and_then(|caller| add_destructor(caller, function, object, origin)) {
             Some(()) => 0,
-            None => real::__cxa_thread_atexit_impl(function, object, origin),
+            None => {
+                scheduler::divert!(__cxa_thread_atexit_impl(function, object, origin));
+                real::__cxa_thread_atexit_impl(function, object, origin)
+            }
         }
     }
     fn dlclose(handle: *mut c_void) -> c_int {
@@ -204,12 +207,36 @@ fn make_block(caller: Caller, id: usize) -> Option<*mut u8> {
     })
 }
 
-/// The destructor of one of a fiber's variables.
-pub(super) struct Destructor {
+/// The destructor of one of a fiber's variables, or of a simulated pthread's.
+pub(crate) struct Destructor {
     function: Destroy,
     object: *mut c_void,
     /// Keeps its module loaded.
     handle: *mut c_void,
+}
+
+impl Destructor {
+    /// # Safety
+    /// The function accepts the object, and `origin` lies in the module of both.
+    pub(crate) unsafe fn new(function: Destroy, object: *mut c_void, origin: usize) -> Self {
+        // SAFETY: the name is a C string. The library is loaded already, so none of its code runs.
+        let handle = unsafe {
+            let library = modules::at(origin).filter(|module| !module.is_program());
+            let open =
+                |it: Module| libc::dlopen(it.name().as_ptr(), libc::RTLD_LAZY | libc::RTLD_NOLOAD);
+            library.map_or(null_mut(), open)
+        };
+        Self { function, object, handle }
+    }
+
+    /// The newest comes first, and may add others.
+    pub(crate) fn run_all(all: &RefCell<Vec<Self>>) {
+        let next = || all.borrow_mut().pop();
+        while let Some(destructor) = next() {
+            // SAFETY: the contract of `new`.
+            unsafe { (destructor.function)(destructor.object) };
+        }
+    }
 }
 
 impl Drop for Destructor {
@@ -230,15 +257,11 @@ fn add_destructor(
     origin: usize,
 ) -> Option<()> {
     caller.changing(|| {
-        let (module, serial) =
-            modules::find_map(|it| it.contains(origin).then(|| (it, serial_of(&it))))?;
-        if serial == BOUND {
+        if modules::find_map(|it| it.contains(origin).then(|| serial_of(&it)))? == BOUND {
             return None;
         }
-        let mut destructor = Destructor { function, object, handle: null_mut() };
-        // SAFETY: the name is a C string. The library is loaded already, so none of its code runs.
-        destructor.handle =
-            unsafe { libc::dlopen(module.name().as_ptr(), libc::RTLD_LAZY | libc::RTLD_NOLOAD) };
+        // SAFETY: the library has given these.
+        let destructor = unsafe { Destructor::new(function, object, origin) };
         let add = || {
             let state = caller.make_thread_state()?;
             let mut destructors = state.destructors.borrow_mut();
@@ -246,13 +269,4 @@ fn add_destructor(
         };
         add().or_else(|| misuse!("thread_local", "there is no memory to record a destructor"))
     })
-}
-
-/// The newest comes first, and may add others.
-pub(super) fn run_destructors(state: Ptr<ThreadState>) {
-    let next = || state.destructors.borrow_mut().pop();
-    while let Some(destructor) = next() {
-        // SAFETY: the library gave the function for this object.
-        unsafe { (destructor.function)(destructor.object) };
-    }
 }

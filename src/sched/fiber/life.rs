@@ -283,10 +283,8 @@ impl Ptr<Fiber> {
     pub(super) fn discard(self) {
         self.stacks.unreserve();
         self.cotask.co.base.set_status(XCO_STEP_DEAD);
-        if let Some(discard) = self.discard {
-            // SAFETY: it accepts the argument that came with it.
-            unsafe { discard(self.arg) }
-        }
+        // SAFETY: it accepts the argument that came with it.
+        unsafe { super::spawn::discard_argument(self.discard, self.arg) };
         field!(self, cotask.task.done).set(0);
         self.end(0, Err(Errno::NOMEM));
     }

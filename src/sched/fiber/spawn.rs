@@ -4,6 +4,7 @@ use core::ffi::{c_int, c_void};
 
 use super::Name;
 use crate::coro::cotask::CotaskFn;
+use crate::sched::seam;
 
 pub(crate) type MemberFn = unsafe extern "C" fn(*mut c_void) -> c_int;
 
@@ -16,6 +17,13 @@ pub(crate) enum Body {
 }
 
 pub(crate) type DiscardFn = Option<unsafe extern "C" fn(usize)>;
+
+/// # Safety
+/// `discard` may be called with `arg`.
+pub(super) unsafe fn discard_argument(discard: DiscardFn, arg: usize) {
+    // SAFETY: the caller's contract.
+    discard.filter(|_| !seam::has_stopped()).inspect(|discard| unsafe { discard(arg) });
+}
 
 /// A fiber's function with its argument.
 ///
@@ -58,6 +66,6 @@ impl Spawn {
     /// For a body that will never have a fiber.
     pub(crate) fn discard(self) {
         // SAFETY: the invariant of `Call`.
-        self.call.discard.inspect(|discard| unsafe { discard(self.call.arg) });
+        unsafe { discard_argument(self.call.discard, self.call.arg) };
     }
 }

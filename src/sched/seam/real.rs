@@ -37,6 +37,17 @@ pub(crate) fn is_simulated() -> bool {
     false
 }
 
+/// Whether the caller's host has been stopped, so that no more of its program may run.
+pub(crate) fn has_stopped() -> bool {
+    false
+}
+
+/// Tells of a `longjmp` to this buffer, which may leave a simulated signal's handler.
+///
+/// # Safety
+/// `setjmp` has filled the buffer in.
+pub(crate) unsafe fn note_jump(_target: *const c_void) {}
+
 /// Calls `body` as if no simulation were running, so that it reaches real files.
 pub(crate) fn outside<R>(body: impl FnOnce() -> R) -> R {
     body()

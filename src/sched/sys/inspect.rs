@@ -15,7 +15,7 @@ pub(crate) fn process_id() -> u32 {
 pub(crate) fn thread_id() -> u64 {
     // SAFETY: no preconditions.
     #[cfg(target_os = "linux")]
-    return unsafe { c::syscall(c::SYS_gettid) as u64 };
+    return crate::sched::seam::outside(|| unsafe { c::syscall(c::SYS_gettid) as u64 });
     #[cfg(not(target_os = "linux"))]
     {
         let mut id = 0;

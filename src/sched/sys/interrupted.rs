@@ -4,17 +4,17 @@ use core::ffi::c_void;
 
 use super::c;
 
-pub(super) struct Interrupted {
-    pub(super) stack_pointer: usize,
+pub(crate) struct Interrupted {
+    pub(crate) stack_pointer: usize,
     /// Linux on x86-64 gives no address for a general protection fault, which is what a pointer
     /// with garbage in its top bits causes. Only the trap's number tells it from the kernel's own.
-    pub(super) is_bad_instruction: bool,
+    pub(crate) is_bad_instruction: bool,
 }
 
 impl Interrupted {
     /// # Safety
     /// `context` is the third argument of an `SA_SIGINFO` handler.
-    pub(super) unsafe fn read(context: *mut c_void) -> Self {
+    pub(crate) unsafe fn read(context: *mut c_void) -> Self {
         // SAFETY: the caller's contract.
         let machine = unsafe { &(*context.cast::<c::ucontext_t>()).uc_mcontext };
         #[cfg(not(target_os = "linux"))]

@@ -10,7 +10,7 @@ mod errno;
 pub(crate) mod fault;
 pub(crate) mod fork;
 pub(crate) mod inspect;
-mod interrupted;
+pub(crate) mod interrupted;
 pub(crate) mod io;
 #[cfg(all(kqueue, target_os = "linux"))]
 mod kevent;

@@ -81,7 +81,6 @@ pub unsafe extern "C" fn xco_sim_pause(host: *const c_char, duration: u64) -> c_
         unsafe { simulation.named_host(host) }?.pause(duration);
         if let Some(thread) = caller.thread().filter(|_| caller.host.is_paused()) {
             thread.give_way();
-            caller.stop_if_dead();
         }
         Ok(())
     })

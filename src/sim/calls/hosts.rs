@@ -58,8 +58,8 @@ unsafe fn stop(name: *const c_char, how: fn(&Host)) -> c_int {
 
 /// Kills the host's process, if it has one. The machine stays up. The host "test" is `-EINVAL`.
 ///
-/// Its fibers stop where they are and are not unwound; the caller does too, if it is one of them. A
-/// fiber that holds a pthread lock first runs on to its last unlock, with all its I/O failing.
+/// Its threads and fibers stop where they are and are not unwound; the caller does too, if it is
+/// one of them. The pthread locks that they hold come free, and a robust mutex gives `EOWNERDEAD`.
 /// The descriptors close, so peers see the end of the stream or a reset. The files keep all that
 /// was written, but nothing is synced. The host's schedulers are freed, and its heap memory is not.
 #[unsafe(no_mangle)]

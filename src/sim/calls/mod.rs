@@ -2,6 +2,7 @@
 
 mod chaos;
 mod disks;
+mod escapes;
 mod explore;
 mod faults;
 mod hosts;
@@ -15,8 +16,7 @@ use std::rc::Rc;
 use super::kernel::{Host, Process, Simulation, bytes_of, with_process, with_simulation};
 use crate::sched::sys::{Errno, Result};
 
-/// Makes a call that changes the world, which a killed fiber that is running on may not. The call
-/// must not wait while it has a host.
+/// Makes a call that changes the world. It must not wait while it has a host.
 fn changing(call: impl FnOnce(&Simulation, &Process) -> Result<()>) -> c_int {
     let call = |process: &Process| {
         with_simulation(|it| process.check_alive().and_then(|()| call(it, process)))

@@ -7,12 +7,14 @@ use core::sync::atomic::AtomicUsize;
 use core::sync::atomic::Ordering::Relaxed;
 use std::rc::Rc;
 
-use crate::sim::kernel::{Ending, Host, Simulation, print, with_simulation};
+use crate::sched::report::output::Output;
+use crate::sched::report::symbols::Symbols;
+use crate::sched::report::trace::Trace;
+use crate::sim::kernel::{Ending, Host, Simulation, outside, print, with_simulation, write_all};
 use crate::sim::model::Words;
 use crate::sim::model::words::{Duration, Time};
 
-/// More of either would bury the rest.
-const MOST_FAULTS: usize = 100;
+/// More would bury the rest.
 const MOST_HOSTS: usize = 16;
 
 /// Why a run ended, in words.
@@ -26,6 +28,8 @@ impl Display for Reason<'_> {
                 write!(out, "returned {}", Words("{r}", b"", [result.into(), 0, 0]))
             }
             Ending::Exited(_, status) => write!(out, "called exit({status})"),
+            Ending::Signalled(_, number) => write!(out, "was ended by signal {number}"),
+            Ending::Escaped => out.write_str("a real system call was made"),
             Ending::OutOfTime => out.write_str("the time limit was reached"),
             Ending::Deadlock => out.write_str("deadlock: nothing is ready, and nothing is pending"),
         }
@@ -38,14 +42,14 @@ struct Command;
 impl Display for Command {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         let mut bytes = [0; 2048];
-        // SAFETY: the buffer is writable. Plain system calls reach the real file.
-        let count = unsafe {
+        // SAFETY: the buffer is writable.
+        let count = outside(|| unsafe {
             let path = c"/proc/self/cmdline".as_ptr();
             let fd = libc::syscall(libc::SYS_openat, libc::AT_FDCWD, path, libc::O_RDONLY);
             let count = libc::syscall(libc::SYS_read, fd, bytes.as_mut_ptr(), bytes.len());
             libc::syscall(libc::SYS_close, fd);
             count
-        };
+        });
         let Ok(length) = usize::try_from(count - 1) else { return out.write_str(" PROGRAM") };
         for word in bytes[..length].split(|&byte| byte == 0) {
             let is_plain = |byte: &u8| byte.is_ascii_alphanumeric() || b"_-+=/.,:@%".contains(byte);
@@ -111,15 +115,13 @@ fn write_account(
     writeln!(out, "{}", Replay { seed: settings.seed, is_exploring: settings.is_exploring })?;
 
     let faults = world.journal.faults.try_borrow().map_err(|_| fmt::Error)?;
-    let skipped = faults.len().saturating_sub(MOST_FAULTS);
+    let skipped = world.journal.earlier_faults.get();
     match (faults.len(), skipped) {
         (0, _) => writeln!(out, "\nNo faults were injected.")?,
         (_, 0) => writeln!(out, "\nFaults:")?,
         _ => writeln!(out, "\nFaults, after {skipped} earlier ones:")?,
     }
-    faults[skipped..]
-        .iter()
-        .try_for_each(|fault| writeln!(out, "{}  {}", Time(fault.time), fault.text))?;
+    faults.iter().try_for_each(|fault| writeln!(out, "{}  {}", Time(fault.time), fault.text))?;
 
     let hidden = for_each_host(simulation, culprit, |host| {
         let state = match host.process() {
@@ -137,8 +139,13 @@ fn write_account(
 }
 
 pub fn write(simulation: &Simulation, ending: Ending) {
-    let Some(fd) = simulation.world.settings.report else { return };
-    if let Ending::Returned(index, _) | Ending::Exited(index, _) = ending {
+    let Some(fd) = simulation.world.settings.report.filter(|_| !simulation.world.has_escaped())
+    else {
+        return;
+    };
+    if let Ending::Returned(index, _) | Ending::Exited(index, _) | Ending::Signalled(index, _) =
+        ending
+    {
         let host = simulation.hosts.borrow()[index as usize].clone();
         print(fd, |out| write_account(simulation, out, Some(&host), &Reason(ending, Some(&host))));
         return;
@@ -165,14 +172,29 @@ pub fn write_for_signal(number: c_int) {
         _ => "crashed",
     };
     with_simulation(|simulation| {
-        let thread = simulation.world.thread();
-        let host = thread.as_ref().map(|thread| &*thread.host);
-        let name: &dyn Display = host.map_or(&"the simulator", |host| &host.machine);
-        if let Some(fd) = simulation.world.settings.report {
-            print(fd, |out| write_account(simulation, out, host, &format_args!("{name} {what}")));
-        }
+        write_for_running_host(simulation, format_args!("{what}"));
         simulation.save_timeline();
     });
+}
+
+/// Returns the descriptor, if it has written a report.
+fn write_for_running_host(simulation: &Simulation, what: fmt::Arguments) -> Option<c_int> {
+    let fd = simulation.world.settings.report.filter(|_| !simulation.world.has_escaped())?;
+    let thread = simulation.world.thread();
+    let host = thread.as_ref().map(|thread| &*thread.host);
+    let name: &dyn Display = host.map_or(&"the simulator", |host| &host.machine);
+    print(fd, |out| write_account(simulation, out, host, &format_args!("{name} {what}")));
+    Some(fd)
+}
+
+/// Reports a real system call, from the handler of its trap.
+pub fn write_escape(simulation: &Simulation, call: &str, trace: &Trace) {
+    let what = format_args!("made the real system call {call}, which the simulator does not see");
+    let Some(fd) = write_for_running_host(simulation, what) else { return };
+    let mut out = Output::through(write_all, fd);
+    writeln!(out, "\nThe call of {call}:");
+    trace.write_calls(&mut out, &Symbols::new());
+    let _ = out.flush();
 }
 
 /// What each signal's handler was before ours.

@@ -12,7 +12,7 @@ use core::ffi::{CStr, c_int, c_void};
 use std::sync::Once;
 
 use super::explore::Explorer;
-use super::report;
+use super::{escapes, report};
 use crate::ptr::{Out, Size, store};
 use crate::sched::observe::Reports;
 use crate::sched::scheduler::options::{FiberFn, Options, read};
@@ -90,6 +90,7 @@ unsafe fn read_settings(options: *const SimOptions) -> Result<Settings> {
         has_timeline: true,
         is_exploring: false,
         pulse: None,
+        on_start: || {},
         before_dying: report::write_for_signal,
     })
 }
@@ -106,7 +107,7 @@ fn run_here(test: Program, settings: Settings) -> Result<(c_int, u64)> {
 /// hash of every scheduling decision, time and byte of the run.
 ///
 /// The run ends early with the result of a host's `boot` that fails, with `-EIO` if a host calls
-/// `exit` with a status other than 0, with `-ETIMEDOUT` at the time limit, and with `-EDEADLK` when
+/// `exit` with a status other than 0 or is ended by a signal such as `SIGALRM`, with `-ETIMEDOUT` at the time limit, and with `-EDEADLK` when
 /// nothing is ready and no timer or delivery is pending. A negative result is reported on stderr,
 /// with the faults and the last events on each host.
 ///
@@ -137,6 +138,7 @@ pub unsafe extern "C" fn xco_sim_run(
 /// ```text
 /// the run's result   if that is negative
 /// -ECHILD            if its process died, as by a failed assert
+/// -EPERM             if it made a real system call that could matter, as for the network
 /// -ETIMEDOUT         if no fiber took a turn for 10 real seconds, or XCO_SIM_PATIENCE of them
 /// -EPROTO            if two runs of the seed differed; one seed in 16 is run twice
 /// ```
@@ -153,12 +155,15 @@ pub unsafe extern "C" fn xco_sim_explore(
     let explore = || {
         let test = Program { function: test.ok_or(Errno::INVAL)?, argument: arg };
         // SAFETY: the caller's contract.
-        let settings = Settings { is_exploring: true, ..unsafe { read_settings(options) }? };
+        let settings = unsafe { read_settings(options) }?;
+        let settings = Settings { is_exploring: true, on_start: escapes::watch, ..settings };
         if with_simulation(|_| ()).is_some() {
             return Err(Errno::BUSY);
         }
+        escapes::prepare();
         if let Some(seed) = number_from(c"XCO_SIM_SEED")? {
-            let (result, _) = run_here(test, Settings { seed, ..settings })?;
+            let (result, _) =
+                escapes::on_disposable_thread(|| run_here(test, Settings { seed, ..settings }))??;
             store(failed.filter(|_| result < 0), seed);
             return Ok(result.min(0));
         }

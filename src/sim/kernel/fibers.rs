@@ -1,41 +1,43 @@
 //! What the simulator does with fibers.
 
 use core::cell::RefCell;
-use core::ffi::{c_int, c_void};
+use core::ffi::{CStr, c_int, c_void};
 
-use super::{Process, Thread, with_process};
+use super::schedulers::Schedulers;
+use super::{Process, Thread};
 use crate::hook::call::Call as HookedCall;
 use crate::ptr::Ptr;
 use crate::runtime::Waker;
 use crate::sched::fiber::{Body, Call, Executor, Fiber, Name, Phase, Spawn};
 use crate::sched::scheduler::Sched;
-use crate::sched::sys::Errno;
+use crate::sched::sys::Result;
 use crate::sched::timer::XCO_FOREVER;
 
-/// Whoever makes a call: a fiber, or outside one, a simulated thread.
+/// Whoever makes a call: a fiber, or outside one, the running thread.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Caller {
-    /// With its id, since a lock can outlast its holder, whose memory a later fiber may get.
-    Fiber(Ptr<Fiber>, u64),
-    Thread(u64),
+    Fiber(Ptr<Fiber>),
+    Thread,
 }
 
 impl Caller {
-    #[inline]
-    pub fn of(fiber: Ptr<Fiber>) -> Self {
-        Self::Fiber(fiber, fiber.id)
-    }
-
     #[inline]
     pub fn on(thread: Option<&Thread>) -> Self {
         // The scheduler also makes callbacks on the stack of a fiber that is blocking or ending.
         let fiber =
             thread.and(Fiber::current()).filter(|fiber| fiber.state.phase() == Phase::Running);
-        fiber.map_or_else(|| Self::Thread(thread.map_or(0, |thread| thread.id)), Self::of)
+        fiber.map_or(Self::Thread, Self::Fiber)
     }
 
+    #[inline]
     pub fn fiber(self) -> Option<Ptr<Fiber>> {
-        if let Self::Fiber(fiber, _) = self { Some(fiber) } else { None }
+        if let Self::Fiber(fiber) = self { Some(fiber) } else { None }
+    }
+
+    /// As with xco-hook, a scheduler's first fiber has the thread's locks, signals and clean-up.
+    #[inline]
+    pub fn stands_for_thread(self) -> bool {
+        self.fiber().is_none_or(|fiber| fiber.id == 1)
     }
 
     /// False if it is no fiber.
@@ -58,24 +60,30 @@ pub fn was_cancelled() -> bool {
     Fiber::current().is_some_and(|fiber| fiber.cotask.task.cancel.set.get())
 }
 
-/// Makes the process's first scheduler, and runs `main` on it. It returns only if that fails.
-pub fn run_main_fiber(process: &Process) -> Errno {
-    unsafe extern "C" fn start(_: *mut c_void) -> c_int {
-        with_process(|process| process.main()).expect("it is a simulated fiber")
-    }
-    let run = || {
-        // SAFETY: all zeros gives the default options.
-        let sched = Sched::new(&unsafe { core::mem::zeroed() })?;
-        // SAFETY: the name is a C string, and `start` ignores its argument.
-        let (name, call) = unsafe {
-            (Name::new(process.host.name.as_ptr()), Call::new(Body::Member(start), 0, None))
-        };
-        sched.executor().spawn(&Spawn { name, ..Spawn::new(call) })?;
-        // The world decides whether there is a deadlock, since another host may yet wake a fiber.
-        sched.executor.inbox.hold();
-        sched.run(XCO_FOREVER)
-    };
-    run().err().unwrap_or(Errno::INVAL)
+/// Makes a scheduler for the running pthread, and runs `body` as its first fiber. It returns once
+/// that has called `Schedulers::let_own_end`.
+pub fn run_first_fiber(
+    process: &Process,
+    name: &CStr,
+    body: unsafe extern "C" fn(*mut c_void) -> c_int,
+    stack_size: usize,
+) -> Result<()> {
+    process.schedulers.is_next_own.set(true);
+    // SAFETY: all zeros gives the default options.
+    let sched = Sched::new(&unsafe { core::mem::zeroed() });
+    process.schedulers.is_next_own.set(false);
+    let sched = sched?;
+    // SAFETY: the name is a C string, and `body` ignores its argument.
+    let (name, call) =
+        unsafe { (Name::new(name.as_ptr()), Call::new(Body::Member(body), 0, None)) };
+    let fiber = sched.executor().spawn(&Spawn { name, stack_size, ..Spawn::new(call) })?;
+    process.pthread().first_fiber.set(Some(fiber));
+    // The world decides whether there is a deadlock, since another host may yet wake a fiber.
+    sched.executor.inbox.hold();
+    sched.run(XCO_FOREVER)?;
+    // SAFETY: its only fiber has ended.
+    unsafe { Schedulers::free_own(sched) };
+    Ok(())
 }
 
 /// Takes the waker that is to have the next turn out of a scheduler's `candidates`, or gives `None`
@@ -86,36 +94,26 @@ pub fn next_turn(process: &Process, candidates: &RefCell<Vec<Ptr<Waker>>>) -> Op
     let fiber_of = |waker: &Ptr<Waker>| executor.fiber_of(field!(*waker, base));
     let key = |waker: &Ptr<Waker>| thread.id << 32 ^ fiber_of(waker).map_or(0, |fiber| fiber.id);
     process.charge();
-    loop {
-        let (mut wakers, was_dead) = (candidates.borrow_mut(), process.is_dead());
-        if was_dead {
-            wakers.retain(|it| {
-                fiber_of(it).is_some_and(|it| world.locks.is_any_held_by(Caller::of(it)))
-            });
-        }
-        if wakers.is_empty() {
-            return None;
-        }
-        let index = world.order.choose(&world.random, &wakers, key);
-        thread.key.set(key(&wakers[index]));
-        // Another host may spawn a fiber here meanwhile, which makes room among the candidates.
-        drop(wakers);
-        thread.give_way();
-        if process.is_dead() == was_dead {
-            let waker = world.order.remove(&mut candidates.borrow_mut(), index);
-            world.beat();
-            world.journal.mix(thread.key.get() ^ world.now().rotate_left(20));
-            if world.tracer.is_some() {
-                match fiber_of(&waker) {
-                    Some(it) => process.host.trace(format_args!(
-                        "fiber {} \"{}\" runs",
-                        it.id,
-                        it.name.get()
-                    )),
-                    None => process.host.trace(format_args!("a machine runs")),
-                }
+    process.take_signals();
+    let wakers = candidates.borrow();
+    if wakers.is_empty() {
+        return None;
+    }
+    let index = world.order.choose(&world.random, &wakers, key);
+    thread.key.set(key(&wakers[index]));
+    // Another host may spawn a fiber here meanwhile, which makes room among the candidates.
+    drop(wakers);
+    thread.give_way();
+    let waker = world.order.remove(&mut candidates.borrow_mut(), index);
+    world.beat();
+    world.journal.mix(thread.key.get() ^ world.now().rotate_left(20));
+    if world.tracer.is_some() {
+        match fiber_of(&waker) {
+            Some(it) => {
+                process.host.trace(format_args!("fiber {} \"{}\" runs", it.id, it.name.get()))
             }
-            return Some(waker);
+            None => process.host.trace(format_args!("a machine runs")),
         }
     }
+    Some(waker)
 }

@@ -5,8 +5,32 @@ use core::ops::Deref;
 use std::rc::{Rc, Weak};
 
 use super::{Process, Program, Thread, World};
-use crate::sim::model::Machine;
+use crate::sim::model::clock::FOREVER;
 use crate::sim::model::words::Duration;
+use crate::sim::model::{Machine, Signal};
+
+/// The time at which a wait or a timer ends, on one of a host's two clocks.
+#[derive(Clone, Copy)]
+pub enum Until {
+    Monotonic(u64),
+    /// It comes when the calendar shows it, however that jumps meanwhile.
+    Calendar(u64),
+}
+
+impl Until {
+    pub const FOREVER: Self = Self::Monotonic(FOREVER);
+
+    pub fn time(self) -> u64 {
+        let (Self::Monotonic(time) | Self::Calendar(time)) = self;
+        time
+    }
+
+    pub fn later_by(mut self, duration: u64) -> Self {
+        let (Self::Monotonic(time) | Self::Calendar(time)) = &mut self;
+        *time = time.saturating_add(duration);
+        self
+    }
+}
 
 pub struct Host {
     pub machine: Rc<Machine>,
@@ -16,6 +40,7 @@ pub struct Host {
     pub(super) held: RefCell<Vec<(u64, Weak<Thread>)>>,
     /// The offset and drift that the test has set, to which `xco_sim_chaos` returns the clock.
     pub chosen_clock: Cell<(i64, i32)>,
+    pub(super) clock_changed: Signal,
     /// Whether `xco_sim_chaos` has stopped it, and the test has not stopped or started it since.
     pub awaits_restart: Cell<bool>,
     pub(super) process: RefCell<Weak<Process>>,
@@ -33,8 +58,19 @@ impl Deref for Host {
 
 impl Host {
     pub(super) fn new(machine: Rc<Machine>, world: Rc<World>, program: Program) -> Self {
-        let (pauses, held, chosen_clock, awaits_restart, process) = Default::default();
-        Self { machine, world, pauses, held, chosen_clock, awaits_restart, process, program }
+        let (pauses, held, chosen_clock, clock_changed, awaits_restart, process) =
+            Default::default();
+        Self {
+            machine,
+            world,
+            pauses,
+            held,
+            chosen_clock,
+            clock_changed,
+            awaits_restart,
+            process,
+            program,
+        }
     }
 
     /// The process that is running. One that has been killed no longer counts.
@@ -81,8 +117,25 @@ impl Host {
     }
 
     /// Threads that are still paused come back here at their next turn.
-    pub fn release_held(&self) {
+    fn release_held(&self) {
         self.world.ready.borrow_mut().append(&mut self.held.borrow_mut());
+    }
+
+    /// What the clock of `until` shows now.
+    #[inline]
+    pub fn reading_for(&self, until: Until) -> u64 {
+        if let Until::Calendar(_) = until { self.calendar() } else { self.monotonic() }
+    }
+
+    /// When the time comes by the monotonic clock, unless the calendar jumps.
+    #[inline]
+    pub fn deadline_of(&self, until: Until) -> u64 {
+        match until {
+            Until::Monotonic(time) | Until::Calendar(time @ FOREVER) => time,
+            Until::Calendar(time) => {
+                self.monotonic().saturating_add(time.saturating_sub(self.calendar()))
+            }
+        }
     }
 
     pub fn set_clock(&self, offset: i64, drift: i32) {
@@ -91,5 +144,6 @@ impl Host {
         self.clock.set(self.world.now(), offset, drift);
         // Their deadlines now come at other true times.
         self.process().inspect(|process| process.wake_threads());
+        self.clock_changed.notify();
     }
 }

@@ -1,164 +1,167 @@
-//! Who holds which of the program's locks, and who waits on which condition variable.
+//! Who holds which of the program's locks.
 //!
-//! To libc the whole simulation is one thread, so it cannot keep one fiber out of a lock that
-//! another holds. A fiber therefore first takes the lock in this table, which goes by address, and
-//! only then the real one, which keeps out the program's other real threads.
+//! libc's lock says whether it is taken, and keeps out the program's other real threads. To libc
+//! the whole simulation is one thread, so the owners are recorded here, by the lock's address.
 
 use core::cell::RefCell;
 use core::ffi::c_int;
+use core::hash::{BuildHasherDefault, Hasher};
+use std::collections::HashMap;
 
-use super::{Caller, Process, Wait, Woken};
-use crate::sched::sys::{Errno, Result};
-use crate::sim::model::clock::FOREVER;
-use crate::sim::model::{Random, Signal, Watcher, fail_if};
+use super::{Process, as_real_thread};
+use crate::sched::sys::page_size;
+use crate::sim::model::scramble;
 
-/// Gives up the real lock at an address.
-pub type Release = unsafe fn(usize) -> core::ffi::c_int;
-
-#[derive(Clone, Copy)]
-pub struct Hold {
-    pub address: usize,
-    /// Whether others may hold the lock too, for reading.
-    pub is_shared: bool,
-    release: Option<Release>,
+/// What the kernel needs to know about a kind of lock.
+pub struct LockKind {
+    /// Gives up one hold on the lock at an address, for an owner that will never do so. The memory
+    /// is mapped, but the program may have freed it.
+    pub abandon: unsafe fn(usize),
+    /// Whether that is due when the owner's thread ends, and not only when its process does.
+    pub is_robust: bool,
 }
 
-impl Hold {
-    /// # Safety
-    /// `release` may be called with `address` for as long as the hold is recorded.
-    pub unsafe fn new(address: usize, is_shared: bool, release: Release) -> Self {
-        Self { address, is_shared, release: Some(release) }
-    }
+/// A pthread, and one of its fibers unless that stands for the thread.
+#[derive(Clone, Copy, PartialEq, Eq)]
+struct Owner(c_int, Option<(usize, u64)>);
+
+struct Hold {
+    owner: Owner,
+    pid: c_int,
+    kind: &'static LockKind,
+    /// Tells the order in which locks were taken.
+    serial: u64,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Holder {
+    /// No simulated thread has the lock. A real one may.
+    Nobody,
+    Caller,
+    Others,
 }
 
 #[derive(Default)]
-pub struct Locks {
-    /// A lock that was taken twice is here twice. Few are held at any time. The number is the
-    /// id of the holder's process.
-    held: RefCell<Vec<(Hold, Caller, c_int)>>,
-    released: Signal,
-    /// Those who wait on a condition variable, by its address, the oldest first.
-    sleepers: RefCell<Vec<(usize, Watcher)>>,
+struct NumberHasher(u64);
+
+impl Hasher for NumberHasher {
+    fn finish(&self) -> u64 {
+        self.0
+    }
+
+    fn write(&mut self, bytes: &[u8]) {
+        bytes.iter().for_each(|&byte| self.write_usize(byte.into()));
+    }
+
+    fn write_usize(&mut self, number: usize) {
+        self.0 = scramble(self.0 ^ number as u64);
+    }
+}
+
+type ByAddress<T> = HashMap<usize, T, BuildHasherDefault<NumberHasher>>;
+
+/// For each lock that is held, a hold for each time that it has been taken.
+#[derive(Default)]
+pub struct Locks(RefCell<ByAddress<Vec<Hold>>>);
+
+/// The locks that one process may hold.
+#[derive(Default)]
+pub struct LocksOfProcess(RefCell<ByAddress<()>>);
+
+fn is_mapped(address: usize) -> bool {
+    let page = core::ptr::without_provenance_mut(address & !(page_size() - 1));
+    // SAFETY: there is room for the state of one page.
+    unsafe { libc::mincore(page, 1, &mut 0) == 0 }
 }
 
 impl Locks {
-    pub fn is_any_held(&self) -> bool {
-        !self.held.borrow().is_empty()
-    }
-
-    pub fn is_any_held_by(&self, caller: Caller) -> bool {
-        self.held.borrow().iter().any(|&(_, holder, _)| holder == caller)
-    }
-
-    pub fn is_any_held_in(&self, process: &Process) -> bool {
-        self.held.borrow().iter().any(|&(.., pid)| pid == process.pid)
-    }
-
-    pub fn is_held_by(&self, address: usize, caller: Caller) -> bool {
-        self.held
-            .borrow()
-            .iter()
-            .any(|&(hold, holder, _)| (hold.address, holder) == (address, caller))
-    }
-
-    /// Whether `caller` would be kept out by somebody else.
-    pub fn is_contended(&self, wanted: Hold, caller: Caller) -> bool {
-        self.held.borrow().iter().any(|&(hold, holder, _)| {
-            hold.address == wanted.address
-                && holder != caller
-                && !(hold.is_shared && wanted.is_shared)
-        })
-    }
-
     /// Frees the locks of a process that will not run again.
-    pub fn take_from(&self, process: &Process) {
-        let is_its = |&mut (.., pid): &mut (Hold, Caller, c_int)| pid == process.pid;
-        for (hold, ..) in self.held.borrow_mut().extract_if(.., is_its) {
-            // SAFETY: the contract of `Hold::new`.
-            hold.release.inspect(|release| _ = unsafe { release(hold.address) });
-            self.released.notify();
-        }
+    pub(super) fn abandon_all(&self, process: &Process) {
+        self.abandon(process, |hold| hold.pid == process.pid);
     }
 
-    fn await_condition(&self, address: usize, watcher: Watcher) {
-        let mut sleepers = self.sleepers.borrow_mut();
-        sleepers.retain(|(_, watcher)| watcher.is_interested());
-        sleepers.push((address, watcher));
+    /// Frees the robust mutexes of the running pthread, which is ending.
+    pub(super) fn abandon_robust(&self, process: &Process) {
+        self.abandon(process, |hold| hold.kind.is_robust && hold.owner.0 == process.pthread().id);
     }
 
-    /// Wakes all who wait on the condition variable, or with `random` any one of them.
-    pub fn signal_condition(&self, address: usize, one_by: Option<&Random>) {
-        let sleepers = self.sleepers.borrow();
-        let waits = |(it, watcher): &&(usize, Watcher)| *it == address && watcher.is_interested();
-        let mut waiting = sleepers.iter().filter(waits).map(|(_, watcher)| watcher);
-        match (one_by, waiting.clone().count()) {
-            (Some(random), count @ 1..) => {
-                waiting.nth(random.index(count)).map_or((), Watcher::tell)
-            }
-            _ => waiting.for_each(Watcher::tell),
+    fn abandon(&self, process: &Process, is_due: impl Fn(&Hold) -> bool) {
+        let (mut locks, mut due) = (self.0.borrow_mut(), Vec::new());
+        process.locks.0.borrow_mut().retain(|&address, ()| {
+            let Some(holds) = locks.get_mut(&address) else { return false };
+            due.extend(holds.extract_if(.., |hold| is_due(hold)).map(|hold| (address, hold)));
+            let is_held = !holds.is_empty();
+            is_held || locks.remove(&address).is_none()
+        });
+        drop(locks);
+        due.sort_unstable_by_key(|(_, hold)| hold.serial);
+        for (address, hold) in due.into_iter().rev() {
+            // SAFETY: the contract of `record_hold`.
+            as_real_thread(|| is_mapped(address).then(|| unsafe { (hold.kind.abandon)(address) }));
+            process.host.world.wake_for_lock(address);
         }
     }
 }
 
 impl Process {
-    /// Waits until `signal_condition` is called for the address. `call` names the wait in a dump.
-    pub fn wait_at(&self, call: &'static str, address: usize, deadline: u64) -> Result<()> {
-        let enlist = |ticket| self.host.world.locks.await_condition(address, self.watcher(ticket));
-        fail_if(
-            self.sleep(Wait::Firm(call), deadline, enlist)? == Woken::AtDeadline,
-            libc::ETIMEDOUT,
-        )
+    fn owner(&self) -> Owner {
+        let fiber =
+            Some(self.caller()).filter(|it| !it.stands_for_thread()).and_then(|it| it.fiber());
+        // A lock can outlast its holder, whose memory a later fiber may get.
+        Owner(self.pthread().id, fiber.map(|fiber| (fiber.as_raw().addr(), fiber.id)))
     }
 
-    /// Waits until some lock is released.
-    pub fn await_release(&self, deadline: u64) -> Result<()> {
-        match self.sleep_on(Wait::Lock, &self.host.world.locks.released, deadline)? {
-            Woken::Early => Ok(()),
-            Woken::AtDeadline => Err(Errno::TIMEDOUT),
+    /// An allocator that takes a lock may have been called from this table, which then has none.
+    pub fn holder_of(&self, address: usize) -> Holder {
+        let (locks, owner) = (self.host.world.locks.0.try_borrow(), self.owner());
+        match locks.as_ref().ok().and_then(|locks| locks.get(&address)) {
+            None => Holder::Nobody,
+            Some(holds) if holds.iter().rev().any(|hold| hold.owner == owner) => Holder::Caller,
+            Some(_) => Holder::Others,
         }
     }
 
-    /// Waits until nobody else keeps the caller out.
-    pub fn await_turn(&self, hold: Hold, deadline: u64) -> Result<()> {
-        while self.host.world.locks.is_contended(hold, self.caller()) {
-            self.await_release(deadline)?;
+    /// Notes that the caller has taken a lock. If that `was_free`, any holds that are recorded are
+    /// those of an earlier lock in the same memory.
+    ///
+    /// # Safety
+    /// There is a lock of this kind at the address.
+    pub unsafe fn record_hold(&self, address: usize, kind: &'static LockKind, was_free: bool) {
+        let world = &self.host.world;
+        let mut locks = world.locks.0.borrow_mut();
+        let holds = locks.entry(address).or_default();
+        if was_free {
+            holds.clear();
         }
-        Ok(())
+        holds.push(Hold { owner: self.owner(), pid: self.pid, kind, serial: world.new_id() });
+        self.locks.0.borrow_mut().insert(address, ());
     }
 
-    pub fn record_hold(&self, hold: Hold) {
-        self.host.world.locks.held.borrow_mut().push((hold, self.caller(), self.pid));
-    }
-
-    /// Forgets the caller's hold on a lock, or if it has none, anybody's.
+    /// Forgets the caller's hold on a lock, or if it has none, anybody's. Once nobody holds the
+    /// lock, its waiters try again.
     pub fn forget_hold(&self, address: usize) {
-        let (locks, caller) = (&self.host.world.locks, self.caller());
-        let mut held = locks.held.borrow_mut();
-        let own =
-            held.iter().rposition(|&(hold, holder, _)| (hold.address, holder) == (address, caller));
-        if let Some(index) =
-            own.or_else(|| held.iter().position(|(hold, ..)| hold.address == address))
-        {
-            held.remove(index);
-            locks.released.notify();
+        let (world, owner) = (&self.host.world, self.owner());
+        let mut locks = world.locks.0.borrow_mut();
+        if let Some(holds) = locks.get_mut(&address) {
+            holds.swap_remove(holds.iter().rposition(|hold| hold.owner == owner).unwrap_or(0));
+            if !holds.is_empty() {
+                return;
+            }
+            locks.remove(&address);
+            self.locks.0.borrow_mut().remove(&address);
         }
+        drop(locks);
+        world.wake_for_lock(address);
     }
 
-    /// Takes a recursive lock that has no real lock behind it.
-    pub fn lock(&self, address: usize) {
-        let hold = Hold { address, is_shared: false, release: None };
-        // That fails only while the world is freeing the process, when nobody else can run.
-        let _ = self.await_turn(hold, FOREVER);
-        self.record_hold(hold);
-    }
-
-    pub fn try_lock(&self, address: usize) -> bool {
-        let hold = Hold { address, is_shared: false, release: None };
-        self.await_turn(hold, 0).inspect(|()| self.record_hold(hold)).is_ok()
-    }
-
-    pub fn unlock(&self, address: usize) {
-        self.forget_hold(address);
-        self.stop_if_dead();
+    /// The lock of this kind that the caller has taken last, of those that it holds.
+    pub fn newest_hold(&self, kind: &'static LockKind) -> Option<usize> {
+        let (locks, owner) = (self.host.world.locks.0.borrow(), self.owner());
+        let serial_of = |address: &usize| {
+            let hold = locks.get(address)?.last()?;
+            (hold.owner == owner && core::ptr::eq(hold.kind, kind))
+                .then_some((hold.serial, *address))
+        };
+        self.locks.0.borrow().keys().filter_map(serial_of).max().map(|(_, address)| address)
     }
 }

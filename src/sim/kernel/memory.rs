@@ -123,6 +123,14 @@ pub unsafe fn writable<'a, T>(start: *mut T, count: usize) -> Result<&'a mut [T]
 }
 
 /// # Safety
+/// `from` is null or readable.
+pub unsafe fn load<T>(from: *const T) -> Result<T> {
+    fail_if(from.is_null(), libc::EFAULT)?;
+    // SAFETY: the caller's contract.
+    Ok(unsafe { from.read_unaligned() })
+}
+
+/// # Safety
 /// `out` is null or writable.
 pub unsafe fn store<T>(out: *mut T, value: T) -> Result<()> {
     fail_if(out.is_null(), libc::EFAULT)?;

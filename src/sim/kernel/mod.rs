@@ -1,7 +1,7 @@
 //! The kernel: hosts, their processes and threads, descriptors, and waiting.
 //!
 //! A [`Simulation`] owns the hosts and the processes, and runs their threads, each on a stack of
-//! its own, one at a time. A [`Process`] is one boot of a [`Host`]. Its first thread runs an
+//! its own, one at a time. A [`Process`] is one boot of a [`Host`]. Each of its pthreads runs an
 //! ordinary scheduler. Each system call is one method of the process, in `calls` or in `files`.
 //!
 //! ```text
@@ -17,10 +17,12 @@
 //! borrow of a `RefCell` across a wait.
 
 mod calls;
+mod carrier;
 mod descriptors;
 mod fibers;
 pub mod files;
 mod host;
+mod lines;
 mod locks;
 mod memory;
 mod order;
@@ -29,6 +31,7 @@ mod process;
 mod pthreads;
 pub mod refusals;
 mod schedulers;
+mod signals;
 mod simulation;
 mod sleepers;
 mod stacks;
@@ -36,22 +39,27 @@ mod standard;
 mod stop;
 mod thread;
 mod timeline;
+mod timers;
 mod wait;
 mod world;
 
-pub use self::calls::{as_number, port_of};
+pub use self::calls::{Ids, Notice, SAME, as_number, port_of};
+pub use self::carrier::{Gate, as_real_thread, thread_pointer, with_storage, without_signals};
 pub use self::descriptors::{DEFAULT_LIMIT, Descriptors, FIRST, is_real};
 pub use self::fibers::{Caller, next_turn};
-pub use self::host::Host;
-pub use self::locks::{Hold, Release};
+pub use self::host::{Host, Until};
+pub use self::lines::{ANY, Purpose};
+pub use self::locks::{Holder, LockKind};
 pub use self::memory::{
-    Parts, address_bytes, bytes_of, one_part, readable, store, store_address, writable,
+    Parts, address_bytes, bytes_of, load, one_part, readable, store, store_address, writable,
 };
-pub use self::output::{complain, print};
+pub use self::output::{complain, print, write_all};
 pub use self::process::{Process, Program, as_process, is_inside, outside, with_process};
-pub use self::pthreads::Start;
+pub use self::pthreads::{Attributes, Pthread, Start};
+pub use self::signals::{RESTART, Sent};
 pub use self::simulation::{Simulation, with_simulation};
-pub use self::sleepers::{Ticket, Wait, Woken};
-pub use self::stacks::spare_stacks;
+pub use self::sleepers::{Ends, Ticket, Wait, Woken};
+pub use self::stacks::{default_stack_size, spare_stacks};
 pub use self::thread::Thread;
+pub use self::timers::Setting;
 pub use self::world::{Ending, Settings, World};

@@ -3,13 +3,15 @@
 use core::ffi::c_int;
 use core::fmt::{self, Write};
 
+use super::outside;
 use crate::sched::report::output::Output;
 use crate::sched::sys::{Result, check};
 
-fn write_all(fd: c_int, mut rest: &[u8]) -> Result<()> {
+pub fn write_all(fd: c_int, mut rest: &[u8]) -> Result<()> {
     while !rest.is_empty() {
-        // SAFETY: the pointer and the length are a slice's. The system call passes no hook.
-        let count = unsafe { libc::syscall(libc::SYS_write, fd, rest.as_ptr(), rest.len()) };
+        // SAFETY: the pointer and the length are a slice's.
+        let count =
+            outside(|| unsafe { libc::syscall(libc::SYS_write, fd, rest.as_ptr(), rest.len()) });
         rest = &rest[check(count)? as usize..];
     }
     Ok(())

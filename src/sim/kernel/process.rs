@@ -5,19 +5,24 @@ use core::cell::{Cell, RefCell};
 use core::ffi::{c_int, c_void};
 use core::hint::black_box;
 use core::mem::MaybeUninit;
+use std::collections::BTreeMap;
 use std::rc::{Rc, Weak};
 
-use super::fibers::{run_main_fiber, was_cancelled};
+use super::calls::{Credentials, Limits, Timers};
+use super::fibers::{run_first_fiber, was_cancelled};
+use super::lines::Places;
+use super::locks::LocksOfProcess;
 use super::pthreads::Pthreads;
 use super::schedulers::Schedulers;
+use super::signals::ProcessSignals;
 use super::sleepers::Sleepers;
-use super::{Descriptors, Ending, Host, Thread, complain, files, refusals};
+use super::{
+    Descriptors, Ending, Host, Pthread, Thread, complain, default_stack_size, files, refusals,
+};
 use crate::hook::handlers::is_in_handler;
 use crate::ptr::Ptr;
-use crate::sched::scheduler::as_thread;
 use crate::sched::sys::{Errno, Result};
 use crate::sim::model::File;
-use crate::sim::model::net::Signals;
 
 /// A host's `main`.
 ///
@@ -42,9 +47,17 @@ pub struct Process {
     pub files: files::ProcessState,
     pub schedulers: Schedulers,
     pub(super) sleepers: Rc<Sleepers>,
-    pub(super) threads: RefCell<Vec<Rc<Thread>>>,
-    pub(super) pthreads: Pthreads,
-    pub(super) caught_signals: RefCell<Vec<Weak<Signals>>>,
+    pub(super) places: Places,
+    pub(super) locks: LocksOfProcess,
+    /// By their ids.
+    pub(super) threads: RefCell<BTreeMap<u64, Rc<Thread>>>,
+    pub pthreads: Pthreads,
+    /// The pthread that runs the host's program.
+    pub(super) first: Rc<Pthread>,
+    pub(super) signals: ProcessSignals,
+    pub(super) timers: RefCell<Timers>,
+    pub(super) credentials: Credentials,
+    pub(super) limits: Limits,
     /// What a front end keeps in the process's memory. A kill drops it.
     pub memory: RefCell<Option<Box<dyn Any>>>,
 }
@@ -75,7 +88,7 @@ pub fn as_process<R>(process: &Process, body: impl FnOnce() -> R) -> R {
     // SAFETY: it is only read through the pointer.
     let outer =
         this_process().replace(Some(unsafe { Ptr::from_raw((&raw const *process).cast_mut()) }));
-    let result = as_thread(&process.schedulers.thread_number, body);
+    let result = body();
     this_process().set(outer);
     result
 }
@@ -102,8 +115,16 @@ impl Program {
     }
 }
 
+/// The function of a process's first fiber.
+unsafe extern "C" fn main(_: *mut c_void) -> c_int {
+    with_process(|process| process.main()).expect("it is a simulated fiber")
+}
+
 impl Process {
-    pub(super) fn start(host: Rc<Host>, pid: c_int) -> Result<Rc<Self>> {
+    pub(super) fn start(host: Rc<Host>) -> Result<Rc<Self>> {
+        let pid = host.world.new_thread_id();
+        let first = Pthread::new(pid, host.world.signal_mask);
+        first.set_name(host.name.as_bytes());
         let process = Rc::new_cyclic(|this| Self {
             this: this.clone(),
             host,
@@ -117,12 +138,21 @@ impl Process {
             sleepers: Rc::default(),
             threads: RefCell::default(),
             pthreads: Pthreads::default(),
-            caught_signals: RefCell::default(),
+            places: Places::default(),
+            locks: LocksOfProcess::default(),
+            first: first.clone(),
+            signals: ProcessSignals::default(),
+            timers: RefCell::default(),
+            limits: Limits::default(),
+            credentials: Credentials::default(),
             memory: RefCell::default(),
         });
-        Thread::spawn(&process, |process| {
-            let error = run_main_fiber(process);
-            process.finish(Ending::Returned(process.host.index, -error.0))
+        process.pthreads.add(first.clone());
+        Thread::spawn(&process, first, None, |process| {
+            let ran = run_first_fiber(process, &process.host.name, main, default_stack_size());
+            if let Err(error) = ran {
+                process.finish(Ending::Returned(process.host.index, -error.0));
+            }
         })?;
         Ok(process)
     }
@@ -138,7 +168,7 @@ impl Process {
         self.host.world.call_after(delay, move || _ = this.upgrade().inspect(|it| action(it)));
     }
 
-    pub fn main(&self) -> ! {
+    fn main(&self) -> ! {
         let result = match self.host.program.call() {
             result if self.host.is_the_test() => result,
             result if result == -libc::ECANCELED && was_cancelled() => 0,
@@ -150,10 +180,7 @@ impl Process {
     /// Ends the process, from one of its threads. A failure ends the run as well.
     pub fn finish(&self, ending: Ending) -> ! {
         let (world, thread) = (&self.host.world, self.thread().expect("a thread is running"));
-        if self.is_dead() {
-            // It got here while it was running on to its last unlock.
-            world.finished.borrow_mut().push(self.pid);
-        } else if ending.result() < 0 || self.host.is_the_test() {
+        if ending.result() < 0 || self.host.is_the_test() {
             world.end(ending);
         } else {
             self.later(0, |process| {
@@ -164,7 +191,7 @@ impl Process {
         thread.stop()
     }
 
-    /// Whether it has been killed. Its calls must then fail, and have no effect.
+    /// Whether it has been killed.
     #[inline]
     pub fn is_dead(&self) -> bool {
         self.is_dead.get()
@@ -175,7 +202,7 @@ impl Process {
     }
 
     /// The thread that is running, which is one of this process's. There is none while a
-    /// process is being freed, which calls the program's `discard` functions.
+    /// process is being freed.
     #[inline]
     pub fn thread(&self) -> Option<Ptr<Thread>> {
         self.host.world.thread()
@@ -188,11 +215,11 @@ impl Process {
     }
 
     pub fn wake_threads(&self) {
-        self.threads.borrow().iter().for_each(|thread| thread.wake());
+        self.threads.borrow().values().for_each(|thread| thread.wake());
     }
 
     /// The error for what cannot be simulated. The first time, it says so on stderr.
-    pub fn refuse(&self, what: &'static str) -> Errno {
+    pub fn refuse(&self, what: &str) -> Errno {
         self.host.note_text("{s} is not simulated", what.as_bytes(), [0; 3]);
         if refusals::is_first(what) {
             complain(format_args!("{what} cannot be simulated, and fails with ENOSYS"));

@@ -1,136 +1,254 @@
-//! pthreads. Each is a fiber on its host's first scheduler, which `xco_sched_cancel_all` leaves
-//! alone.
+//! What the program knows as its threads: the one that runs `boot`, and those of `pthread_create`.
+//!
+//! Each runs on a [`Thread`] with a scheduler of its own, whose first fiber calls its function.
 
-use core::cell::RefCell;
+use core::cell::{Cell, RefCell};
 use core::ffi::{c_int, c_void};
+use core::ptr::null_mut;
 use std::collections::BTreeMap;
+use std::rc::Rc;
 
-use libc::pthread_t;
-
-use super::{Caller, Process, Wait, Woken, with_process};
-use crate::sched::fiber::{Body, Call, Name, Spawn};
+use super::carrier::Carrier;
+use super::fibers::run_first_fiber;
+use super::signals::ThreadSignals;
+use super::{Caller, Ending, Ends, Process, Thread, Until, Wait, Woken, with_process};
+use crate::hook::state::variables::Destructor;
+use crate::ptr::Ptr;
+use crate::sched::fiber::Fiber;
 use crate::sched::sys::{Errno, Result};
 use crate::sim::model::{Signal, fail_if};
 
-/// Less than libc's default, which few threads need and which would crowd the cache of stacks.
-const DEFAULT_STACK: usize = 1 << 20;
-
 pub type Start = unsafe extern "C" fn(*mut c_void) -> *mut c_void;
 
-struct Pthread {
-    start: Start,
-    argument: *mut c_void,
-    /// Set while it runs.
-    caller: Option<Caller>,
-    result: Option<*mut c_void>,
-    is_detached: bool,
+/// What the program can ask and set, and a new thread inherits. None of it changes who runs.
+#[derive(Clone, Copy, Default)]
+pub struct Attributes {
+    /// It ends in a NUL.
+    pub name: [u8; 16],
+    pub policy: c_int,
+    pub niceness: c_int,
 }
 
-/// A process's threads that have not been joined. Their ids are odd, which no real one is.
 #[derive(Default)]
-pub struct Pthreads {
-    all: RefCell<BTreeMap<pthread_t, Pthread>>,
+pub struct Cancellation {
+    pub is_requested: Cell<bool>,
+    pub is_disabled: Cell<bool>,
+    pub is_asynchronous: Cell<bool>,
+    /// Whether the call in progress has given up because of it.
+    pub(super) is_noticed: Cell<bool>,
+}
+
+#[derive(Default)]
+pub struct Pthread {
+    pub id: c_int,
+    /// The number by which schedulers know their thread.
+    pub(super) number: Cell<usize>,
+    pub signals: ThreadSignals,
+    pub attributes: Cell<Attributes>,
+    pub cancellation: Cancellation,
+    pub is_detached: Cell<bool>,
+    /// The fiber that runs its function, until that ends.
+    pub first_fiber: Cell<Option<Ptr<Fiber>>>,
+    pub stack_size: Cell<usize>,
+    /// The newest handler of `pthread_cleanup_push`, and room for the unwinder of `pthread_exit`.
+    pub clean_up: Cell<*mut c_void>,
+    pub exception: Cell<[u128; 4]>,
+    /// Those of its C++ `thread_local` variables, the oldest first.
+    pub destructors: RefCell<Vec<Destructor>>,
+    start: Cell<Option<(Start, *mut c_void)>>,
+    result: Cell<Option<*mut c_void>>,
+    has_joiner: Cell<bool>,
     ended: Signal,
 }
 
-impl Pthreads {
-    fn with<T>(&self, thread: pthread_t, action: impl FnOnce(&mut Pthread) -> T) -> Result<T> {
-        self.all.borrow_mut().get_mut(&thread).map(action).ok_or(Errno::SRCH)
+impl Pthread {
+    pub fn new(id: c_int, signal_mask: u64) -> Rc<Self> {
+        Rc::new(Self { id, signals: ThreadSignals::new(signal_mask), ..Self::default() })
     }
 
-    fn finish(&self, thread: pthread_t, result: *mut c_void) {
-        let is_detached = self.with(thread, |it| {
-            (it.caller, it.result) = (None, Some(result));
-            it.is_detached
-        });
-        if is_detached == Ok(true) {
-            self.all.borrow_mut().remove(&thread);
-        }
-        self.ended.notify();
+    /// Keeps as much of it as Linux does.
+    pub fn set_name(&self, text: &[u8]) {
+        let (mut name, length) = ([0; 16], text.len().min(15));
+        name[..length].copy_from_slice(&text[..length]);
+        self.attributes.set(Attributes { name, ..self.attributes.get() });
     }
 
-    fn detach(&self, thread: pthread_t) -> Result<()> {
-        let (was_detached, result) =
-            self.with(thread, |it| (core::mem::replace(&mut it.is_detached, true), it.result))?;
-        result.inspect(|&result| self.finish(thread, result));
-        fail_if(was_detached, libc::EINVAL)
+    pub fn has_ended(&self) -> bool {
+        self.result.get().is_some()
+    }
+
+    #[inline]
+    pub fn is_cancel_due(&self) -> bool {
+        self.cancellation.is_requested.get() && !self.cancellation.is_disabled.get()
     }
 }
 
-/// The function of a pthread's fiber.
-unsafe extern "C" fn run(thread: *mut c_void) -> c_int {
-    let thread = thread.addr() as pthread_t;
+#[derive(Default)]
+pub struct Pthreads {
+    /// Those that are running or can be joined, by their ids.
+    pub(super) all: RefCell<BTreeMap<c_int, Rc<Pthread>>>,
+    running: Cell<usize>,
+    /// What `exit` would do first, for a process that ends with its last thread.
+    pub at_exit: Cell<Option<fn(&Process)>>,
+}
+
+impl Pthreads {
+    pub(super) fn add(&self, pthread: Rc<Pthread>) {
+        self.all.borrow_mut().insert(pthread.id, pthread);
+        self.running.update(|count| count + 1);
+    }
+}
+
+/// The function of a pthread's first fiber.
+unsafe extern "C" fn run(_: *mut c_void) -> c_int {
     with_process(|process| {
-        let begin = |it: &mut Pthread| {
-            it.caller = Some(process.caller());
-            (it.start, it.argument)
-        };
-        let (start, argument) = process.pthreads.with(thread, begin).expect("it has not finished");
+        let (start, argument) = process.pthread().start.take().expect("it is a new pthread");
+        process.take_signals();
         // SAFETY: the contract of `create_pthread`.
-        process.pthreads.finish(thread, unsafe { start(argument) });
+        process.end_pthread(unsafe { start(argument) });
     });
     0
 }
 
 impl Process {
+    /// The pthread that is running. The process's first stands in while none is.
+    #[inline]
+    pub fn pthread(&self) -> &Pthread {
+        // SAFETY: a thread keeps its pthread, and exists for as long as the caller's frame does.
+        self.thread().map_or(&self.first, |thread| unsafe { &*Rc::as_ptr(&thread.pthread) })
+    }
+
+    /// Shows `action`, which must not wait, the pthread with this id. 0 stands for the caller.
+    pub fn with_pthread<T>(&self, id: c_int, action: impl FnOnce(&Pthread) -> T) -> Result<T> {
+        if id == 0 || id == self.pthread().id {
+            return Ok(action(self.pthread()));
+        }
+        let pthread = self.pthreads.all.borrow().get(&id).cloned();
+        pthread.map(|pthread| action(&pthread)).ok_or(Errno::SRCH)
+    }
+
+    /// Returns the id. The caller lets other threads run once it has stored that.
+    ///
     /// # Safety
     /// `start` may be called with `argument`.
     pub unsafe fn create_pthread(
         &self,
         (start, argument): (Start, *mut c_void),
-        stack_size: Option<usize>,
+        stack_size: usize,
         is_detached: bool,
-    ) -> Result<pthread_t> {
-        fail_if(self.is_dead(), libc::EAGAIN)?;
-        let thread = self.host.world.new_id() as pthread_t * 2 + 1;
-        // SAFETY: the name is a C string, and `run` takes the id of a pthread.
-        let (name, call) = unsafe {
-            (Name::new(c"pthread".as_ptr()), Call::new(Body::Member(run), thread as usize, None))
-        };
-        let spawn =
-            Spawn { stack_size: stack_size.unwrap_or(DEFAULT_STACK), name, ..Spawn::new(call) };
-        // Cancelling all fibers does not reach a real thread.
-        self.schedulers.first().executor().spawn(&spawn).map_err(|_| Errno::AGAIN)?.shield();
-        let record = Pthread { start, argument, caller: None, result: None, is_detached };
-        self.pthreads.all.borrow_mut().insert(thread, record);
-        Ok(thread)
-    }
-
-    /// The pthread that is calling, if one is.
-    pub fn pthread_self(&self) -> Option<pthread_t> {
-        let (all, caller) = (self.pthreads.all.borrow(), Some(self.caller()));
-        all.iter().find(|(_, thread)| thread.caller == caller).map(|(&id, _)| id)
-    }
-
-    /// Ends the calling fiber, or outside one the thread, without unwinding it.
-    pub fn exit_pthread(&self, result: *mut c_void) -> ! {
-        self.pthread_self().inspect(|&thread| self.pthreads.finish(thread, result));
-        self.stop_if_dead();
-        match self.caller() {
-            Caller::Fiber(fiber, _) => fiber.exit(),
-            Caller::Thread(_) => self.thread().expect("a thread is running").stop(),
-        }
-    }
-
-    pub fn detach_pthread(&self, thread: pthread_t) -> Result<()> {
-        self.pthreads.detach(thread)
-    }
-
-    pub fn join_pthread(&self, thread: pthread_t, deadline: u64) -> Result<*mut c_void> {
-        fail_if(self.pthread_self() == Some(thread), libc::EDEADLK)?;
-        let (threads, mut woken) = (&self.pthreads, Woken::Early);
-        loop {
-            match threads.with(thread, |it| (it.is_detached, it.result))? {
-                (true, _) => return Err(Errno::INVAL),
-                (_, Some(result)) => {
-                    threads.all.borrow_mut().remove(&thread);
-                    return Ok(result);
-                }
-                _ if woken == Woken::AtDeadline => return Err(Errno::TIMEDOUT),
-                // Callers take a join that fails for one that is done, and free what the thread
-                // uses.
-                _ => woken = self.sleep_on(Wait::Firm("pthread_join"), &threads.ended, deadline)?,
+    ) -> Result<c_int> {
+        let parent = self.pthread();
+        let pthread = Pthread::new(self.host.world.new_thread_id(), parent.signals.mask());
+        pthread.attributes.set(parent.attributes.get());
+        pthread.is_detached.set(is_detached);
+        pthread.stack_size.set(stack_size);
+        pthread.start.set(Some((start, argument)));
+        let body = move |process: &Process| {
+            if let Err(error) = run_first_fiber(process, c"pthread", run, stack_size) {
+                process.finish(Ending::Returned(process.host.index, -error.0));
             }
+        };
+        Carrier::new()
+            .and_then(|carrier| Thread::spawn(self, pthread.clone(), Some(carrier.into()), body))
+            .map_err(|_| Errno::AGAIN)?;
+        self.pthreads.add(pthread.clone());
+        Ok(pthread.id)
+    }
+
+    /// Runs the caller's destructors, in the order in which glibc does, and lets it be joined.
+    fn end_pthread(&self, result: *mut c_void) {
+        let (pthread, thread) = (self.pthread(), self.thread().expect("a thread is running"));
+        pthread.cancellation.is_disabled.set(true);
+        if let Some(carrier) = &thread.carrier {
+            Destructor::run_all(&pthread.destructors);
+            carrier.runtime_keys().destroy_others();
         }
+        self.synchronise();
+        self.host.world.locks.abandon_robust(self);
+        pthread.first_fiber.set(None);
+        pthread.result.set(Some(result));
+        self.pass_on_signals(pthread);
+        pthread.ended.notify();
+        if pthread.is_detached.get() {
+            self.pthreads.all.borrow_mut().remove(&pthread.id);
+        }
+        self.pthreads.running.update(|count| count - 1);
+        if self.pthreads.running.get() == 0 {
+            self.pthreads.at_exit.get().inspect(|at_exit| at_exit(self));
+            self.finish(Ending::Exited(self.host.index, 0));
+        }
+        self.schedulers.let_own_end();
+    }
+
+    /// Ends the calling fiber, or outside one the thread. If that is a pthread's first fiber, the
+    /// pthread ends with this result.
+    pub fn exit_pthread(&self, result: *mut c_void) -> ! {
+        let caller = self.caller();
+        let is_known = self.pthreads.all.borrow().contains_key(&self.pthread().id);
+        if caller.stands_for_thread() && is_known && !self.pthread().has_ended() {
+            self.end_pthread(result);
+        }
+        match caller {
+            Caller::Fiber(fiber) => fiber.exit(),
+            Caller::Thread => self.thread().expect("a thread is running").stop(),
+        }
+    }
+
+    pub fn detach_pthread(&self, id: c_int) -> Result<()> {
+        let detach = |it: &Pthread| (it.is_detached.replace(true), it.has_ended());
+        let (was_detached, has_ended) = self.with_pthread(id, detach)?;
+        if has_ended {
+            self.pthreads.all.borrow_mut().remove(&id);
+        }
+        fail_if(was_detached, libc::EINVAL)
+    }
+
+    pub fn cancel_pthread(&self, id: c_int) -> Result<()> {
+        self.with_pthread(id, |pthread| {
+            pthread.cancellation.is_requested.set(true);
+            self.interrupt(pthread);
+        })
+    }
+
+    /// Fails if the caller is to end at this cancellation point.
+    #[inline]
+    pub fn test_cancel(&self) -> Result<()> {
+        let is_due = self.pthread().is_cancel_due() && self.caller().stands_for_thread();
+        is_due.then(|| self.pthread().cancellation.is_noticed.set(true));
+        fail_if(is_due, libc::EINTR)
+    }
+
+    /// For a call that is about to return.
+    #[inline]
+    pub fn must_end_for_cancel(&self) -> bool {
+        let Cancellation { is_noticed, is_asynchronous, .. } = &self.pthread().cancellation;
+        self.pthread().is_cancel_due()
+            && (is_noticed.get() || is_asynchronous.get())
+            && self.caller().stands_for_thread()
+    }
+
+    /// A thread of a process that has stopped counts as ended, since a library's globals outlast
+    /// the process and may still name it.
+    pub fn join_pthread(&self, id: c_int, until: Until) -> Result<*mut c_void> {
+        self.synchronise();
+        self.test_cancel()?;
+        fail_if(id == self.pthread().id, libc::EDEADLK)?;
+        let is_taken = |it: &Pthread| it.is_detached.get() || it.has_joiner.replace(true);
+        match self.with_pthread(id, is_taken) {
+            Err(_) if id < self.pid => return Ok(null_mut()),
+            is_taken => fail_if(is_taken?, libc::EINVAL)?,
+        }
+        let wait = || loop {
+            if let Some(result) = self.with_pthread(id, |it| it.result.get())? {
+                self.pthreads.all.borrow_mut().remove(&id);
+                return Ok(result);
+            }
+            let watch =
+                |ticket| _ = self.with_pthread(id, |it| it.ended.watch(self.watcher(ticket)));
+            let woken = self.sleep_to(Wait::Firm("pthread_join", Ends::ByCancel), until, watch)?;
+            let has_ended = self.with_pthread(id, Pthread::has_ended)?;
+            fail_if(woken == Woken::AtDeadline && !has_ended, libc::ETIMEDOUT)?;
+        };
+        wait().inspect_err(|_| _ = self.with_pthread(id, |it| it.has_joiner.set(false)))
     }
 }

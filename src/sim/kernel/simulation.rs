@@ -1,14 +1,16 @@
 //! One run of a simulation, and the loop that drives it.
 
-use core::cell::{Cell, RefCell};
+use core::cell::RefCell;
 use core::ffi::{CStr, c_int};
 use std::collections::BTreeMap;
 use std::rc::Rc;
+use std::sync::Once;
 
 use super::descriptors::check_that_numbers_are_free;
 use super::schedulers::in_other_thread;
 use super::timeline::Recorder;
 use super::{Ending, Host, Process, Program, Settings, World};
+use crate::hook::allocator;
 use crate::ptr::Ptr;
 use crate::sched::sys::{Errno, Result};
 use crate::sim::model::{Event, fail_if};
@@ -19,11 +21,7 @@ pub struct Simulation {
     pub hosts: RefCell<Vec<Rc<Host>>>,
     /// By their ids. One stays here after it is killed, until it has been freed.
     pub(super) processes: RefCell<BTreeMap<c_int, Rc<Process>>>,
-    last_pid: Cell<c_int>,
 }
-
-/// Higher than Linux ever goes, so that no real process can be taken for a simulated one.
-const FIRST_PID: c_int = 5_000_000;
 
 thread_link! {
     static SIMULATION;
@@ -37,6 +35,12 @@ pub fn with_simulation<R>(body: impl FnOnce(&Simulation) -> R) -> Option<R> {
     this_simulation().get().map(|simulation| body(unsafe { &*simulation.as_raw() }))
 }
 
+/// Makes the simulation known in the thread-local storage that `enter` runs its argument with.
+pub(super) fn share_simulation(enter: impl FnOnce(&dyn Fn())) {
+    let simulation = this_simulation().get();
+    enter(&|| this_simulation().set(simulation));
+}
+
 impl Simulation {
     /// Returns the result and the digest. `on_failure` is called while the hosts are as they were
     /// when the run ended.
@@ -46,13 +50,16 @@ impl Simulation {
         on_failure: fn(&Self, Ending),
     ) -> Result<(c_int, u64)> {
         fail_if(this_simulation().get().is_some(), libc::EBUSY)?;
+        static ALLOCATOR: Once = Once::new();
+        ALLOCATOR.call_once(allocator::keep_away);
         check_that_numbers_are_free()?;
         let recorder = if settings.has_timeline { Recorder::from_environment()? } else { None };
         let (hosts, processes) = Default::default();
         let world = Rc::new(World::new(settings, recorder.map(Rc::new)));
-        let this = Self { world, hosts, processes, last_pid: Cell::new(FIRST_PID - 1) };
+        let this = Self { world, hosts, processes };
         // SAFETY: it is only read through the pointer.
         this_simulation().set(Some(unsafe { Ptr::from_raw((&raw const this).cast_mut()) }));
+        (settings.on_start)();
         let outcome = in_other_thread(|| {
             let outcome = this.add_host(c"test", test).map(|()| {
                 let ending = this.run_to_the_end();
@@ -83,8 +90,7 @@ impl Simulation {
     /// Turns the host on, if it is off, and starts its program.
     fn boot(&self, host: &Rc<Host>) -> Result<()> {
         fail_if(host.process().is_some(), libc::EBUSY)?;
-        self.last_pid.update(|pid| pid + 1);
-        let process = Process::start(host.clone(), self.last_pid.get())?;
+        let process = Process::start(host.clone())?;
         host.process.replace(Rc::downgrade(&process));
         self.processes.borrow_mut().insert(process.pid, process);
         host.disk.boot();

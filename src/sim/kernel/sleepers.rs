@@ -5,7 +5,7 @@ use core::ffi::c_int;
 use core::fmt;
 use std::rc::{Rc, Weak};
 
-use super::Thread;
+use super::{Purpose, Thread, with_process};
 use crate::event::Latch;
 use crate::hook::call::Call as HookedCall;
 use crate::hook::handlers::OnSignal;
@@ -14,22 +14,46 @@ use crate::sched::fiber::{External, Fiber};
 use crate::sched::sys::Result;
 use crate::sim::model::Observer;
 
+/// What else ends the wait of a fiber that stands for its thread. If a signal does not, its handler
+/// runs and the wait goes on.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Ends {
+    Never,
+    /// `pthread_cancel`.
+    ByCancel,
+    /// That, or a signal that has a handler.
+    BySignal,
+}
+
 /// What a call is waiting for. It is shown in the dump, and says what may end the wait.
 #[derive(Clone, Copy)]
 pub enum Wait {
     /// A call of this name on a descriptor.
     Descriptor(&'static str, c_int),
-    /// Another call that a cancel or a pushed deadline ends.
+    /// Another call that a fiber's cancel, a pushed deadline or a signal ends.
     Call(&'static str),
-    /// One that they do not end.
-    Firm(&'static str),
-    /// Not even the death of the process ends this.
-    Lock,
+    /// One that the first two do not end.
+    Firm(&'static str, Ends),
+    /// One during which not even a handler runs.
+    Deaf(&'static str),
+    /// One that has this place in the line at an address.
+    Line { call: &'static str, address: usize, purpose: Purpose, place: u32 },
 }
 
 impl Wait {
+    /// Whether a fiber's cancel or a pushed deadline ends it.
     pub fn is_cancellable(self) -> bool {
-        matches!(self, Self::Descriptor(..) | Self::Call(_))
+        use Purpose::Futex;
+        matches!(self, Self::Descriptor(..) | Self::Call(_) | Self::Line { purpose: Futex(_), .. })
+    }
+
+    pub(super) fn ends(self) -> Option<Ends> {
+        match self {
+            Self::Descriptor(..) | Self::Call(_) => Some(Ends::BySignal),
+            Self::Firm(_, ends) => Some(ends),
+            Self::Deaf(_) => None,
+            Self::Line { purpose, .. } => Some(purpose.ends()),
+        }
     }
 }
 
@@ -37,8 +61,8 @@ impl fmt::Display for Wait {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         match self {
             Self::Descriptor(call, fd) => write!(out, "in {call} on fd {fd}"),
-            Self::Call(call) | Self::Firm(call) => write!(out, "in {call}"),
-            Self::Lock => out.write_str("waiting for a lock"),
+            Self::Call(call) | Self::Firm(call, _) | Self::Deaf(call) => write!(out, "in {call}"),
+            Self::Line { call, address, .. } => write!(out, "in {call} on {:#x}", address & !1),
         }
     }
 }
@@ -116,13 +140,6 @@ impl Sleepers {
         Some(sleeper)
     }
 
-    pub fn wake_all(&self) {
-        let serials: Vec<u32> = self.slots.borrow().iter().map(|(serial, _)| *serial).collect();
-        let sleepers =
-            (0..).zip(serials).filter_map(|(slot, serial)| self.take(Ticket { slot, serial }));
-        sleepers.for_each(Sleeper::wake);
-    }
-
     /// Voids every ticket.
     pub fn clear(&self) {
         drop((self.slots.take(), self.free.take()));
@@ -151,13 +168,16 @@ impl Observer for Sleepers {
 pub struct FiberWait {
     done: Latch,
     wait: Wait,
+    /// Where its pthread keeps the ticket, if a signal would end this wait.
+    exposure: *const Cell<Option<Ticket>>,
     /// It is let go when the wait ends, since the frame may never be resumed.
     ticket: Cell<Option<(Weak<Sleepers>, Ticket)>>,
 }
 
 impl FiberWait {
-    pub fn new(wait: Wait) -> Self {
-        Self { done: Latch::new(), wait, ticket: Cell::new(None) }
+    pub fn new(wait: Wait, exposure: Option<&Cell<Option<Ticket>>>) -> Self {
+        let exposure = exposure.map_or(core::ptr::null(), core::ptr::from_ref);
+        Self { done: Latch::new(), wait, exposure, ticket: Cell::new(None) }
     }
 
     pub fn finish(&self) {
@@ -202,6 +222,17 @@ impl External for FiberWait {
 
     fn cancel(&self) {
         self.finish();
+    }
+
+    fn release_result(&self) {
+        with_process(|process| {
+            if let Wait::Line { place, .. } = self.wait {
+                process.abandon_place(place);
+            }
+            // Another pthread than the running one may have ended.
+            let own = &process.pthread().signals.wait;
+            core::ptr::eq(own, self.exposure).then(|| own.set(None));
+        });
     }
 }
 

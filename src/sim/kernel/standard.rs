@@ -3,6 +3,7 @@
 use core::cell::Cell;
 use core::ffi::c_int;
 
+use super::outside;
 use crate::sched::sys::{Errno, Result};
 use crate::sim::model::File;
 
@@ -25,7 +26,7 @@ impl Standard {
         length: usize,
     ) -> Result<usize> {
         // SAFETY: the caller's contract.
-        let count = unsafe { libc::syscall(call, self.fd, buffer, length) };
+        let count = outside(|| unsafe { libc::syscall(call, self.fd, buffer, length) });
         usize::try_from(count).map_err(|_| Errno::last())
     }
 }

@@ -1,17 +1,14 @@
 //! Killing a process, and freeing what it had.
 //!
-//! Its descriptors close at once. Its fibers stop where they are, except those that hold a lock:
-//! hosts share an address space, so a library's global lock must come free. Those run on, with
-//! their calls failing, and the process is freed after the last unlock.
+//! Its threads stop where they are, and its descriptors close, at once. The rest is freed before
+//! any other thread runs. Hosts share an address space, so that includes its locks.
 
+use core::cell::Cell;
 use core::ffi::c_int;
 
 use super::schedulers::Schedulers;
 use super::{Ending, Process, Simulation, as_process};
-use crate::sim::model::clock::SECOND;
-
-/// How long a killed process may keep its locks. After that they are taken from it.
-const PATIENCE: u64 = SECOND;
+use crate::sched::scheduler::as_thread;
 
 impl Process {
     /// The caller must let the world free it before it runs any more of the program: see
@@ -20,51 +17,18 @@ impl Process {
         if self.is_dead.replace(true) {
             return;
         }
-        let (host, world) = (&self.host, &self.host.world);
-        host.process.take();
+        self.host.process.take();
         self.descriptors.range().for_each(|fd| _ = self.release(fd));
-        drop((self.memory.take(), self.files_in_use.take()));
-        if !world.locks.is_any_held_in(self) {
-            return world.finished.borrow_mut().push(self.pid);
-        }
-        // A holder may have ended without unlocking, so the table's fibers are only compared.
-        self.schedulers.cancel_fibers(|fiber| world.locks.is_any_held_by(fiber));
-        self.sleepers.wake_all();
-        self.wake_threads();
-        host.release_held();
-        self.later(PATIENCE, |process| process.host.world.finished.borrow_mut().push(process.pid));
+        drop((self.memory.take(), self.files_in_use.take(), self.timers.take()));
+        self.host.world.finished.borrow_mut().push(self.pid);
     }
 
     /// For a caller that may have killed a process, its own included.
     pub fn after_killing(&self) {
-        if let Some(thread) = self.thread() {
-            self.stop_if_dead();
-            thread.step_aside();
+        match self.thread() {
+            Some(thread) if self.is_dead() => thread.stop(),
+            thread => _ = thread.inspect(|thread| thread.step_aside()),
         }
-    }
-
-    /// Stops the caller for good if its process is dead, unless it has a lock to give up first.
-    #[inline]
-    pub fn stop_if_dead(&self) {
-        if self.is_dead() {
-            self.stop_unless_holder();
-        }
-    }
-
-    #[cold]
-    fn stop_unless_holder(&self) {
-        let (world, Some(thread)) = (&self.host.world, self.thread()) else { return };
-        let caller = self.caller();
-        if world.locks.is_any_held_by(caller) {
-            return;
-        }
-        if world.locks.is_any_held_in(self) {
-            // Another fiber of this thread may be a holder. This one gets no further turn.
-            caller.yield_fiber();
-        } else {
-            world.finished.borrow_mut().push(self.pid);
-        }
-        thread.stop()
     }
 }
 
@@ -77,26 +41,34 @@ impl Simulation {
     }
 
     /// A fiber may wait on an event that lies on any other's stack, so all waits are withdrawn
-    /// before any stack goes. A process that has been freed before is passed over.
+    /// before any stack goes.
     #[cold]
     fn free(&self, pids: &[c_int]) {
         let take = |pid| self.processes.borrow_mut().remove(pid);
         let (processes, mut schedulers): (Vec<_>, _) =
             (pids.iter().filter_map(take).collect(), Vec::new());
+        let number = Cell::new(0);
+        let within = |process: &Process, body: &mut dyn FnMut()| {
+            as_thread(&number, || as_process(process, body));
+        };
         for process in &processes {
-            process.threads.borrow().iter().for_each(|thread| thread.end());
-            self.world.locks.take_from(process);
-            let its_own = as_process(process, || process.schedulers.withdraw_waits());
-            schedulers.extend(its_own.into_iter().enumerate().rev().map(|it| (process, it)));
+            process.threads.borrow().values().for_each(|thread| thread.end());
+            process.abandon_places();
         }
-        for (process, (index, sched)) in schedulers {
+        for process in &processes {
+            self.world.locks.abandon_all(process);
+            within(process, &mut || {
+                schedulers.extend(process.schedulers.withdraw_waits().map(|it| (process, it)));
+            });
+        }
+        for (process, listed) in schedulers {
             // SAFETY: it came from `withdraw_waits`.
-            as_process(process, || unsafe { Schedulers::free(sched, index == 0) });
+            within(process, &mut || unsafe { Schedulers::free(listed) });
         }
         for process in &processes {
             process.sleepers.clear();
             // SAFETY: the threads have ended, and every wait has been withdrawn.
-            process.threads.take().iter().for_each(|thread| unsafe { thread.free_stack() });
+            process.threads.take().values().for_each(|thread| unsafe { thread.free_stack() });
         }
     }
 
@@ -104,13 +76,8 @@ impl Simulation {
     pub(super) fn stop_everything(&self) {
         self.world.end(Ending::Deadlock);
         let processes = self.processes.borrow().clone();
-        processes.values().for_each(|process| process.kill());
-        // Those that have finished must not run, but a holder may yet touch their stacks.
-        for process in self.world.finished.take().iter().filter_map(|pid| processes.get(pid)) {
-            process.threads.borrow().iter().for_each(|thread| thread.end());
-        }
-        while self.world.locks.is_any_held() && self.step() {}
-        self.free(&Vec::from_iter(processes.into_keys()));
+        processes.into_values().for_each(|process| process.kill());
+        self.free_finished();
         self.world.close();
     }
 }

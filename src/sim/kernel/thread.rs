@@ -8,16 +8,18 @@ use core::cell::{Cell, UnsafeCell};
 use core::ffi::c_void;
 use std::rc::{Rc, Weak};
 
+use super::carrier::Carrier;
 use super::schedulers::in_other_thread;
 use super::stacks::ThreadStack;
-use super::{Host, Process, World, as_process, with_process};
+use super::{Host, Process, Pthread, World, as_process, with_process};
 use crate::coro::Coro;
 use crate::coro::switch::step_fn;
-use crate::hook::errno;
 use crate::mach::Mach;
 use crate::platform::Outcome;
 use crate::ptr::Ptr;
+use crate::sched::scheduler::as_thread;
 use crate::sched::sys::Result;
+use crate::sched::sys::ambient::Ambient;
 use crate::sim::model::clock::{FOREVER, MILLISECOND};
 use crate::sim::model::{Alarm, Event, scramble};
 
@@ -47,6 +49,10 @@ pub struct Thread {
     pub this: Weak<Self>,
     pub process: Weak<Process>,
     pub host: Rc<Host>,
+    /// Who it is to the program. A pthread has another thread for each scheduler that it runs.
+    pub pthread: Rc<Pthread>,
+    /// Without one, it has the thread-local storage of the real thread.
+    pub carrier: Option<Rc<Carrier>>,
     state: Cell<State>,
     /// While it is blocked: the true time at which that ends.
     deadline: Cell<u64>,
@@ -76,7 +82,12 @@ unsafe extern "C" fn start(thread: *mut c_void, _: usize) -> ! {
 
 impl Thread {
     /// The thread is ready to run. `body` stays with it, and so is dropped even if it is killed.
-    pub fn spawn(process: &Process, body: impl Fn(&Process) + 'static) -> Result<()> {
+    pub fn spawn(
+        process: &Process,
+        pthread: Rc<Pthread>,
+        carrier: Option<Rc<Carrier>>,
+        body: impl Fn(&Process) + 'static,
+    ) -> Result<()> {
         let world = &process.host.world;
         let (stack, id) = (ThreadStack::new()?, world.new_id());
         let memory = stack.memory();
@@ -85,6 +96,8 @@ impl Thread {
             this: this.clone(),
             process: process.this.clone(),
             host: process.host.clone(),
+            pthread,
+            carrier,
             state: Cell::new(State::Blocked),
             deadline: Cell::new(FOREVER),
             alarm: Cell::new(FOREVER),
@@ -97,7 +110,7 @@ impl Thread {
         // SAFETY: the stack is the thread's until `free_stack`.
         unsafe { thread.coro().init(memory, start, Rc::as_ptr(&thread).cast_mut().cast()) };
         thread.wake();
-        process.threads.borrow_mut().push(thread);
+        process.threads.borrow_mut().insert(id, thread);
         Ok(())
     }
 
@@ -122,14 +135,18 @@ impl Thread {
         else {
             return;
         };
-        if self.host.is_paused() && !process.is_dead() {
+        if self.host.is_paused() {
             return self.host.held.borrow_mut().push(self.entry());
         }
+        self.pthread.signals.runner.replace(self.this.clone());
+        let resume = || {
+            as_thread(&self.pthread.number, || as_process(&process, || self.coro().resume(0)));
+        };
         loop {
             self.state.set(State::Running);
             // SAFETY: it is only read through the pointer.
             self.world().running.set(Some(unsafe { Ptr::from_raw((&raw const *self).cast_mut()) }));
-            as_process(&process, || self.coro().resume(0));
+            self.carrier.as_ref().map_or_else(resume, |carrier| carrier.enter(resume));
             self.world().running.set(None);
             if self.state.get() != State::Aside {
                 break;
@@ -140,7 +157,7 @@ impl Thread {
             }
         }
         if self.state.get() == State::Returned {
-            process.threads.borrow_mut().retain(|thread| thread.id != self.id);
+            process.threads.borrow_mut().remove(&self.id);
             // SAFETY: its body has returned.
             unsafe { self.free_stack() };
         }
@@ -179,9 +196,12 @@ impl Thread {
     #[inline]
     fn suspend(&self, state: State) {
         self.state.set(state);
-        let error = errno::get();
+        // Threads that have no carrier share these.
+        let ambient = Ambient::of_this_thread();
+        let (errno, exceptions) = (ambient.errno.get(), ambient.exceptions.take());
         in_other_thread(|| self.coro().suspend_from_within());
-        errno::set(error);
+        ambient.errno.set(errno);
+        ambient.exceptions.set(exceptions);
     }
 
     /// Returns after `wake`, or when the host's clock shows `deadline`, or earlier.

@@ -5,14 +5,15 @@ use core::cell::Cell;
 use core::ffi::c_int;
 use std::rc::Rc;
 
-use super::sleepers::{FiberWait, Sleeper, Sleepers, Ticket, Wait, Woken};
-use super::{Caller, Process, Thread};
+use super::sleepers::{Ends, FiberWait, Sleeper, Sleepers, Ticket, Wait, Woken};
+use super::{Caller, Process, RESTART, Thread, Until};
 use crate::hook::call::Call as HookedCall;
 use crate::sched::sys::{Errno, Result};
 use crate::sim::model::clock::FOREVER;
 use crate::sim::model::{Observer, Signal, Watcher};
 
 impl Process {
+    #[inline]
     pub fn caller(&self) -> Caller {
         Caller::on(self.thread().as_deref())
     }
@@ -31,45 +32,83 @@ impl Process {
         deadline.saturating_sub(self.host.monotonic())
     }
 
-    /// Blocks the caller until its ticket is used or the deadline comes. `leave_ticket` puts the
-    /// ticket wherever the news will come from.
+    /// Blocks the caller until its ticket is used or the deadline comes, or for no reason.
+    /// `leave_ticket` puts the ticket wherever the news will come from.
     pub fn sleep(
         &self,
         wait: Wait,
         deadline: u64,
         leave_ticket: impl FnOnce(Ticket),
     ) -> Result<Woken> {
-        let check = || if let Wait::Lock = wait { Ok(()) } else { self.check_alive() };
         let thread = self.thread().ok_or(Errno::IO)?;
-        if let Err(error) = check() {
-            // A library that retries for ever must not keep the thread.
-            self.poll_once();
-            return Err(error);
-        }
         if deadline <= self.host.monotonic() {
             self.poll_once();
             return Ok(Woken::AtDeadline);
         }
-        if let Some(fiber) = self.caller().fiber() {
-            let waiting = FiberWait::new(wait);
+        let (caller, signals) = (self.caller(), &thread.pthread.signals);
+        let is_exposed =
+            wait.ends().is_some() && caller.stands_for_thread() && signals.wait.get().is_none();
+        if is_exposed && self.is_interrupted(wait, deadline)? {
+            return Ok(Woken::Early);
+        }
+        let begin = |ticket| {
+            is_exposed.then(|| signals.wait.set(Some(ticket)));
+            leave_ticket(ticket);
+        };
+        let blocked = if let Some(fiber) = caller.fiber() {
+            let waiting = FiberWait::new(wait, is_exposed.then_some(&signals.wait));
             // SAFETY: `block` voids the ticket before it returns, and so does freeing the process.
             let ticket = unsafe { self.sleepers.add(Sleeper::Fiber(&raw const waiting)) };
-            leave_ticket(ticket);
-            let blocked = waiting.block(fiber, (&self.sleepers, ticket), deadline);
-            blocked.or_else(|error| check().and(Err(error)))?;
+            begin(ticket);
+            waiting.block(fiber, (&self.sleepers, ticket), deadline)
         } else {
             // SAFETY: it is no fiber's wait.
             let ticket = unsafe { self.sleepers.add(Sleeper::Thread(thread.this.clone())) };
-            leave_ticket(ticket);
+            begin(ticket);
             self.charge();
             while self.sleepers.is_valid(ticket) && self.host.monotonic() < deadline {
                 thread.block(deadline);
             }
             self.sleepers.void(ticket);
-            self.stop_if_dead();
-        }
-        check()?;
+            Ok(())
+        };
+        is_exposed.then(|| signals.wait.set(None));
+        blocked?;
         Ok(if deadline <= self.host.monotonic() { Woken::AtDeadline } else { Woken::Early })
+    }
+
+    /// Fails if a signal or `pthread_cancel` ends the wait. True if handlers have run instead.
+    #[inline]
+    fn is_interrupted(&self, wait: Wait, deadline: u64) -> Result<bool> {
+        let (pthread, ends) = (self.pthread(), wait.ends());
+        let is_cancellable =
+            ends != Some(Ends::Never) || pthread.cancellation.is_asynchronous.get();
+        if is_cancellable {
+            self.test_cancel()?;
+        }
+        match wait {
+            _ if !self.has_signal() => Ok(false),
+            _ if ends != Some(Ends::BySignal) => Ok((self.take_signals(), true).1),
+            Wait::Descriptor(..) | Wait::Line { .. } if deadline == FOREVER => Err(RESTART),
+            _ => Err(Errno::INTR),
+        }
+    }
+
+    /// `sleep`, until a time that may be on the calendar.
+    pub fn sleep_to(
+        &self,
+        wait: Wait,
+        until: Until,
+        leave_ticket: impl FnOnce(Ticket),
+    ) -> Result<Woken> {
+        self.sleep(wait, self.host.deadline_of(until), |ticket| {
+            if let Until::Calendar(_) = until {
+                self.host.clock_changed.watch(self.watcher(ticket));
+            }
+            leave_ticket(ticket);
+        })?;
+        let has_come = self.host.reading_for(until) >= until.time();
+        Ok(if has_come { Woken::AtDeadline } else { Woken::Early })
     }
 
     pub fn sleep_on(&self, wait: Wait, signal: &Signal, deadline: u64) -> Result<Woken> {
@@ -83,22 +122,24 @@ impl Process {
         }
     }
 
-    pub fn sleep_until(&self, wait: Wait, deadline: u64) -> Result<()> {
-        while self.sleep(wait, deadline, |_| {})? == Woken::Early {}
+    pub fn sleep_until(&self, wait: Wait, until: Until) -> Result<()> {
+        while self.sleep_to(wait, until, |_| {})? == Woken::Early {}
         Ok(())
     }
 
-    /// Lets time pass, as the disk does. Only the death of the process ends that early.
+    /// Lets time pass, as the disk does. Nothing ends that early.
     pub fn delay(&self, duration: u64) {
         if duration > 0 {
-            let _ = self.sleep_until(Wait::Firm("a call on the disk"), self.deadline(duration));
+            let until = Until::Monotonic(self.deadline(duration));
+            let _ = self.sleep_until(Wait::Deaf("a call on the disk"), until);
         }
     }
 
     /// Waits until `condition` holds, and looks again after each `signal.notify()`.
     pub fn wait_until(&self, signal: &Signal, mut condition: impl FnMut() -> bool) -> Result<()> {
         while !condition() {
-            self.sleep_on(Wait::Call("a lock on a file"), signal, FOREVER)?;
+            let slept = self.sleep_on(Wait::Call("a lock on a file"), signal, FOREVER);
+            slept.map_err(|error| if error == Errno::INTR { RESTART } else { error })?;
         }
         Ok(())
     }
@@ -109,7 +150,24 @@ impl Process {
     pub fn spend(&self) {
         if let Some(thread) = self.thread().filter(|_| self.charge()) {
             thread.give_way();
-            self.stop_if_dead();
+        }
+    }
+
+    /// `spend`, for a call by which the process's threads can tell which of them came first. Real
+    /// threads are switched at any moment, so any other may run here.
+    #[inline]
+    fn compete(&self) -> bool {
+        let has_rivals = self.threads.borrow().len() > 1 && !self.host.world.settings.is_in_order;
+        let is_polling = self.charge();
+        self.thread().filter(|_| has_rivals || is_polling).inspect(|thread| thread.give_way());
+        is_polling
+    }
+
+    /// For a call on a lock or the like. In a loop of those, the caller's other fibers run too.
+    #[inline]
+    pub fn synchronise(&self) {
+        if self.compete() {
+            self.caller().be_fair();
         }
     }
 
@@ -124,20 +182,19 @@ impl Process {
         if !self.caller().yield_fiber() {
             self.spend();
             self.thread().inspect(|thread| thread.give_way());
-            self.stop_if_dead();
         }
     }
 
-    /// Starts a libc call that might wait.
+    /// Starts a libc call that might wait, and so is a cancellation point.
     #[inline]
     pub fn admit(&self) -> Result<()> {
-        self.spend();
+        self.compete();
         self.caller().call().inspect(|call| HookedCall::new(call.caller).be_fair());
-        self.check_alive()
+        self.test_cancel()
     }
 
-    /// Runs `body` on a new thread, and blocks only the caller meanwhile.
-    pub fn run_on_new_thread(&self, wait: Wait, body: &dyn Fn()) -> Result<()> {
+    /// Runs `body` on a new thread, as the same pthread, and blocks only the caller meanwhile.
+    pub fn run_on_new_thread(&self, call: &'static str, body: &dyn Fn()) -> Result<()> {
         let (is_done, ticket) = (Cell::new(false), Cell::new(None::<Ticket>));
         let run: &dyn Fn() = &|| {
             body();
@@ -146,13 +203,13 @@ impl Process {
         };
         // SAFETY: only the lifetime of what the pointer points to changes.
         let run: *const (dyn Fn() + 'static) = unsafe { core::mem::transmute(&raw const *run) };
+        let own = self.thread().ok_or(Errno::IO)?;
         // SAFETY: this frame stays until the thread is done, or both are stopped for good.
-        Thread::spawn(self, move |_| unsafe { (*run)() })?;
+        Thread::spawn(self, own.pthread.clone(), own.carrier.clone(), move |_| unsafe {
+            (*run)()
+        })?;
         while !is_done.get() {
-            if self.sleep(wait, FOREVER, |it| ticket.set(Some(it))).is_err() {
-                // The process is dead, and the thread may still be using the caller's memory.
-                self.thread().ok_or(Errno::IO)?.stop();
-            }
+            self.sleep(Wait::Deaf(call), FOREVER, |it| ticket.set(Some(it)))?;
         }
         Ok(())
     }

@@ -8,8 +8,10 @@ use core::sync::atomic::AtomicU64;
 use core::sync::atomic::Ordering::Relaxed;
 use std::rc::{Rc, Weak};
 
+use super::lines::new_salt;
 use super::locks::Locks;
 use super::order::Order;
+use super::signals::real_mask;
 use super::timeline::Recorder;
 use super::{Thread, print};
 use crate::ptr::Ptr;
@@ -33,6 +35,8 @@ pub struct Settings {
     pub is_exploring: bool,
     /// Counts the turns, so that another process can tell that the run is not stuck.
     pub pulse: Option<&'static AtomicU64>,
+    /// Called once the run has opened its real files, before any of the program runs.
+    pub on_start: fn(),
     /// Called with the number of a signal that is about to kill the real process.
     pub before_dying: fn(c_int),
 }
@@ -43,6 +47,10 @@ pub enum Ending {
     /// The function of the host with this index returned the number.
     Returned(u32, c_int),
     Exited(u32, c_int),
+    /// A signal that it does not handle has ended the host.
+    Signalled(u32, c_int),
+    /// The program has made a real system call that could matter, and that has been reported.
+    Escaped,
     OutOfTime,
     Deadlock,
 }
@@ -52,12 +60,16 @@ impl Ending {
         match self {
             Self::Returned(_, result) => result,
             Self::Exited(_, 0) => 0,
-            Self::Exited(..) => -libc::EIO,
+            Self::Exited(..) | Self::Signalled(..) => -libc::EIO,
+            Self::Escaped => -libc::EPERM,
             Self::OutOfTime => -libc::ETIMEDOUT,
             Self::Deadlock => -libc::EDEADLK,
         }
     }
 }
+
+/// Higher than Linux ever goes, so that no real process can be taken for a simulated one.
+const FIRST_PID: c_int = 5_000_000;
 
 pub struct World {
     pub run: Rc<Run>,
@@ -72,6 +84,11 @@ pub struct World {
     /// The ids of killed processes whose schedulers and threads can now be freed.
     pub(super) finished: RefCell<Vec<c_int>>,
     last_id: Cell<u64>,
+    last_thread_id: Cell<c_int>,
+    /// What this simulation's keys in the table of waiters have in their high bits.
+    pub(super) salt: usize,
+    /// The signals that the real thread blocks, with which each process starts.
+    pub(super) signal_mask: u64,
     pub(super) ending: Cell<Option<Ending>>,
 }
 
@@ -92,8 +109,21 @@ impl World {
         let run =
             Run::new(settings.seed, links, settings.trace.map(tracer), marker.map(|it| it as _));
         let (order, run) = (Order::new(&run.random, settings.is_in_order), Rc::new(run));
-        let (locks, ready, running, finished, last_id, ending) = Default::default();
-        Self { run, recorder, order, locks, settings, ready, running, finished, last_id, ending }
+        Self {
+            run,
+            recorder,
+            order,
+            locks: Locks::default(),
+            settings,
+            ready: RefCell::default(),
+            running: Cell::new(None),
+            finished: RefCell::default(),
+            last_id: Cell::new(0),
+            last_thread_id: Cell::new(FIRST_PID - 1),
+            salt: new_salt(),
+            signal_mask: real_mask(),
+            ending: Cell::new(None),
+        }
     }
 
     /// The thread on which the caller is running, if it is a simulated one. It exists for as long
@@ -109,10 +139,26 @@ impl World {
         self.last_id.get()
     }
 
+    /// As on Linux, a process has the id of its first thread.
+    pub fn new_thread_id(&self) -> c_int {
+        self.last_thread_id.update(|id| id + 1);
+        self.last_thread_id.get()
+    }
+
     /// The first reason stands.
     pub fn end(&self, ending: Ending) {
         self.ending.set(self.ending.get().or(Some(ending)));
         self.is_over.set(true);
+    }
+
+    /// This reason replaces any other.
+    pub fn end_for_escape(&self) {
+        self.ending.set(None);
+        self.end(Ending::Escaped);
+    }
+
+    pub fn has_escaped(&self) -> bool {
+        matches!(self.ending.get(), Some(Ending::Escaped))
     }
 
     /// Moves the clock on. False if that would pass the time limit, which ends the run.
@@ -130,7 +176,7 @@ impl World {
     /// Whether the running thread must let the world's loop have a look.
     #[inline]
     pub fn has_other_work(&self) -> bool {
-        !self.ready.borrow().is_empty() || self.events.is_due(self.now())
+        !self.ready.borrow().is_empty() || self.is_over.get() || self.events.is_due(self.now())
     }
 
     #[inline]

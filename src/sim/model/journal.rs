@@ -3,16 +3,20 @@
 use core::cell::{Cell, RefCell};
 use core::ffi::c_int;
 use core::fmt::{self, Display, Write};
+use std::collections::VecDeque;
 
 use super::words::{Duration, ErrorName, Time};
 
 /// How many events each host keeps for the report of a failure.
 const RECENT: usize = 12;
+const MOST_FAULTS: usize = 100;
 const TEXT_MAX: usize = 71;
 
 pub struct Journal {
     digest: Cell<u64>,
-    pub faults: RefCell<Vec<Fault>>,
+    /// The last few, and how many came before them.
+    pub faults: RefCell<VecDeque<Fault>>,
+    pub earlier_faults: Cell<u64>,
 }
 
 pub struct Fault {
@@ -22,7 +26,17 @@ pub struct Fault {
 
 impl Journal {
     pub fn new() -> Self {
-        Self { digest: Cell::new(0x243F_6A88_85A3_08D3), faults: RefCell::default() }
+        let (faults, earlier_faults) = Default::default();
+        Self { digest: Cell::new(0x243F_6A88_85A3_08D3), faults, earlier_faults }
+    }
+
+    pub fn add_fault(&self, fault: Fault) {
+        let mut faults = self.faults.borrow_mut();
+        if faults.len() == MOST_FAULTS {
+            faults.pop_front();
+            self.earlier_faults.update(|count| count + 1);
+        }
+        faults.push_back(fault);
     }
 
     pub fn digest(&self) -> u64 {

@@ -88,7 +88,7 @@ impl Machine {
         let (time, what) = (self.run.now(), what.to_string());
         self.mark("faults", None, &what);
         self.note_text("{s}", what.as_bytes(), [0; 3]);
-        self.run.journal.faults.borrow_mut().push(Fault { time, text: format!("{self}: {what}") });
+        self.run.journal.add_fault(Fault { time, text: format!("{self}: {what}") });
     }
 
     /// `note_fault`, for a change to the network that this host has made or is affected by. It is
@@ -98,7 +98,7 @@ impl Machine {
         journal.mix(time);
         journal.mix_bytes(text.as_bytes());
         self.trace(what);
-        journal.faults.borrow_mut().push(Fault { time, text });
+        journal.add_fault(Fault { time, text });
     }
 
     #[inline]

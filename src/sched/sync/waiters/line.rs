@@ -73,7 +73,7 @@ chained!(Waiter);
 impl Waiter {
     /// # Safety
     /// `notify` accepts the waiter where it will lie, on any thread.
-    pub(super) unsafe fn new(key: usize, tag: u32, notify: Callback<Self>) -> Self {
+    pub(crate) unsafe fn new(key: usize, tag: u32, notify: Callback<Self>) -> Self {
         Self {
             key,
             tag,
@@ -205,7 +205,7 @@ impl Line<'_> {
         }
     }
 
-    pub(super) fn push(&self, waiter: Ptr<Waiter>) {
+    pub(crate) fn push(&self, waiter: Ptr<Waiter>) {
         waiter.is_in_line.set(true);
         add(&self.bucket.waiting, 1);
         match self.first() {
@@ -223,7 +223,7 @@ impl Line<'_> {
     }
 
     /// The waiter is in this line.
-    pub(super) fn remove(&self, waiter: Ptr<Waiter>) {
+    pub(crate) fn remove(&self, waiter: Ptr<Waiter>) {
         let Some(first) = self.first() else { return };
         waiter.is_in_line.set(false);
         self.set_starving(waiter, false);

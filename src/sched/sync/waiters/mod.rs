@@ -22,8 +22,8 @@ use core::cell::Cell;
 use core::sync::atomic::Ordering::{Relaxed, SeqCst};
 use core::sync::atomic::{AtomicBool, AtomicUsize, compiler_fence, fence};
 
-pub(crate) use self::line::Line;
 use self::line::{BUCKET_BITS, Bucket, hash};
+pub(crate) use self::line::{Line, Waiter};
 pub(crate) use self::place::{Place, Subject};
 pub(crate) use self::protocol::Attempt;
 use self::protocol::MOST_TRIES;

@@ -11,6 +11,7 @@ use std::os::fd::{AsRawFd, FromRawFd};
 use std::time::{Duration, Instant};
 
 use crate::sched::sys::{Errno, Result, check};
+use crate::sim::calls::escapes::ESCAPED;
 use crate::sim::calls::report::{self, STUCK};
 use crate::sim::kernel::{Program, Settings, Simulation};
 
@@ -144,8 +145,10 @@ impl Child {
 
     pub fn finish(mut self) -> Outcome {
         let status = self.reap();
+        let has_escaped = libc::WIFEXITED(status) && libc::WEXITSTATUS(status) == ESCAPED;
         let result = match self.progress().is_done.load(Relaxed) {
             true => self.progress().result.load(Relaxed),
+            false if has_escaped => -libc::EPERM,
             false if self.is_stuck => -libc::ETIMEDOUT,
             false => -libc::ECHILD,
         };

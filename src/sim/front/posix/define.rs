@@ -5,7 +5,7 @@ use core::ptr::null_mut;
 
 use crate::hook::errno;
 use crate::sched::sys::{Errno, Result};
-use crate::sim::kernel::with_process;
+use crate::sim::kernel::{Process, RESTART, with_process};
 
 /// Defines libc functions that are simulated for the current process, and libc's own elsewhere.
 /// Each name after `also` is another spelling of the same function. The body is one of these, where
@@ -52,6 +52,22 @@ macro_rules! diverted {
             simulate_or!($crate::hook::real::$name($($argument),*), $($body)*)
         };
     )*};
+}
+
+/// Defines libc functions that are the system calls of the same names. Their arguments are declared
+/// as `refused!` does, and they too are in a module of their own.
+macro_rules! forwarded {
+    ($($name:ident($($argument:ident),*) -> $result:ty $(, also $($other:ident)+)?;)*) => {
+        mod system_calls {
+            use core::ffi::c_int;
+
+            simulated! {$(
+                fn $name($($argument: usize),*) -> $result $(, also $($other)+)? {
+                    |process| system_call!(process, $name($($argument),*))
+                }
+            )*}
+        }
+    };
 }
 
 /// Defines functions that fail with ENOSYS in a simulation, returning -1 or null. Their arguments
@@ -136,6 +152,7 @@ macro_rules! returned_as_number {
     )*};
 }
 returned_as_number!(c_int => c_int, usize => isize, isize => isize);
+returned_as_number!(usize => c_int, usize => u32, usize => i64);
 returned_as_number!(u64 => i64, u32 => u32, u64 => u64);
 
 impl<T> Returned<*mut T> for *mut T {
@@ -146,19 +163,37 @@ impl<T> Returned<*mut T> for *mut T {
 }
 
 /// Makes a call, and gives its result in libc's way. A success leaves `errno` as it was, whatever
-/// other hosts did while the call waited.
-pub fn reply<T, C: Returned<T>>(call: impl FnOnce() -> Result<T>) -> C {
-    errno::reply(|| match call() {
-        Ok(value) => {
-            let error = C::error(&value);
-            (C::success(value), error)
-        }
-        Err(error) => {
-            // A killed fiber that holds a lock may retry for ever, and its time must run out.
-            with_process(|process| process.is_dead().then(|| process.spend()));
-            (C::FAILURE, Some(error))
+/// other hosts did while the call waited. Signal handlers run before it returns, and a cancel of the
+/// pthread takes effect.
+#[inline]
+pub fn reply<T, C: Returned<T>>(mut call: impl FnMut() -> Result<T>) -> C {
+    errno::reply(|| {
+        loop {
+            // Freeing a process fires the waiters of its operations, whose callbacks can do nothing.
+            let result = with_process(Process::check_alive).unwrap_or(Ok(())).and_then(|()| call());
+            let restarts = with_process(finish_call) != Some(false);
+            return match result {
+                Ok(value) => {
+                    let error = C::error(&value);
+                    (C::success(value), error)
+                }
+                Err(RESTART) if restarts => continue,
+                Err(RESTART) => (C::FAILURE, Some(Errno::INTR)),
+                Err(error) => (C::FAILURE, Some(error)),
+            };
         }
     })
+}
+
+/// Gives what `Process::take_signals` does.
+#[inline]
+fn finish_call(process: &Process) -> bool {
+    const CANCELED: isize = -1;
+    let restarts = process.take_signals();
+    if process.must_end_for_cancel() {
+        super::unwinding::exit(process, CANCELED as _);
+    }
+    restarts
 }
 
 /// For the functions that return their error.

@@ -1,232 +1,266 @@
-//! Mutexes, read-write locks, spin locks and initialisers that run once. See `kernel::locks`.
+//! Mutexes, read-write locks and spin locks. See `kernel::locks`.
 
 use core::ffi::c_int;
 use core::ptr::null;
+use core::sync::atomic::AtomicU32;
+use core::sync::atomic::Ordering::Release;
 
-use libc::{CLOCK_REALTIME, clockid_t, timespec};
+use libc::{CLOCK_REALTIME, EBUSY, EDEADLK, clockid_t, timespec};
 
 use super::define::as_code;
-use super::time::deadline_on;
-use crate::hook::real;
+use super::time::until_on;
+use crate::hook::locks::{Mutex, RwLock};
+use crate::hook::{allocator, real};
 use crate::sched::sys::{Errno, Result};
-use crate::sim::kernel::{Hold, Process, Release, with_process};
-use crate::sim::model::clock::FOREVER;
+use crate::sim::kernel::{Holder, LockKind, Process, Purpose, as_real_thread};
 
-/// How to take and release one kind of real lock, by its address.
-pub struct Kind {
-    is_shared: bool,
-    /// Never waits.
-    attempt: unsafe fn(usize) -> c_int,
-    /// Waits for other real threads.
-    take: unsafe fn(usize) -> c_int,
-    release: unsafe fn(usize) -> c_int,
-    /// What its holder gets for taking it again, if the attempt has failed.
-    retake: unsafe fn(usize) -> c_int,
+/// One of libc's locks, and the way in which it is wanted.
+///
+/// # Invariants
+/// The lock is alive.
+#[derive(Clone, Copy)]
+pub enum Lock {
+    Mutex(*mut libc::pthread_mutex_t),
+    Reading(*mut libc::pthread_rwlock_t),
+    Writing(*mut libc::pthread_rwlock_t),
+    Spin(*mut libc::pthread_spinlock_t),
 }
 
-macro_rules! by_address {
-    ($function:ident $(, $more:expr)?) => {
-        // SAFETY: the address is that of a lock of this kind.
-        |address| unsafe { real::$function(address as *mut _ $(, $more)?) }
+macro_rules! ways_to_lock {
+    ($($kind:ident: $plain:ident $trying:ident $(, $timed:ident $clocked:ident)?;)*) => {
+        diverted! {$(
+            fn $plain(lock) { |it| as_code(Lock::$kind(lock).take(it, CLOCK_REALTIME, null())) }
+            fn $trying(lock) { |process| as_code(Lock::$kind(lock).try_take(process)) }
+            $(
+                fn $timed(lock, time) {
+                    |process| as_code(Lock::$kind(lock).take(process, CLOCK_REALTIME, time))
+                }
+                fn $clocked(lock, clock, time) {
+                    |process| as_code(Lock::$kind(lock).take(process, clock, time))
+                }
+            )?
+        )*}
     };
 }
 
-const LONG_AGO: timespec = timespec { tv_sec: 0, tv_nsec: 0 };
-
-pub const MUTEX: Kind = Kind {
-    is_shared: false,
-    attempt: by_address!(pthread_mutex_trylock),
-    take: by_address!(pthread_mutex_lock),
-    release: by_address!(pthread_mutex_unlock),
-    retake: by_address!(pthread_mutex_timedlock, &LONG_AGO),
-};
-const READING: Kind = Kind {
-    is_shared: true,
-    attempt: by_address!(pthread_rwlock_tryrdlock),
-    take: by_address!(pthread_rwlock_rdlock),
-    release: by_address!(pthread_rwlock_unlock),
-    retake: by_address!(pthread_rwlock_timedrdlock, &LONG_AGO),
-};
-const WRITING: Kind = Kind {
-    is_shared: false,
-    attempt: by_address!(pthread_rwlock_trywrlock),
-    take: by_address!(pthread_rwlock_wrlock),
-    retake: by_address!(pthread_rwlock_timedwrlock, &LONG_AGO),
-    ..READING
-};
-const SPIN: Kind = Kind {
-    is_shared: false,
-    attempt: by_address!(pthread_spin_trylock),
-    take: by_address!(pthread_spin_lock),
-    release: by_address!(pthread_spin_unlock),
-    retake: |_| libc::ETIMEDOUT,
-};
+ways_to_lock! {
+    Mutex: pthread_mutex_lock pthread_mutex_trylock,
+        pthread_mutex_timedlock pthread_mutex_clocklock;
+    Reading: pthread_rwlock_rdlock pthread_rwlock_tryrdlock,
+        pthread_rwlock_timedrdlock pthread_rwlock_clockrdlock;
+    Writing: pthread_rwlock_wrlock pthread_rwlock_trywrlock,
+        pthread_rwlock_timedwrlock pthread_rwlock_clockwrlock;
+    Spin: pthread_spin_lock pthread_spin_trylock;
+}
 
 diverted! {
-    fn pthread_mutex_lock(lock) {
-        |process| as_code(take(process, &MUTEX, lock.addr(), CLOCK_REALTIME, null()))
-    }
-    fn pthread_mutex_timedlock(lock, until) {
-        |process| as_code(take(process, &MUTEX, lock.addr(), CLOCK_REALTIME, until))
-    }
-    fn pthread_mutex_clocklock(lock, on, until) {
-        |process| as_code(take(process, &MUTEX, lock.addr(), on, until))
-    }
-    fn pthread_mutex_trylock(lock) { |process| as_code(attempt(process, &MUTEX, lock.addr())) }
-    fn pthread_mutex_unlock(lock) { |process| as_code(release(process, &MUTEX, lock.addr())) }
-
-    fn pthread_rwlock_rdlock(lock) {
-        |process| as_code(take(process, &READING, lock.addr(), CLOCK_REALTIME, null()))
-    }
-    fn pthread_rwlock_timedrdlock(lock, until) {
-        |process| as_code(take(process, &READING, lock.addr(), CLOCK_REALTIME, until))
-    }
-    fn pthread_rwlock_clockrdlock(lock, on, until) {
-        |process| as_code(take(process, &READING, lock.addr(), on, until))
-    }
-    fn pthread_rwlock_tryrdlock(lock) { |process| as_code(attempt(process, &READING, lock.addr())) }
-    fn pthread_rwlock_wrlock(lock) {
-        |process| as_code(take(process, &WRITING, lock.addr(), CLOCK_REALTIME, null()))
-    }
-    fn pthread_rwlock_timedwrlock(lock, until) {
-        |process| as_code(take(process, &WRITING, lock.addr(), CLOCK_REALTIME, until))
-    }
-    fn pthread_rwlock_clockwrlock(lock, on, until) {
-        |process| as_code(take(process, &WRITING, lock.addr(), on, until))
-    }
-    fn pthread_rwlock_trywrlock(lock) { |process| as_code(attempt(process, &WRITING, lock.addr())) }
-    fn pthread_rwlock_unlock(lock) { |process| as_code(release(process, &WRITING, lock.addr())) }
-
-    fn pthread_spin_lock(lock) {
-        |process| as_code(take(process, &SPIN, lock.addr(), CLOCK_REALTIME, null()))
-    }
-    fn pthread_spin_trylock(lock) { |process| as_code(attempt(process, &SPIN, lock.addr())) }
-    fn pthread_spin_unlock(lock) { |process| as_code(release(process, &SPIN, lock.addr())) }
-
-    fn flockfile(stream) {
-        |process| {
-            process.lock(stream.addr());
-            Ok(())
-        }
-    }
-    fn ftrylockfile(stream) {
-        |process| Ok(if process.try_lock(stream.addr()) { 0 } else { libc::EBUSY })
-    }
-    fn funlockfile(stream) {
-        |process| {
-            process.unlock(stream.addr());
-            Ok(())
-        }
-    }
-
-    fn pthread_once(once, initialiser) {
-        |process| Ok(alone(process, once.addr(), || real::pthread_once(once, initialiser)))
-    }
+    fn pthread_mutex_unlock(lock) { |process| as_code(Lock::Mutex(lock).unlock(process)) }
+    fn pthread_rwlock_unlock(lock) { |process| as_code(Lock::Writing(lock).unlock(process)) }
+    fn pthread_spin_unlock(lock) { |process| as_code(Lock::Spin(lock).unlock(process)) }
 }
 
-// The compiler calls these around the initialiser of a C++ static. The guard's first byte says
-// whether that has run.
+// SAFETY (of each function below): the contract of `LockKind::abandon`.
+static MUTEX: LockKind = LockKind { abandon: abandon_mutex, is_robust: false };
+static ROBUST_MUTEX: LockKind = LockKind { abandon: abandon_mutex, is_robust: true };
+static READ_WRITE: LockKind =
+    LockKind { abandon: |it| _ = Lock::Writing(it as _).release_real(), is_robust: false };
+static SPIN: LockKind =
+    LockKind { abandon: |it| _ = Lock::Spin(it as _).release_real(), is_robust: false };
 
 /// # Safety
-/// As for the C++ ABI's function, and so for the next two.
-pub unsafe fn __cxa_guard_acquire<T>(guard: *mut T) -> c_int {
-    with_process(|process| process.lock(guard.addr()));
-    // SAFETY: the C++ ABI.
-    let is_done = unsafe { *guard.cast::<u8>() } != 0;
-    if is_done {
-        with_process(|process| process.unlock(guard.addr()));
-    }
-    (!is_done).into()
-}
-
-/// # Safety
-/// `guard` is the guard of a C++ static, which the caller has acquired.
-pub unsafe fn __cxa_guard_release<T>(guard: *mut T) {
-    // SAFETY: the C++ ABI.
+/// As for `LockKind::abandon`.
+unsafe fn abandon_mutex(address: usize) {
+    // SAFETY: the caller's contract. Memory that names this thread as its owner is still a mutex.
     unsafe {
-        *guard.cast::<u8>() = 1;
-        __cxa_guard_abort(guard);
+        let mutex = Mutex::new(address as _);
+        if !mutex.is_taken() || !mutex.is_held_on_this_thread() {
+            return;
+        }
+        real::pthread_mutex_unlock(address as _);
+        if mutex.is_robust() && !mutex.is_taken() {
+            AtomicU32::from_ptr(address as _).store(libc::FUTEX_OWNER_DIED, Release);
+        }
     }
 }
 
-/// # Safety
-/// `guard` is the guard of a C++ static, which the caller has acquired.
-pub unsafe fn __cxa_guard_abort<T>(guard: *mut T) {
-    with_process(|process| process.unlock(guard.addr()));
+/// What a try has come to.
+enum Tried {
+    /// libc has said this, and if that means success, whether the lock was free.
+    Said(c_int, bool),
+    Busy,
+    /// A real thread has the lock.
+    BusyOutside,
 }
 
-fn alone<T>(process: &Process, address: usize, body: impl FnOnce() -> T) -> T {
-    process.lock(address);
-    let result = body();
-    process.unlock(address);
-    result
-}
+impl Lock {
+    fn address(self) -> usize {
+        match self {
+            Self::Mutex(lock) => lock.addr(),
+            Self::Reading(lock) | Self::Writing(lock) => lock.addr(),
+            Self::Spin(lock) => lock.addr(),
+        }
+    }
 
-impl Kind {
+    fn mutex(self) -> Option<Mutex> {
+        // SAFETY: the invariant.
+        if let Self::Mutex(lock) = self { Some(unsafe { Mutex::new(lock) }) } else { None }
+    }
+
+    fn take_real(self, may_block: bool) -> c_int {
+        // SAFETY: the invariant.
+        as_real_thread(|| unsafe {
+            match (self, may_block) {
+                (Self::Mutex(lock), false) => real::pthread_mutex_trylock(lock),
+                (Self::Mutex(lock), true) => real::pthread_mutex_lock(lock),
+                (Self::Reading(lock), false) => real::pthread_rwlock_tryrdlock(lock),
+                (Self::Reading(lock), true) => real::pthread_rwlock_rdlock(lock),
+                (Self::Writing(lock), false) => real::pthread_rwlock_trywrlock(lock),
+                (Self::Writing(lock), true) => real::pthread_rwlock_wrlock(lock),
+                (Self::Spin(lock), false) => real::pthread_spin_trylock(lock),
+                (Self::Spin(lock), true) => real::pthread_spin_lock(lock),
+            }
+        })
+    }
+
+    fn release_real(self) -> c_int {
+        // SAFETY: the invariant.
+        as_real_thread(|| unsafe {
+            match self {
+                Self::Mutex(lock) => real::pthread_mutex_unlock(lock),
+                Self::Reading(lock) | Self::Writing(lock) => real::pthread_rwlock_unlock(lock),
+                Self::Spin(lock) => real::pthread_spin_unlock(lock),
+            }
+        })
+    }
+
+    /// To libc every simulated thread is the owner, so it is asked only if it cannot mistake one
+    /// for another.
+    fn try_once(self, process: &Process) -> Tried {
+        let holder = process.holder_of(self.address());
+        let by_libc = |is_exclusive| match self.take_real(false) {
+            EBUSY if holder == Holder::Nobody => Tried::BusyOutside,
+            EBUSY => Tried::Busy,
+            code => Tried::Said(code, is_exclusive),
+        };
+        match (self, self.mutex().filter(|mutex| mutex.is_taken())) {
+            (_, Some(mutex)) => {
+                // The test has what its real thread has locked before the run.
+                let is_inherited =
+                    || process.host.is_the_test() && process.pthread().id == process.pid;
+                let is_own = match holder {
+                    Holder::Nobody if !as_real_thread(|| mutex.is_held_on_this_thread()) => {
+                        return Tried::BusyOutside;
+                    }
+                    Holder::Nobody => is_inherited(),
+                    holder => holder == Holder::Caller,
+                };
+                match is_own {
+                    true if mutex.is_recursive() => by_libc(false),
+                    true if mutex.checks_errors() => Tried::Said(EDEADLK, false),
+                    _ => Tried::Busy,
+                }
+            }
+            (Self::Reading(lock) | Self::Writing(lock), _) => {
+                // SAFETY: the invariant.
+                let (lock, world) = (unsafe { RwLock::new(lock) }, &process.host.world);
+                match self {
+                    _ if holder == Holder::Caller && lock.has_writer() => {
+                        Tried::Said(EDEADLK, false)
+                    }
+                    Self::Writing(_) => by_libc(true),
+                    _ if lock.prefers_writers() && world.waiters_at(self.address()) > 0 => {
+                        Tried::Busy
+                    }
+                    _ => by_libc(false),
+                }
+            }
+            _ => by_libc(true),
+        }
+    }
+
+    /// Records the hold if `code`, from libc, says that the lock was taken.
+    fn settle(self, process: &Process, code: c_int, was_free: bool) -> Result<()> {
+        let kind = match self {
+            Self::Mutex(_) if self.mutex().is_some_and(Mutex::is_robust) => &ROBUST_MUTEX,
+            Self::Mutex(_) => &MUTEX,
+            Self::Reading(_) | Self::Writing(_) => &READ_WRITE,
+            Self::Spin(_) => &SPIN,
+        };
+        if code == 0 || code == libc::EOWNERDEAD {
+            // SAFETY: the invariant.
+            unsafe { process.record_hold(self.address(), kind, was_free) };
+        }
+        Errno::unless_zero(code)
+    }
+
     /// # Safety
-    /// There is a lock of this kind at the address, which POSIX forbids freeing while it is held.
-    unsafe fn hold(&self, address: usize) -> Hold {
-        // SAFETY: the caller's contract.
-        unsafe { Hold::new(address, self.is_shared, self.release as Release) }
-    }
-}
-
-/// Records the hold if `code`, from the real lock, says that it was taken.
-fn settle(process: &Process, hold: Hold, code: c_int) -> Result<()> {
-    if code == 0 || code == libc::EOWNERDEAD {
-        process.record_hold(hold);
-    }
-    Errno::unless_zero(code)
-}
-
-/// # Safety
-/// There is a lock of this kind at the address, and `until` is null or readable.
-pub unsafe fn take(
-    process: &Process,
-    kind: &Kind,
-    address: usize,
-    clock: clockid_t,
-    until: *const timespec,
-) -> Result<()> {
-    // SAFETY: the caller's contract.
-    let (hold, locks) = (unsafe { kind.hold(address) }, &process.host.world.locks);
-    // Real threads are switched at any moment, and their bugs are in the order of their locks.
-    if process.pthread_self().is_some() {
-        process.yield_now();
-    }
-    // SAFETY: the caller's contract.
-    unsafe {
-        let deadline = if until.is_null() { FOREVER } else { deadline_on(process, clock, until)? };
-        process.await_turn(hold, deadline)?;
-        if !locks.is_held_by(address, process.caller()) {
-            return settle(process, hold, (kind.take)(address));
-        }
-        match Some((kind.attempt)(address))
-            .filter(|&code| code != libc::EBUSY)
-            .unwrap_or_else(|| (kind.retake)(address))
-        {
-            // It waits for itself, which the dump will show.
-            libc::ETIMEDOUT => loop {
-                process.await_release(deadline)?;
-            },
-            code => settle(process, hold, code),
+    /// The time is null or readable.
+    pub unsafe fn take(
+        self,
+        process: &Process,
+        clock: clockid_t,
+        time: *const timespec,
+    ) -> Result<()> {
+        process.synchronise();
+        let (call, line) = match self {
+            Self::Mutex(_) => ("pthread_mutex_lock", self.address()),
+            Self::Reading(_) => ("pthread_rwlock_rdlock", self.address() + 1),
+            Self::Writing(_) => ("pthread_rwlock_wrlock", self.address()),
+            Self::Spin(_) => ("pthread_spin_lock", self.address()),
+        };
+        loop {
+            match self.try_once(process) {
+                Tried::Said(code, was_free) => {
+                    // It cannot be taken any more, and the next waiter must hear that too.
+                    if code == libc::ENOTRECOVERABLE {
+                        process.host.world.wake_for_lock(self.address());
+                    }
+                    return self.settle(process, code, was_free);
+                }
+                Tried::BusyOutside => return self.settle(process, self.take_real(true), false),
+                Tried::Busy => {}
+            }
+            // SAFETY: the caller's contract.
+            let until = unsafe { until_on(clock, time) }?;
+            // Readers may have been waiting only because this caller was.
+            process.wait_at(call, (line, Purpose::Lock), until).inspect_err(|_| {
+                matches!(self, Self::Writing(_)).then(|| process.host.world.wake_for_lock(line));
+            })?;
         }
     }
-}
 
-/// # Safety
-/// There is a lock of this kind at the address.
-unsafe fn attempt(process: &Process, kind: &Kind, address: usize) -> Result<()> {
-    // SAFETY: the caller's contract.
-    let hold = unsafe { kind.hold(address) };
-    process.await_turn(hold, 0).map_err(|_| Errno::BUSY)?;
-    // SAFETY: the caller's contract.
-    settle(process, hold, unsafe { (kind.attempt)(address) })
-}
+    /// An allocator that is linked into the program takes its locks by trying them, and may be
+    /// working for the simulator. Nothing runs until it unlocks, so it needs no record.
+    fn may_be_allocators(self) -> bool {
+        allocator::is_in_program() && self.mutex().is_some_and(|mutex| !mutex.knows_owner())
+    }
 
-/// # Safety
-/// As for `attempt`.
-pub unsafe fn release(process: &Process, kind: &Kind, address: usize) -> Result<()> {
-    // SAFETY: the caller's contract.
-    Errno::unless_zero(unsafe { (kind.release)(address) }).map(|()| process.unlock(address))
+    fn try_take(self, process: &Process) -> Result<()> {
+        if self.may_be_allocators() && self.take_real(false) == 0 {
+            return Ok(());
+        }
+        process.synchronise();
+        match self.try_once(process) {
+            Tried::Said(EDEADLK, _) | Tried::Busy | Tried::BusyOutside => Err(Errno::BUSY),
+            Tried::Said(code, was_free) => self.settle(process, code, was_free),
+        }
+    }
+
+    /// Unlocks, and lets nobody else run.
+    pub fn release(self, process: &Process) -> Result<()> {
+        let is_checked = self.mutex().is_some_and(Mutex::knows_owner);
+        if is_checked && process.holder_of(self.address()) == Holder::Others {
+            return Err(Errno::PERM);
+        }
+        Errno::unless_zero(self.release_real()).map(|()| process.forget_hold(self.address()))
+    }
+
+    fn unlock(self, process: &Process) -> Result<()> {
+        if self.may_be_allocators() && process.holder_of(self.address()) == Holder::Nobody {
+            let code = self.release_real();
+            process.host.world.wake_for_lock(self.address());
+            return Errno::unless_zero(code);
+        }
+        self.release(process).map(|()| process.synchronise())
+    }
 }

@@ -27,13 +27,6 @@ simulated! {
             copy_text(name, buffer, room).map_err(|_| Errno(libc::ENAMETOOLONG))
         }
     }
-    fn uname(out: *mut libc::utsname) -> c_int {
-        |process| {
-            crate::sched::sys::check(real::uname(out))?;
-            let room = &mut (*out).nodename;
-            copy_text(process.host.name.as_bytes(), room.as_mut_ptr(), room.len())
-        }
-    }
     fn gethostbyname(name: *const c_char) -> *mut hostent {
         |process| find_in_static(process, name, AF_INET)
     }

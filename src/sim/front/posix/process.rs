@@ -1,19 +1,42 @@
-//! The process itself: its id, its limits, its end, and its share of chance.
+//! The process itself: its ids, its limits, its scheduling, its end, and its share of chance.
 
 use core::ffi::{c_char, c_int, c_long, c_uint, c_void};
 
-use libc::{pid_t, rlimit};
+use libc::pid_t;
 
 use super::files::stdio::flush_streams;
 use crate::sched::sys::{Errno, Result};
-use crate::sim::kernel::{store, writable};
+use crate::sim::front::table;
+use crate::sim::kernel::writable;
 use crate::sim::model::fail_if;
 
-const NOFILE: c_int = libc::RLIMIT_NOFILE as c_int;
+forwarded! {
+    getpid() -> c_int;
+    gettid() -> c_int;
+    getppid() -> c_int;
+    getpgrp() -> c_int;
+    getpgid(pid) -> c_int;
+    getsid(pid) -> c_int;
+    setpgid(pid, group) -> c_int;
+    setsid() -> c_int;
+    getrlimit(resource, out) -> c_int, also getrlimit64;
+    setrlimit(resource, limit) -> c_int, also setrlimit64;
+    prlimit64(pid, resource, new, old) -> c_int, also prlimit;
+    getrusage(who, out) -> c_int;
+    sysinfo(out) -> c_int;
+    uname(out) -> c_int;
+    getrandom(into, length, flags) -> isize;
+    getcpu(cpu, node) -> c_int;
+    sched_setaffinity(thread, size, set) -> c_int;
+    sched_getscheduler(thread) -> c_int;
+    sched_setscheduler(thread, policy, priority) -> c_int;
+    sched_getparam(thread, priority) -> c_int;
+    sched_setparam(thread, priority) -> c_int;
+    sched_rr_get_interval(thread, out) -> c_int;
+    setpriority(which, who, niceness) -> c_int;
+}
 
 simulated! {
-    fn getpid() -> pid_t, also gettid { |process| Ok(process.pid) }
-    fn getppid() -> pid_t { |_| Ok(1) }
     fn exit(status: c_int) -> () {
         |process| {
             flush_streams(process);
@@ -23,26 +46,28 @@ simulated! {
     fn _exit(status: c_int) -> (), also _Exit quick_exit {
         |process| process.exit(status) as Result<()>
     }
-    fn getrlimit(resource: c_int, out: *mut rlimit) -> c_int, also getrlimit64 {
-        if resource == NOFILE, |process| store(out, process.descriptor_limit())
-    }
-    fn setrlimit(resource: c_int, limit: *const rlimit) -> c_int, also setrlimit64 {
-        |process| process.setrlimit(resource, limit.as_ref().ok_or(Errno(libc::EFAULT))?)
+    // The name of an anonymous mapping and the size of its pages concern only the address space.
+    fn prctl(option: c_int, first: usize, second: usize, third: usize, fourth: usize) -> c_int {
+        if !matches!(option, libc::PR_SET_VMA | libc::PR_GET_THP_DISABLE),
+        |process| system_call!(process, prctl(option, first))
     }
     fn sysconf(name: c_int) -> c_long {
         if matches!(name, libc::_SC_NPROCESSORS_CONF | libc::_SC_NPROCESSORS_ONLN), |_| Ok(1u64)
     }
     fn get_nprocs() -> c_int, also get_nprocs_conf { |_| Ok(1) }
     fn sched_getcpu() -> c_int { |_| Ok(0) }
-    fn sched_getaffinity(_pid: pid_t, size: usize, set: *mut u8) -> c_int {
-        |_| {
-            let set = writable(set, size)?;
-            set.fill(0);
-            set.first_mut().map(|first| *first = 1).ok_or(Errno::INVAL)
-        }
+    fn sched_getaffinity(thread: pid_t, size: usize, set: *mut u8) -> c_int {
+        |process| system_call!(process, sched_getaffinity(thread, size, set)).map(drop)
     }
-    fn getrandom(buffer: *mut c_void, length: usize, _flags: c_uint) -> isize {
-        |process| Ok(process.getrandom(writable(buffer.cast(), length)?))
+    fn getpriority(which: c_uint, who: pid_t) -> c_int {
+        |process| system_call!(process, getpriority(which, who)).map(|it| 20 - it as c_int)
+    }
+    fn nice(change: c_int) -> c_int {
+        |process| {
+            let niceness = process.attributes_of(0)?.niceness.saturating_add(change);
+            process.setpriority(0, niceness).or(Err(Errno::PERM))?;
+            Ok(process.attributes_of(0)?.niceness)
+        }
     }
     fn getentropy(buffer: *mut c_void, length: usize) -> c_int {
         |process| {
@@ -65,14 +90,43 @@ simulated! {
     }
 }
 
+/// Programs look these up before they call them, so they must not fail worse where libc lacks them.
+mod since_2_39 {
+    use super::*;
+    use crate::sim::kernel::with_process;
+
+    macro_rules! spawns {
+        ($($name:ident)*) => {
+            hooks! {$(
+                fn $name(
+                    fd: usize, path: usize, actions: usize, attributes: usize, arguments: usize,
+                    environment: usize,
+                ) -> c_int {
+                    forward match with_process(|process| process.refuse("pidfd_spawn")) {
+                        None if real::pointers::$name::find() => {
+                            real::$name(fd, path, actions, attributes, arguments, environment)
+                        }
+                        _ => libc::ENOSYS,
+                    }
+                }
+            )*}
+        };
+    }
+
+    spawns! { pidfd_spawn pidfd_spawnp }
+}
+
 refused! {
     fork: () -> c_int;
     daemon, execv, execvp: (first, second) -> c_int;
     execve, execvpe, fexecve: (first, second, third) -> c_int;
     popen: (command, mode) -> *mut c_void;
-    posix_openpt: (flags) -> c_int;
+    posix_openpt, mlockall, mq_unlink: (argument) -> c_int;
     openpty: (master, terminal, name, settings, size) -> c_int;
     forkpty: (master, name, settings, size) -> c_int;
+    mq_open: (name, flags, mode, attributes) -> c_int;
+    __mq_open_2, msgget, sethostname, setdomainname: (first, second) -> c_int;
+    semget, shmget: (key, size, flags) -> c_int;
 }
 
 /// A simulated process has no children.
@@ -80,9 +134,16 @@ pub(super) mod diverted {
     use super::*;
 
     diverted! {
+        fn syscall(number, a, b, c, d, e, f) {
+            if !table::stays_real(number), |it| table::call(it, number, [a, b, c, d, e, f])
+        }
+        fn _Fork() { |process| Err::<(), _>(process.refuse("fork")) }
+        fn clone(_function, _stack, _flags, _argument, _parent, _tls, _child) {
+            |process| Err::<(), _>(process.refuse("clone"))
+        }
         fn system(_command) { |process| Err::<(), _>(process.refuse("system")) }
-        fn waitpid(_pid, _status, _options) { |_| Err::<(), _>(Errno::CHILD) }
-        fn wait4(_pid, _status, _options, _usage) { |_| Err::<(), _>(Errno::CHILD) }
-        fn waitid(_kind, _id, _info, _options) { |_| Err::<(), _>(Errno::CHILD) }
+        fn waitpid(_pid, _status, _options) { |process| system_call!(process, wait4()) }
+        fn wait4(_pid, _status, _options, _usage) { |process| system_call!(process, wait4()) }
+        fn waitid(_kind, _id, _info, _options) { |process| system_call!(process, waitid()) }
     }
 }

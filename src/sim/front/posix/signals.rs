@@ -1,32 +1,73 @@
-//! Signals. A host can send them only to itself, and only `xco_io_catch_signals` receives them.
+//! Signals. A host can send them only to itself.
 
-use core::ffi::{c_int, c_uint};
+use core::ffi::c_int;
 
-use libc::{pid_t, timespec};
+use libc::{pid_t, siginfo_t, sigset_t, timespec};
 
 use super::define::as_code;
-use crate::hook::times::limit_of;
-use crate::sim::model::clock::FOREVER;
+use crate::sched::sys::{Errno, Result};
+use crate::sim::kernel::{Process, Sent};
+
+/// The size of the kernel's set, which is the first word of libc's.
+const SET: usize = size_of::<u64>();
+
+forwarded! {
+    kill(pid, number) -> c_int;
+    tgkill(pid, thread, number) -> c_int;
+    pause() -> c_int;
+}
 
 simulated! {
-    fn kill(pid: pid_t, number: c_int) -> c_int { |process| process.send_signal(pid, number) }
-    fn raise(number: c_int) -> c_int {
-        |process| Ok(if process.raise(number) { 0 } else { real::raise(number) })
+    fn raise(number: c_int) -> c_int, also gsignal {
+        |process| system_call!(process, tkill(process.pthread().id, number))
     }
-    fn alarm(_seconds: c_uint) -> c_uint { |process| Ok((process.refuse("alarm"), 0u32).1) }
-    fn pause() -> c_int { |process| process.sigtimedwait(FOREVER) }
-    fn sigsuspend(_set: usize) -> c_int { |process| process.sigtimedwait(FOREVER) }
-    fn sigwait(_set: usize, _out: usize) -> c_int {
-        |process| as_code(process.sigtimedwait(FOREVER))
+    fn killpg(group: pid_t, number: c_int) -> c_int { |it| system_call!(it, kill(group, number)) }
+    fn sigqueue(pid: pid_t, number: c_int, value: usize) -> c_int {
+        |it| it.kill_process(pid, Sent { value, ..Sent::new(number, libc::SI_QUEUE, it.pid) })
     }
-    fn sigwaitinfo(_set: usize, _out: usize) -> c_int { |process| process.sigtimedwait(FOREVER) }
-    // With no time, it is how libraries take back a `SIGPIPE`, which is real.
-    fn sigtimedwait(_set: usize, _out: usize, timeout: *const timespec) -> c_int {
-        if limit_of(timeout) != Ok(0), |process| process.sigtimedwait(limit_of(timeout)?)
+    fn sigprocmask(how: c_int, new: *const sigset_t, old: *mut sigset_t) -> c_int {
+        |process| system_call!(process, rt_sigprocmask(how, new, old, SET))
+    }
+    fn pthread_sigmask(how: c_int, new: *const sigset_t, old: *mut sigset_t) -> c_int {
+        |process| as_code(system_call!(process, rt_sigprocmask(how, new, old, SET)).map(drop))
+    }
+    fn sigpending(out: *mut sigset_t) -> c_int { |it| system_call!(it, rt_sigpending(out)) }
+    fn sigsuspend(mask: *const sigset_t) -> c_int { |it| system_call!(it, rt_sigsuspend(mask, SET)) }
+    fn sigwait(set: *const sigset_t, out: *mut c_int) -> c_int {
+        |process| as_code(loop {
+            match system_call!(process, rt_sigtimedwait(set, 0usize, 0usize, SET)) {
+                Err(Errno::INTR) if !process.pthread().is_cancel_due() => _ = process.take_signals(),
+                result => break result.map(|number| *out = number as c_int),
+            }
+        })
+    }
+    fn sigwaitinfo(set: *const sigset_t, out: *mut siginfo_t) -> c_int {
+        |process| wait_for_signal(process, set, out, core::ptr::null())
+    }
+    fn sigtimedwait(set: *const sigset_t, out: *mut siginfo_t, time: *const timespec) -> c_int {
+        |process| wait_for_signal(process, set, out, time)
+    }
+    fn signalfd(fd: c_int, set: *const sigset_t, flags: c_int) -> c_int {
+        |process| system_call!(process, signalfd4(fd, set, SET, flags))
     }
 }
 
-refused! {
-    killpg: (group, number) -> c_int;
-    signalfd: (fd, set, flags) -> c_int;
+/// glibc shows a signal from `raise` as one from `kill`.
+///
+/// # Safety
+/// As for `sigtimedwait`.
+unsafe fn wait_for_signal(
+    process: &Process,
+    set: *const sigset_t,
+    out: *mut siginfo_t,
+    time: *const timespec,
+) -> Result<usize> {
+    // SAFETY: the caller's contract.
+    unsafe {
+        let number = system_call!(process, rt_sigtimedwait(set, out, time, SET))?;
+        if let Some(info) = out.as_mut().filter(|info| info.si_code == libc::SI_TKILL) {
+            info.si_code = libc::SI_USER;
+        }
+        Ok(number)
+    }
 }

@@ -3,54 +3,53 @@
 use core::ffi::c_int;
 use core::ptr::null;
 
-use libc::{CLOCK_MONOTONIC, CLOCK_REALTIME, clockid_t, sem_t, timespec};
+use libc::{CLOCK_REALTIME, clockid_t, pthread_cond_t, pthread_mutex_t, sem_t, timespec};
 
 use super::define::as_code;
-use super::locks::{MUTEX, release, take};
-use super::time::deadline_on;
-use crate::hook::locks::Barrier;
+use super::locks::Lock;
+use super::time::until_on;
+use crate::hook::locks::{Barrier, clock_of};
 use crate::hook::real;
 use crate::sched::sys::{Errno, Result, check};
-use crate::sim::kernel::Process;
-use crate::sim::model::clock::FOREVER;
+use crate::sim::kernel::{ANY, Process, Purpose, Until};
 
 diverted! {
     fn pthread_cond_wait(condition, mutex) {
-        |process| as_code(wait(process, condition.addr(), mutex.addr(), CLOCK_REALTIME, null()))
+        |process| as_code(wait(process, condition, mutex, CLOCK_REALTIME, null()))
     }
-    fn pthread_cond_timedwait(condition, mutex, until) {
-        |process| as_code(wait(process, condition.addr(), mutex.addr(), clock_of(until), until))
+    fn pthread_cond_timedwait(condition, mutex, time) {
+        |process| as_code(wait(process, condition, mutex, clock_of(condition), time))
     }
-    fn pthread_cond_clockwait(condition, mutex, on, until) {
-        |process| as_code(wait(process, condition.addr(), mutex.addr(), on, until))
+    fn pthread_cond_clockwait(condition, mutex, clock, time) {
+        |process| as_code(wait(process, condition, mutex, clock, time))
     }
     fn pthread_cond_signal(condition) {
-        |process| {
-            let world = &process.host.world;
-            world.locks.signal_condition(condition.addr(), Some(&world.random));
-            Ok(())
-        }
+        |process| between_others(process, || Ok(process.host.world.wake_any_at(condition.addr())))
     }
     fn pthread_cond_broadcast(condition) {
-        |process| {
-            process.host.world.locks.signal_condition(condition.addr(), None);
-            Ok(())
-        }
+        |process| between_others(process, || {
+            Ok(_ = process.host.world.wake_at(condition.addr(), usize::MAX, ANY))
+        })
     }
 
-    fn sem_wait(semaphore) { |process| take_permit(process, semaphore, FOREVER) }
-    fn sem_timedwait(semaphore, until) {
-        |process| take_permit(process, semaphore, deadline_on(process, CLOCK_REALTIME, until)?)
+    fn sem_wait(semaphore) { |process| take_permit(process, semaphore, CLOCK_REALTIME, null()) }
+    fn sem_timedwait(semaphore, time) {
+        |process| take_permit(process, semaphore, CLOCK_REALTIME, time)
     }
-    fn sem_clockwait(semaphore, on, until) {
-        |process| take_permit(process, semaphore, deadline_on(process, on, until)?)
+    fn sem_clockwait(semaphore, clock, time) {
+        |process| take_permit(process, semaphore, clock, time)
+    }
+    fn sem_trywait(semaphore) {
+        |process| {
+            process.synchronise();
+            check(real::sem_trywait(semaphore))
+        }
     }
     fn sem_post(semaphore) {
-        |process| {
+        |process| between_others(process, || {
             check(real::sem_post(semaphore))?;
-            process.host.world.locks.signal_condition(semaphore.addr(), None);
-            Ok(())
-        }
+            Ok(process.host.world.wake_any_at(semaphore.addr()))
+        })
     }
 
     fn pthread_barrier_wait(barrier) {
@@ -58,66 +57,80 @@ diverted! {
     }
 }
 
-mod destroying {
+mod looking {
     use super::*;
 
     simulated! {
-        fn pthread_barrier_destroy(_barrier: *mut Barrier) -> c_int { |_| Ok(0) }
+        fn sem_getvalue(semaphore: *mut sem_t, out: *mut c_int) -> c_int {
+            |process| {
+                process.synchronise();
+                check(real::sem_getvalue(semaphore, out))
+            }
+        }
     }
 }
 
-/// libc does not say which clock a condition variable uses, but the time does: the calendar is
-/// beyond a billion seconds, and the monotonic clock starts near 0.
-///
-/// # Safety
-/// `time` is null or readable.
-unsafe fn clock_of(time: *const timespec) -> clockid_t {
-    // SAFETY: the caller's contract.
-    let is_date = unsafe { time.as_ref() }.is_some_and(|time| time.tv_sec >= 1_000_000_000);
-    if is_date { CLOCK_REALTIME } else { CLOCK_MONOTONIC }
+/// Other threads may run both before a wake and after it.
+fn between_others(process: &Process, wake: impl FnOnce() -> Result<()>) -> Result<()> {
+    process.synchronise();
+    wake().map(|()| process.synchronise())
 }
 
 /// # Safety
-/// As for `pthread_cond_clockwait`, but `until` may be null.
+/// As for `pthread_cond_clockwait`, but the time may be null.
 unsafe fn wait(
     process: &Process,
-    condition: usize,
-    mutex: usize,
+    condition: *mut pthread_cond_t,
+    mutex: *mut pthread_mutex_t,
     clock: clockid_t,
-    until: *const timespec,
+    time: *const timespec,
 ) -> Result<()> {
-    // SAFETY: the caller's contract. Nobody else runs between the release and the sleep.
-    unsafe {
-        let deadline = deadline_on(process, clock, until)?;
-        release(process, &MUTEX, mutex)?;
-        let result = process.wait_at("pthread_cond_wait", condition, deadline);
-        take(process, &MUTEX, mutex, clock, null()).and(result)
-    }
+    // SAFETY: the caller's contract.
+    let (until, mutex) = (unsafe { until_on(clock, time) }?, Lock::Mutex(mutex));
+    // A signal that is sent without the mutex may come just too early.
+    process.synchronise();
+    // Nobody else runs between the release and the wait.
+    mutex.release(process)?;
+    let result =
+        process.wait_at("pthread_cond_wait", (condition.addr(), Purpose::Condition), until);
+    // SAFETY: the time is null.
+    unsafe { mutex.take(process, clock, null()) }.and(result)
 }
 
 /// # Safety
-/// The semaphore is initialised.
-unsafe fn take_permit(process: &Process, semaphore: *mut sem_t, deadline: u64) -> Result<()> {
-    let errno = crate::hook::errno::get();
+/// As for `sem_clockwait`, but the time may be null.
+unsafe fn take_permit(
+    process: &Process,
+    semaphore: *mut sem_t,
+    clock: clockid_t,
+    time: *const timespec,
+) -> Result<()> {
     // SAFETY: the caller's contract.
-    while unsafe { real::sem_trywait(semaphore) } != 0 {
-        process.wait_at("sem_wait", semaphore.addr(), deadline)?;
+    unsafe {
+        let until = until_on(clock, time)?;
+        process.synchronise();
+        process.test_cancel()?;
+        while real::sem_trywait(semaphore) != 0 {
+            process.wait_at("sem_wait", (semaphore.addr(), Purpose::Semaphore), until)?;
+        }
     }
-    crate::hook::errno::set(errno);
     Ok(())
 }
 
+/// Nobody looks at the barrier once the round is complete, so anybody may then destroy it.
+///
 /// # Safety
 /// The barrier is initialised.
 unsafe fn meet(process: &Process, barrier: *mut Barrier) -> Result<c_int> {
-    // SAFETY: the caller's contract. Once woken, a waiter no longer looks at the barrier, which the
-    // last to arrive may have destroyed.
-    let state = unsafe { barrier.as_mut() }.filter(|it| it.size > 0).ok_or(Errno::INVAL)?;
-    state.arrived += 1;
-    if state.arrived - state.round_start < state.size {
-        return process.wait_at("pthread_barrier_wait", barrier.addr(), FOREVER).map(|()| 0);
+    process.synchronise();
+    // SAFETY: the caller's contract.
+    let size = unsafe { barrier.as_ref() }.map(|it| it.size).filter(|&size| size > 0);
+    let (world, address) = (&process.host.world, barrier.addr());
+    if world.waiters_at(address) + 1 < size.ok_or(Errno::INVAL)? as usize {
+        let line = (address, Purpose::Barrier);
+        return process.wait_at("pthread_barrier_wait", line, Until::FOREVER).map(|()| 0);
     }
-    state.arrived = state.round_start;
-    process.host.world.locks.signal_condition(barrier.addr(), None);
+    world.wake_at(address, usize::MAX, ANY);
+    process.synchronise();
     Ok(libc::PTHREAD_BARRIER_SERIAL_THREAD)
 }

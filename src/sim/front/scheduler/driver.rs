@@ -13,7 +13,7 @@ use crate::ptr::Ptr;
 use crate::sched::driver::{Attempt, Driver, Operation, Request, System, Table};
 use crate::sched::sys::{Errno, Result};
 use crate::sched::util::List;
-use crate::sim::kernel::{Process, Thread, with_simulation};
+use crate::sim::kernel::{Process, Pthread, Thread, with_simulation};
 use crate::sim::model::clock::{FOREVER, MICROSECOND};
 use crate::sim::model::net::Counter;
 use crate::sim::model::{Access, File, Observer, Watcher};
@@ -127,13 +127,14 @@ impl State {
         let result = match request.operation() {
             Operation::Call { function, argument } => {
                 let state = self.this.clone();
-                let body = move |process: &Process| {
+                let body = move |_: &Process| {
                     // SAFETY: the invariant of a request.
                     let result = unsafe { function(argument) };
-                    process.stop_if_dead();
                     state.upgrade().inspect(|state| state.finish_job(request, Ok(result)));
                 };
-                let Err(error) = Thread::spawn(process, body) else { return };
+                // As on a real pool, it has every signal blocked.
+                let pthread = Pthread::new(process.host.world.new_thread_id(), u64::MAX);
+                let Err(error) = Thread::spawn(process, pthread, None, body) else { return };
                 Err(error)
             }
             Operation::Open { path, flags, mode } => {
@@ -239,6 +240,7 @@ impl Driver for Simulated {
         if process.is_dead() {
             state.fail_running_jobs();
         }
+        process.take_signals();
         if !state.is_woken.get()
             && timeout != Some(0)
             && let Some(thread) = process.thread()

@@ -16,11 +16,13 @@ use crate::sched::driver::{AnyDriver, Kind};
 use crate::sched::scheduler::Sched;
 use crate::sched::scheduler::options::SchedOptions;
 use crate::sched::sys::{Errno, Result};
-use crate::sim::kernel::{self, FIRST, Process, Wait, is_real, with_process, with_simulation};
-use crate::sim::model::clock::FOREVER;
+use crate::sim::kernel::{
+    self, FIRST, Process, Until, default_stack_size, is_real, with_process, with_simulation,
+};
 
 pub(crate) use self::driver::Simulated;
 pub(crate) use self::system::system;
+pub(crate) use super::posix::note_jump;
 pub(crate) use crate::sim::kernel::{is_inside as is_simulated, outside, spare_stacks};
 
 macro_rules! divert {
@@ -55,14 +57,17 @@ pub fn run_scheduler<R>(sched: Ptr<Sched>, run: impl FnOnce() -> Result<R>) -> R
     }
     let (run, result) = (Cell::new(Some(run)), Cell::new(None));
     let body = || result.set(run.take().map(|run| run()));
-    with_process(|process| process.run_on_new_thread(Wait::Firm("xco_sched_run"), &body))
-        .transpose()?;
+    with_process(|process| process.run_on_new_thread("xco_sched_run", &body)).transpose()?;
     result.take().expect("the thread has run")
 }
 
 #[inline]
 pub fn next_turn(candidates: &RefCell<Vec<Ptr<Waker>>>) -> Option<Ptr<Waker>> {
     with_process(|process| kernel::next_turn(process, candidates))?
+}
+
+pub fn has_stopped() -> bool {
+    with_process(Process::is_dead) == Some(true)
 }
 
 pub fn refuse(what: &'static str) -> Result<()> {
@@ -76,11 +81,13 @@ pub unsafe fn start_thread(
     argument: *mut c_void,
 ) -> Option<Result<::libc::pthread_t>> {
     // SAFETY: the caller's contract.
-    with_process(|process| unsafe { process.create_pthread((body, argument), None, false) })
+    let create =
+        |it: &Process| unsafe { it.create_pthread((body, argument), default_stack_size(), false) };
+    with_process(|process| create(process).map(|id| id as _))
 }
 
 pub fn join_thread(thread: ::libc::pthread_t) -> bool {
-    with_process(|process| process.join_pthread(thread, FOREVER)).is_some()
+    with_process(|process| process.join_pthread(thread as c_int, Until::FOREVER)).is_some()
 }
 
 pub fn give_way() -> bool {
@@ -125,7 +132,6 @@ pub fn with_tag<R>(fd: c_int, action: impl FnOnce(&AtomicU32) -> R) -> Option<Op
     })
 }
 
-/// Only `raise` and `kill` send any signal.
 pub fn catch_signals(set: u64) -> Option<Result<c_int>> {
     with_process(|process| Ok(register(process.catch_signals(set)?, Kind::Signals)))
 }

@@ -3,13 +3,20 @@
 
 mod attempts;
 mod blocking;
+mod credentials;
 mod descriptors;
+mod futex;
 mod names;
 mod poll;
 mod process;
+mod signals;
 mod sockets;
 mod time;
+mod timers;
 mod transfer;
 
 pub use self::attempts::as_number;
+pub use self::credentials::{Credentials, Ids, SAME};
 pub use self::names::port_of;
+pub use self::process::Limits;
+pub use self::timers::{Notice, Timers};

@@ -1,14 +1,26 @@
-//! The process itself: its limits, its signals and its end. It can send signals only to itself.
+//! The process and its threads: their ids, limits, names and scheduling, and the process's end.
+//!
+//! A host has one CPU, and the seed decides who runs on it. So priorities are kept and shown, and
+//! those that would promise an order are refused, as they are to a user without privileges.
 
+use core::cell::RefCell;
 use core::ffi::c_int;
-use std::rc::{Rc, Weak};
+use std::collections::BTreeMap;
 
-use libc::{O_CLOEXEC, O_NONBLOCK, rlimit};
+use libc::rlimit;
 
-use crate::sched::sys::{Errno, Result};
-use crate::sim::kernel::{DEFAULT_LIMIT, Ending, FIRST, Process, Wait, outside};
+use crate::sched::sys::{Errno, Result, check};
+use crate::sim::kernel::{Attributes, DEFAULT_LIMIT, Ending, FIRST, Process, outside};
+use crate::sim::model::clock::SECOND;
 use crate::sim::model::fail_if;
-use crate::sim::model::net::Signals;
+
+const NOFILE: c_int = libc::RLIMIT_NOFILE as c_int;
+/// What a host says that it has, in bytes. Nothing is held to it.
+const MEMORY: u64 = 16 << 30;
+
+/// Those that the process has set.
+#[derive(Default)]
+pub struct Limits(RefCell<BTreeMap<c_int, rlimit>>);
 
 impl Process {
     pub fn exit(&self, status: c_int) -> ! {
@@ -20,66 +32,88 @@ impl Process {
         into.len()
     }
 
-    /// `getrlimit` of `RLIMIT_NOFILE`.
-    pub fn descriptor_limit(&self) -> rlimit {
-        rlimit { rlim_cur: self.descriptors.limit.get() as _, rlim_max: DEFAULT_LIMIT as _ }
+    /// Fails unless the id is 0 or the process's own.
+    pub fn check_own(&self, pid: c_int) -> Result<()> {
+        fail_if(pid != 0 && pid != self.pid, libc::ESRCH)
     }
 
-    pub fn setrlimit(&self, resource: c_int, limit: &rlimit) -> Result<()> {
-        if resource != libc::RLIMIT_NOFILE as c_int {
-            return Err(self.refuse("setrlimit, but for RLIMIT_NOFILE,"));
+    pub fn getrlimit(&self, resource: c_int) -> Result<rlimit> {
+        let mut limit = rlimit { rlim_cur: DEFAULT_LIMIT as _, rlim_max: DEFAULT_LIMIT as _ };
+        match self.limits.0.borrow().get(&resource) {
+            Some(&own) => Ok(own),
+            None if resource == NOFILE => Ok(limit),
+            // SAFETY: the limit is writable.
+            None => outside(|| check(unsafe { libc::getrlimit(resource as _, &mut limit) }))
+                .map(|_| limit),
         }
+    }
+
+    pub fn setrlimit(&self, resource: c_int, limit: rlimit) -> Result<()> {
+        let old = self.getrlimit(resource)?;
         fail_if(limit.rlim_cur > limit.rlim_max, libc::EINVAL)?;
-        fail_if(limit.rlim_cur > DEFAULT_LIMIT as _, libc::EPERM)?;
-        // It allows as many descriptors as on Linux, although their numbers are higher.
-        self.descriptors.limit.set((limit.rlim_cur as c_int + FIRST - 3).min(DEFAULT_LIMIT));
+        fail_if(limit.rlim_max > old.rlim_max, libc::EPERM)?;
+        if resource == NOFILE {
+            // It allows as many descriptors as on Linux, although their numbers are higher.
+            self.descriptors.limit.set((limit.rlim_cur as c_int + FIRST - 3).min(DEFAULT_LIMIT));
+        } else if limit.rlim_cur < old.rlim_cur && resource != libc::RLIMIT_CORE as c_int {
+            return Err(self.refuse("lowering a limit other than RLIMIT_NOFILE"));
+        }
+        self.limits.0.borrow_mut().insert(resource, limit);
         Ok(())
     }
 
-    /// A descriptor from which the signals in `set` can be read. Bit 0 stands for signal 1.
-    pub fn catch_signals(&self, set: u64) -> Result<c_int> {
-        fail_if(set & (1 << (libc::SIGKILL - 1) | 1 << (libc::SIGSTOP - 1)) != 0, libc::EINVAL)?;
-        let signals = Rc::new(Signals::new(set));
-        self.caught_signals.borrow_mut().push(Rc::downgrade(&signals));
-        self.install(signals, O_NONBLOCK | O_CLOEXEC)
+    pub fn sysinfo(&self) -> libc::sysinfo {
+        // SAFETY: all zeros is valid.
+        let mut info: libc::sysinfo = unsafe { core::mem::zeroed() };
+        info.uptime = (self.host.monotonic() / SECOND) as _;
+        (info.totalram, info.freeram, info.mem_unit, info.procs) = (MEMORY, MEMORY, 1, 1);
+        info
     }
 
-    /// False if the process does not catch the signal.
-    pub fn raise(&self, number: c_int) -> bool {
-        let mut caught = self.caught_signals.borrow_mut();
-        caught.retain(|signals| signals.strong_count() > 0);
-        caught.iter().filter_map(Weak::upgrade).filter(|signals| signals.offer(number)).count() > 0
+    pub fn attributes_of(&self, thread: c_int) -> Result<Attributes> {
+        fail_if(thread < 0, libc::EINVAL)?;
+        self.with_pthread(thread, |it| it.attributes.get())
     }
 
-    /// `kill`, as the program calls it.
-    pub fn send_signal(&self, pid: c_int, number: c_int) -> Result<()> {
-        match number {
-            _ if pid != self.pid => Err(Errno::SRCH),
-            0 => Ok(()),
-            _ if self.raise(number) => Ok(()),
-            _ => Err(self.refuse("kill with a signal that xco_io_catch_signals has not caught")),
-        }
+    fn change_attributes(&self, thread: c_int, new: Attributes) -> Result<()> {
+        self.with_pthread(thread, |it| it.attributes.set(new))
     }
 
-    /// No signal ends it, so it always fails.
-    pub fn sigtimedwait(&self, timeout: u64) -> Result<()> {
-        self.sleep_until(Wait::Call("a wait for a signal"), self.deadline(timeout))?;
-        Err(Errno::AGAIN)
-    }
-
-    /// Raises `SIGPIPE`, as the kernel would, after a report if that is going to end the program.
-    pub fn raise_sigpipe(&self) {
-        // SAFETY: all zeros is valid for both structs, and neither call changes anything.
-        unsafe {
-            let (mut action, mut blocked): (libc::sigaction, libc::sigset_t) = core::mem::zeroed();
-            libc::sigaction(libc::SIGPIPE, core::ptr::null(), &mut action);
-            libc::pthread_sigmask(libc::SIG_BLOCK, core::ptr::null(), &mut blocked);
-            if action.sa_sigaction == libc::SIG_DFL
-                && libc::sigismember(&blocked, libc::SIGPIPE) == 0
-            {
-                (self.host.world.settings.before_dying)(libc::SIGPIPE);
+    /// Without a policy, the thread keeps its own.
+    pub fn sched_setscheduler(
+        &self,
+        thread: c_int,
+        policy: Option<c_int>,
+        priority: c_int,
+    ) -> Result<()> {
+        let old = self.attributes_of(thread)?;
+        let policy = policy.unwrap_or(old.policy);
+        match (policy & !libc::SCHED_RESET_ON_FORK, priority) {
+            (libc::SCHED_OTHER | libc::SCHED_BATCH | libc::SCHED_IDLE, 0) => {
+                self.change_attributes(thread, Attributes { policy, ..old })
             }
-            outside(|| libc::raise(libc::SIGPIPE));
+            (libc::SCHED_FIFO | libc::SCHED_RR, 1..=99) => Err(Errno::PERM),
+            _ => Err(Errno::INVAL),
         }
+    }
+
+    pub fn setpriority(&self, thread: c_int, niceness: c_int) -> Result<()> {
+        let (old, niceness) = (self.attributes_of(thread)?, niceness.clamp(-20, 19));
+        fail_if(niceness < old.niceness && !self.is_privileged(), libc::EACCES)?;
+        self.change_attributes(thread, Attributes { niceness, ..old })
+    }
+
+    /// Returns how many bytes of the set the kernel fills in.
+    pub fn sched_getaffinity(&self, thread: c_int, set: &mut [u8]) -> Result<usize> {
+        self.attributes_of(thread)?;
+        fail_if(set.is_empty() || !set.len().is_multiple_of(size_of::<u64>()), libc::EINVAL)?;
+        set.fill(0);
+        set[0] = 1;
+        Ok(size_of::<u64>())
+    }
+
+    pub fn sched_setaffinity(&self, thread: c_int, set: &[u8]) -> Result<()> {
+        self.attributes_of(thread)?;
+        fail_if(set.first().is_none_or(|first| first & 1 == 0), libc::EINVAL)
     }
 }

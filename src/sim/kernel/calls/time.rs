@@ -2,10 +2,10 @@
 
 use libc::clockid_t;
 
+use crate::hook::allocator;
 use crate::hook::times::Slept;
 use crate::sched::sys::{Errno, Result};
-use crate::sim::kernel::{Process, Wait};
-use crate::sim::model::clock::FOREVER;
+use crate::sim::kernel::{Process, Until, Wait};
 
 impl Process {
     pub fn read_clock(&self, clock: clockid_t) -> Result<u64> {
@@ -23,16 +23,28 @@ impl Process {
 
     /// `read_clock` for the program, which may be doing nothing else.
     pub fn clock_gettime(&self, clock: clockid_t) -> Result<u64> {
-        self.spend();
+        // jemalloc reads this one, maybe on behalf of the simulator, which must not be left there.
+        if clock != libc::CLOCK_MONOTONIC_COARSE || !allocator::is_in_program() {
+            self.spend();
+        }
         self.read_clock(clock)
     }
 
-    /// The monotonic deadline at which `clock` shows `time`.
-    pub fn deadline_on(&self, clock: clockid_t, time: u64) -> Result<u64> {
-        if time == FOREVER {
-            return Ok(FOREVER);
+    /// When `clock` shows `time`.
+    pub fn until(&self, clock: clockid_t, time: u64) -> Result<Until> {
+        match clock {
+            libc::CLOCK_REALTIME | libc::CLOCK_REALTIME_ALARM | libc::CLOCK_TAI => {
+                Ok(Until::Calendar(time))
+            }
+            libc::CLOCK_MONOTONIC | libc::CLOCK_BOOTTIME | libc::CLOCK_BOOTTIME_ALARM => {
+                Ok(Until::Monotonic(time))
+            }
+            libc::CLOCK_THREAD_CPUTIME_ID => Err(Errno::INVAL),
+            libc::CLOCK_MONOTONIC_RAW..=libc::CLOCK_MONOTONIC_COARSE => {
+                Err(Errno(libc::EOPNOTSUPP))
+            }
+            _ => Ok(Until::Monotonic(self.deadline(time.saturating_sub(self.read_clock(clock)?)))),
         }
-        Ok(self.deadline(time.saturating_sub(self.read_clock(clock)?)))
     }
 
     pub fn nanosleep(&self, duration: u64) -> Slept {
@@ -40,16 +52,16 @@ impl Process {
     }
 
     pub fn clock_nanosleep(&self, clock: clockid_t, is_absolute: bool, time: u64) -> Slept {
-        let start = self.read_clock(clock).map_err(|error| (error, time))?;
-        let is_relative = !is_absolute || time == FOREVER;
-        let deadline = self.deadline(if is_relative { time } else { time.saturating_sub(start) });
+        let until = self.until(clock, time).map_err(|error| (error, time))?;
+        let until = if is_absolute { until } else { Until::Monotonic(self.deadline(time)) };
+        let left = || self.time_until(self.host.deadline_of(until));
         let sleep = || {
-            if deadline > self.host.monotonic() {
-                return self.sleep_until(Wait::Call("sleep"), deadline);
+            if left() > 0 {
+                return self.sleep_until(Wait::Call("sleep"), until);
             }
             self.yield_now();
             Ok(())
         };
-        self.admit().and_then(|()| sleep()).map_err(|error| (error, self.time_until(deadline)))
+        self.admit().and_then(|()| sleep()).map_err(|error| (error, left()))
     }
 }

@@ -1,0 +1,361 @@
+//! Signals that a process sends itself, and those of its timers.
+//!
+//! Masks and pending signals are simulated. The actions are libc's, and so are common to all hosts,
+//! like the globals that the handlers use. A handler runs as a call returns, or in a call that goes
+//! on waiting afterwards.
+
+use core::cell::{Cell, RefCell};
+use core::ffi::{c_int, c_void};
+use core::mem::zeroed;
+use core::ptr::{null, null_mut};
+use std::collections::VecDeque;
+use std::rc::{Rc, Weak};
+
+use super::timers::Timer;
+use super::{Ending, Process, Pthread, Thread, Ticket, outside};
+use crate::sched::sys::{Errno, Result};
+use crate::sim::model::net::Signals;
+use crate::sim::model::{Observer, Signal, fail_if};
+
+/// What a call gives if it is to be made again after a handler with `SA_RESTART`, and otherwise to
+/// fail with `EINTR`. The program never sees it.
+pub const RESTART: Errno = Errno(512);
+
+/// Signals from this number on are queued, and the others merged.
+const FIRST_QUEUED: c_int = 32;
+const MOST_QUEUED: usize = 1 << 16;
+pub const UNBLOCKABLE: u64 = bit(libc::SIGKILL) | bit(libc::SIGSTOP);
+const IGNORED_BY_DEFAULT: u64 =
+    bit(libc::SIGCHLD) | bit(libc::SIGCONT) | bit(libc::SIGURG) | bit(libc::SIGWINCH);
+const STOPPING: u64 =
+    bit(libc::SIGSTOP) | bit(libc::SIGTSTP) | bit(libc::SIGTTIN) | bit(libc::SIGTTOU);
+/// These are raised for real, so that a debugger stops and the scheduler's own handlers see them.
+const CRASHES: u64 = bit(libc::SIGSEGV)
+    | bit(libc::SIGBUS)
+    | bit(libc::SIGFPE)
+    | bit(libc::SIGILL)
+    | bit(libc::SIGTRAP)
+    | bit(libc::SIGABRT)
+    | bit(libc::SIGSYS);
+
+/// A signal in a set.
+pub const fn bit(number: c_int) -> u64 {
+    1 << (number - 1)
+}
+
+/// A signal that has been sent.
+#[derive(Clone, Copy)]
+pub struct Sent {
+    pub number: c_int,
+    /// `si_code`.
+    pub code: c_int,
+    /// The id of the process or, for `SI_TIMER` and `SI_KERNEL`, the timer that sent it.
+    pub sender: c_int,
+    /// How many more times that timer has expired.
+    pub overrun: c_int,
+    pub value: usize,
+}
+
+impl Sent {
+    pub fn new(number: c_int, code: c_int, sender: c_int) -> Self {
+        Self { number, code, sender, overrun: 0, value: 0 }
+    }
+
+    /// `user` is the id of the user whose process sent it.
+    pub fn to_siginfo(self, user: u32) -> libc::siginfo_t {
+        #[repr(C)]
+        struct Fields([c_int; 4], c_int, c_int, usize, [usize; 12]);
+        let (first, second) = match self.code {
+            libc::SI_TIMER => (self.sender, self.overrun),
+            libc::SI_KERNEL => (0, 0),
+            _ => (self.sender, user as c_int),
+        };
+        let fields = Fields([self.number, 0, self.code, 0], first, second, self.value, [0; _]);
+        // SAFETY: that is its layout on 64-bit Linux.
+        unsafe { core::mem::transmute(fields) }
+    }
+}
+
+#[derive(Default)]
+struct Pending {
+    set: Cell<u64>,
+    queue: RefCell<VecDeque<(Sent, Weak<Timer>)>>,
+}
+
+impl Pending {
+    /// False if it has been merged with one that is pending already.
+    fn add(&self, sent: Sent, timer: Weak<Timer>) -> Result<bool> {
+        let is_new = self.set.get() & bit(sent.number) == 0;
+        if !is_new && sent.number < FIRST_QUEUED && sent.code != libc::SI_TIMER {
+            return Ok(false);
+        }
+        fail_if(!is_new && self.queue.borrow().len() >= MOST_QUEUED, libc::EAGAIN)?;
+        self.set.update(|set| set | bit(sent.number));
+        self.queue.borrow_mut().push_back((sent, timer));
+        Ok(true)
+    }
+
+    /// The oldest of the lowest number in `wanted`.
+    fn take(&self, wanted: u64) -> Option<(Sent, Weak<Timer>)> {
+        let number = core::num::NonZero::new(self.set.get() & wanted)?.trailing_zeros() + 1;
+        let is_it = |(sent, _): &(Sent, _)| sent.number == number as c_int;
+        let mut queue = self.queue.borrow_mut();
+        let taken = queue.iter().position(is_it).and_then(|index| queue.remove(index));
+        if !queue.iter().any(is_it) {
+            self.set.update(|set| set & !bit(number as c_int));
+        }
+        taken
+    }
+}
+
+#[derive(Default)]
+pub struct ThreadSignals {
+    mask: Cell<u64>,
+    pending: Pending,
+    /// The mask to put back once the handlers that ended `sigsuspend` or `ppoll` have run.
+    after_call: Cell<Option<u64>>,
+    /// The mask outside the handlers that are running.
+    before_handlers: Cell<Option<u64>>,
+    /// The wait that a signal would end. It stays set until its caller has run again.
+    pub(super) wait: Cell<Option<Ticket>>,
+    /// The thread on which the pthread ran last.
+    pub(super) runner: RefCell<Weak<Thread>>,
+}
+
+impl ThreadSignals {
+    pub(super) fn new(mask: u64) -> Self {
+        Self { mask: Cell::new(mask & !UNBLOCKABLE), ..Self::default() }
+    }
+
+    pub fn mask(&self) -> u64 {
+        self.mask.get()
+    }
+
+    pub fn set_mask(&self, mask: u64) {
+        self.mask.set(mask & !UNBLOCKABLE);
+    }
+
+    /// Sets the mask until the call that is in progress returns.
+    pub fn set_mask_for_call(&self, mask: u64) {
+        self.after_call.set(Some(self.mask()));
+        self.set_mask(mask);
+    }
+
+    /// For a `longjmp`, which leaves any handlers that are running.
+    pub fn leave_handlers(&self, restores_mask: bool) {
+        self.before_handlers.take().filter(|_| restores_mask).inspect(|&it| self.set_mask(it));
+    }
+}
+
+#[derive(Default)]
+pub struct ProcessSignals {
+    /// Those that every thread blocks.
+    pending: Pending,
+    pub(super) arrived: Rc<Signal>,
+    caught: RefCell<Vec<Weak<Signals>>>,
+}
+
+fn action_of(number: c_int) -> libc::sigaction {
+    // SAFETY: all zeros is a valid action, and this only reads.
+    unsafe {
+        let mut action = zeroed();
+        libc::sigaction(number, null(), &mut action);
+        action
+    }
+}
+
+fn is_ignored(number: c_int) -> bool {
+    match action_of(number).sa_sigaction {
+        libc::SIG_DFL => bit(number) & IGNORED_BY_DEFAULT != 0,
+        handler => handler == libc::SIG_IGN,
+    }
+}
+
+/// The signals in libc's form of a set.
+fn set_of(set: &libc::sigset_t) -> u64 {
+    // SAFETY: its first word has signals 1 to 64.
+    unsafe { *core::ptr::from_ref(set).cast() }
+}
+
+/// What the real thread blocks.
+pub(super) fn real_mask() -> u64 {
+    // SAFETY: the set is writable, and this only reads.
+    outside(|| unsafe {
+        let mut set = zeroed();
+        libc::pthread_sigmask(libc::SIG_SETMASK, null(), &mut set);
+        set_of(&set)
+    })
+}
+
+impl Process {
+    /// A descriptor from which the signals in `set` can be read, as `xco_io_catch_signals` gives.
+    pub fn catch_signals(&self, set: u64) -> Result<c_int> {
+        fail_if(set & UNBLOCKABLE != 0, libc::EINVAL)?;
+        let signals = Rc::new(Signals::new(set));
+        self.signals.caught.borrow_mut().push(Rc::downgrade(&signals));
+        self.install(signals, libc::O_NONBLOCK | libc::O_CLOEXEC)
+    }
+
+    fn offer_to_catchers(&self, number: c_int) -> bool {
+        let mut caught = self.signals.caught.borrow_mut();
+        caught.retain(|signals| signals.strong_count() > 0);
+        caught.iter().filter_map(Weak::upgrade).filter(|signals| signals.offer(number)).count() > 0
+    }
+
+    /// Sends a signal to one pthread, or else to the first that does not block it. False if it has
+    /// been dealt with at once, and so is not pending.
+    pub(super) fn send(
+        &self,
+        sent: Sent,
+        to: Option<&Pthread>,
+        timer: Weak<Timer>,
+    ) -> Result<bool> {
+        self.host.note("signal {}", [sent.number.into(), 0, 0]);
+        let takes_it = |it: &Pthread| !it.has_ended() && it.signals.mask() & bit(sent.number) == 0;
+        let find = || self.pthreads.all.borrow().values().find(|it| takes_it(it)).cloned();
+        let chosen = to.is_none().then(find).flatten();
+        let to = to.or(chosen.as_deref());
+        if self.offer_to_catchers(sent.number)
+            || (to.is_some_and(takes_it) && is_ignored(sent.number))
+        {
+            return Ok(false);
+        }
+        let is_added =
+            to.map_or(&self.signals.pending, |it| &it.signals.pending).add(sent, timer)?;
+        self.signals.arrived.notify();
+        to.filter(|it| takes_it(it)).inspect(|it| self.interrupt(it));
+        Ok(is_added)
+    }
+
+    /// `send`, as the program calls it. `to` is the id of a pthread.
+    pub fn send_signal(&self, sent: Sent, to: Option<c_int>) -> Result<()> {
+        fail_if(!(0..=64).contains(&sent.number), libc::EINVAL)?;
+        let send = |to: Option<&Pthread>| match sent.number {
+            0 => Ok(()),
+            number if bit(number) & CRASHES != 0 => {
+                self.raise_for_real(number);
+                Ok(())
+            }
+            _ => self.send(sent, to, Weak::new()).map(drop),
+        };
+        to.map_or_else(|| send(None), |id| self.with_pthread(id, |it| send(Some(it)))?)
+    }
+
+    pub fn raise_sigpipe(&self) {
+        let _ = self.send_signal(Sent::new(libc::SIGPIPE, libc::SI_USER, self.pid), Some(0));
+    }
+
+    /// Gives the process's signals that an ending pthread has not handled to another.
+    pub(super) fn pass_on_signals(&self, pthread: &Pthread) {
+        while let Some((sent, timer)) = pthread.signals.pending.take(u64::MAX) {
+            if sent.code != libc::SI_TKILL {
+                let _ = self.send(sent, None, timer);
+            }
+        }
+    }
+
+    /// Makes the pthread look at its signals and its cancel.
+    pub(super) fn interrupt(&self, pthread: &Pthread) {
+        match pthread.signals.wait.get() {
+            Some(ticket) => self.sleepers.changed(ticket.into()),
+            None => _ = pthread.signals.runner.borrow().upgrade().inspect(|thread| thread.wake()),
+        }
+    }
+
+    /// Those that are pending for the caller, blocked or not.
+    #[inline]
+    pub fn pending_signals(&self) -> u64 {
+        self.signals.pending.set.get() | self.pthread().signals.pending.set.get()
+    }
+
+    #[inline]
+    pub(super) fn has_signal(&self) -> bool {
+        self.pending_signals() & !self.pthread().signals.mask() != 0
+    }
+
+    pub fn take_signal(&self, wanted: u64) -> Option<Sent> {
+        let own = &self.pthread().signals.pending;
+        loop {
+            let (sent, timer) = own.take(wanted).or_else(|| self.signals.pending.take(wanted))?;
+            // A timer takes its signal back when it is set again or deleted.
+            match timer.upgrade().map(|timer| timer.take_for_signal()) {
+                None if sent.code != libc::SI_TIMER => return Some(sent),
+                Some(Some(overrun)) => return Some(Sent { overrun, ..sent }),
+                Some(None) if sent.code != libc::SI_TIMER => return Some(sent),
+                _ => {}
+            }
+        }
+    }
+
+    /// Runs the handlers of the signals that the caller does not block, unless a wait of its thread
+    /// is yet to be ended by them. False if one of them does not restart calls.
+    #[inline]
+    pub fn take_signals(&self) -> bool {
+        let signals = &self.pthread().signals;
+        let is_due = self.has_signal() || signals.after_call.get().is_some();
+        !is_due || self.thread().is_none() || signals.wait.get().is_some() || self.run_handlers()
+    }
+
+    #[cold]
+    fn run_handlers(&self) -> bool {
+        let (signals, mut restarts) = (&self.pthread().signals, true);
+        let mut after_call = signals.after_call.take();
+        loop {
+            let mask = after_call.unwrap_or(signals.mask());
+            match self.take_signal(!signals.mask()) {
+                Some(sent) => restarts &= self.handle_signal(sent, mask),
+                None if after_call.is_none() => return restarts,
+                None => {}
+            }
+            signals.set_mask(mask);
+            after_call = None;
+        }
+    }
+
+    /// `mask` is what the thread blocks outside the handler.
+    fn handle_signal(&self, sent: Sent, mask: u64) -> bool {
+        type Handler = unsafe extern "C" fn(c_int, *mut libc::siginfo_t, *mut c_void);
+        let (signals, number, action) =
+            (&self.pthread().signals, sent.number, action_of(sent.number));
+        let has = |flag| action.sa_flags & flag != 0;
+        match action.sa_sigaction {
+            libc::SIG_IGN => return true,
+            libc::SIG_DFL => return (self.act_by_default(number), true).1,
+            _ => {}
+        }
+        let itself = if has(libc::SA_NODEFER) { 0 } else { bit(number) };
+        signals.set_mask(signals.mask() | set_of(&action.sa_mask) | itself);
+        let outer = signals.before_handlers.get();
+        signals.before_handlers.set(outer.or(Some(mask)));
+        // SAFETY: all zeros is the default action, and a valid context. The program has installed
+        // the handler, which gets the registers that the kernel would give it.
+        unsafe {
+            if has(libc::SA_RESETHAND) {
+                libc::sigaction(number, &zeroed(), null_mut());
+            }
+            let (mut info, mut context) =
+                (sent.to_siginfo(self.user()), zeroed::<libc::ucontext_t>());
+            let handler = core::mem::transmute::<usize, Handler>(action.sa_sigaction);
+            handler(number, &mut info, (&raw mut context).cast());
+        }
+        signals.before_handlers.set(outer);
+        has(libc::SA_RESTART)
+    }
+
+    fn act_by_default(&self, number: c_int) {
+        match bit(number) {
+            bit if bit & IGNORED_BY_DEFAULT != 0 => {}
+            bit if bit & STOPPING != 0 => _ = self.refuse("a signal that stops the process"),
+            _ if number == libc::SIGPIPE => {
+                (self.host.world.settings.before_dying)(number);
+                self.raise_for_real(number);
+            }
+            _ => self.finish(Ending::Signalled(self.host.index, number)),
+        }
+    }
+
+    fn raise_for_real(&self, number: c_int) {
+        // SAFETY: no preconditions.
+        outside(|| unsafe { libc::raise(number) });
+    }
+}
