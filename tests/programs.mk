@@ -176,6 +176,10 @@ sim           := sim-support O0 c_tests/sim/*.c
 replay        := sim-support O1 $(SIM)/replay.c
 sim-planted   := sim-support O1 frames $(SIM)/planted.c
 sim-clients    = sim-support O1 shared $(SIM)/libraries.c $(call packages,hiredis libcurl libcrypto)
+sim-threaded   = sim-support O1 shared $(SIM)/threaded_libraries.c $(call packages,libuv libzmq)
+sim-cxx       := xco-sim cxx20 O1 $(SIM)/threads.cpp
+with-jemalloc := -Wl,--no-as-needed -ljemalloc
+own-jemalloc  := -Wl,-u,malloc -l:libjemalloc_pic.a
 disk          := harness xco-sim O1 -U_FORTIFY_SOURCE c_tests/sim/disk/*.c
 simulated-io  := io xco-sim shared $(SIM)/inside.c
 # Under a sanitizer only the static library simulates threads, and these files define names of libc

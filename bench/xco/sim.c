@@ -1,7 +1,7 @@
 /* Simulations. bench/peers/simulators has the first two workloads on turmoil and madsim. */
+#include <dlfcn.h>
 #include <stdio.h>
 #include <sys/resource.h>
-#include <sys/syscall.h>
 #include <time.h>
 #include <unistd.h>
 #include <xco_sim.h>
@@ -31,10 +31,12 @@ static xco_sim_options_t options_for(uint64_t seed) {
     };
 }
 
-/* Within a simulation, every clock of libc's is simulated. */
+/* Within a simulation, every clock is simulated, so this goes past the simulator. */
 static uint64_t real_cpu_now(void) {
     struct timespec time;
-    REQUIRE(syscall(SYS_clock_gettime, CLOCK_PROCESS_CPUTIME_ID, &time) == 0);
+    int (*read_clock)(clockid_t, struct timespec *);
+    *(void **)&read_clock = dlsym(dlopen("libc.so.6", RTLD_LAZY), "clock_gettime");
+    REQUIRE(read_clock(CLOCK_PROCESS_CPUTIME_ID, &time) == 0);
     return (uint64_t)time.tv_sec * 1000 * MILLISECOND + (uint64_t)time.tv_nsec;
 }
 

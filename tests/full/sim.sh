@@ -1,7 +1,7 @@
 #!/bin/sh
 # The simulator replays, also under ASan and gdb, runs libraries as the system ships them, and lets
 # no traffic out. SIM_SEEDS says how many seeds are replayed.
-# Cases: sim sim-clients
+# Cases: sim sim-clients sim-threaded
 # shellcheck source=tests/lib.sh
 . "$(dirname "$0")/../lib.sh"
 . tests/tools.sh
@@ -68,6 +68,17 @@ tutorial_is_true() {
 
 check "the tutorial's program fails as it shows, and passes once fixed" tutorial_is_true
 
-need_packages hiredis libcurl libcrypto
+runs() {
+    programs "$1"
+    "$program"
+}
+
+for variant in sim-cxx sim-cxx+shared sim-cxx+shared+with-jemalloc sim-cxx+own-jemalloc; do
+    check "the threads of C++ work: $variant" runs "$variant"
+done
+with ASAN_OPTIONS=detect_leaks=0 check "the threads of C++ work under ASan" runs sim-cxx+asan
+
+need_packages hiredis libcurl libcrypto libuv libzmq
+cases "sim, threaded libraries" sim-threaded
 cases "sim, libraries" sim-clients
 check "hiredis and libcurl open no real socket" stays_inside "$program" chaos

@@ -1,9 +1,15 @@
 /* Linked to a suite that was written for the kernel, this runs each of its cases in a simulation.
  * The case is an offloaded function, so that like `main` it starts outside any fiber. */
+#define _DEFAULT_SOURCE
+
+#include <signal.h>
+
 #include "test.h"
 #include "xco_sim.h"
 
 static uintptr_t call(uintptr_t body) {
+    /* A pool thread starts with every signal blocked. */
+    sigprocmask(SIG_SETMASK, &(sigset_t){0}, NULL);
     ((void (*)(void))body)();
     return 0;
 }

@@ -155,6 +155,18 @@ impl Process {
         Ok(pthread.id)
     }
 
+    /// Starts a thread of a scheduler's pool. As a real one does, it blocks every signal.
+    pub fn start_pool_thread(&self, body: impl Fn() + 'static) -> Result<()> {
+        let pthread = Pthread::new(self.host.world.new_thread_id(), u64::MAX);
+        pthread.is_detached.set(true);
+        Thread::spawn(self, pthread.clone(), None, move |process| {
+            body();
+            process.pthreads.all.borrow_mut().remove(&process.pthread().id);
+        })?;
+        self.pthreads.all.borrow_mut().insert(pthread.id, pthread);
+        Ok(())
+    }
+
     /// Runs the caller's destructors, in the order in which glibc does, and lets it be joined.
     fn end_pthread(&self, result: *mut c_void) {
         let (pthread, thread) = (self.pthread(), self.thread().expect("a thread is running"));
@@ -184,8 +196,8 @@ impl Process {
     /// pthread ends with this result.
     pub fn exit_pthread(&self, result: *mut c_void) -> ! {
         let caller = self.caller();
-        let is_known = self.pthreads.all.borrow().contains_key(&self.pthread().id);
-        if caller.stands_for_thread() && is_known && !self.pthread().has_ended() {
+        let is_pools = self.pthread().first_fiber.get().is_none();
+        if caller.stands_for_thread() && !is_pools {
             self.end_pthread(result);
         }
         match caller {

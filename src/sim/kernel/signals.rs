@@ -118,6 +118,8 @@ pub struct ThreadSignals {
     before_handlers: Cell<Option<u64>>,
     /// The wait that a signal would end. It stays set until its caller has run again.
     pub(super) wait: Cell<Option<Ticket>>,
+    /// Whether the call in progress has sent the thread a signal, which then ends no wait.
+    has_raised: Cell<bool>,
     /// The thread on which the pthread ran last.
     pub(super) runner: RefCell<Weak<Thread>>,
 }
@@ -213,6 +215,7 @@ impl Process {
         self.host.note("signal {}", [sent.number.into(), 0, 0]);
         let takes_it = |it: &Pthread| !it.has_ended() && it.signals.mask() & bit(sent.number) == 0;
         let find = || self.pthreads.all.borrow().values().find(|it| takes_it(it)).cloned();
+        let is_raised = self.thread().is_some() && to.is_some_and(|it| it.id == self.pthread().id);
         let chosen = to.is_none().then(find).flatten();
         let to = to.or(chosen.as_deref());
         if self.offer_to_catchers(sent.number)
@@ -223,7 +226,11 @@ impl Process {
         let is_added =
             to.map_or(&self.signals.pending, |it| &it.signals.pending).add(sent, timer)?;
         self.signals.arrived.notify();
-        to.filter(|it| takes_it(it)).inspect(|it| self.interrupt(it));
+        match to.filter(|it| takes_it(it)) {
+            Some(pthread) if is_raised => pthread.signals.has_raised.set(true),
+            Some(pthread) => self.interrupt(pthread),
+            None => {}
+        }
         Ok(is_added)
     }
 
@@ -293,7 +300,8 @@ impl Process {
     pub fn take_signals(&self) -> bool {
         let signals = &self.pthread().signals;
         let is_due = self.has_signal() || signals.after_call.get().is_some();
-        !is_due || self.thread().is_none() || signals.wait.get().is_some() || self.run_handlers()
+        let may_run = || signals.has_raised.take() || signals.wait.get().is_none();
+        !(is_due && self.thread().is_some() && may_run()) || self.run_handlers()
     }
 
     #[cold]

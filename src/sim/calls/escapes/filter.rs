@@ -25,7 +25,7 @@ const HARMLESS: &[Sysno] = &[
     FSTATAT, statx, statfs, fstatfs, faccessat, faccessat2, readlinkat, getcwd,
     // The real threads that lend their storage, and the end of the process.
     set_robust_list, rseq, sched_yield, exit, exit_group, restart_syscall,
-    rt_sigaction, rt_sigreturn, sigaltstack, tgkill,
+    rt_sigaction, rt_sigreturn, sigaltstack,
     // Questions.
     getpid, gettid, getuid, geteuid, getgid, getegid, getresuid, getresgid, getrlimit, sysinfo,
     uname, sched_getaffinity, sched_getparam, sched_getscheduler, sched_get_priority_min,
@@ -125,6 +125,9 @@ impl Filter {
         this.rule(&[is(open), not(has_any(1, WRITES))], SECCOMP_RET_ALLOW);
         this.rule(&[&[is(prlimit64)], &is_null(2)[..]].concat(), SECCOMP_RET_ALLOW);
         this.rule(&[is(prctl), equals(argument(0), libc::PR_SET_VMA as u32)], SECCOMP_RET_ALLOW);
+        // libc asks every thread to change its user with this signal, before it changes its own.
+        this.rule(&[is(tgkill), equals(argument(2), 33)], QUIETLY);
+        this.rule(&[is(tgkill)], SECCOMP_RET_ALLOW);
         // Its flags cannot be seen, and libc goes on to `clone`.
         this.rule(&[is(clone3)], SECCOMP_RET_ERRNO | libc::ENOSYS as u32);
         if sees_blocking {

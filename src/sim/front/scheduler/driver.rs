@@ -13,7 +13,7 @@ use crate::ptr::Ptr;
 use crate::sched::driver::{Attempt, Driver, Operation, Request, System, Table};
 use crate::sched::sys::{Errno, Result};
 use crate::sched::util::List;
-use crate::sim::kernel::{Process, Pthread, Thread, with_simulation};
+use crate::sim::kernel::{Process, Thread, with_simulation};
 use crate::sim::model::clock::{FOREVER, MICROSECOND};
 use crate::sim::model::net::Counter;
 use crate::sim::model::{Access, File, Observer, Watcher};
@@ -127,14 +127,12 @@ impl State {
         let result = match request.operation() {
             Operation::Call { function, argument } => {
                 let state = self.this.clone();
-                let body = move |_: &Process| {
+                let body = move || {
                     // SAFETY: the invariant of a request.
                     let result = unsafe { function(argument) };
                     state.upgrade().inspect(|state| state.finish_job(request, Ok(result)));
                 };
-                // As on a real pool, it has every signal blocked.
-                let pthread = Pthread::new(process.host.world.new_thread_id(), u64::MAX);
-                let Err(error) = Thread::spawn(process, pthread, None, body) else { return };
+                let Err(error) = process.start_pool_thread(body) else { return };
                 Err(error)
             }
             Operation::Open { path, flags, mode } => {

@@ -52,7 +52,7 @@ system_calls! { |process|
         clock_nanosleep(process, libc::CLOCK_MONOTONIC, 0, time, left)
     }
     fn clock_nanosleep(clock: clockid_t, flags: c_int, time: *const timespec, left: *mut timespec) {
-        process.read_clock(clock)?;
+        process.until(clock, 0)?;
         fail_if(time.is_null(), libc::EFAULT)?;
         let is_absolute = flags & TIMER_ABSTIME != 0;
         let slept = process.clock_nanosleep(clock, is_absolute, limit_of(time)?);
