@@ -183,6 +183,8 @@ simulated-io  := io xco-sim shared $(SIM)/inside.c
 no-stand-ins  := static $(patsubst %,!c_tests/io/%.c,free kernel names resolver results spellings)
 simulated-main := xco-sim shared -Wl,--wrap=main $(SIM)/main_inside.c
 power-cuts     = xco-sim c_tests/sim/sqlite/power_cuts.c $(call packages,sqlite3)
+lmdb-cuts      = xco-sim c_tests/sim/stores/cuts.c c_tests/sim/stores/lmdb.c -llmdb
+leveldb-cuts   = xco-sim c_tests/sim/stores/cuts.c c_tests/sim/stores/leveldb.c -lleveldb
 cluster       := xco-sim tests/trace/cluster.c
 
 # The examples. Each one's source says which library it needs.

@@ -13,13 +13,16 @@ need strace
 
 # stays_inside PROGRAM FILTER...: between the marks that the cases make, the kernel may only be
 # asked about memory, signals and the process, to write to standard error, or whether the first
-# simulated descriptor is free.
+# simulated descriptor is free. The memory behind shared mappings is a real file, which the
+# simulator may use, along with what the kernel tells about that memory.
 stays_inside() {
-    strace -f -qq -e 'trace=%file,%desc,%network,%ipc,sync' -o "$OUT/trace" "$@" >/dev/null
+    strace -f -qq -y -e 'trace=%file,%desc,%network,%ipc,sync' -o "$OUT/trace" "$@" >/dev/null
     awk '/"simulation begins"/ { inside[$1] = 1; simulations++; next }
          /"simulation ends"/ { inside[$1] = 0 }
-         !inside[$1] || $2 == "<..." || /^[0-9]+ +(write\(2,|mmap\(.*MAP_ANONYMOUS)/ { next }
+         !inside[$1] || $2 == "<..." || /^[0-9]+ +(write\(2[,<]|mmap\(.*MAP_ANONYMOUS)/ { next }
          /fcntl\(512, F_GETFD\)/ { next }
+         /^[0-9]+ +(memfd_create\("xco-sim"|[a-z0-9]+\([^"]*<\/memfd:xco-sim)/ { next }
+         /["<]\/(proc\/swaps|proc\/[a-z0-9]+\/pagemap|sys\/kernel\/mm\/[a-z_\/]+)[">]/ { next }
          escapes++ < 20 { print "escaped: " $0 }
          END { exit escapes > 0 || simulations == 0 }' "$OUT/trace"
 }

@@ -1,7 +1,6 @@
 /* The boundary to the real disk: copying in, and what is refused. */
 #include "support.h"
 
-#include <ftw.h>
 #include <sys/mman.h>
 #include <sys/xattr.h>
 
@@ -71,17 +70,8 @@ TEST(real_files_and_descriptors_are_out_of_reach) {
     CHECK_STR(text_of("f"), "real");
 }
 
-static int visit(const char *path, const struct stat *status, int kind, struct FTW *where) {
-    (void)status, (void)kind, (void)where;
-    FAIL("visited %s", path);
-}
-
 static void call_what_is_refused(void) {
     for (int i = 0; i < 2; i++) {
-        CHECK(mmap(NULL, 1, PROT_READ, MAP_SHARED, put("/f", "x"), 0) == MAP_FAILED);
-        CHECK_EQ(errno, ENOSYS);
-        FAILS(mkfifo("/tmp/fifo", 0600), ENOSYS);
-        FAILS(nftw("/tmp", visit, 1, 0), ENOSYS);
         FAILS(shm_open("/xco-test", O_RDONLY, 0), ENOSYS);
         FAILS(getxattr("/f", "user.name", NULL, 0), ENOSYS);
         FAILS_NULL(freopen("/f", "r", stdin), ENOSYS);
@@ -94,7 +84,7 @@ static void simulate_refusals(void) {
 
 TEST(call_that_is_not_simulated_fails_and_names_itself_once) {
     const test_child_t child = test_run_child(simulate_refusals);
-    const char *const names[] = {"mmap", "mkfifo", "nftw", "shm_open", "getxattr", "freopen"};
+    const char *const names[] = {"shm_open", "getxattr", "freopen"};
     CHECK_EQ(child.exit_code, 0);
     for (size_t i = 0; i < COUNT_OF(names); i++) {
         CHECK_CONTAINS(child.errors, names[i]);

@@ -1,6 +1,8 @@
 /* What a kill and a power cut leave of what libc's calls and xco's did. */
 #include "support.h"
 
+#include <sys/uio.h>
+
 static const char *file_f(void) {
     return text_of("/f");
 }
@@ -197,4 +199,63 @@ TEST(digest_follows_the_seed_and_the_bytes_but_not_the_device_number) {
     CHECK(simulate(write_crash_and_look, 2) != first);
     written = 'b';
     CHECK(simulate(write_crash_and_look, 1) != first);
+}
+
+static const char *first_byte_and_last(void) {
+    static char text[16];
+    char first, last;
+    const int fd = OK(open("/f", O_RDONLY));
+    const off_t length = OK(lseek(fd, 0, SEEK_END));
+    CHECK(pread(fd, &first, 1, 0) == 1 && pread(fd, &last, 1, length - 1) == 1);
+    snprintf(text, sizeof text, "%c%c", first ? first : '0', last ? last : '0');
+    return text;
+}
+
+static void write_plainly_and_then_synchronously(void) {
+    const int flags[] = {O_DSYNC, O_SYNC, 0, 0, O_APPEND}, each[] = {0, 0, RWF_DSYNC, RWF_SYNC, RWF_DSYNC};
+    const int fd = old_file();
+    OK(pwrite(fd, "n", 1, 0));
+    OK(ftruncate(fd, 8192));
+    const int other = OK(open("/f", O_WRONLY | flags[way]));
+    OK(pwritev2(other, &(struct iovec){"x", 1}, 1, way == 4 ? 0 : 8192, each[way]));
+}
+
+TEST(synchronous_write_saves_only_its_own_range_and_length) {
+    for (way = 0; way < 5; way++) {
+        CHECK_STR(outcomes(write_plainly_and_then_synchronously, xco_sim_crash, first_byte_and_last), "nx|ox");
+    }
+}
+
+static void truncate_and_write_synchronously(void) {
+    OK(pwrite(old_file(), "n", 1, 0));
+    OK(pwrite(OK(open("/f", O_WRONLY | O_TRUNC | O_DSYNC)), "x", 1, 8192));
+}
+
+TEST(synchronous_write_saves_the_truncation_before_it) {
+    CHECK_STR(outcomes(truncate_and_write_synchronously, xco_sim_crash, first_byte_and_last), "0x");
+}
+
+static void write_directly(void) {
+    static _Alignas(512) const char sector[512] = "new";
+    old_file();
+    OK(write(OK(open("/f", O_WRONLY | O_DIRECT)), sector, sizeof sector));
+}
+
+TEST(direct_write_is_not_safe_without_a_sync) {
+    CHECK_STR(outcomes(write_directly, xco_sim_crash, file_f), "new|old");
+}
+
+static void leave_bytes_in_a_fifo(void) {
+    OK(mkfifo("/f", 0600));
+    OK(write(OK(open("/f", O_RDWR)), "x", 1));
+    sync();
+}
+
+static const char *what_the_fifo_holds(void) {
+    char byte;
+    return read(OK(open("/f", O_RDONLY | O_NONBLOCK)), &byte, 1) == 0 ? "nothing" : "something";
+}
+
+TEST(fifo_survives_its_host_and_its_bytes_do_not) {
+    CHECK_STR(outcomes(leave_bytes_in_a_fifo, xco_sim_kill, what_the_fifo_holds), "nothing");
 }

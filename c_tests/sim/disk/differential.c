@@ -1,37 +1,15 @@
 /* The same random calls on the real file system and on the simulated one must give the same
  * results. Every path stays below the working directory. */
-#include "support.h"
+#include "compare.h"
 
 #include <dirent.h>
+#include <ftw.h>
 #include <sys/file.h>
 #include <sys/uio.h>
-
-enum { ROUNDS = 100, CALLS = 300, SLOTS = 4, LINE = 120 };
-
-static struct {
-    uint64_t state;
-    int fds[SLOTS];
-    char (*log)[LINE];
-} run;
-
-static unsigned below(unsigned limit) {
-    run.state = run.state * 6364136223846793005u + 1442695040888963407u;
-    return (unsigned)(run.state >> 33) % limit;
-}
-
-#define PICK(...) ((const int[]){__VA_ARGS__}[below(COUNT_OF(((const int[]){__VA_ARGS__})))])
 
 /* The first five are also the targets of symbolic links. */
 static const char *const paths[] = {"a",   "b",   "c",     "a/b", "b/a", "a",   "b",   "c",
                                     "a/a", "c/b", "a/b/c", "a/",  "b/",  "a/.", "./b", "a/../c"};
-
-static long hash(const void *bytes, long count) {
-    uint32_t sum = (uint32_t)count;
-    for (long i = 0; i < count; i++) {
-        sum = sum * 31 + ((const unsigned char *)bytes)[i];
-    }
-    return count < 0 ? count : (long)sum;
-}
 
 /* File systems differ in the size and link count of a directory. */
 static long summary(int result, const struct stat *status) {
@@ -63,15 +41,6 @@ static long resolved(const char *path) {
     return result;
 }
 
-static long reopen(int *slot, const char *path, int flags) {
-    int fd = open(path, flags, 0666);
-    if (fd >= 0) {
-        close(*slot);
-        *slot = fd;
-    }
-    return fd < 0 ? -1 : 0;
-}
-
 static long lock(int fd, int kind, off_t start, off_t length) {
     struct flock range = {.l_type = (short)kind, .l_start = start, .l_len = length};
     return fcntl(fd, F_OFD_SETLK, &range);
@@ -83,6 +52,28 @@ static long seek(int fd, off_t offset, int whence) {
     return fstat(fd, &status) == 0 && S_ISDIR(status.st_mode) ? 0 : lseek(fd, offset, whence);
 }
 
+static long walked;
+
+static int add_to_walk(const char *path, const struct stat *status, int kind, struct FTW *at) {
+    walked += hash(path, (long)strlen(path)) + summary(0, status) + kind * 7 + at->base * at->level;
+    return 0;
+}
+
+static long walk(const char *path, int flags) {
+    walked = 0;
+    return nftw(path, add_to_walk, 8, FTW_PHYS | flags) < 0 ? -1 : walked;
+}
+
+/* The size of all the entries, whose order is up to each file system. */
+static long entries(int fd) {
+    char buffer[4096];
+    struct stat status;
+    if (fstat(fd, &status) == 0 && S_ISDIR(status.st_mode)) {
+        lseek(fd, 0, SEEK_SET);
+    }
+    return getdents64(fd, buffer, sizeof buffer);
+}
+
 static bool is_odd(const char *path) {
     return strchr("/.", path[strlen(path) - 1]);
 }
@@ -90,20 +81,20 @@ static bool is_odd(const char *path) {
 static void call_one(char *line) {
     const char *path = paths[below(COUNT_OF(paths))], *other = paths[below(COUNT_OF(paths))];
     const int access_mode = PICK(O_RDONLY, O_WRONLY, O_RDWR, O_RDWR);
-    const int flags = access_mode | PICK(0, 0, O_CREAT, O_CREAT, O_CREAT | O_EXCL,
+    const int flags = access_mode | O_NONBLOCK | PICK(0, 0, O_PATH, O_CREAT, O_CREAT, O_CREAT | O_EXCL,
                                          O_CREAT | O_TRUNC, O_APPEND, O_NOFOLLOW, O_DIRECTORY);
-    int *slot = &run.fds[below(SLOTS)];
+    int *slot = &fds[below(SLOTS)];
     const int fd = *slot, offset = (int)below(2000) - 50;
     const size_t size = 1 + below(1500);
     char bytes[1501];
     const struct iovec halves[] = {{bytes, size / 2}, {bytes + size / 2, size - size / 2}};
+    const struct timespec times[] = {{1, PICK(0, -1, UTIME_OMIT)}, {2, PICK(0, UTIME_NOW, UTIME_OMIT)}};
     struct stat status;
     memset(bytes, (int)below(256), sizeof bytes);
 
     const char *what;
     long result;
-#define CALL(number, call) case number: what = #call, result = (call); break
-    switch (below(36)) {
+    switch (below(41)) {
         CALL(0, mkdir(path, 0777));
         CALL(1, mkdir(path, 0750));
         CALL(2, rmdir(path));
@@ -135,6 +126,11 @@ static void call_one(char *line) {
         CALL(28, pwritev2(fd, halves, 2, PICK(-1, offset), PICK(0, RWF_DSYNC)));
         CALL(29, hash(bytes, preadv2(fd, halves, 2, PICK(-1, offset), 0)));
         CALL(30, fcntl(fd, F_GETFL));
+        CALL(31, mknod(path, (mode_t)PICK(S_IFIFO, S_IFIFO, 0, S_IFSOCK, S_IFLNK) | 0666, 0));
+        CALL(32, walk(paths[below(5)], PICK(0, FTW_DEPTH)));
+        CALL(33, entries(fd));
+        CALL(34, fsync(fd));
+        CALL(35, utimensat(AT_FDCWD, path, times, PICK(0, AT_SYMLINK_NOFOLLOW)));
     default:
         what = "open", result = reopen(slot, path, flags);
     }
@@ -145,35 +141,6 @@ static void call_one(char *line) {
              flags, result, error);
 }
 
-static void call_many(void) {
-    char name[24];
-    snprintf(name, sizeof name, "%ju", (uintmax_t)run.state);
-    umask(022);
-    OK(mkdir(name, 0777));
-    OK(chdir(name));
-    memset(run.fds, -1, sizeof run.fds);
-    for (int i = 0; i < CALLS; i++) {
-        call_one(run.log[i]);
-    }
-    for (int i = 0; i < SLOTS; i++) {
-        close(run.fds[i]);
-    }
-    OK(chdir(".."));
-}
-
 TEST(random_calls_give_the_results_of_the_real_disk) {
-    static char real[CALLS][LINE], simulated[CALLS][LINE];
-    int successes = 0;
-    enter_real_scratch();
-    for (int round = 0; round < ROUNDS; round++) {
-        run.state = (uint64_t)round, run.log = real;
-        call_many();
-        run.state = (uint64_t)round, run.log = simulated;
-        simulate(call_many, 0);
-        for (int i = 0; i < CALLS; i++) {
-            CHECK_STR(simulated[i], real[i]);
-            successes += strstr(real[i], "errno 0") != NULL;
-        }
-    }
-    CHECK(successes > ROUNDS * CALLS / 5);
+    compare_with_the_real_disk(call_one, NULL);
 }

@@ -2,8 +2,10 @@
 #include "support.h"
 
 #include <dirent.h>
+#include <ftw.h>
 #include <glob.h>
 #include <limits.h>
+#include <mntent.h>
 
 static const char *listing(DIR *directory) {
     static char names[64];
@@ -135,4 +137,43 @@ SIM_TEST(names_and_paths_have_the_limits_of_linux) {
     FAILS(access(memset(path, '/', PATH_MAX), F_OK), ENAMETOOLONG);
     FAILS(access("", F_OK), ENOENT);
     FAILS(rmdir("/"), EBUSY);
+}
+
+SIM_TEST(listing_shows_each_entry_once_while_they_are_removed) {
+    char name[32];
+    for (int i = 0; i < 500; i++) {
+        snprintf(name, sizeof name, "/tmp/%d", i);
+        OK(close(put(name, "")));
+    }
+    DIR *directory = opendir("/tmp");
+    FAILS(getdents64(dirfd(directory), name, 8), EINVAL);
+    for (struct dirent *entry; (entry = readdir(directory));) {
+        CHECK(entry->d_name[0] == '.' || unlinkat(dirfd(directory), entry->d_name, 0) == 0);
+    }
+    OK(closedir(directory));
+    OK(rmdir("/tmp"));
+}
+
+static int visits;
+
+static int skip_tmp(const char *path, const struct stat *status, int kind, struct FTW *at) {
+    (void)status, (void)at;
+    visits++;
+    CHECK_EQ(kind == FTW_SLN, strcmp(path, "/dangling") == 0);
+    return strcmp(path, "/tmp") == 0 ? FTW_SKIP_SUBTREE : FTW_CONTINUE;
+}
+
+SIM_TEST(nftw_skips_what_it_is_told_to_and_goes_in_no_circle) {
+    make_three_files();
+    CHECK(symlink("/", "/circle") == 0 && symlink("nothing", "/dangling") == 0);
+    CHECK_EQ(nftw("/", skip_tmp, 1, FTW_ACTIONRETVAL), 0);
+    CHECK_EQ(visits, 3);
+}
+
+SIM_TEST(table_of_mounts_is_read_from_the_hosts_disk) {
+    FAILS_NULL(setmntent("/proc/mounts", "r"), ENOENT);
+    put("/mounts", "disk /data ext4 rw 0 0\n");
+    FILE *table = setmntent("/mounts", "r");
+    CHECK_STR(getmntent(table)->mnt_dir, "/data");
+    endmntent(table);
 }

@@ -6,6 +6,7 @@
 #include <sys/sendfile.h>
 #include <sys/socket.h>
 #include <sys/time.h>
+#include <sys/uio.h>
 #include <time.h>
 #include <utime.h>
 
@@ -176,4 +177,61 @@ SIM_TEST(pathconf_asks_the_simulated_disk) {
     errno = 0;
     CHECK_EQ(fpathconf(fd, _PC_SYMLINK_MAX), -1);
     CHECK_EQ(errno, 0);
+}
+
+SIM_TEST(seeking_finds_data_and_holes_by_blocks) {
+    const int fd = put("/f", "x");
+    OK(pwrite(fd, "y", 1, 3 * 4096 + 600));
+    CHECK_EQ(lseek(fd, 0, SEEK_HOLE), 4096);
+    CHECK_EQ(lseek(fd, 4096, SEEK_DATA), 3 * 4096);
+    CHECK_EQ(lseek(fd, 3 * 4096, SEEK_HOLE), 3 * 4096 + 601);
+    FAILS(lseek(fd, 3 * 4096 + 601, SEEK_DATA), ENXIO);
+    FAILS(lseek(fd, -1, SEEK_HOLE), ENXIO);
+    OK(fallocate(fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, 0, 4096));
+    CHECK_EQ(lseek(fd, 0, SEEK_DATA), 3 * 4096);
+}
+
+SIM_TEST(room_that_is_reserved_beyond_the_end_is_taken_until_a_truncation) {
+    const int fd = put("/f", ""), other = put("/g", "");
+    OK(xco_sim_set_disk_size("test", 4096));
+    OK(fallocate(fd, FALLOC_FL_KEEP_SIZE, 0, 4096));
+    CHECK_EQ(lseek(fd, 0, SEEK_END), 0);
+    FAILS(write(other, "x", 1), ENOSPC);
+    CHECK_EQ(write(fd, "x", 1), 1);
+    OK(ftruncate(fd, 1));
+    CHECK_EQ(write(other, "x", 1), 1);
+}
+
+SIM_TEST(direct_transfer_needs_aligned_memory_offset_and_length) {
+    static _Alignas(512) char bytes[2048];
+    const int fd = OK(open("/f", O_CREAT | O_RDWR | O_DIRECT, 0600));
+    FAILS(write(fd, bytes + 8, 512), EINVAL);
+    FAILS(write(fd, bytes, 500), EINVAL);
+    FAILS(pwrite(fd, bytes, 512, 8), EINVAL);
+    FAILS(writev(fd, (struct iovec[]){{bytes, 256}, {bytes + 512, 256}}, 2), EINVAL);
+    CHECK_EQ(writev(fd, (struct iovec[]){{bytes, 512}, {bytes + 1024, 512}}, 2), 1024);
+    CHECK_EQ(xco_io_pread(fd, bytes + 8, 512, 0, XCO_FOREVER), -EINVAL);
+}
+
+static uintptr_t write_to_the_fifo_later(xco_task_t *self, uintptr_t unused) {
+    (void)self, (void)unused;
+    sleep(5);
+    FILE *out = fopen("/p", "w");
+    sleep(5);
+    fputs("hi", out);
+    return (uintptr_t)fclose(out);
+}
+
+SIM_TEST(opening_a_fifo_waits_for_the_other_end_each_time) {
+    OK(mkfifo("/p", 0600));
+    for (int round = 0; round < 2; round++) {
+        const time_t start = time(NULL);
+        char text[4];
+        OK(xco_sched_spawn(xco_sched_self(), write_to_the_fifo_later, 0, NULL));
+        const int fd = OK(open("/p", O_RDONLY));
+        CHECK_EQ(time(NULL) - start, 5);
+        CHECK_EQ(read(fd, text, sizeof text), 2);
+        CHECK_EQ(read(fd, text, sizeof text), 0);
+        OK(close(fd));
+    }
 }

@@ -1,6 +1,8 @@
 /* stdio on simulated descriptors. */
 #include "support.h"
 
+#include <pthread.h>
+#include <stdio_ext.h>
 #include <sys/socket.h>
 
 static FILE *stream(const char *path, const char *mode) {
@@ -186,3 +188,60 @@ SIM_TEST(tmpfile_has_no_name) {
     CHECK_EQ(status.st_nlink, 0);
     OK(rmdir("/tmp"));
 }
+
+/* With the shared library, AddressSanitizer allows no simulated threads. */
+#ifndef __SANITIZE_ADDRESS__
+static void *print_lines(void *file) {
+    for (int i = 0; i < 2000; i++) {
+        fputs("a line\n", file);
+    }
+    return NULL;
+}
+
+static void share_a_stream_on_a_pipe(void) {
+    int ends[2], lines = 0;
+    char line[16];
+    pthread_t threads[3];
+    OK(pipe(ends));
+    FILE *out = fdopen(ends[1], "w"), *in = fdopen(ends[0], "r");
+    setlinebuf(out);
+    for (size_t i = 0; i < COUNT_OF(threads); i++) {
+        CHECK_EQ(pthread_create(&threads[i], NULL, print_lines, out), 0);
+    }
+    for (size_t i = 0; i < COUNT_OF(threads); i++) {
+        CHECK_EQ(pthread_join(threads[i], NULL), 0);
+    }
+    for (fclose(out); fgets(line, sizeof line, in); lines++) {
+        CHECK_STR(line, "a line\n");
+    }
+    CHECK_EQ(lines, 6000);
+}
+
+static void *wait_for_a_byte(void *file) {
+    return (void *)(intptr_t)fgetc(file);
+}
+
+static void use_a_stream_in_which_a_thread_waits(void) {
+    int ends[2];
+    pthread_t reader;
+    void *byte;
+    OK(pipe(ends));
+    FILE *in = fdopen(ends[0], "r");
+    CHECK_EQ(pthread_create(&reader, NULL, wait_for_a_byte, in), 0);
+    sleep(1);
+    CHECK_EQ(__fsetlocking(in, FSETLOCKING_QUERY), FSETLOCKING_BYCALLER);
+    CHECK(!ferror(in) && fflush(NULL) == 0 && fclose(stream("/f", "w")) == 0);
+    OK(write(ends[1], "x", 1));
+    CHECK(pthread_join(reader, &byte) == 0 && (intptr_t)byte == 'x');
+}
+
+TEST(threads_that_share_a_stream_on_a_pipe_with_room_do_not_garble_it) {
+    for (uint64_t seed = 0; seed < 10; seed++) {
+        simulate(share_a_stream_on_a_pipe, seed);
+    }
+}
+
+TEST(thread_that_waits_in_a_stream_stops_no_other) {
+    simulate(use_a_stream_in_which_a_thread_waits, 0);
+}
+#endif

@@ -98,10 +98,8 @@ static int boot(void *argument) {
     if (sqlite3_open("/test.db", &db) != SQLITE_OK) {
         fail("error: %s\n", sqlite3_errmsg(db));
     }
-    /* Otherwise the log's index is a shared mapping, which is not simulated. */
-    if (strcmp(journal_mode, "WAL") == 0) {
-        query(db, "PRAGMA locking_mode = EXCLUSIVE");
-    }
+    /* Every other boot reads the database through a mapping. The log's index is always one. */
+    query(db, "PRAGMA mmap_size = %d", (int)(xco_sim_random() % 2) << 24);
     query(db, "PRAGMA synchronous = %s", synchronous);
     if (sqlite3_stricmp(query(db, "PRAGMA journal_mode = %s", journal_mode), journal_mode) != 0) {
         fail("error: SQLite refuses the journal mode\n");

@@ -10,11 +10,11 @@ use core::fmt;
 use super::request::perform_job;
 use crate::event::Latch;
 use crate::ptr::Ptr;
-use crate::sched::driver::Operation;
+use crate::sched::driver::{Operation, System, system};
 use crate::sched::fiber::{External, Fiber};
 use crate::sched::scheduler::close;
 use crate::sched::sys::io::{O_ACCMODE, O_NONBLOCK, O_RDONLY};
-use crate::sched::sys::{Errno, MILLISECOND, Result, native};
+use crate::sched::sys::{Errno, MILLISECOND, Result};
 
 const FIRST_PAUSE: u64 = MILLISECOND / 4;
 const LONGEST_PAUSE: u64 = 10 * MILLISECOND;
@@ -92,6 +92,6 @@ pub(super) unsafe fn open(
 #[cold]
 pub(super) fn await_writer(fifo: c_int, flags: c_int, deadline: u64) -> Result<c_int> {
     let is_reader = flags & O_ACCMODE == O_RDONLY;
-    let look = || Ok((!is_reader || native::fifo_has_writer(fifo)?).then_some(fifo));
+    let look = || Ok((!is_reader || system().fifo_has_writer(fifo)?).then_some(fifo));
     await_peer(Some(fifo), deadline, look).inspect_err(|_| _ = close(fifo))
 }

@@ -47,6 +47,11 @@ pub(crate) trait System {
         None
     }
 
+    /// Whether a writer has opened the FIFO that `reader` reads.
+    fn fifo_has_writer(&self, reader: c_int) -> Result<bool> {
+        native::fifo_has_writer(reader)
+    }
+
     /// Looks at a foreign descriptor. This also shows that it is open.
     fn kind_of(&self, fd: c_int) -> Result<Kind>;
 

@@ -1,11 +1,12 @@
 //! The caller's memory. A null pointer gives `EFAULT`.
 
 use core::ffi::{CStr, c_char};
-use std::borrow::Cow;
+use core::ops::{Deref, DerefMut};
 
 use libc::{iovec, sockaddr, socklen_t};
 
 use crate::sched::sys::{Errno, Result};
+use crate::sim::model::disk::SECTOR;
 use crate::sim::model::fail_if;
 use crate::sim::model::net::Received;
 
@@ -15,6 +16,44 @@ use crate::sim::model::net::Received;
 pub struct Parts<'a> {
     parts: &'a [iovec],
     pub length: usize,
+}
+
+/// A copy of several parts in one piece. It is aligned as `O_DIRECT` demands exactly if they all
+/// are, so a file can judge them by it.
+pub struct Joined {
+    room: Vec<u8>,
+    start: usize,
+}
+
+impl Deref for Joined {
+    type Target = [u8];
+
+    fn deref(&self) -> &[u8] {
+        &self.room[self.start..]
+    }
+}
+
+impl DerefMut for Joined {
+    fn deref_mut(&mut self) -> &mut [u8] {
+        &mut self.room[self.start..]
+    }
+}
+
+pub enum Gathered<'a> {
+    Borrowed(&'a [u8]),
+    Copied(Joined),
+}
+
+impl Deref for Gathered<'_> {
+    type Target = [u8];
+
+    #[inline]
+    fn deref(&self) -> &[u8] {
+        match self {
+            Self::Borrowed(bytes) => bytes,
+            Self::Copied(bytes) => bytes,
+        }
+    }
 }
 
 pub fn one_part(buffer: *const libc::c_void, length: usize) -> [iovec; 1] {
@@ -55,16 +94,28 @@ impl<'a> Parts<'a> {
         })
     }
 
+    /// An empty copy, with room for the bytes from `start` on.
+    fn joined(self, start: usize) -> Joined {
+        const UNIT: usize = SECTOR as usize;
+        let is_aligned =
+            self.after(start).all(|(at, size)| size == 0 || (at.addr() | size) % UNIT == 0);
+        let mut room = Vec::<u8>::with_capacity(self.length - start + UNIT);
+        room.resize(room.as_ptr().addr().wrapping_neg() % UNIT + usize::from(!is_aligned), 0);
+        Joined { start: room.len(), room }
+    }
+
     /// The bytes from `start` on, in one piece.
     #[inline]
-    pub fn gather(self, start: usize) -> Cow<'a, [u8]> {
+    pub fn gather(self, start: usize) -> Gathered<'a> {
         // SAFETY: the contract of `new`.
         let mut pieces =
             self.after(start).map(|(at, size)| unsafe { readable(at, size) }.unwrap_or(&[]));
-        match self.parts.len() {
-            1 => pieces.next().unwrap_or_default().into(),
-            _ => pieces.flatten().copied().collect(),
+        if self.parts.len() == 1 {
+            return Gathered::Borrowed(pieces.next().unwrap_or_default());
         }
+        let mut whole = self.joined(start);
+        pieces.for_each(|piece| whole.room.extend_from_slice(piece));
+        Gathered::Copied(whole)
     }
 
     /// Lets `fill` write to the room from `start` on as one piece.
@@ -80,7 +131,8 @@ impl<'a> Parts<'a> {
         if self.parts.len() == 1 {
             return fill(pieces.next().unwrap_or_default());
         }
-        let mut whole = vec![0; self.length - start];
+        let mut whole = self.joined(start);
+        whole.room.resize(whole.start + self.length - start, 0);
         let received = fill(&mut whole)?;
         let mut rest = &whole[..received.count];
         for piece in pieces {

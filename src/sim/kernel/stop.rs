@@ -22,6 +22,7 @@ impl Process {
         }
         let (host, world) = (&self.host, &self.host.world);
         host.process.take();
+        self.retire_mappings();
         self.descriptors.range().for_each(|fd| _ = self.release(fd));
         drop((self.memory.take(), self.files_in_use.take()));
         if !world.locks.is_any_held_in(self) {

@@ -95,14 +95,6 @@ impl Process {
         }
     }
 
-    /// Waits until `condition` holds, and looks again after each `signal.notify()`.
-    pub fn wait_until(&self, signal: &Signal, mut condition: impl FnMut() -> bool) -> Result<()> {
-        while !condition() {
-            self.sleep_on(Wait::Call("a lock on a file"), signal, FOREVER)?;
-        }
-        Ok(())
-    }
-
     /// Counts a call that does not wait. After many of those the caller is probably in a loop that
     /// waits for another host, so time passes and other threads run. Its own fibers do not.
     #[inline]

@@ -8,6 +8,7 @@ use core::sync::atomic::AtomicU64;
 use core::sync::atomic::Ordering::Relaxed;
 use std::rc::{Rc, Weak};
 
+use super::files::Mappings;
 use super::locks::Locks;
 use super::order::Order;
 use super::timeline::Recorder;
@@ -64,6 +65,7 @@ pub struct World {
     pub recorder: Option<Rc<Recorder>>,
     pub order: Order,
     pub locks: Locks,
+    pub mappings: Mappings,
     pub settings: Settings,
     /// Each with the key by which the `Order` knows it.
     pub(super) ready: RefCell<Vec<(u64, Weak<Thread>)>>,
@@ -92,8 +94,20 @@ impl World {
         let run =
             Run::new(settings.seed, links, settings.trace.map(tracer), marker.map(|it| it as _));
         let (order, run) = (Order::new(&run.random, settings.is_in_order), Rc::new(run));
-        let (locks, ready, running, finished, last_id, ending) = Default::default();
-        Self { run, recorder, order, locks, settings, ready, running, finished, last_id, ending }
+        let (locks, mappings, ready, running, finished, last_id, ending) = Default::default();
+        Self {
+            run,
+            recorder,
+            order,
+            locks,
+            mappings,
+            settings,
+            ready,
+            running,
+            finished,
+            last_id,
+            ending,
+        }
     }
 
     /// The thread on which the caller is running, if it is a simulated one. It exists for as long

@@ -79,6 +79,11 @@ pub fn perform(process: &Process, request: &Request, file: &dyn File) -> Result<
 /// Opens a file, and makes it the library's own.
 pub fn open(process: &Process, path: &CStr, flags: c_int, mode: u32) -> Result<usize> {
     let fd = process.open_now(libc::AT_FDCWD, path.to_bytes(), flags, mode)?;
-    process.descriptors.with(fd, |entry| entry.close_on_exec = true)?;
+    process.descriptors.with(fd, |entry| {
+        entry.close_on_exec = true;
+        if entry.file.signal().is_some() {
+            entry.file.set_nonblocking(true);
+        }
+    })?;
     as_process(process, || Ok(register(fd, system().kind_of(fd)?) as usize))
 }

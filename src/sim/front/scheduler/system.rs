@@ -59,6 +59,7 @@ impl System for KernelOrSimulated {
         fn listen(address: &IoAddress, options: SocketOptions) -> Result<c_int>;
         fn pipe() -> Result<[c_int; 2]>;
         fn open_now(path: &CStr, flags: c_int, mode: c_uint) -> Option<Result<(c_int, bool)>>;
+        fn fifo_has_writer(reader: c_int) -> Result<bool>;
         fn kind_of(fd: c_int) -> Result<Kind>;
         fn adopt(fd: c_int) -> Result<()>;
         fn disown(fd: c_int) -> Result<()>;
@@ -128,6 +129,10 @@ impl System for Process {
 
     fn pipe(&self) -> Result<[c_int; 2]> {
         Ok(self.pipe2(O_NONBLOCK | O_CLOEXEC)?.map(|fd| register(fd, Kind::Stream)))
+    }
+
+    fn fifo_has_writer(&self, reader: c_int) -> Result<bool> {
+        self.has_met_peer(reader)
     }
 
     fn kind_of(&self, fd: c_int) -> Result<Kind> {

@@ -1,13 +1,14 @@
 //! The calls on a file's contents: reads and writes at an offset, lengths and syncs.
 
-use core::ffi::c_int;
+use core::ffi::{c_int, c_short};
 use std::rc::Rc;
 
 use libc::{AT_FDCWD, iovec, off_t};
 
 use super::{Cost, DiskFile};
-use crate::sched::sys::{Errno, Result, page_size};
+use crate::sched::sys::{Errno, Result};
 use crate::sim::kernel::{Parts, Process, as_number};
+use crate::sim::model::disk::Allocation;
 use crate::sim::model::net::Received;
 use crate::sim::model::{Access, File, fail_if};
 
@@ -25,9 +26,9 @@ impl Process {
     /// the disk has no offsets, and nothing to sync.
     fn file_after(&self, fd: c_int, access: Access) -> Result<Rc<DiskFile>> {
         let otherwise = if access == Access::Sync { libc::EINVAL } else { libc::ESPIPE };
-        let latency = self.disk_file(fd, otherwise)?.latency(access);
+        let latency = self.seekable_file(fd, otherwise)?.latency(access);
         self.delay(latency);
-        self.disk_file(fd, otherwise)
+        self.seekable_file(fd, otherwise)
     }
 
     /// Linux looks at the descriptor first, so bad buffers count only after that.
@@ -48,51 +49,31 @@ impl Process {
         self.try_sync((fd, &*self.file_after(fd, Access::Sync)?))
     }
 
-    /// As `sendfile`. With no `start` it uses and moves the file's position.
-    pub fn sendfile(
-        &self,
-        to: c_int,
-        from: c_int,
-        start: Option<off_t>,
-        length: usize,
-    ) -> Result<usize> {
-        let source = || self.disk_file(from, libc::EINVAL);
-        let first = start.map(offset_of).transpose()?.unwrap_or(source()?.position.get());
-        let mut buffer = [0; 4096];
-        let mut sent = 0;
-        while sent < length {
-            let wanted = (length - sent).min(buffer.len());
-            let read =
-                source().and_then(|file| file.read_at(&mut buffer[..wanted], first + sent as u64));
-            match read.and_then(|count| self.write_from(to, &buffer[..count])) {
-                Ok(0) => break,
-                Ok(count) => sent += count,
-                Err(_) if sent > 0 => break,
-                Err(error) => return Err(error),
-            }
-        }
-        if let (None, Ok(file)) = (start, source()) {
-            file.position.set(first + sent as u64);
-        }
-        Ok(sent)
-    }
-
     pub fn ftruncate(&self, fd: c_int, length: off_t) -> Result<()> {
         let new_length = offset_of(length)?;
         let disk = self.disk_after(Cost::Write)?;
-        let file = self.disk_file(fd, libc::EINVAL)?;
+        let file = self.opened_file(fd, libc::EINVAL)?;
         fail_if(!file.can_write(), libc::EINVAL)?;
         let result = disk.truncate(&file.node, new_length);
         self.host.note("ftruncate({}, {}) = {r}", [fd.into(), length, as_number(&result, |()| 0)]);
         result
     }
 
-    pub fn fallocate(&self, fd: c_int, offset: off_t, length: off_t) -> Result<()> {
-        let disk = self.disk_after(Cost::Write)?;
-        let file = self.disk_file(fd, libc::ESPIPE)?;
-        fail_if(length == 0, libc::EINVAL)?;
+    pub fn fallocate(&self, fd: c_int, mode: c_int, offset: off_t, length: off_t) -> Result<()> {
+        self.disk_after(Cost::Write)?;
+        let file = self.opened_file(fd, libc::ESPIPE)?;
+        fail_if(offset < 0 || length <= 0, libc::EINVAL)?;
+        let grows = mode & libc::FALLOC_FL_KEEP_SIZE == 0;
+        let how = match mode & !libc::FALLOC_FL_KEEP_SIZE {
+            0 => Allocation::Reserve,
+            libc::FALLOC_FL_ZERO_RANGE => Allocation::Zero,
+            libc::FALLOC_FL_PUNCH_HOLE if !grows => Allocation::Punch,
+            _ => return Err(Errno(libc::EOPNOTSUPP)),
+        };
         fail_if(!file.can_write(), libc::EBADF)?;
-        let result = disk.reserve(&file.node, offset_of(offset)?, offset_of(length)?);
+        fail_if(file.fifo.is_some(), libc::ESPIPE)?;
+        fail_if(!file.node.is_file(), libc::ENODEV)?;
+        let result = file.allocate((offset as u64, length as u64), how, grows);
         self.host.note("fallocate({}, {}) = {r}", [fd.into(), length, as_number(&result, |()| 0)]);
         result
     }
@@ -144,14 +125,24 @@ impl Process {
                 self.pwrite(fd, Parts::from_c(parts, count as usize), offset)
             }
         }?;
-        if flags & syncs != 0 && self.disk_file(fd, 0).is_ok_and(|it| it.node.is_file()) {
-            self.fsync(fd)?;
+        if flags & syncs != 0 && written > 0 {
+            self.sync_last_write(fd, written as u64)?;
         }
         Ok(written)
     }
 
+    /// Saves the bytes that have just been written to a descriptor, if it is a regular file's.
+    fn sync_last_write(&self, fd: c_int, count: u64) -> Result<()> {
+        let regular = || self.disk_file(fd, 0).ok().filter(|file| file.node.is_file());
+        let Some(start) = regular().map(|file| file.written_at.get()) else { return Ok(()) };
+        self.disk_after(Cost::Sync)?;
+        let result = regular().ok_or(Errno::BADF)?.sync_range(start..start + count);
+        self.host.note("sync of a write({}) = {r}", [fd.into(), as_number(&result, |()| 0), 0]);
+        result
+    }
+
     pub fn lseek(&self, fd: c_int, offset: off_t, whence: c_int) -> Result<u64> {
-        self.disk_file(fd, libc::ESPIPE)?.seek(offset, whence)
+        self.seekable_file(fd, libc::ESPIPE)?.seek(offset, whence)
     }
 
     pub fn truncate(&self, path: &[u8], length: off_t) -> Result<()> {
@@ -164,44 +155,40 @@ impl Process {
     /// All that a hint such as `posix_fadvise` does. `otherwise` is its error for a pipe or a
     /// socket.
     pub fn advise(&self, fd: c_int, otherwise: c_int) -> Result<()> {
-        self.disk_file(fd, otherwise).map(drop)
+        self.seekable_file(fd, otherwise).map(drop)
     }
 
     pub fn syncfs(&self, fd: c_int) -> Result<()> {
         self.descriptors.serial(fd).and_then(|_| self.sync())
     }
 
-    /// `mmap` of a file, whose private mapping is a copy. `map` makes anonymous memory for that.
-    pub fn mmap<'a>(
-        &self,
-        fd: c_int,
-        flags: c_int,
-        offset: off_t,
-        map: impl FnOnce() -> Result<&'a mut [u8]>,
-    ) -> Result<()> {
-        self.disk_after(Cost::Read)?;
-        let file = self.disk_file(fd, libc::ENODEV)?;
-        if flags & libc::MAP_TYPE != libc::MAP_PRIVATE {
-            return Err(self.refuse("mmap of a file with MAP_SHARED"));
-        }
-        fail_if(!file.can_read(), libc::EACCES)?;
-        fail_if(file.node.is_directory(), libc::ENODEV)?;
-        let offset = offset_of(offset)?;
-        fail_if(offset % page_size() as u64 != 0, libc::EINVAL)?;
-        file.read_at(map()?, offset).map(drop)
-    }
-
-    /// `read` of a file on the disk that takes no time, for libc's streams. `None` for any other.
+    /// A `read` that takes no time and lets no other thread run, for libc's streams. `None` if the
+    /// descriptor is not on the disk, and the call may have to wait.
     pub fn read_at_once(&self, fd: c_int, into: &mut [u8]) -> Option<Result<usize>> {
-        Some(self.file_at_once(fd)?.and_then(|it| Ok(self.try_read((fd, &*it), into, None)?.count)))
+        self.at_once(fd, libc::POLLIN, |file| Ok(self.try_read((fd, file), into, None)?.count))
     }
 
     /// As `read_at_once`.
     pub fn write_at_once(&self, fd: c_int, from: &[u8]) -> Option<Result<usize>> {
-        Some(self.file_at_once(fd)?.and_then(|file| self.try_write((fd, &*file), from, None)))
+        self.at_once(fd, libc::POLLOUT, |file| self.try_write((fd, file), from, None))
     }
 
-    fn file_at_once(&self, fd: c_int) -> Option<Result<Rc<DiskFile>>> {
-        self.disk_now().and_then(|_| self.descriptors.get_as(fd)).transpose()
+    fn at_once(
+        &self,
+        fd: c_int,
+        event: c_short,
+        attempt: impl FnOnce(&dyn File) -> Result<usize>,
+    ) -> Option<Result<usize>> {
+        match self.disk_now().and_then(|_| self.descriptors.get(fd)) {
+            Ok(file) if file.is_real() => None,
+            Ok(file) if file.signal().is_none() => Some(attempt(&*file)),
+            Ok(file) if file.ready() & (event | libc::POLLERR | libc::POLLHUP) == event => {
+                // The ordinary call deals with the end of a stream, and with a broken pipe's signal.
+                Some(attempt(&*file))
+                    .filter(|it| !matches!(it, Ok(0) | Err(Errno::AGAIN | Errno::PIPE)))
+            }
+            Ok(_) => None,
+            Err(error) => Some(Err(error)),
+        }
     }
 }

@@ -1,45 +1,41 @@
 //! `flock`, and the locks of `fcntl`.
 
 use core::ffi::{c_int, c_short};
+use std::rc::Rc;
 
 use libc::{F_RDLCK, F_UNLCK, F_WRLCK, off_t};
 
 use super::DiskFile;
 use crate::sched::sys::{Errno, Result};
-use crate::sim::kernel::Process;
-use crate::sim::model::disk::{Lock, Locks, Owner};
+use crate::sim::kernel::{Process, Wait};
+use crate::sim::model::clock::FOREVER;
+use crate::sim::model::disk::{Lock, Locks, Node, Owner};
 use crate::sim::model::fail_if;
 
 impl Process {
-    /// Takes the lock that `choose` names for the descriptor's file. EAGAIN if it must not wait.
+    /// Takes a lock in the table that `table` picks of the descriptor's file. EAGAIN if it must not
+    /// wait.
     fn acquire(
         &self,
         fd: c_int,
+        table: fn(&Node) -> &Locks,
+        lock: Lock,
         waits: bool,
-        choose: impl Fn(&DiskFile) -> (&Locks, Lock),
     ) -> Result<()> {
-        let attempt = || {
-            let file = self.disk_file(fd, libc::EBADF)?;
-            let (locks, lock) = choose(&file);
-            fail_if(!locks.try_lock(lock), libc::EAGAIN)
+        let serial = self.descriptors.serial(fd)?;
+        let node = || {
+            self.descriptors.get_same(fd, serial)?;
+            self.disk_file(fd, libc::EBADF).map(|file| Rc::clone(&file.node))
         };
-        let is_free = || {
-            let Ok(file) = self.disk_file(fd, libc::EBADF) else { return true };
-            let (locks, lock) = choose(&file);
-            locks.conflict(&lock).is_none()
-        };
-        let mut result = attempt();
-        // Databases take locks all the time, and those would crowd all else out of a report.
-        if let Err(Errno(errno)) = result {
-            self.host.note("lock({}) = {r}", [fd.into(), (-errno).into(), 0]);
+        while !table(&*node()?).try_lock(lock) {
+            // Databases take locks all the time, so only those that are refused go into a report.
+            self.host.note("lock({}) = {r}", [fd.into(), (-libc::EAGAIN).into(), 0]);
+            fail_if(!waits, libc::EAGAIN)?;
+            self.sleep(Wait::Call("a lock on a file"), FOREVER, |ticket| {
+                let _ = node().map(|node| table(&node).watch(&lock, self.watcher(ticket)));
+            })?;
         }
-        while waits && result == Err(Errno::AGAIN) {
-            self.wait_until(&self.files.lock_released, is_free)?;
-            result = attempt();
-        }
-        // An exclusive lock may have turned into a shared one.
-        self.files.lock_released.notify();
-        result
+        Ok(())
     }
 
     pub fn flock(&self, fd: c_int, operation: c_int) -> Result<()> {
@@ -48,20 +44,16 @@ impl Process {
         self.disk_now()?;
         // A pipe or a socket can be locked too, and has no other description to conflict with.
         let Some(file) = self.descriptors.get_as::<DiskFile>(fd)? else { return Ok(()) };
+        fail_if(file.has(libc::O_PATH), libc::EBADF)?;
+        let lock =
+            Lock { owner: file.owner, start: 0, end: u64::MAX, exclusive: kind == libc::LOCK_EX };
         // As on Linux, the old lock goes before the new one is asked for.
-        file.node.file_locks.unlock_all(file.as_owner());
+        file.node.file_locks.unlock_all(lock.owner);
         drop(file);
-        self.files.lock_released.notify();
         if kind == libc::LOCK_UN {
             return Ok(());
         }
-        self.acquire(fd, operation & libc::LOCK_NB == 0, |file| {
-            let exclusive = kind == libc::LOCK_EX;
-            (
-                &file.node.file_locks,
-                Lock { owner: file.as_owner(), start: 0, end: u64::MAX, exclusive },
-            )
-        })
+        self.acquire(fd, |node| &node.file_locks, lock, operation & libc::LOCK_NB == 0)
     }
 
     /// As `fcntl` with a command for locks.
@@ -85,13 +77,13 @@ impl Process {
     }
 
     pub fn lock_range(&self, fd: c_int, command: c_int, request: &mut libc::flock) -> Result<()> {
-        let file = self.disk_file(fd, libc::EBADF)?;
+        let file = self.opened_file(fd, libc::EBADF)?;
         let by_description =
             matches!(command, libc::F_OFD_GETLK | libc::F_OFD_SETLK | libc::F_OFD_SETLKW);
         fail_if(by_description && request.l_pid != 0, libc::EINVAL)?;
         let kind = c_int::from(request.l_type);
         let (start, end) = range_of(&file, request)?;
-        let owner = if by_description { file.as_owner() } else { Owner::Process };
+        let owner = if by_description { file.owner } else { Owner::Process };
         let lock = Lock { owner, start, end, exclusive: kind == F_WRLCK };
 
         match (command, kind) {
@@ -102,7 +94,6 @@ impl Process {
             (libc::F_GETLK | libc::F_OFD_GETLK, _) => Err(Errno::INVAL),
             (_, F_UNLCK) => {
                 file.node.record_locks.unlock(owner, start, end);
-                self.files.lock_released.notify();
                 Ok(())
             }
             (_, F_RDLCK | F_WRLCK) => {
@@ -111,10 +102,8 @@ impl Process {
                     libc::EBADF,
                 )?;
                 drop(file);
-                self.acquire(fd, matches!(command, libc::F_SETLKW | libc::F_OFD_SETLKW), |file| {
-                    let owner = if by_description { file.as_owner() } else { Owner::Process };
-                    (&file.node.record_locks, Lock { owner, ..lock })
-                })
+                let waits = matches!(command, libc::F_SETLKW | libc::F_OFD_SETLKW);
+                self.acquire(fd, |node| &node.record_locks, lock, waits)
             }
             _ => Err(Errno::INVAL),
         }
@@ -136,5 +125,6 @@ impl Process {
 fn range_of(file: &DiskFile, request: &libc::flock) -> Result<(u64, u64)> {
     let from = file.offset_from(request.l_whence.into(), request.l_start)?;
     let other = from.checked_add_signed(request.l_len).ok_or(Errno::INVAL)?;
+    fail_if(other > 1 << 63, libc::EOVERFLOW)?;
     Ok(if other == from { (from, u64::MAX) } else { (from.min(other), from.max(other)) })
 }

@@ -2,10 +2,13 @@
 //!
 //! A call first lets simulated time pass, and then takes effect all at once.
 
+mod between;
 mod contents;
 mod copy;
+mod directories;
 mod faults;
 mod locks;
+mod mapping;
 mod names;
 mod open;
 mod open_file;
@@ -19,28 +22,23 @@ use self::open_file::DiskFile;
 use super::{Host, Process, as_number};
 use crate::sched::sys::{Errno, Result};
 use crate::sim::model::disk::{Disk, Follow, Node, Place};
-use crate::sim::model::{Signal, fail_if};
+use crate::sim::model::fail_if;
 
 pub use self::copy::copy_in;
 pub use self::faults::chaos;
+pub use self::mapping::{Mappings, forget_retired};
 pub use self::names::At;
-pub use self::status::{BLOCK, MARK};
 
 /// What a process has of its own, apart from descriptors.
 pub struct ProcessState {
     /// None stands for the root, so that a host that uses no files need not make one.
     working_directory: RefCell<Option<Rc<Node>>>,
     umask: Cell<u32>,
-    lock_released: Rc<Signal>,
 }
 
 impl Default for ProcessState {
     fn default() -> Self {
-        Self {
-            working_directory: RefCell::default(),
-            umask: Cell::new(0o022),
-            lock_released: Rc::default(),
-        }
+        Self { working_directory: RefCell::default(), umask: Cell::new(0o022) }
     }
 }
 
@@ -87,6 +85,18 @@ impl Process {
     fn disk_file(&self, fd: c_int, otherwise: c_int) -> Result<Rc<DiskFile>> {
         self.disk_now()?;
         self.descriptors.get_as(fd)?.ok_or(Errno(otherwise))
+    }
+
+    /// `disk_file`, for the calls that a descriptor with `O_PATH` does not allow.
+    fn opened_file(&self, fd: c_int, otherwise: c_int) -> Result<Rc<DiskFile>> {
+        let file = self.disk_file(fd, otherwise)?;
+        fail_if(file.has(libc::O_PATH), libc::EBADF).map(|()| file)
+    }
+
+    /// `opened_file`, for the calls to which a FIFO is a pipe.
+    fn seekable_file(&self, fd: c_int, otherwise: c_int) -> Result<Rc<DiskFile>> {
+        let file = self.opened_file(fd, otherwise)?;
+        fail_if(file.fifo.is_some(), otherwise).map(|()| file)
     }
 
     /// Where relative paths start for the `at` calls' first argument.

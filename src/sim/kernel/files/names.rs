@@ -1,37 +1,39 @@
-//! The calls that make, remove, change and list names.
+//! The calls that make, remove and change names.
 
-use core::ffi::{c_char, c_int, c_uint};
-use core::mem::offset_of;
-use core::mem::zeroed;
+use core::ffi::{c_int, c_uint};
 
-use libc::{AT_FDCWD, dirent64, mode_t};
+use libc::{AT_FDCWD, mode_t};
 
 use super::Cost;
-use super::open_file::type_of;
 use crate::sched::sys::{Errno, Result};
 use crate::sim::kernel::{Process, as_number};
-use crate::sim::model::disk::{Body, Follow, Node, Rename};
+use crate::sim::model::disk::{Body, Follow, Rename};
 use crate::sim::model::fail_if;
 use crate::sim::model::net::Paths;
 
 /// A descriptor to start from, or `AT_FDCWD`, and a path.
 pub type At<'a> = (c_int, &'a [u8]);
 
-fn entry(name: &[u8], node: &Node) -> dirent64 {
-    // SAFETY: all zeros is a valid `dirent64`.
-    let mut entry: dirent64 = unsafe { zeroed() };
-    entry.d_ino = node.number;
-    entry.d_type = (type_of(node) >> 12) as u8;
-    entry.d_reclen = (offset_of!(dirent64, d_name) + name.len() + 1).next_multiple_of(8) as u16;
-    entry.d_name.iter_mut().zip(name).for_each(|(to, &from)| *to = from as c_char);
-    entry
-}
-
 impl Process {
     pub fn mkdirat(&self, (at, path): At, mode: mode_t) -> Result<()> {
         self.path_call(Cost::Write, "mkdir({s}) = {r}", path, |disk| {
             let mode = mode & 0o1777 & !self.files.umask.get();
             disk.create(&self.find(at, path, Follow::No)?, Body::directory(), mode).map(drop)
+        })
+    }
+
+    /// A device cannot be made, as for a user without privileges.
+    pub fn mknodat(&self, (at, path): At, mode: mode_t) -> Result<()> {
+        let body: fn() -> Body = match mode & libc::S_IFMT {
+            0 | libc::S_IFREG => Body::file,
+            libc::S_IFIFO => Body::fifo,
+            libc::S_IFSOCK => || Body::Socket,
+            libc::S_IFCHR | libc::S_IFBLK | libc::S_IFDIR => return Err(Errno(libc::EPERM)),
+            _ => return Err(Errno::INVAL),
+        };
+        self.path_call(Cost::Write, "mknod({s}) = {r}", path, |disk| {
+            let mode = mode & !self.files.umask.get();
+            disk.create(&self.find(at, path, Follow::No)?, body(), mode).map(drop)
         })
     }
 
@@ -107,21 +109,6 @@ impl Process {
         self.path_call(Cost::Read, "realpath({s}) = {r}", path, |_| {
             self.find(AT_FDCWD, path, Follow::Yes)?.real_path()
         })
-    }
-
-    /// All the entries. A real directory lists them in no useful order, so the seed picks one.
-    pub fn getdents(&self, fd: c_int) -> Result<Vec<dirent64>> {
-        self.disk_after(Cost::Read)?;
-        let file = self.disk_file(fd, libc::ENOTDIR)?;
-        let Ok(parent) = file.node.parent() else { return Ok(Vec::new()) };
-        let mut entries = vec![entry(b".", &file.node), entry(b"..", &parent)];
-        entries.extend(file.node.entries().iter().map(|(name, node)| entry(name, node)));
-        for index in 0..entries.len() {
-            let other = self.host.world.random.between(index as u64, entries.len() as u64 - 1);
-            entries.swap(index, other as usize);
-            entries[index].d_off = index as i64 + 1;
-        }
-        Ok(entries)
     }
 }
 

@@ -1,18 +1,25 @@
 //! An open file description: a node of the disk, with a position and flags.
 
-use core::cell::Cell;
-use core::ffi::c_int;
+use core::cell::{Cell, RefCell};
+use core::ffi::{c_int, c_short};
+use core::ops::Range;
 use std::rc::Rc;
 
+use super::directories::Entry;
 use super::{Cost, disk_of, faults};
 use crate::sched::sys::{Errno, Result};
-use crate::sim::kernel::{Host, Process};
-use crate::sim::model::disk::{Body, Device, Handle, Node, Owner};
+use crate::sim::kernel::Host;
+use crate::sim::model::disk::{
+    Allocation, Body, Device, EVERYTHING, FifoEnd, Handle, Node, Owner, SECTOR,
+};
 use crate::sim::model::{Access, File, Signal, fail_if};
 
 /// The flags of `open` that `F_GETFL` does not show.
 const OPENING_FLAGS: c_int =
     libc::O_CREAT | libc::O_EXCL | libc::O_NOCTTY | libc::O_TRUNC | libc::O_CLOEXEC;
+
+/// The flags that count beside `O_PATH`.
+pub const PATH_FLAGS: c_int = libc::O_PATH | libc::O_DIRECTORY | libc::O_NOFOLLOW;
 
 /// The kernel's `O_LARGEFILE`, which it adds to every file. A 64-bit libc defines the name as 0.
 const LARGE_FILE: c_int = if cfg!(target_arch = "aarch64") { 0o400000 } else { 0o100000 };
@@ -22,21 +29,38 @@ pub struct DiskFile {
     pub node: Handle,
     pub position: Cell<u64>,
     flags: Cell<c_int>,
-    lock_released: Rc<Signal>,
+    /// The owner of the locks that go with the last close.
+    pub owner: Owner,
+    /// Where the last write started.
+    pub written_at: Cell<u64>,
+    /// Of a directory, in the order of their positions.
+    pub listing: RefCell<Vec<Entry>>,
+    pub fifo: Option<FifoEnd>,
 }
 
 impl DiskFile {
-    pub fn new(process: &Process, node: Rc<Node>, flags: c_int) -> Self {
-        Self {
-            host: process.host.clone(),
+    pub fn new(host: &Rc<Host>, node: Rc<Node>, flags: c_int) -> Result<Self> {
+        let is_path = flags & libc::O_PATH != 0;
+        let flags = if is_path { flags & PATH_FLAGS } else { flags & !OPENING_FLAGS | LARGE_FILE };
+        let mut this = Self {
+            host: host.clone(),
             node: Handle::new(node),
             position: Cell::new(0),
-            flags: Cell::new(flags & !OPENING_FLAGS | LARGE_FILE),
-            lock_released: Rc::clone(&process.files.lock_released),
+            flags: Cell::new(flags),
+            owner: host.disk.new_owner(),
+            written_at: Cell::new(0),
+            listing: RefCell::default(),
+            fifo: None,
+        };
+        if let (Body::Fifo(fifo), false) = (&this.node.body, is_path) {
+            let waits = !this.has(libc::O_NONBLOCK);
+            this.fifo = Some(fifo.open(this.can_read(), this.can_write(), waits)?);
         }
+        fail_if(this.has(libc::O_DIRECT) && !this.node.is_file(), libc::EINVAL)?;
+        Ok(this)
     }
 
-    fn has(&self, flag: c_int) -> bool {
+    pub fn has(&self, flag: c_int) -> bool {
         self.flags.get() & flag != 0
     }
 
@@ -48,18 +72,11 @@ impl DiskFile {
         self.has(libc::O_WRONLY | libc::O_RDWR) && !self.has(libc::O_PATH)
     }
 
-    /// The owner of the locks that go with the last close.
-    pub fn as_owner(&self) -> Owner {
-        Owner::Description(std::ptr::from_ref(self).addr())
-    }
-
     pub fn seek(&self, offset: i64, whence: c_int) -> Result<u64> {
-        let length = self.node.length();
-        let inside = || u64::try_from(offset).ok().filter(|&offset| offset < length);
+        let (disk, from, none) = (disk_of(&self.host), offset as u64, Errno(libc::ENXIO));
         let position = match whence {
-            // As on a file system that does not tell where its holes are.
-            libc::SEEK_DATA => inside().ok_or(Errno(libc::ENXIO))?,
-            libc::SEEK_HOLE => inside().map(|_| length).ok_or(Errno(libc::ENXIO))?,
+            libc::SEEK_DATA => disk.next_data(&self.node, from).ok_or(none)?,
+            libc::SEEK_HOLE => disk.next_hole(&self.node, from).ok_or(none)?,
             _ => self.offset_from(whence, offset)?,
         };
         self.position.set(position);
@@ -79,6 +96,24 @@ impl DiskFile {
     /// As on Linux, `O_APPEND` overrides even the offset of a `pwrite`.
     fn write_offset(&self, asked: u64) -> u64 {
         if self.has(libc::O_APPEND) { self.node.length() } else { asked }
+    }
+
+    /// `O_DIRECT` moves whole sectors, to and from memory that is aligned like them.
+    fn check_alignment(&self, buffer: &[u8], offset: u64) -> Result<()> {
+        let bits = offset | buffer.len() as u64 | buffer.as_ptr().addr() as u64;
+        let is_direct = self.has(libc::O_DIRECT) && !buffer.is_empty();
+        fail_if(is_direct && !bits.is_multiple_of(SECTOR), libc::EINVAL)
+    }
+
+    pub fn allocate(&self, range: (u64, u64), how: Allocation, grows: bool) -> Result<()> {
+        disk_of(&self.host).allocate(&self.node, range, how, grows)
+    }
+
+    pub fn sync_range(&self, bytes: Range<u64>) -> Result<()> {
+        let disk = disk_of(&self.host);
+        faults::maybe_fail(&self.host, Access::Sync)
+            .inspect_err(|_| disk.fail_sync(&self.node, bytes.clone(), &self.host.world.random))?;
+        disk.sync_range(&self.node, bytes)
     }
 
     fn read_device(&self, device: Device, into: &mut [u8]) -> usize {
@@ -106,54 +141,68 @@ fn write_device(device: Device, from: &[u8]) -> Result<usize> {
 
 impl File for DiskFile {
     fn read(&self, into: &mut [u8]) -> Result<usize> {
+        if let Some(end) = &self.fifo {
+            return fail_if(!self.can_read(), libc::EBADF).and_then(|()| end.read(into));
+        }
         let count = self.read_at(into, self.position.get())?;
         self.position.set(self.position.get() + count as u64);
         Ok(count)
     }
 
     fn write(&self, from: &[u8]) -> Result<usize> {
+        if let Some(end) = &self.fifo {
+            return fail_if(!self.can_write(), libc::EBADF).and_then(|()| end.write(from));
+        }
         let offset = self.write_offset(self.position.get());
         let count = self.write_at(from, offset)?;
-        self.position.set(offset + count as u64);
+        if count > 0 {
+            self.position.set(offset + count as u64);
+        }
         Ok(count)
     }
 
     fn read_at(&self, into: &mut [u8], offset: u64) -> Result<usize> {
         fail_if(i64::try_from(offset).is_err(), libc::EINVAL)?;
+        fail_if(self.fifo.is_some(), libc::ESPIPE)?;
         fail_if(!self.can_read(), libc::EBADF)?;
         if let Body::Device(device) = self.node.body {
             return Ok(self.read_device(device, into));
         }
+        if offset < self.node.length() {
+            self.check_alignment(into, offset)?;
+        }
         faults::maybe_fail(&self.host, Access::Read)?;
-        self.node.read(offset, into)
+        disk_of(&self.host).read(&self.node, offset, into)
     }
 
     fn write_at(&self, from: &[u8], offset: u64) -> Result<usize> {
         fail_if(i64::try_from(offset).is_err(), libc::EINVAL)?;
+        fail_if(self.fifo.is_some(), libc::ESPIPE)?;
         fail_if(!self.can_write(), libc::EBADF)?;
         if let Body::Device(device) = self.node.body {
             return write_device(device, from);
         }
+        let offset = self.write_offset(offset);
+        self.check_alignment(from, offset)?;
         faults::maybe_fail(&self.host, Access::Write)?;
-        let count = disk_of(&self.host).write(&self.node, self.write_offset(offset), from)?;
+        let count = disk_of(&self.host).write(&self.node, offset, from)?;
+        self.written_at.set(offset);
         // `O_SYNC` includes this flag.
-        if self.has(libc::O_DSYNC) {
-            self.sync()?;
+        if self.has(libc::O_DSYNC) && count > 0 {
+            self.sync_range(offset..offset + count as u64)?;
         }
         Ok(count)
     }
 
     fn sync(&self) -> Result<()> {
         fail_if(self.has(libc::O_PATH), libc::EBADF)?;
-        let disk = &self.host.disk;
-        faults::maybe_fail(&self.host, Access::Sync)
-            .inspect_err(|_| disk.fail_sync(&self.node, &self.host.world.random))?;
-        disk.sync(&self.node)
+        fail_if(!self.node.is_file() && !self.node.is_directory(), libc::EINVAL)?;
+        self.sync_range(EVERYTHING)
     }
 
     fn latency(&self, access: Access) -> u64 {
         let cost = match access {
-            _ if matches!(self.node.body, Body::Device(_)) => return 0,
+            _ if matches!(self.node.body, Body::Device(_) | Body::Fifo(_)) => return 0,
             Access::Read => Cost::Read,
             Access::Write if !self.has(libc::O_DSYNC) => Cost::Write,
             Access::Write | Access::Sync => Cost::Sync,
@@ -161,7 +210,18 @@ impl File for DiskFile {
         cost.draw(&self.host)
     }
 
+    fn ready(&self) -> c_short {
+        self.fifo.as_ref().map_or(libc::POLLIN | libc::POLLOUT, FifoEnd::ready)
+    }
+
+    fn signal(&self) -> Option<&Signal> {
+        self.fifo.as_ref().map(FifoEnd::signal)
+    }
+
     fn unread(&self) -> Result<usize> {
+        if let Some(end) = &self.fifo {
+            return end.unread();
+        }
         fail_if(!self.node.is_file(), libc::ENOTTY)?;
         Ok(self.node.length().saturating_sub(self.position.get()) as usize)
     }
@@ -176,17 +236,16 @@ impl File for DiskFile {
 
     /// POSIX has a process lose its locks on a file when it closes any descriptor of that file.
     fn closed(&self) {
-        self.node.record_locks.unlock_all(Owner::Process);
-        self.lock_released.notify();
+        if !self.has(libc::O_PATH) {
+            self.node.record_locks.unlock_all(Owner::Process);
+        }
     }
 }
 
 impl Drop for DiskFile {
     fn drop(&mut self) {
-        self.node.record_locks.unlock_all(Owner::Process);
-        self.node.record_locks.unlock_all(self.as_owner());
-        self.node.file_locks.unlock_all(self.as_owner());
-        self.lock_released.notify();
+        self.node.record_locks.unlock_all(self.owner);
+        self.node.file_locks.unlock_all(self.owner);
     }
 }
 
@@ -197,6 +256,7 @@ pub fn type_of(node: &Node) -> u32 {
         Body::Directory(_) => libc::S_IFDIR,
         Body::Symlink(_) => libc::S_IFLNK,
         Body::Socket => libc::S_IFSOCK,
+        Body::Fifo(_) => libc::S_IFIFO,
         Body::Device(_) => libc::S_IFCHR,
     }
 }

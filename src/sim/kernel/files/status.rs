@@ -5,24 +5,22 @@
 //! It also leaves no mark on the run: SQLite calls it for the superuser only, and a seed must
 //! replay for any user.
 
-use core::ffi::c_int;
+use core::ffi::{c_int, c_uint};
 use core::mem::zeroed;
 use std::rc::Rc;
 
-use libc::{AT_EMPTY_PATH, AT_FDCWD, mode_t};
+use libc::{AT_EMPTY_PATH, AT_FDCWD, UTIME_NOW, UTIME_OMIT, mode_t, timespec};
 
 use super::open_file::type_of;
 use super::{Cost, DiskFile};
-use crate::sched::sys::{Errno, Result};
+use crate::sched::sys::Result;
 use crate::sim::kernel::Process;
 use crate::sim::model::clock::SECOND;
-use crate::sim::model::disk::{Body, Disk, Node};
+use crate::sim::model::disk::{BLOCK, Body, Disk, MAX_NAME, Node, SECTOR};
 use crate::sim::model::fail_if;
 
 /// No real device has this major number, and no real file system this type.
-pub const MARK: u32 = u32::from_be_bytes(*b"\0xco");
-
-pub const BLOCK: u64 = 4096;
+const MARK: u32 = u32::from_be_bytes(*b"\0xco");
 
 fn describe(disk: &Disk, node: &Node) -> libc::stat {
     // SAFETY: all zeros is a valid `stat`, and the two calls have no preconditions.
@@ -41,6 +39,38 @@ fn describe(disk: &Disk, node: &Node) -> libc::stat {
     (status.st_mtime, status.st_mtime_nsec) = time;
     (status.st_ctime, status.st_ctime_nsec) = time;
     status
+}
+
+fn extended(status: libc::stat, mask: c_uint) -> libc::statx {
+    // SAFETY: all zeros is a valid `statx`.
+    let mut out: libc::statx = unsafe { zeroed() };
+    out.stx_mask = libc::STATX_BASIC_STATS;
+    out.stx_dev_major = libc::major(status.st_dev);
+    out.stx_dev_minor = libc::minor(status.st_dev);
+    out.stx_ino = status.st_ino;
+    out.stx_mode = status.st_mode as u16;
+    out.stx_nlink = status.st_nlink as _;
+    (out.stx_uid, out.stx_gid) = (status.st_uid, status.st_gid);
+    out.stx_size = status.st_size as u64;
+    out.stx_blksize = status.st_blksize as u32;
+    out.stx_blocks = status.st_blocks as u64;
+    (out.stx_mtime.tv_sec, out.stx_mtime.tv_nsec) = (status.st_mtime, status.st_mtime_nsec as u32);
+    (out.stx_atime, out.stx_ctime) = (out.stx_mtime, out.stx_mtime);
+    if mask & libc::STATX_DIOALIGN != 0 && status.st_mode & libc::S_IFMT == libc::S_IFREG {
+        out.stx_mask |= libc::STATX_DIOALIGN;
+        (out.stx_dio_mem_align, out.stx_dio_offset_align) = (SECTOR as u32, SECTOR as u32);
+    }
+    out
+}
+
+fn describe_disk(disk: &Disk) -> libc::statfs {
+    // SAFETY: all zeros is a valid `statfs`.
+    let mut out: libc::statfs = unsafe { zeroed() };
+    (out.f_type, out.f_namelen) = (MARK as _, MAX_NAME as _);
+    (out.f_bsize, out.f_frsize) = (BLOCK as _, BLOCK as _);
+    (out.f_blocks, out.f_bfree) = (disk.capacity() / BLOCK, disk.free_bytes() / BLOCK);
+    out.f_bavail = out.f_bfree;
+    out
 }
 
 impl Process {
@@ -65,6 +95,12 @@ impl Process {
         })
     }
 
+    pub fn statx(&self, at: c_int, path: &[u8], flags: c_int, mask: c_uint) -> Result<libc::statx> {
+        let syncs_both_ways = flags & libc::AT_STATX_SYNC_TYPE == libc::AT_STATX_SYNC_TYPE;
+        fail_if(syncs_both_ways || mask & libc::STATX__RESERVED as c_uint != 0, libc::EINVAL)?;
+        self.fstatat(at, path, flags).map(|status| extended(status, mask))
+    }
+
     /// Answers as for the superuser, whom only a file with no execute bit refuses anything.
     pub fn faccessat(&self, at: c_int, path: &[u8], mode: c_int, flags: c_int) -> Result<()> {
         fail_if(mode & !(libc::R_OK | libc::W_OK | libc::X_OK) != 0, libc::EINVAL)?;
@@ -75,9 +111,12 @@ impl Process {
         })
     }
 
-    /// What `statfs` tells: the size of the disk and its free room, in blocks.
-    pub fn disk_space(&self) -> Result<(u64, u64)> {
-        self.disk_now().map(|disk| (disk.capacity() / BLOCK, disk.free_bytes() / BLOCK))
+    pub fn statfs(&self, path: &[u8]) -> Result<libc::statfs> {
+        self.fstatat(AT_FDCWD, path, 0).map(|_| describe_disk(&self.host.disk))
+    }
+
+    pub fn fstatfs(&self, fd: c_int) -> Result<libc::statfs> {
+        self.fstat(fd).map(|_| describe_disk(&self.host.disk))
     }
 
     pub fn umask(&self, mask: mode_t) -> mode_t {
@@ -88,7 +127,7 @@ impl Process {
     fn subject(&self, at: c_int, path: Option<&[u8]>, flags: c_int) -> Result<Rc<Node>> {
         match path {
             Some(path) => self.node_at(at, path, flags),
-            None => Ok(Rc::clone(&self.disk_file(at, libc::EINVAL)?.node)),
+            None => Ok(Rc::clone(&self.opened_file(at, libc::EINVAL)?.node)),
         }
     }
 
@@ -112,22 +151,28 @@ impl Process {
         }
     }
 
-    /// Only the time of the last change is kept. It is in seconds and nanoseconds, and None is now.
+    /// Only the second time is kept, which is that of the last change.
     pub fn utimensat(
         &self,
         at: c_int,
         path: Option<&[u8]>,
-        time: Option<(i64, i64)>,
+        times: Option<[timespec; 2]>,
         flags: c_int,
     ) -> Result<()> {
-        self.subject(at, path, flags)?.modified.set(match time {
-            None | Some((_, libc::UTIME_NOW)) => self.host.calendar(),
-            Some((_, libc::UTIME_OMIT)) => return Ok(()),
-            Some((seconds, nanoseconds @ 0..1_000_000_000)) => {
-                (seconds.max(0) as u64).saturating_mul(SECOND).saturating_add(nanoseconds as u64)
-            }
-            Some(_) => return Err(Errno::INVAL),
-        });
+        let [accessed, changed] = times.map_or([UTIME_NOW; 2], |times| times.map(|it| it.tv_nsec));
+        if [accessed, changed] == [UTIME_OMIT; 2] {
+            return Ok(());
+        }
+        fail_if(flags & !(libc::AT_SYMLINK_NOFOLLOW | AT_EMPTY_PATH) != 0, libc::EINVAL)?;
+        let node = self.subject(at, path, flags)?;
+        let is_valid = |part| matches!(part, 0..1_000_000_000 | UTIME_NOW | UTIME_OMIT);
+        fail_if(!is_valid(accessed) || !is_valid(changed), libc::EINVAL)?;
+        let seconds = times.map_or(0, |[_, changed]| changed.tv_sec.max(0) as u64);
+        match changed {
+            UTIME_OMIT => {}
+            UTIME_NOW => node.modified.set(self.host.calendar()),
+            _ => node.modified.set(seconds.saturating_mul(SECOND).saturating_add(changed as u64)),
+        }
         Ok(())
     }
 }

@@ -1,78 +1,26 @@
-//! The bytes of a regular file, and the changes to them that a crash could lose.
+//! The bytes of a regular file, and the ways to change them.
 
-use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
 use std::ops::Range;
 use std::rc::Rc;
 
-use crate::sim::model::{Errno, Result};
+use super::history::{History, Resize};
+use super::image::{Image, SECTOR, Sector, pieces, sectors_of};
+use crate::sim::model::{Errno, Result, fail_if};
 
-/// The unit that reaches the disk whole or not at all.
-pub(super) const SECTOR: u64 = 512;
 const MAX_LENGTH: u64 = i64::MAX as u64;
-/// With more unsynced changes than this, the older half reaches the disk by itself, as under a
-/// kernel's write-back. That bounds the memory of a program that never syncs.
-pub(super) const MAX_UNSYNCED: usize = 1 << 16;
-
-/// Never changed once made, so that both states and the changes between them can share it.
-type Sector = Rc<[u8; SECTOR as usize]>;
-
-#[derive(Clone)]
-enum Change {
-    /// A sector's number, and all that it held after a write.
-    Write(u64, Sector),
-    Grow(u64),
-    /// The bytes go together with the length: a crash cannot undo only one of the two.
-    Cut(u64),
-}
-
-/// One state of a file. A sector that is not in the map reads as zeros.
-#[derive(Clone, Default)]
-struct Image {
-    sectors: BTreeMap<u64, Sector>,
-    length: u64,
-}
-
-impl Image {
-    fn apply(&mut self, change: Change) {
-        match change {
-            Change::Write(number, sector) => drop(self.sectors.insert(number, sector)),
-            Change::Grow(length) => self.length = self.length.max(length),
-            Change::Cut(length) => self.cut(length),
-        }
-    }
-
-    fn cut(&mut self, length: u64) {
-        self.length = length;
-        self.sectors.split_off(&length.div_ceil(SECTOR));
-        if let Some(last) = self.sectors.get_mut(&(length / SECTOR)) {
-            Rc::make_mut(last)[(length % SECTOR) as usize..].fill(0);
-        }
-    }
-}
+const ZEROS: [u8; SECTOR as usize] = [0; _];
 
 #[derive(Default)]
 pub(crate) struct Contents {
-    visible: Image,
-    synced: Image,
-    /// Oldest first.
-    unsynced: Vec<Change>,
+    pub(super) visible: Image,
+    pub(super) history: History,
 }
 
-/// Splits `length` bytes at `offset` by sector. Each piece is the sector's number, the range within
-/// the sector, and the range within the bytes.
-fn pieces(offset: u64, length: usize) -> impl Iterator<Item = (u64, Range<usize>, Range<usize>)> {
-    let mut done = 0;
-    std::iter::from_fn(move || {
-        let at = offset + done as u64;
-        let start = (at % SECTOR) as usize;
-        let count = (SECTOR as usize - start).min(length - done);
-        done += count;
-        (count > 0).then(|| (at / SECTOR, start..start + count, done - count..done))
-    })
-}
-
-fn end_of(offset: u64, length: u64) -> Result<u64> {
-    offset.checked_add(length).filter(|&end| end <= MAX_LENGTH).ok_or(Errno(libc::EFBIG))
+/// EFBIG if no file can be that long.
+pub(super) fn span(offset: u64, length: u64) -> Result<Range<u64>> {
+    let end = offset.checked_add(length).filter(|&end| end <= MAX_LENGTH);
+    Ok(offset..end.ok_or(Errno(libc::EFBIG))?)
 }
 
 impl Contents {
@@ -84,38 +32,26 @@ impl Contents {
         self.visible.sectors.len() as u64
     }
 
-    pub fn is_synced(&self) -> bool {
-        self.unsynced.is_empty()
-    }
-
     pub fn read(&self, offset: u64, into: &mut [u8]) -> usize {
-        let count = self.length().saturating_sub(offset).min(into.len() as u64) as usize;
-        for (number, in_sector, in_bytes) in pieces(offset, count) {
-            match self.visible.sectors.get(&number) {
-                Some(sector) => into[in_bytes].copy_from_slice(&sector[in_sector]),
-                None => into[in_bytes].fill(0),
-            }
-        }
-        count
+        self.visible.read(offset, into)
     }
 
     /// Stops short once it has taken `room` new sectors.
     pub fn write(&mut self, offset: u64, bytes: &[u8], mut room: u64) -> Result<usize> {
-        end_of(offset, bytes.len() as u64)?;
         let mut written = 0;
         for (number, in_sector, in_bytes) in pieces(offset, bytes.len()) {
-            let mut sector = match self.visible.sectors.get(&number) {
-                Some(old) => **old,
-                None if room > 0 => {
+            let sector = match self.visible.sectors.entry(number) {
+                Entry::Occupied(old) => old.into_mut(),
+                Entry::Vacant(hole) if room > 0 => {
                     room -= 1;
-                    [0; SECTOR as usize]
+                    hole.insert(Rc::new(ZEROS))
                 }
-                None if written > 0 => break,
-                None => return Err(Errno(libc::ENOSPC)),
+                Entry::Vacant(_) if written > 0 => break,
+                Entry::Vacant(_) => return Err(Errno(libc::ENOSPC)),
             };
             written = in_bytes.end;
-            sector[in_sector].copy_from_slice(&bytes[in_bytes]);
-            self.change(Change::Write(number, Rc::new(sector)));
+            Rc::make_mut(sector)[in_sector].copy_from_slice(&bytes[in_bytes]);
+            self.history.record_write(number, Some(Rc::clone(sector)));
         }
         if written > 0 {
             self.grow(offset + written as u64);
@@ -123,64 +59,79 @@ impl Contents {
         Ok(written)
     }
 
-    /// Fills the holes in a range with sectors of zeros, if there is room for them all.
-    pub fn reserve(&mut self, offset: u64, length: u64, room: u64) -> Result<()> {
-        let end = end_of(offset, length)?;
-        let numbers = offset / SECTOR..end.div_ceil(SECTOR);
-        let present = self.visible.sectors.range(numbers.clone()).count() as u64;
-        if numbers.end - numbers.start - present > room {
-            return Err(Errno(libc::ENOSPC));
-        }
-        let zeros = Rc::new([0; SECTOR as usize]);
-        for number in numbers {
-            if !self.visible.sectors.contains_key(&number) {
-                self.change(Change::Write(number, Rc::clone(&zeros)));
+    /// Writes the sectors in which `bytes` differ from the file, whether or not there is room.
+    /// False if there are none.
+    pub fn write_differences(&mut self, offset: u64, bytes: &[u8]) -> bool {
+        let mut differs = false;
+        for (number, in_sector, in_bytes) in pieces(offset, bytes.len()) {
+            let old = self.visible.sectors.get(&number).map_or(&ZEROS, |sector| sector);
+            if old[in_sector] != bytes[in_bytes.clone()] {
+                differs |= self.write(offset + in_bytes.start as u64, &bytes[in_bytes], 1).is_ok();
             }
         }
-        self.grow(end);
-        Ok(())
+        differs
     }
 
-    pub fn set_length(&mut self, length: u64) -> Result<()> {
-        if end_of(length, 0)? < self.length() {
-            self.change(Change::Cut(length));
+    /// Fills the holes in a range with sectors of zeros, if there is room for them all.
+    pub fn reserve(&mut self, bytes: &Range<u64>, room: u64) -> Result<()> {
+        let numbers = sectors_of(bytes);
+        let present = self.visible.sectors.range(numbers.clone()).count() as u64;
+        fail_if(numbers.end - numbers.start - present > room, libc::ENOSPC)?;
+        let zeros = Rc::new(ZEROS);
+        for number in numbers {
+            if !self.visible.sectors.contains_key(&number) {
+                self.set(number, Some(Rc::clone(&zeros)));
+            }
         }
-        self.grow(length);
         Ok(())
     }
 
-    fn grow(&mut self, length: u64) {
+    /// Makes a range read as zeros. With `frees`, the sectors that lie wholly in it become holes.
+    pub fn clear(&mut self, bytes: &Range<u64>, frees: bool) {
+        let mut left = sectors_of(bytes);
+        while let Some((&number, old)) = self.visible.sectors.range(left.clone()).next() {
+            let within = |at: u64| at.saturating_sub(number * SECTOR).min(SECTOR) as usize;
+            let (part, mut new) = (within(bytes.start)..within(bytes.end), **old);
+            let is_hole = frees && part.len() == new.len();
+            new[part].fill(0);
+            if is_hole || new != **old {
+                self.set(number, (!is_hole).then(|| Rc::new(new)));
+            }
+            left.start = number + 1;
+        }
+    }
+
+    fn set(&mut self, number: u64, sector: Option<Sector>) {
+        self.visible.set(number, sector.clone());
+        self.history.record_write(number, sector);
+    }
+
+    /// Unless the file grows, this also frees the room that is reserved beyond its end.
+    pub fn set_length(&mut self, length: u64) {
+        let old = self.length();
+        if length > old {
+            return self.grow(length);
+        }
+        let gone = self.visible.cut(length);
+        if length < old || gone > 0 {
+            self.history.record_resize(Resize::Cut { length, weight: gone + 1 });
+        }
+    }
+
+    pub fn grow(&mut self, length: u64) {
         if length > self.length() {
-            self.change(Change::Grow(length));
+            self.visible.length = length;
+            self.history.record_resize(Resize::Grow(length));
         }
     }
 
-    fn change(&mut self, change: Change) {
-        if self.unsynced.len() == MAX_UNSYNCED {
-            self.unsynced.drain(..MAX_UNSYNCED / 2).for_each(|old| self.synced.apply(old));
-        }
-        self.visible.apply(change.clone());
-        self.unsynced.push(change);
+    /// Syncs the writes to a range for which `keep` says so. The others are never synced.
+    pub fn sync(&mut self, bytes: Range<u64>, keep: impl FnMut() -> bool) {
+        self.history.save(bytes, self.visible.length, keep);
     }
 
-    pub fn sync(&mut self) {
-        self.settle(|_| true);
-    }
-
-    /// Syncs the length, and the writes for which `keep` says so. The others are never synced.
-    pub fn fail_sync(&mut self, mut keep: impl FnMut() -> bool) {
-        self.settle(|change| !matches!(change, Change::Write(..)) || keep());
-    }
-
-    /// Asks `keep` about each unsynced change, oldest first.
-    pub fn crash(&mut self, mut keep: impl FnMut() -> bool) {
-        self.settle(|_| keep());
-        // Sectors beyond the end may have survived a growth that did not.
-        self.synced.cut(self.synced.length);
-        self.visible = self.synced.clone();
-    }
-
-    fn settle(&mut self, keep: impl FnMut(&Change) -> bool) {
-        self.unsynced.drain(..).filter(keep).for_each(|change| self.synced.apply(change));
+    /// Asks `keep` about each unsynced change.
+    pub fn crash(&mut self, keep: impl FnMut() -> bool) {
+        self.history.crash(&mut self.visible, keep);
     }
 }

@@ -7,32 +7,43 @@
 //! Nothing here waits, or knows of descriptors and processes: the kernel adds those.
 
 mod contents;
+mod data;
+mod fifo;
+mod history;
+mod image;
+mod ledger;
 mod locks;
 mod names;
 mod node;
 mod path;
+mod ranges;
 mod tree;
 
 #[cfg(test)]
 mod tests;
 
 use std::cell::{Cell, OnceCell};
-use std::collections::BTreeSet;
 use std::rc::Rc;
 use std::sync::atomic::{AtomicU32, Ordering};
 
+pub(crate) use data::{Allocation, Mirror};
+pub(crate) use fifo::FifoEnd;
+pub(crate) use image::{BLOCK, SECTOR};
 pub(crate) use locks::{Lock, Locks, Owner};
 pub(crate) use node::{Body, Device, Handle, Node};
 pub(crate) use path::{Follow, MAX_NAME, Place};
+pub(crate) use ranges::{EVERYTHING, Ranges, overlap};
 pub(crate) use tree::Rename;
 
-use self::contents::SECTOR;
+use self::ledger::Ledger;
 use self::names::{Edit, NameChanges};
 
-use super::{Errno, Random, Result};
+use super::Random;
 
 /// Stops a program that writes for ever before it has used up the real memory.
 const DEFAULT_CAPACITY: u64 = 1 << 30;
+/// As many bytes are kept for a crash as the disk holds, but a small disk may keep this many.
+const KEPT_BY_ANY_DISK: u64 = 8 << 20;
 
 /// How many in a million calls of each kind fail.
 #[derive(Clone, Copy, Default)]
@@ -52,8 +63,12 @@ pub(crate) struct Disk {
     device: Cell<u32>,
     /// The calendar time that changes are stamped with.
     time: Cell<u64>,
-    /// Shared with the nodes, which give their sectors back when they go.
-    used_sectors: Rc<Cell<u64>>,
+    ledger: Rc<Ledger>,
+    /// Every change with an older stamp has reached the disk.
+    saved_until: Cell<u64>,
+    last_owner: Cell<u64>,
+    /// Decides the order of listings. It is drawn for the first one.
+    pub listing_order: OnceCell<u64>,
     capacity: Cell<Option<u64>>,
     /// Those that the test asked for.
     pub error_rates: Cell<ErrorRates>,
@@ -86,8 +101,8 @@ impl Disk {
             let root = self.new_node(Body::directory(), 0o755);
             let tmp = self.new_node(Body::directory(), 0o1777);
             root.linked_into(&root);
-            self.names.record(vec![Edit::set(&root, b"tmp", tmp)]);
-            self.names.sync_all();
+            self.names.record(vec![Edit::set(&root, b"tmp", tmp)], 0);
+            self.names.save_before(u64::MAX);
             root
         })
     }
@@ -106,71 +121,50 @@ impl Disk {
     }
 
     fn free_sectors(&self) -> u64 {
-        (self.capacity() / SECTOR).saturating_sub(self.used_sectors.get())
+        (self.capacity() / SECTOR).saturating_sub(self.ledger.used.get())
+    }
+
+    fn is_overdrawn(&self) -> bool {
+        self.ledger.used.get() > self.capacity() / SECTOR
     }
 
     fn new_node(&self, body: Body, mode: u32) -> Rc<Node> {
         self.last_number.set(self.last_number.get() + 1);
-        let used = Rc::clone(&self.used_sectors);
-        Rc::new(Node::new(self.last_number.get(), body, mode, self.time.get(), used))
+        Node::new(self.last_number.get(), body, mode, self.time.get(), Rc::clone(&self.ledger))
     }
 
-    /// Writes as much as there is room for. ENOSPC if that is nothing.
-    pub fn write(&self, file: &Node, offset: u64, bytes: &[u8]) -> Result<usize> {
-        let room = self.free_sectors();
-        self.change(file, |contents| contents.write(offset, bytes, room))
+    /// An owner of locks, for a new open file description.
+    pub fn new_owner(&self) -> Owner {
+        self.last_owner.set(self.last_owner.get() + 1);
+        Owner::Description(self.last_owner.get())
     }
 
-    /// Makes sure that later writes to the range find room, and extends the file to cover it.
-    pub fn reserve(&self, file: &Node, offset: u64, length: u64) -> Result<()> {
-        let room = self.free_sectors();
-        self.change(file, |contents| contents.reserve(offset, length, room))
-    }
-
-    pub fn truncate(&self, file: &Node, length: u64) -> Result<()> {
-        self.change(file, |contents| contents.set_length(length))
-    }
-
-    fn change<T>(
-        &self,
-        file: &Node,
-        change: impl FnOnce(&mut contents::Contents) -> Result<T>,
-    ) -> Result<T> {
-        let result = file.with_contents(change)??;
-        file.modified.set(self.time.get());
-        Ok(result)
-    }
-
-    /// Makes a file's contents and length safe, or the names in a directory.
-    pub fn sync(&self, node: &Node) -> Result<()> {
-        match &node.body {
-            Body::File(contents) => contents.borrow_mut().sync(),
-            Body::Directory(_) => self.names.sync(node),
-            Body::Symlink(_) | Body::Socket | Body::Device(_) => return Err(Errno(libc::EINVAL)),
-        }
-        Ok(())
-    }
-
-    /// Does what a failed sync does on Linux: the sectors that did not reach the disk can still be
-    /// read, but no later sync tries them again.
-    pub fn fail_sync(&self, node: &Node, random: &Random) {
-        if let Body::File(contents) = &node.body {
-            contents.borrow_mut().fail_sync(|| random.chance(500_000));
-        }
-    }
-
-    pub fn sync_everything(&self) {
-        self.names.sync_all();
-        self.for_each_node(|node| {
-            if let Body::File(contents) = &node.body {
-                contents.borrow_mut().sync();
+    /// Bounds the memory of a program that never syncs. If too much is kept for a crash, the oldest
+    /// changes reach the disk by themselves, until half of that is left.
+    fn write_back(&self) {
+        let limit = self.capacity().max(KEPT_BY_ANY_DISK) / SECTOR;
+        let (kept, now) = (&self.ledger.kept, self.ledger.clock.get());
+        if kept.get() > limit {
+            while kept.get() > limit / 2 && self.saved_until.get() < now {
+                self.saved_until.update(|stamp| stamp + (now - stamp).div_ceil(4));
+                self.save_before(self.saved_until.get());
             }
-        });
+        }
     }
 
-    /// Keeps or loses each change that was not synced. Nothing may be open.
+    fn save_before(&self, stamp: u64) {
+        self.names.save_before(stamp);
+        for file in self.ledger.dirty_files() {
+            let _ = file.with_contents(|contents| contents.history.save_before(stamp));
+        }
+    }
+
+    /// Keeps or loses each change that was not synced, and visits nothing else. No file may be
+    /// open or mapped.
     pub fn crash(&self, random: &Random) {
-        let Some(root) = self.root.get() else { return };
+        if self.root.get().is_none() {
+            return;
+        }
         // Some bugs need nearly everything to survive and others nothing, which tossing a coin for
         // each of many changes would hardly ever bring about.
         const ODDS: [u32; 6] = [0, 100_000, 500_000, 500_000, 900_000, 1_000_000];
@@ -178,26 +172,9 @@ impl Disk {
 
         let odds = pick_odds();
         self.names.crash(|| random.chance(odds));
-        self.for_each_node(|node| {
-            let odds = if node.has_unsynced_contents() { pick_odds() } else { 0 };
-            node.recover(|| random.chance(odds));
-        });
-
-        // Links, and with them the space, are counted afresh for the tree that has survived.
-        self.used_sectors.set(0);
-        root.linked_into(root);
-        self.for_each_node(|node| node.children().iter().for_each(|child| child.linked_into(node)));
-    }
-
-    /// Visits each node once, in a fixed order. A directory is read after it has been visited.
-    fn for_each_node(&self, mut visit: impl FnMut(&Rc<Node>)) {
-        let mut seen = BTreeSet::new();
-        let mut left = vec![Rc::clone(self.root())];
-        while let Some(node) = left.pop() {
-            if seen.insert(node.number) {
-                visit(&node);
-                left.extend(node.children());
-            }
+        for file in self.ledger.dirty_files() {
+            let odds = pick_odds();
+            let _ = file.with_contents(|contents| contents.crash(|| random.chance(odds)));
         }
     }
 }

@@ -11,11 +11,11 @@ use std::rc::Rc;
 
 use super::node::{Directory, Node};
 
-/// With more unsynced changes than this, the older half reaches the disk by itself. That bounds the
-/// memory held by removed files when a program never syncs a directory.
+/// With more unsynced changes than this, the older half reaches the disk by itself.
 pub(super) const MAX_UNSYNCED: usize = 1024;
 
 /// Gives one name in a directory to a node, or takes the name away.
+#[derive(Clone)]
 pub(super) struct Edit {
     directory: Rc<Node>,
     name: Box<[u8]>,
@@ -33,6 +33,18 @@ impl Edit {
 
     fn slot(&self) -> (u64, &[u8]) {
         (self.directory.number, &self.name)
+    }
+
+    /// Applies it to the visible state, and counts the links. Returns the node that had the name.
+    fn show(&self) -> Option<Rc<Node>> {
+        self.node.iter().for_each(|node| node.linked_into(&self.directory));
+        self.apply(State::Visible).inspect(|old| old.unlinked_from(&self.directory))
+    }
+
+    /// Gives the name back to the node that has it in the synced state.
+    fn revert(&self) -> Option<Rc<Node>> {
+        let node = self.directory.directory().ok()?.synced.borrow().get(&self.name).cloned();
+        Self { node, ..self.clone() }.show()
     }
 
     /// Returns the node that had the name.
@@ -56,6 +68,7 @@ enum State {
 }
 
 struct Change {
+    stamp: u64,
     /// Two for a rename, and otherwise one.
     edits: Vec<Edit>,
     /// It moves or removes a directory, or moves a file from one to another. Such a change builds
@@ -73,24 +86,18 @@ pub(super) struct NameChanges {
 
 impl NameChanges {
     /// Makes the edits visible, as one change.
-    pub fn record(&self, edits: Vec<Edit>) {
+    pub fn record(&self, edits: Vec<Edit>, stamp: u64) {
         let mut reshapes_tree =
             edits.iter().any(|edit| edit.directory.number != edits[0].directory.number);
         let mut names_directory = false;
         for edit in &edits {
-            if let Some(node) = &edit.node {
-                node.linked_into(&edit.directory);
-                names_directory |= node.is_directory();
-            }
-            if let Some(old) = edit.apply(State::Visible) {
-                old.unlinked();
-                reshapes_tree |= old.is_directory();
-            }
+            names_directory |= edit.node.as_ref().is_some_and(|node| node.is_directory());
+            reshapes_tree |= edit.show().is_some_and(|old| old.is_directory());
         }
         if self.unsynced.borrow().len() == MAX_UNSYNCED {
             self.sync_chosen(|index, _| index < MAX_UNSYNCED / 2);
         }
-        self.unsynced.borrow_mut().push(Change { edits, reshapes_tree, names_directory });
+        self.unsynced.borrow_mut().push(Change { stamp, edits, reshapes_tree, names_directory });
     }
 
     pub fn sync(&self, directory: &Node) {
@@ -105,14 +112,28 @@ impl NameChanges {
         self.sync_chosen(|_, change| change.edits.iter().any(|edit| edit.slot() == slot));
     }
 
-    pub fn sync_all(&self) {
-        self.sync_chosen(|_, _| true);
+    /// Syncs the changes that are older than `stamp`.
+    pub fn save_before(&self, stamp: u64) {
+        self.sync_chosen(|_, change| change.stamp < stamp);
     }
 
-    /// Syncs the changes for which `keep` says so, and forgets the rest.
+    /// Syncs the changes for which `keep` says so, and undoes the rest.
     pub fn crash(&self, mut keep: impl FnMut() -> bool) {
+        let edits = Vec::from_iter(self.unsynced.borrow().iter().flat_map(|it| it.edits.clone()));
         self.sync_chosen(|_, _| keep());
         self.unsynced.take();
+        let mut maybe_lost = Vec::from_iter(edits.iter().filter_map(Edit::revert));
+        maybe_lost.extend(edits.into_iter().map(|edit| edit.directory));
+        // A directory that is left without a name takes along all that is in it.
+        while let Some(node) = maybe_lost.pop() {
+            if let (Ok(directory), true) = (node.directory(), node.is_removed()) {
+                directory.synced.take();
+                for child in directory.visible.take().into_values() {
+                    child.unlinked_from(&node);
+                    maybe_lost.push(child);
+                }
+            }
+        }
     }
 
     /// Syncs the chosen changes and those that they build on. It asks about the newest first.

@@ -6,7 +6,9 @@ use std::ops::Deref;
 use std::rc::{Rc, Weak};
 
 use super::contents::Contents;
-use super::locks::Locks;
+use super::fifo::Fifo;
+use super::ledger::{Ledger, Share};
+use super::locks::{Locks, Owner};
 use crate::sim::model::{Errno, Result};
 
 type Entries = BTreeMap<Box<[u8]>, Rc<Node>>;
@@ -17,6 +19,7 @@ pub(crate) struct Directory {
     pub(super) synced: RefCell<Entries>,
     /// The root is its own parent.
     parent: RefCell<Weak<Node>>,
+    subdirectories: Cell<u32>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -30,16 +33,21 @@ pub(crate) enum Device {
 }
 
 pub(crate) enum Body {
-    File(RefCell<Contents>),
+    File(Box<RefCell<Contents>>),
     Directory(Directory),
     Symlink(Box<[u8]>),
     Socket,
+    Fifo(Fifo),
     Device(Device),
 }
 
 impl Body {
     pub fn file() -> Self {
-        Self::File(RefCell::default())
+        Self::File(Box::default())
+    }
+
+    pub fn fifo() -> Self {
+        Self::Fifo(Fifo::default())
     }
 
     pub fn directory() -> Self {
@@ -48,6 +56,7 @@ impl Body {
 }
 
 pub(crate) struct Node {
+    pub(super) this: Weak<Self>,
     pub number: u64,
     pub body: Body,
     /// The permission bits, which are reported but not enforced.
@@ -61,14 +70,21 @@ pub(crate) struct Node {
     /// The visible directory entries that name it.
     links: Cell<u32>,
     handles: Cell<u32>,
-    /// The disk's count, which includes this node's sectors while it has a link or a handle. A
-    /// node with neither is kept only because a crash could bring its name back.
-    used_sectors: Rc<Cell<u64>>,
+    /// Whether stores into its mappings have taken room that the disk did not have.
+    pub(super) is_overdrawn: Cell<bool>,
+    ledger: Rc<Ledger>,
 }
 
 impl Node {
-    pub(super) fn new(number: u64, body: Body, mode: u32, time: u64, used: Rc<Cell<u64>>) -> Self {
-        Self {
+    pub(super) fn new(
+        number: u64,
+        body: Body,
+        mode: u32,
+        time: u64,
+        ledger: Rc<Ledger>,
+    ) -> Rc<Self> {
+        Rc::new_cyclic(|this| Self {
+            this: this.clone(),
             number,
             body,
             permissions: Cell::new(mode & 0o7777),
@@ -77,8 +93,9 @@ impl Node {
             file_locks: Locks::default(),
             links: Cell::new(0),
             handles: Cell::new(0),
-            used_sectors: used,
-        }
+            is_overdrawn: Cell::new(false),
+            ledger,
+        })
     }
 
     pub fn directory(&self) -> Result<&Directory> {
@@ -103,10 +120,10 @@ impl Node {
 
     /// As `st_nlink` counts: a directory is also named by its `.` and by each child's `..`.
     pub fn links(&self) -> u32 {
-        if self.is_directory() && !self.is_removed() {
-            return 2 + self.children().iter().filter(|child| child.is_directory()).count() as u32;
+        match self.directory() {
+            Ok(directory) if !self.is_removed() => 2 + directory.subdirectories.get(),
+            _ => self.links.get(),
         }
-        self.links.get()
     }
 
     pub fn length(&self) -> u64 {
@@ -114,7 +131,7 @@ impl Node {
             Body::File(contents) => contents.borrow().length(),
             Body::Symlink(target) => target.len() as u64,
             Body::Directory(_) => 4096,
-            Body::Socket | Body::Device(_) => 0,
+            Body::Socket | Body::Fifo(_) | Body::Device(_) => 0,
         }
     }
 
@@ -122,28 +139,48 @@ impl Node {
         self.contents().map_or(0, |contents| contents.borrow().sectors())
     }
 
-    pub fn read(&self, offset: u64, into: &mut [u8]) -> Result<usize> {
+    /// Unlike `Disk::read`, it does not look for stores into a mapping.
+    pub fn peek(&self, offset: u64, into: &mut [u8]) -> Result<usize> {
         Ok(self.contents()?.borrow().read(offset, into))
     }
 
-    fn contents(&self) -> Result<&RefCell<Contents>> {
+    /// The same, for `Disk::next_data`.
+    pub fn peek_data(&self, offset: u64) -> Option<u64> {
+        self.contents().ok()?.borrow().visible.next_data(offset)
+    }
+
+    pub(super) fn contents(&self) -> Result<&RefCell<Contents>> {
         match &self.body {
             Body::File(contents) => Ok(contents),
             Body::Directory(_) => Err(Errno(libc::EISDIR)),
-            Body::Symlink(_) | Body::Socket | Body::Device(_) => Err(Errno(libc::EINVAL)),
+            _ => Err(Errno(libc::EINVAL)),
         }
     }
 
     pub(super) fn with_contents<T>(&self, change: impl FnOnce(&mut Contents) -> T) -> Result<T> {
         let contents = self.contents()?;
-        Ok(self.counting_space(|| change(&mut contents.borrow_mut())))
+        Ok(self.counting_space(|| {
+            let mut contents = contents.borrow_mut();
+            contents.history.clock = self.ledger.clock.get();
+            let result = change(&mut contents);
+            self.ledger.clock.set(contents.history.clock);
+            result
+        }))
+    }
+
+    /// A file takes room while it has a link or a handle. One with neither exists only because a
+    /// crash could bring its name back.
+    fn share(&self) -> Share {
+        let Ok(contents) = self.contents().map(RefCell::borrow) else { return Share::default() };
+        let used = if self.links.get() + self.handles.get() > 0 { contents.sectors() } else { 0 };
+        let kept = contents.sectors() - used + contents.history.weight();
+        Share { used, kept, is_dirty: !contents.history.is_empty() }
     }
 
     fn counting_space<T>(&self, change: impl FnOnce() -> T) -> T {
-        let space = || if self.links.get() + self.handles.get() > 0 { self.sectors() } else { 0 };
-        let before = space();
+        let before = self.share();
         let result = change();
-        self.used_sectors.set(self.used_sectors.get() - before + space());
+        self.ledger.update(self, before, self.share());
         result
     }
 
@@ -157,9 +194,8 @@ impl Node {
         directory.visible.borrow().clone().into_iter().collect()
     }
 
-    pub(super) fn children(&self) -> Vec<Rc<Node>> {
-        let Ok(directory) = self.directory() else { return Vec::new() };
-        directory.visible.borrow().values().cloned().collect()
+    pub(super) fn has_entries(&self) -> bool {
+        self.directory().is_ok_and(|directory| !directory.visible.borrow().is_empty())
     }
 
     /// ENOENT for a directory that has been removed.
@@ -170,29 +206,23 @@ impl Node {
 
     pub(super) fn linked_into(&self, parent: &Rc<Node>) {
         self.counting_space(|| self.links.set(self.links.get() + 1));
-        if let Ok(directory) = self.directory() {
+        if let (Ok(directory), Ok(above)) = (self.directory(), parent.directory()) {
             directory.parent.replace(Rc::downgrade(parent));
+            above.subdirectories.update(|count| count + u32::from(self.number != parent.number));
         }
     }
 
-    pub(super) fn unlinked(&self) {
+    pub(super) fn unlinked_from(&self, parent: &Node) {
         self.counting_space(|| self.links.set(self.links.get() - 1));
-    }
-
-    pub(super) fn has_unsynced_contents(&self) -> bool {
-        self.contents().is_ok_and(|contents| !contents.borrow().is_synced())
-    }
-
-    /// Takes on the state after a crash, with no links counted yet.
-    pub(super) fn recover(&self, keep: impl FnMut() -> bool) {
-        self.links.set(0);
-        match &self.body {
-            Body::File(contents) => contents.borrow_mut().crash(keep),
-            Body::Directory(directory) => {
-                directory.visible.replace(directory.synced.borrow().clone());
-            }
-            Body::Symlink(_) | Body::Socket | Body::Device(_) => {}
+        if let (Ok(_), Ok(above)) = (self.directory(), parent.directory()) {
+            above.subdirectories.update(|count| count - 1);
         }
+    }
+}
+
+impl Drop for Node {
+    fn drop(&mut self) {
+        self.ledger.update(self, self.share(), Share::default());
     }
 }
 
@@ -217,5 +247,8 @@ impl Deref for Handle {
 impl Drop for Handle {
     fn drop(&mut self) {
         self.counting_space(|| self.handles.set(self.handles.get() - 1));
+        if self.handles.get() == 0 {
+            self.record_locks.unlock_all(Owner::Process);
+        }
     }
 }

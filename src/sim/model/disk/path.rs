@@ -75,11 +75,12 @@ impl Node {
         let mut node = Rc::clone(self);
         loop {
             let parent = node.parent()?;
-            let mut siblings = parent.entries().into_iter();
-            let Some((name, _)) = siblings.find(|(_, each)| Rc::ptr_eq(each, &node)) else {
+            let siblings = parent.directory()?.visible.borrow();
+            let Some((name, _)) = siblings.iter().find(|(_, each)| Rc::ptr_eq(each, &node)) else {
                 return Ok(if path.is_empty() { b"/".to_vec() } else { path });
             };
-            path = [b"/", &*name, &path].concat();
+            path = [b"/", &**name, &path].concat();
+            drop(siblings);
             node = parent;
         }
     }
@@ -114,7 +115,7 @@ impl Disk {
         if let Some(index) = DEVICES.iter().position(|(name, _)| *name == path) {
             let (number, body) = (u64::MAX - index as u64, Body::Device(DEVICES[index].1));
             let node = Node::new(number, body, 0o666, 0, Rc::default());
-            return Ok(Place { name: path.into(), node: Some(Rc::new(node)), ..place });
+            return Ok(Place { name: path.into(), node: Some(node), ..place });
         }
 
         let mut names = path.split(|&byte| byte == b'/').filter(|name| !name.is_empty()).peekable();

@@ -87,7 +87,7 @@ impl Disk {
                 fail_if(is_within(&from.directory, old), libc::ENOTEMPTY)?;
                 fail_if(old.is_directory() && !node.is_directory(), libc::EISDIR)?;
                 fail_if(!old.is_directory() && node.is_directory(), libc::ENOTDIR)?;
-                fail_if(!old.children().is_empty(), libc::ENOTEMPTY)?;
+                fail_if(old.has_entries(), libc::ENOTEMPTY)?;
             }
             Edit::remove(&from.directory, &from.name)
         };
@@ -102,6 +102,7 @@ impl Disk {
 
     fn edit(&self, places: &[&Place], edits: Vec<Edit>) {
         places.iter().for_each(|place| place.directory.modified.set(self.time.get()));
-        self.names.record(edits);
+        self.names.record(edits, self.ledger.clock.replace(self.ledger.clock.get() + 1));
+        self.write_back();
     }
 }

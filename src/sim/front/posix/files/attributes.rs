@@ -6,12 +6,10 @@ use libc::{AT_FDCWD, AT_SYMLINK_NOFOLLOW, gid_t, mode_t, timespec, timeval, uid_
 
 use crate::sim::kernel::bytes_of;
 
-fn from_timespecs(times: Option<&[timespec; 2]>) -> Option<(i64, i64)> {
-    times.map(|[_, changed]| (changed.tv_sec, changed.tv_nsec))
-}
-
-fn from_timevals(times: Option<&[timeval; 2]>) -> Option<(i64, i64)> {
-    times.map(|[_, changed]| (changed.tv_sec, changed.tv_usec.saturating_mul(1000)))
+fn from_timevals(times: Option<&[timeval; 2]>) -> Option<[timespec; 2]> {
+    let convert =
+        |it: timeval| timespec { tv_sec: it.tv_sec, tv_nsec: it.tv_usec.saturating_mul(1000) };
+    times.map(|times| times.map(convert))
 }
 
 simulated! {
@@ -40,7 +38,8 @@ simulated! {
     }
     fn utime(path: *const c_char, times: Option<&utimbuf>) -> c_int {
         |process| {
-            let time = times.map(|times| (times.modtime, 0));
+            let whole = |tv_sec| timespec { tv_sec, tv_nsec: 0 };
+            let time = times.map(|times| [times.actime, times.modtime].map(whole));
             process.utimensat(AT_FDCWD, Some(bytes_of(path)?), time, 0)
         }
     }
@@ -62,7 +61,7 @@ simulated! {
         |process| process.utimensat(at, Some(bytes_of(path)?), from_timevals(times), 0)
     }
     fn futimens(fd: c_int, times: Option<&[timespec; 2]>) -> c_int {
-        |process| process.utimensat(fd, None, from_timespecs(times), 0)
+        |process| process.utimensat(fd, None, times.copied(), 0)
     }
     fn utimensat(
         at: c_int,
@@ -71,7 +70,7 @@ simulated! {
         flags: c_int,
     ) -> c_int {
         |process| {
-            process.utimensat(at, Some(bytes_of(path)?), from_timespecs(times), flags)
+            process.utimensat(at, Some(bytes_of(path)?), times.copied(), flags)
         }
     }
 }

@@ -6,7 +6,6 @@ use libc::off_t;
 
 use crate::sim::front::posix::define::as_code;
 use crate::sim::kernel::bytes_of;
-use crate::sim::model::fail_if;
 
 simulated! {
     fn lseek(fd: c_int, offset: off_t, whence: c_int) -> off_t, also lseek64 {
@@ -19,13 +18,10 @@ simulated! {
         |process| process.truncate(bytes_of(path)?, length)
     }
     fn fallocate(fd: c_int, mode: c_int, offset: off_t, length: off_t) -> c_int, also fallocate64 {
-        |process| {
-            fail_if(mode != 0, libc::EOPNOTSUPP)?;
-            process.fallocate(fd, offset, length)
-        }
+        |process| process.fallocate(fd, mode, offset, length)
     }
     fn posix_fallocate(fd: c_int, offset: off_t, length: off_t) -> c_int, also posix_fallocate64 {
-        |process| as_code(process.fallocate(fd, offset, length))
+        |process| as_code(process.fallocate(fd, 0, offset, length))
     }
     fn posix_fadvise(fd: c_int, offset: off_t, length: off_t, advice: c_int) -> c_int,
         also posix_fadvise64
@@ -38,6 +34,19 @@ simulated! {
     // It promises nothing about a crash on Linux, and so it saves nothing here.
     fn sync_file_range(fd: c_int, offset: off_t, length: off_t, flags: c_uint) -> c_int {
         |process| process.advise(fd, libc::ESPIPE)
+    }
+    fn copy_file_range(
+        from: c_int,
+        from_offset: *mut off_t,
+        to: c_int,
+        to_offset: *mut off_t,
+        length: usize,
+        flags: c_uint,
+    ) -> isize {
+        |process| {
+            let (from_offset, to_offset) = (from_offset.as_mut(), to_offset.as_mut());
+            process.copy_file_range(from, from_offset, to, to_offset, length, flags)
+        }
     }
     fn syncfs(fd: c_int) -> c_int { |process| process.syncfs(fd) }
     fn sync() -> () { |process| process.sync() }

@@ -1,13 +1,15 @@
 //! Directory streams: `opendir` and its family.
 
 use core::ffi::{c_char, c_int, c_long};
+use core::mem::offset_of;
+use core::ops::Range;
 use core::ptr::null_mut;
 
 use libc::{AT_FDCWD, DIR, dirent64};
 
 use crate::sched::sys::{Errno, Result};
 use crate::sim::front::posix::define::reply;
-use crate::sim::kernel::{Process, bytes_of, with_process};
+use crate::sim::kernel::{Process, bytes_of, with_process, writable};
 use crate::sim::model::fail_if;
 
 /// Tells our streams from libc's, which begin with a descriptor. This is a negative one.
@@ -18,18 +20,37 @@ const MARK: c_int = -0x78_636f;
 struct Stream {
     mark: c_int,
     fd: c_int,
-    /// Read at the first `readdir` after opening or rewinding.
-    entries: Option<Vec<dirent64>>,
-    next: usize,
+    /// What `getdents64` gave last, of which the bytes in `unread` are still to be returned. There
+    /// is room behind them, since programs copy a whole `dirent64` however short its name is.
+    buffer: [u8; BATCH + size_of::<dirent64>()],
+    unread: Range<usize>,
+    /// What `telldir` shows.
+    position: c_long,
 }
 
-pub fn open_directory(process: &Process, at: c_int, path: &[u8]) -> Result<c_int> {
+const BATCH: usize = 2048;
+const _: () = assert!(offset_of!(Stream, buffer) % align_of::<dirent64>() == 0);
+
+fn open_directory(process: &Process, at: c_int, path: &[u8]) -> Result<c_int> {
     process.openat(at, path, libc::O_RDONLY | libc::O_DIRECTORY | libc::O_CLOEXEC, 0)
 }
 
 fn new_stream(process: &Process, fd: c_int) -> Result<*mut DIR> {
     fail_if(process.fstat(fd)?.st_mode & libc::S_IFMT != libc::S_IFDIR, libc::ENOTDIR)?;
-    Ok(Box::into_raw(Box::new(Stream { mark: MARK, fd, entries: None, next: 0 })).cast())
+    Ok(Box::into_raw(Box::new(Stream::new(fd))).cast())
+}
+
+/// All the entries of a directory.
+pub fn list(process: &Process, at: c_int, path: &[u8]) -> Result<Vec<dirent64>> {
+    let (mut stream, mut entries) = (Stream::new(open_directory(process, at, path)?), Vec::new());
+    let result = loop {
+        // SAFETY: an entry lies in the stream's buffer, with room for all of the struct.
+        match stream.read().map(|entry| unsafe { entry.as_ref() }) {
+            Ok(Some(&entry)) => entries.push(entry),
+            end => break end.map(|_| entries),
+        }
+    };
+    process.close(stream.fd).and(result)
 }
 
 /// The stream, if it is one of ours. It may have outlived its simulation.
@@ -42,15 +63,31 @@ unsafe fn ours<'a>(directory: *mut DIR) -> Option<&'a mut Stream> {
 }
 
 impl Stream {
+    fn new(fd: c_int) -> Self {
+        Self { mark: MARK, fd, buffer: [0; _], unread: 0..0, position: 0 }
+    }
+
     /// Null at the end.
     fn read(&mut self) -> Result<*mut dirent64> {
-        if self.entries.is_none() {
-            self.entries =
-                Some(with_process(|process| process.getdents(self.fd)).ok_or(Errno::BADF)??);
+        if self.unread.is_empty() {
+            let fill = |process: &Process| process.getdents64(self.fd, &mut self.buffer[..BATCH]);
+            self.unread = match with_process(fill).ok_or(Errno::BADF)? {
+                // A directory that has been removed is empty.
+                Ok(0) | Err(Errno::NOENT) => return Ok(null_mut()),
+                filled => 0..filled?,
+            };
         }
-        let entry = self.entries.as_mut().and_then(|entries| entries.get_mut(self.next));
-        self.next += usize::from(entry.is_some());
-        Ok(entry.map_or(null_mut(), std::ptr::from_mut))
+        let entry = self.buffer[self.unread.start..].as_mut_ptr().cast::<dirent64>();
+        // SAFETY: the kernel has put an entry there, at a multiple of its alignment.
+        let (length, next) = unsafe { ((*entry).d_reclen, (*entry).d_off) };
+        self.unread.start += usize::from(length);
+        self.position = next;
+        Ok(entry)
+    }
+
+    fn seek(&mut self, position: c_long) {
+        with_process(|process| process.lseek(self.fd, position, libc::SEEK_SET));
+        (self.unread, self.position) = (0..0, position);
     }
 
     /// # Safety
@@ -96,9 +133,9 @@ stream_calls! {
         stream.read_into(buffer, out)
     }
     fn dirfd(stream) -> c_int { stream.fd }
-    fn telldir(stream) -> c_long { stream.next as c_long }
-    fn seekdir(stream, position: c_long) -> () { stream.next = position as usize }
-    fn rewinddir(stream) -> () { (stream.entries, stream.next) = (None, 0) }
+    fn telldir(stream) -> c_long { stream.position }
+    fn seekdir(stream, position: c_long) -> () { stream.seek(position) }
+    fn rewinddir(stream) -> () { stream.seek(0) }
     fn closedir(stream) -> c_int {
         let fd = Box::from_raw(stream).fd;
         reply(|| with_process(|process| process.close(fd)).unwrap_or(Ok(())))
@@ -113,5 +150,8 @@ pub(super) mod opening {
             |process| new_stream(process, open_directory(process, AT_FDCWD, bytes_of(path)?)?)
         }
         fn fdopendir(fd: c_int) -> *mut DIR { |process| new_stream(process, fd) }
+        fn getdents64(fd: c_int, buffer: *mut u8, size: usize) -> isize {
+            |process| process.getdents64(fd, writable(buffer, size)?)
+        }
     }
 }

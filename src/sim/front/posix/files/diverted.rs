@@ -31,13 +31,7 @@ diverted! {
         |process| process.pwritev2(fd, parts, count, offset, flags)
     }
     fn sendfile(to, from, offset, length) {
-        |process| {
-            let sent = process.sendfile(to, from, offset.as_ref().copied(), length)?;
-            if let Some(offset) = offset.as_mut() {
-                *offset += sent as off_t;
-            }
-            Ok(sent)
-        }
+        |process| process.sendfile(to, from, offset.as_mut(), length)
     }
     fn fsync(fd), also fdatasync { |process| process.fsync(fd) }
     fn flock(fd, operation) { |process| process.flock(fd, operation) }

@@ -1,14 +1,22 @@
-//! `mmap` of a simulated file. A private mapping is a copy, and a shared one is refused.
+//! `mmap` and the other calls on mappings.
 
 use core::ffi::{c_int, c_void};
 
-use libc::{MAP_ANONYMOUS, MAP_FAILED, off_t};
+use libc::{MAP_FAILED, off_t};
 
-use crate::sched::sys::{Errno, Result, check, page_size};
+use crate::sched::sys::Result;
 use crate::sim::front::posix::define::reply;
-use crate::sim::kernel::{Process, with_process, writable};
-use crate::sim::model::fail_if;
+use crate::sim::kernel::files::forget_retired;
+use crate::sim::kernel::{Process, with_process};
 
+/// The result of a call that returns an address, if the caller is in a simulation.
+fn simulate(call: impl FnOnce(&Process) -> Result<usize>) -> Option<*mut c_void> {
+    let address: isize = with_process(|process| reply(|| call(process)))?;
+    Some(if address == -1 { MAP_FAILED } else { address as _ })
+}
+
+// The kernel's real calls come through here too, from outside the simulation. So that is where the
+// addresses of stopped hosts' mappings are looked after.
 hooks! {
     fn mmap(
         address: *mut c_void,
@@ -18,16 +26,13 @@ hooks! {
         fd: c_int,
         offset: off_t,
     ) -> *mut c_void {
-        forward {
-            let copy = |process: &Process| -> *mut c_void {
-                reply(|| map_copy(process, address, length, protection, flags, fd, offset))
-            };
-            match if flags & MAP_ANONYMOUS == 0 { with_process(copy) } else { None } {
-                Some(copy) if copy.is_null() => MAP_FAILED,
-                Some(copy) => copy,
-                None => real::mmap(address, length, protection, flags, fd, offset),
-            }
-        }
+        forward simulate(|it| it.mmap(address as _, length, protection, flags, fd, offset))
+            .unwrap_or_else(|| {
+                if flags & libc::MAP_FIXED != 0 {
+                    forget_retired(address as _, length);
+                }
+                real::mmap(address, length, protection, flags, fd, offset)
+            })
     }
     fn mmap64(
         address: *mut c_void,
@@ -39,32 +44,38 @@ hooks! {
     ) -> *mut c_void {
         forward mmap(address, length, protection, flags, fd, offset)
     }
+    fn mremap(address: usize, old: usize, new: usize, flags: c_int, target: usize) -> *mut c_void {
+        forward simulate(|it| it.mremap(address, old, new, flags, target)).unwrap_or_else(|| {
+            forget_retired(address, old);
+            if flags & libc::MREMAP_FIXED != 0 {
+                forget_retired(target, new);
+            }
+            real::mremap(address, old, new, flags, target)
+        })
+    }
+    fn munmap(address: usize, length: usize) -> c_int {
+        forward simulate_or!(
+            {
+                forget_retired(address, length);
+                real::munmap(address, length)
+            },
+            |process| process.munmap(address, length)
+        )
+    }
 }
 
-/// # Safety
-/// As `mmap`.
-unsafe fn map_copy(
-    process: &Process,
-    address: *mut c_void,
-    length: usize,
-    protection: c_int,
-    flags: c_int,
-    fd: c_int,
-    offset: off_t,
-) -> Result<*mut c_void> {
-    let (writable_for_now, mut copy) = (libc::PROT_READ | libc::PROT_WRITE, MAP_FAILED);
-    // SAFETY: the caller's contract covers the address. The new pages are ours until we return, and
-    // `length` was not too large to map, so it can be rounded up.
-    unsafe {
-        let filled = process.mmap(fd, flags, offset, || {
-            copy = real::mmap(address, length, writable_for_now, flags | MAP_ANONYMOUS, -1, 0);
-            fail_if(copy == MAP_FAILED, Errno::last().0)?;
-            writable(copy.cast(), length.next_multiple_of(page_size()))
-        });
-        let result = filled.and_then(|()| check(libc::mprotect(copy, length, protection)));
-        if result.is_err() && copy != MAP_FAILED {
-            libc::munmap(copy, length);
+mod in_place {
+    use super::*;
+
+    simulated! {
+        fn mprotect(address: usize, length: usize, protection: c_int) -> c_int {
+            |process| process.mprotect(address, length, protection)
         }
-        result.map(|_| copy)
+        fn madvise(address: usize, length: usize, advice: c_int) -> c_int {
+            |process| process.madvise(address, length, advice)
+        }
+        fn msync(address: usize, length: usize, flags: c_int) -> c_int {
+            |process| process.msync(address, length, flags)
+        }
     }
 }

@@ -11,4 +11,5 @@ mod search;
 mod status;
 pub mod stdio;
 mod temporary;
+mod walk;
 mod working_directory;

@@ -2,7 +2,7 @@
 
 use core::ffi::{c_char, c_int, c_uint};
 
-use libc::{AT_FDCWD, mode_t};
+use libc::{AT_FDCWD, S_IFIFO, dev_t, mode_t};
 
 use crate::sched::sys::{Errno, Result};
 use crate::sim::kernel::files::At;
@@ -21,6 +21,18 @@ simulated! {
     }
     fn mkdirat(at: c_int, path: *const c_char, mode: mode_t) -> c_int {
         |process| process.mkdirat((at, bytes_of(path)?), mode)
+    }
+    fn mkfifo(path: *const c_char, mode: mode_t) -> c_int {
+        |process| process.mknodat(here(path)?, mode | S_IFIFO)
+    }
+    fn mkfifoat(at: c_int, path: *const c_char, mode: mode_t) -> c_int {
+        |process| process.mknodat((at, bytes_of(path)?), mode | S_IFIFO)
+    }
+    fn mknod(path: *const c_char, mode: mode_t, device: dev_t) -> c_int {
+        |process| process.mknodat(here(path)?, mode)
+    }
+    fn mknodat(at: c_int, path: *const c_char, mode: mode_t, device: dev_t) -> c_int {
+        |process| process.mknodat((at, bytes_of(path)?), mode)
     }
     fn rmdir(path: *const c_char) -> c_int {
         |process| process.unlinkat(here(path)?, libc::AT_REMOVEDIR)

@@ -2,16 +2,9 @@
 
 refused! {
     freopen, freopen64: (path, mode, stream) -> *mut c_void;
-    ftw, ftw64: (path, visit, descriptors) -> c_int;
-    nftw, nftw64: (path, visit, descriptors, flags) -> c_int;
     fts_open, fts64_open: (paths, options, compare) -> *mut c_void;
-    getdents64: (fd, buffer, size) -> isize;
-    mkfifo: (path, mode) -> c_int;
-    mkfifoat: (at, path, mode) -> c_int;
-    mknod: (path, mode, device) -> c_int;
-    mknodat: (at, path, mode, device) -> c_int;
     chroot: (path) -> c_int;
-    copy_file_range, splice: (from, from_offset, to, to_offset, length, flags) -> isize;
+    splice: (from, from_offset, to, to_offset, length, flags) -> isize;
     memfd_create: (name, flags) -> c_int;
     shm_open: (name, flags, mode) -> c_int;
     sem_open: (name, flags, mode, value) -> *mut c_void;

@@ -5,7 +5,7 @@ use core::ffi::{c_char, c_int, c_void};
 
 use libc::{AT_FDCWD, DIR, dirent64};
 
-use super::directory::{self, open_directory};
+use super::directory::{self, list};
 use super::status;
 use crate::sched::sys::{Errno, Result};
 use crate::sim::kernel::{Process, bytes_of, store};
@@ -22,10 +22,7 @@ unsafe fn scan(
     filter: Filter,
     compare: Compare,
 ) -> Result<c_int> {
-    let fd = open_directory(process, at, path)?;
-    let entries = process.getdents(fd);
-    process.close(fd)?;
-    let mut entries = entries?;
+    let mut entries = list(process, at, path)?;
     // SAFETY: the callbacks get the entries that they expect. The array has room for a pointer to
     // each copy, and the caller frees the copies and the array with `free`.
     unsafe {

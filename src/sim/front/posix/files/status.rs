@@ -7,37 +7,16 @@ use core::mem::zeroed;
 use libc::{AT_EMPTY_PATH, AT_FDCWD, AT_SYMLINK_NOFOLLOW};
 
 use crate::sched::sys::{Errno, Result};
-use crate::sim::kernel::files::{BLOCK, MARK};
 use crate::sim::kernel::{bytes_of, is_inside, store};
-use crate::sim::model::disk::MAX_NAME;
+use crate::sim::model::disk::{BLOCK, MAX_NAME};
 
-fn extended(status: libc::stat) -> libc::statx {
-    // SAFETY: all zeros is a valid `statx`.
-    let mut out: libc::statx = unsafe { zeroed() };
-    out.stx_mask = libc::STATX_BASIC_STATS;
-    out.stx_dev_major = libc::major(status.st_dev);
-    out.stx_dev_minor = libc::minor(status.st_dev);
-    out.stx_ino = status.st_ino;
-    out.stx_mode = status.st_mode as u16;
-    out.stx_nlink = status.st_nlink as _;
-    (out.stx_uid, out.stx_gid) = (status.st_uid, status.st_gid);
-    out.stx_size = status.st_size as u64;
-    out.stx_blksize = status.st_blksize as u32;
-    out.stx_blocks = status.st_blocks as u64;
-    (out.stx_mtime.tv_sec, out.stx_mtime.tv_nsec) = (status.st_mtime, status.st_mtime_nsec as u32);
-    (out.stx_atime, out.stx_ctime) = (out.stx_mtime, out.stx_mtime);
+fn portable(all: libc::statfs) -> libc::statvfs {
+    // SAFETY: all zeros is a valid `statvfs`.
+    let mut out: libc::statvfs = unsafe { zeroed() };
+    (out.f_bsize, out.f_frsize) = (all.f_bsize as _, all.f_frsize as _);
+    (out.f_blocks, out.f_bfree, out.f_bavail) = (all.f_blocks, all.f_bfree, all.f_bavail);
+    out.f_namemax = all.f_namelen as _;
     out
-}
-
-/// Makes a `statfs` or a `statvfs`, which have these fields in common and the others named.
-macro_rules! space {
-    ($type:ty, $process:expr, $($field:ident: $value:expr),*) => {{
-        let mut out: $type = zeroed();
-        (out.f_blocks, out.f_bfree) = $process.disk_space()?;
-        (out.f_bsize, out.f_frsize, out.f_bavail) = (BLOCK as _, BLOCK as _, out.f_bfree);
-        $(out.$field = $value;)*
-        out
-    }};
 }
 
 /// What `pathconf` says of every file.
@@ -85,7 +64,7 @@ simulated! {
         mask: c_uint,
         out: *mut libc::statx,
     ) -> c_int {
-        |process| store(out, extended(process.fstatat(at, bytes_of(path)?, flags)?))
+        |process| store(out, process.statx(at, bytes_of(path)?, flags, mask)?)
     }
     fn access(path: *const c_char, mode: c_int) -> c_int, also eaccess euidaccess {
         |process| process.faccessat(AT_FDCWD, bytes_of(path)?, mode, 0)
@@ -94,28 +73,16 @@ simulated! {
         |process| process.faccessat(at, bytes_of(path)?, mode, flags)
     }
     fn statfs(path: *const c_char, out: *mut libc::statfs) -> c_int, also statfs64 {
-        |process| {
-            process.fstatat(AT_FDCWD, bytes_of(path)?, 0)?;
-            store(out, space!(libc::statfs, process, f_namelen: MAX_NAME as _, f_type: MARK as _))
-        }
+        |process| store(out, process.statfs(bytes_of(path)?)?)
     }
     fn fstatfs(fd: c_int, out: *mut libc::statfs) -> c_int, also fstatfs64 {
-        |process| {
-            process.fstat(fd)?;
-            store(out, space!(libc::statfs, process, f_namelen: MAX_NAME as _, f_type: MARK as _))
-        }
+        |process| store(out, process.fstatfs(fd)?)
     }
     fn statvfs(path: *const c_char, out: *mut libc::statvfs) -> c_int, also statvfs64 {
-        |process| {
-            process.fstatat(AT_FDCWD, bytes_of(path)?, 0)?;
-            store(out, space!(libc::statvfs, process, f_namemax: MAX_NAME as _))
-        }
+        |process| store(out, portable(process.statfs(bytes_of(path)?)?))
     }
     fn fstatvfs(fd: c_int, out: *mut libc::statvfs) -> c_int, also fstatvfs64 {
-        |process| {
-            process.fstat(fd)?;
-            store(out, space!(libc::statvfs, process, f_namemax: MAX_NAME as _))
-        }
+        |process| store(out, portable(process.fstatfs(fd)?))
     }
 }
 

@@ -3,9 +3,11 @@
 //! libc's own streams call the kernel directly, so these are made with `fopencookie`: libc keeps
 //! the buffer and does the formatting, and calls us to read, write, seek and close.
 //!
-//! A stream's lock belongs to the real thread, which all fibers share, so it keeps no fiber out. If
-//! one waited in the middle of a write, another could walk into the same buffer. So a stream reads
-//! and writes a file without letting time pass, and `fflush` and `fclose` wait before libc starts.
+//! libc's lock on a stream is turned off. It keeps no fiber of the same thread out, and a simulated
+//! thread that waited for it would stop the real one, and so the holder too. Instead, no other code
+//! runs in the middle of a call: a stream reads and writes without letting time pass, and `fflush`
+//! and `fclose` wait before libc starts. Only a socket or a pipe that is not ready makes a stream
+//! wait. libc also locks its list of streams while it flushes them all, so that is done here.
 
 use core::cell::{Cell, RefCell};
 use core::ffi::{CStr, c_char, c_int, c_void};
@@ -21,28 +23,31 @@ use crate::sim::kernel::{Process, bytes_of, readable, with_process, writable};
 use crate::sim::model::fail_if;
 
 #[repr(C)]
-struct CookieFunctions {
-    read: unsafe extern "C" fn(*const Stream, *mut u8, usize) -> isize,
-    write: unsafe extern "C" fn(*const Stream, *const u8, usize) -> isize,
-    seek: unsafe extern "C" fn(*const Stream, *mut off_t, c_int) -> c_int,
-    close: unsafe extern "C" fn(*const Stream) -> c_int,
+#[derive(Clone, Copy)]
+pub struct CookieFunctions {
+    read: Option<unsafe extern "C" fn(*const Stream, *mut u8, usize) -> isize>,
+    write: Option<unsafe extern "C" fn(*const Stream, *const u8, usize) -> isize>,
+    seek: Option<unsafe extern "C" fn(*const Stream, *mut off_t, c_int) -> c_int>,
+    close: Option<unsafe extern "C" fn(*const Stream) -> c_int>,
 }
 
 unsafe extern "C" {
-    #[allow(improper_ctypes)]
-    fn fopencookie(cookie: *const c_void, mode: *const c_char, with: CookieFunctions) -> *mut FILE;
+    fn __fsetlocking(file: *mut FILE, kind: c_int) -> c_int;
+    fn __flbf(file: *mut FILE) -> c_int;
     fn __fpurge(file: *mut FILE);
     static stdout: *mut FILE;
     static stderr: *mut FILE;
 }
 
 /// The cookie of one `FILE`, which holds a count of it until it is closed.
-struct Stream {
+pub struct Stream {
     /// Empty once the process is dead. A global variable may still point to the `FILE`, and libc
     /// flushes it when the real process exits, so it stays open and every use fails.
     process: RefCell<Weak<Process>>,
     fd: c_int,
     file: Cell<*mut FILE>,
+    /// The buffer once the process is dead. The old one is large, or lies on a stack that has gone.
+    last_buffer: Cell<[c_char; 128]>,
 }
 
 /// The streams that a process has open.
@@ -58,7 +63,11 @@ impl Drop for Streams {
             FOR_LEAK_CHECKERS.lock().expect("a panic aborts").push(Rc::as_ptr(&stream).addr());
             stream.process.take();
             // SAFETY: a stream is in the list only while its `FILE` is open.
-            unsafe { __fpurge(stream.file.get()) };
+            unsafe {
+                let (file, buffer) = (stream.file.get(), &stream.last_buffer);
+                __fpurge(file);
+                libc::setvbuf(file, buffer.as_ptr().cast(), libc::_IOFBF, size_of_val(buffer));
+            }
         }
     }
 }
@@ -81,16 +90,15 @@ impl Streams {
 }
 
 impl Stream {
-    /// Any host may use a stream on a disk, which takes no time. One on a socket or a pipe may have
-    /// to wait, and so serves only its own process.
+    /// Any host may use a stream as long as that takes no waiting. Only its own process can wait.
     fn transfer<T>(
         &self,
         mut bytes: T,
-        on_disk: impl FnOnce(&Process, &mut T) -> Option<Result<usize>>,
+        at_once: impl FnOnce(&Process, &mut T) -> Option<Result<usize>>,
         waiting: impl FnOnce(&Process, T) -> Result<usize>,
     ) -> Result<usize> {
         let owner = self.process.borrow().upgrade().ok_or(Errno::IO)?;
-        let (pid, result) = (owner.pid, on_disk(&owner, &mut bytes));
+        let (pid, result) = (owner.pid, at_once(&owner, &mut bytes));
         drop(owner);
         let own = |caller: &Process| (caller.pid == pid).then(|| waiting(caller, bytes));
         result.or_else(|| with_process(own)?).unwrap_or(Err(Errno::BADF))
@@ -169,6 +177,23 @@ fn flags_of(mode: &[u8]) -> Result<c_int> {
     Ok(flags)
 }
 
+/// # Safety
+/// As `fopencookie`.
+unsafe fn unlocked_stream(
+    cookie: *const c_void,
+    mode: *const c_char,
+    with: CookieFunctions,
+) -> Result<*mut FILE> {
+    const FSETLOCKING_BYCALLER: c_int = 2;
+    // SAFETY: the caller's contract.
+    unsafe {
+        let file = real::fopencookie(cookie, mode, with);
+        fail_if(file.is_null(), Errno::last().0)?;
+        __fsetlocking(file, FSETLOCKING_BYCALLER);
+        Ok(file)
+    }
+}
+
 fn new_stream(process: &Process, fd: c_int, flags: c_int) -> Result<*mut FILE> {
     let mode: &CStr = match (flags & O_ACCMODE, flags & O_APPEND != 0) {
         (O_RDONLY, _) => c"r",
@@ -181,11 +206,15 @@ fn new_stream(process: &Process, fd: c_int, flags: c_int) -> Result<*mut FILE> {
         let _ = process.lseek(fd, 0, libc::SEEK_END);
     }
     let (owner, file) = (Rc::downgrade(&process.handle()).into(), null_mut::<FILE>().into());
-    let stream = Rc::new(Stream { process: owner, fd, file });
-    let functions = CookieFunctions { read, write, seek, close };
+    let stream = Rc::new(Stream { process: owner, fd, file, last_buffer: Cell::new([0; _]) });
+    let functions = CookieFunctions {
+        read: Some(read),
+        write: Some(write),
+        seek: Some(seek),
+        close: Some(close),
+    };
     // SAFETY: the functions expect this cookie, and libc gets a count of it below.
-    let file = unsafe { fopencookie(Rc::as_ptr(&stream).cast(), mode.as_ptr(), functions) };
-    fail_if(file.is_null(), libc::ENOMEM)?;
+    let file = unsafe { unlocked_stream(Rc::as_ptr(&stream).cast(), mode.as_ptr(), functions) }?;
     stream.file.set(file);
     Streams::of(process, |all| all.0.borrow_mut().push(Rc::clone(&stream)));
     let _given_to_libc = Rc::into_raw(stream);
@@ -207,9 +236,20 @@ fn adopt(process: &Process, fd: c_int, flags: c_int) -> Result<*mut FILE> {
 
 /// Flushes the streams of one process, as `exit` does. False if any of them fails.
 pub fn flush_streams(process: &Process) -> bool {
+    flush_chosen(process, |_| true)
+}
+
+fn flush_chosen(process: &Process, is_chosen: impl Fn(*mut FILE) -> bool) -> bool {
     let files = (0..).map_while(|index| Streams::of(process, |all| all.file_at(index)));
     // SAFETY: each was open when it was looked up, just before.
-    files.filter(|&file| unsafe { real::fflush(file) } != 0).count() == 0
+    files.filter(|&file| is_chosen(file) && unsafe { real::fflush(file) } != 0).count() == 0
+}
+
+/// libc's own `fflush(NULL)` would also flush the streams of the other hosts.
+fn flush_all(process: &Process) -> Result<c_int> {
+    // SAFETY: the standard streams are open.
+    let standard = check(unsafe { real::fflush(stdout) | real::fflush(stderr) });
+    if flush_streams(process) { standard } else { Err(Errno::last()) }
 }
 
 /// Lets the time of a write pass if `file` is the process's own. Another fiber may run meanwhile.
@@ -223,6 +263,16 @@ fn wait_to_write(process: &Process, file: *mut FILE) {
 simulated! {
     fn fopen(path: *const c_char, mode: *const c_char) -> *mut FILE, also fopen64 {
         |process| open_stream(process, bytes_of(path)?, flags_of(bytes_of(mode)?)?, 0o666)
+    }
+    fn setmntent(path: *const c_char, mode: *const c_char) -> *mut FILE {
+        |process| {
+            let flags = flags_of(bytes_of(mode)?)? | libc::O_CLOEXEC;
+            open_stream(process, bytes_of(path)?, flags, 0o666)
+        }
+    }
+    // The program's own functions may wait too.
+    fn fopencookie(cookie: *const c_void, mode: *const c_char, with: CookieFunctions) -> *mut FILE {
+        |_| unlocked_stream(cookie, mode, with)
     }
     fn fdopen(fd: c_int, mode: *const c_char) -> *mut FILE {
         |process| adopt(process, fd, flags_of(bytes_of(mode)?)?)
@@ -239,12 +289,21 @@ simulated! {
     fn fflush(file: *mut FILE) -> c_int, also fflush_unlocked {
         |process| {
             if file.is_null() {
-                // libc's own would also flush the streams of the other hosts.
-                let standard = check(real::fflush(stdout) | real::fflush(stderr));
-                return if flush_streams(process) { standard } else { Err(Errno::last()) };
+                return flush_all(process);
             }
             wait_to_write(process, file);
             check(real::fflush(file))
+        }
+    }
+    // glibc's only flushes the streams too.
+    fn fcloseall() -> c_int { |process| flush_all(process) }
+    fn _flushlbf() -> () {
+        |process| {
+            if __flbf(stdout) != 0 {
+                real::fflush(stdout);
+            }
+            flush_chosen(process, |file| __flbf(file) != 0);
+            Ok(())
         }
     }
     fn fclose(file: *mut FILE) -> c_int {

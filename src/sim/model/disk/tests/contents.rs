@@ -1,5 +1,6 @@
-use super::super::contents::{Contents, MAX_UNSYNCED};
-use super::super::{Disk, Handle};
+use super::super::contents::Contents;
+use super::super::history::MAX_UNSYNCED;
+use super::super::{Allocation, Body, Disk, EVERYTHING, Handle, SECTOR};
 use super::{bytes_of, outcomes};
 use crate::sim::model::Errno;
 use crate::sim::model::Random;
@@ -79,8 +80,9 @@ fn later_sync_does_not_save_what_a_failed_one_dropped() {
     let mut contents = Contents::default();
     let mut bytes = [9; 3];
     contents.write(0, b"abc", 1).unwrap();
-    contents.fail_sync(|| false);
-    contents.sync();
+    contents.sync(EVERYTHING, || false);
+    contents.sync(EVERYTHING, || true);
+    contents.sync(0..3, || true);
     assert_eq!((contents.read(0, &mut bytes), &bytes), (3, b"abc"));
     contents.crash(|| true);
     assert_eq!((contents.read(0, &mut bytes), bytes), (3, [0; 3]));
@@ -107,16 +109,23 @@ fn random_changes_match_a_vector_before_and_after_a_crash_that_keeps_them() {
             let offset = random.below(3000) as usize;
             let mut bytes = vec![0; random.between(1, 1200) as usize];
             let end = offset + bytes.len();
-            match random.below(6) {
+            match random.below(10) {
                 0 => {
-                    contents.set_length(offset as u64).unwrap();
+                    contents.set_length(offset as u64);
                     expected.resize(offset, 0);
                 }
                 1 => {
-                    contents.reserve(offset as u64, bytes.len() as u64, 9).unwrap();
+                    contents.reserve(&(offset as u64..end as u64), 9).unwrap();
+ contents.grow(end as u64);
                     expected.resize(expected.len().max(end), 0);
                 }
                 2 => contents.crash(|| true),
+                3 => contents.sync(offset as u64..end as u64, || true),
+                4 => contents.history.save_before(random.below(contents.history.clock + 1)),
+                5 => {
+                    contents.clear(&(offset as u64..end as u64), random.one_in(2));
+                    expected.iter_mut().take(end).skip(offset).for_each(|byte| *byte = 0);
+                }
                 _ => {
                     random.fill(&mut bytes);
                     contents.write(offset as u64, &bytes, 9).unwrap();
@@ -138,7 +147,7 @@ fn full_disk_cuts_a_write_short_then_refuses_but_allows_overwriting() {
     let file = disk.file("/f", b"");
     assert_eq!(disk.write(&file, 0, &[1; 2000]), Ok(1024));
     assert_eq!(disk.write(&file, 1024, b"x"), Err(Errno(libc::ENOSPC)));
-    assert_eq!(disk.reserve(&file, 0, 1025), Err(Errno(libc::ENOSPC)));
+    assert_eq!(disk.allocate(&file, (0, 1025), Allocation::Reserve, true), Err(Errno(libc::ENOSPC)));
     assert_eq!(disk.write(&file, 0, &[2; 1024]), Ok(1024));
     assert_eq!(file.length(), 1024);
 }
@@ -168,4 +177,78 @@ fn space_and_links_are_counted_afresh_after_a_crash() {
         (file.map_or(0, |file| file.links()), disk.free_bytes())
     };
     assert_eq!(outcomes(prepare, count), [(0, 2048), (1, 1536), (2, 1536)]);
+}
+
+#[test]
+fn synced_range_survives_whatever_else_is_lost() {
+    for random in (0..2000).map(Random::new) {
+        let mut contents = Contents::default();
+        let any_range = || {
+            let start = random.below(3000);
+            start..start + random.between(1, 1200)
+        };
+        for letter in 1..12 {
+            let range = any_range();
+            match random.below(4) {
+                0 => contents.set_length(range.start),
+                1 => contents.sync(range, || true),
+                _ => _ = contents.write(range.start, &vec![letter; range.count()], 9),
+            }
+        }
+        let range = any_range();
+        let read = |contents: &Contents| {
+            let mut bytes = vec![0; range.clone().count()];
+            let count = contents.read(range.start, &mut bytes);
+            bytes[..count].to_vec()
+        };
+        let before = read(&contents);
+        contents.sync(range.clone(), || true);
+        contents.crash(|| random.one_in(2));
+        assert_eq!(read(&contents), before);
+        assert!(contents.history.is_empty() && contents.history.weight() == 0);
+    }
+}
+
+#[test]
+fn what_is_kept_for_a_crash_is_bounded_by_the_size_of_the_disk() {
+    const SIZE: u64 = 8 << 20;
+    let ways: [fn(&Disk, &[u8]); 4] = [
+        |disk, bytes| _ = disk.write(&disk.node("/f"), 0, bytes),
+        |disk, bytes| {
+            disk.write(&disk.node("/f"), 0, bytes).unwrap();
+            disk.truncate(&disk.node("/f"), 0).unwrap();
+        },
+        |disk, bytes| {
+            disk.file("/g", bytes);
+            disk.unlink(&disk.at("/g")).unwrap();
+        },
+        |disk, bytes| {
+            disk.file("/g", bytes);
+            disk.mv("/g", "/f");
+        },
+    ];
+    for waste in ways {
+        let (disk, mut most) = (Disk::new(), 0);
+        disk.set_capacity(SIZE);
+        disk.file("/f", b"");
+        for _ in 0..20 {
+            waste(&disk, &vec![1; 1 << 20]);
+            most = most.max(disk.ledger.kept.get() * SECTOR);
+        }
+        assert!((SIZE / 2..=SIZE).contains(&most));
+        disk.sync_everything();
+        assert_eq!(disk.ledger.kept.get(), 0);
+    }
+}
+
+#[test]
+fn crash_visits_only_the_files_that_have_changed() {
+    let disk = Disk::new();
+    (0..100).for_each(|number| drop(disk.file(&format!("/{number}"), b"x")));
+    disk.sync_everything();
+    let file = disk.create(&disk.at("/f"), Body::file(), 0).unwrap();
+    disk.write(&file, 0, b"x").unwrap();
+    assert_eq!(disk.ledger.dirty_files().len(), 1);
+    disk.crash(&Random::new(0));
+    assert!(disk.ledger.dirty_files().is_empty());
 }

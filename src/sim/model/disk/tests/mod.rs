@@ -35,6 +35,15 @@ impl Disk {
         self.rename(&self.at(from), &self.at(to), Rename::Replace).unwrap();
     }
 
+    /// Visits a node once for each of its names.
+    fn for_each_node(&self, mut visit: impl FnMut(&Rc<Node>)) {
+        let mut left = vec![Rc::clone(self.root())];
+        while let Some(node) = left.pop() {
+            visit(&node);
+            left.extend(node.entries().into_iter().map(|(_, child)| child));
+        }
+    }
+
     /// Every file in the tree, as `path=contents`.
     fn listing(&self) -> String {
         let mut files = BTreeSet::new();
@@ -50,7 +59,7 @@ impl Disk {
 
 fn bytes_of(file: &Node) -> Vec<u8> {
     let mut bytes = vec![0xff; file.length() as usize];
-    assert_eq!(file.read(0, &mut bytes), Ok(bytes.len()));
+    assert_eq!(file.peek(0, &mut bytes), Ok(bytes.len()));
     bytes
 }
 

@@ -85,17 +85,28 @@ fn random_moves_never_lose_or_double_a_synced_file() {
         };
         for _ in 0..60 {
             let (Ok(one), Ok(other)) = (any_place(), any_place()) else { continue };
-            let done = match random.below(12) {
+            let done = match random.below(14) {
                 0..3 => disk.create(&one, super::Body::directory(), 0).map(drop),
                 3..5 => disk.remove_directory(&one),
                 5 => one.existing().and_then(|node| disk.sync(node)),
                 6 => disk.rename(&one, &other, Rename::Exchange),
+                7 => disk.create(&one, super::Body::file(), 0).and_then(|file| disk.write(&file, 0, b"x")).map(drop),
+                8 if one.node.as_ref().is_some_and(|node| node.length() == 1) => disk.unlink(&one),
+                _ if other.node.as_ref().is_some_and(|node| node.length() == 3) => continue,
                 _ => disk.rename(&one, &other, Rename::Replace),
             };
             moves += usize::from(done.is_ok());
         }
         disk.crash(&random);
         assert_eq!(disk.listing().matches("=old").count(), 1);
+        let mut sectors = 0;
+        disk.for_each_node(|node| {
+            let below = node.entries().into_iter().filter(|(_, child)| child.is_directory());
+            let below = below.inspect(|(_, child)| assert_eq!(child.parent().unwrap().number, node.number));
+            assert_eq!(node.links(), if node.is_directory() { 2 + below.count() as u32 } else { 1 });
+            sectors += node.sectors();
+        });
+        assert_eq!((disk.ledger.used.get(), disk.ledger.kept.get()), (sectors, 0));
     }
     assert!(moves > 10_000);
 }

@@ -1,0 +1,57 @@
+//! Listing a directory.
+//!
+//! As on ext4, the entries come in the order of a hash of their names, and a position in the
+//! directory is such a hash. So it stays good while other entries come and go. The seed picks the
+//! hash function.
+
+use core::ffi::c_int;
+use core::mem::offset_of;
+
+use libc::dirent64;
+
+use super::Cost;
+use super::open_file::type_of;
+use crate::sched::sys::Result;
+use crate::sim::kernel::Process;
+use crate::sim::model::disk::Node;
+use crate::sim::model::{fail_if, scramble};
+
+/// The position of an entry, and its bytes as `getdents64` gives them.
+pub type Entry = (u64, Vec<u8>);
+
+fn entry(order: u64, name: &[u8], node: &Node) -> Entry {
+    let position = name.iter().fold(order, |hash, &byte| scramble(hash ^ u64::from(byte))) >> 2;
+    let length = (offset_of!(dirent64, d_name) + name.len() + 1).next_multiple_of(8);
+    let (number, next) = (node.number.to_ne_bytes(), (position + 1).to_ne_bytes());
+    let kind = [(type_of(node) >> 12) as u8];
+    let mut bytes = [&number[..], &next, &(length as u16).to_ne_bytes(), &kind, name].concat();
+    bytes.resize(length, 0);
+    (position, bytes)
+}
+
+impl Process {
+    /// The entries are those that the directory had when it was last read from its start.
+    pub fn getdents64(&self, fd: c_int, into: &mut [u8]) -> Result<usize> {
+        let disk = self.disk_after(Cost::Read)?;
+        let file = self.opened_file(fd, libc::ENOTDIR)?;
+        let (parent, mut listing) = (file.node.parent()?, file.listing.borrow_mut());
+        if file.position.get() == 0 || listing.is_empty() {
+            let order = *disk.listing_order.get_or_init(|| self.host.world.random.next());
+            *listing = vec![entry(order, b".", &file.node), entry(order, b"..", &parent)];
+            listing.extend(file.node.entries().iter().map(|(name, node)| entry(order, name, node)));
+            listing.sort_unstable();
+        }
+        let mut filled = 0;
+        for (position, bytes) in
+            &listing[listing.partition_point(|it| it.0 < file.position.get())..]
+        {
+            let Some(room) = into.get_mut(filled..filled + bytes.len()) else {
+                return fail_if(filled == 0, libc::EINVAL).map(|()| filled);
+            };
+            room.copy_from_slice(bytes);
+            filled += bytes.len();
+            file.position.set(position + 1);
+        }
+        Ok(filled)
+    }
+}
