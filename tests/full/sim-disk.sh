@@ -16,7 +16,8 @@ need strace
 # simulated descriptor is free. The memory behind shared mappings is a real file, which the
 # simulator may use, along with what the kernel tells about that memory.
 stays_inside() {
-    strace -f -qq -y -e 'trace=%file,%desc,%network,%ipc,sync' -o "$OUT/trace" "$@" >/dev/null
+    DISK_ROUNDS=5 strace -f -qq -y -e signal=none -e 'trace=%file,%desc,%network,%ipc,sync' \
+        -o "$OUT/trace" "$@" >/dev/null
     awk '/"simulation begins"/ { inside[$1] = 1; simulations++; next }
          /"simulation ends"/ { inside[$1] = 0 }
          !inside[$1] || $2 == "<..." || /^[0-9]+ +(write\(2[,<]|mmap\(.*MAP_ANONYMOUS)/ { next }

@@ -211,8 +211,9 @@ static const char *first_byte_and_last(void) {
     return text;
 }
 
-static void write_plainly_and_then_synchronously(void) {
-    const int flags[] = {O_DSYNC, O_SYNC, 0, 0, O_APPEND}, each[] = {0, 0, RWF_DSYNC, RWF_SYNC, RWF_DSYNC};
+static void write_plainly_then_safely(void) {
+    const int flags[] = {O_DSYNC, O_SYNC, 0, 0, O_APPEND};
+    const int each[] = {0, 0, RWF_DSYNC, RWF_SYNC, RWF_DSYNC};
     const int fd = old_file();
     OK(pwrite(fd, "n", 1, 0));
     OK(ftruncate(fd, 8192));
@@ -222,7 +223,7 @@ static void write_plainly_and_then_synchronously(void) {
 
 TEST(synchronous_write_saves_only_its_own_range_and_length) {
     for (way = 0; way < 5; way++) {
-        CHECK_STR(outcomes(write_plainly_and_then_synchronously, xco_sim_crash, first_byte_and_last), "nx|ox");
+        CHECK_STR(outcomes(write_plainly_then_safely, xco_sim_crash, first_byte_and_last), "nx|ox");
     }
 }
 

@@ -67,11 +67,11 @@ static long walk(const char *path, int flags) {
 /* The size of all the entries, whose order is up to each file system. */
 static long entries(int fd) {
     char buffer[4096];
-    struct stat status;
-    if (fstat(fd, &status) == 0 && S_ISDIR(status.st_mode)) {
-        lseek(fd, 0, SEEK_SET);
+    const long size = getdents64(fd, buffer, sizeof buffer);
+    if (size >= 0) {
+        OK(lseek(fd, 0, SEEK_SET));
     }
-    return getdents64(fd, buffer, sizeof buffer);
+    return size;
 }
 
 static bool is_odd(const char *path) {
@@ -81,14 +81,16 @@ static bool is_odd(const char *path) {
 static void call_one(char *line) {
     const char *path = paths[below(COUNT_OF(paths))], *other = paths[below(COUNT_OF(paths))];
     const int access_mode = PICK(O_RDONLY, O_WRONLY, O_RDWR, O_RDWR);
-    const int flags = access_mode | O_NONBLOCK | PICK(0, 0, O_PATH, O_CREAT, O_CREAT, O_CREAT | O_EXCL,
-                                         O_CREAT | O_TRUNC, O_APPEND, O_NOFOLLOW, O_DIRECTORY);
+    const int flags = access_mode | O_NONBLOCK |
+                      PICK(0, 0, O_PATH, O_CREAT, O_CREAT, O_CREAT | O_EXCL, O_CREAT | O_TRUNC,
+                           O_APPEND, O_NOFOLLOW, O_DIRECTORY);
     int *slot = &fds[below(SLOTS)];
     const int fd = *slot, offset = (int)below(2000) - 50;
     const size_t size = 1 + below(1500);
     char bytes[1501];
     const struct iovec halves[] = {{bytes, size / 2}, {bytes + size / 2, size - size / 2}};
-    const struct timespec times[] = {{1, PICK(0, -1, UTIME_OMIT)}, {2, PICK(0, UTIME_NOW, UTIME_OMIT)}};
+    const struct timespec times[] = {{1, PICK(0, -1, UTIME_OMIT)},
+                                     {2, PICK(0, UTIME_NOW, UTIME_OMIT)}};
     struct stat status;
     memset(bytes, (int)below(256), sizeof bytes);
 

@@ -55,7 +55,8 @@ static void free_the_area(void) {
 }
 
 static long map(char *at, size_t size, int protection, int fd, size_t page) {
-    return mmap(at, size, protection, MAP_SHARED | MAP_FIXED, fd, (off_t)(page * PAGE)) == at ? 0 : -1;
+    const off_t offset = (off_t)(page * PAGE);
+    return mmap(at, size, protection, MAP_SHARED | MAP_FIXED, fd, offset) == at ? 0 : -1;
 }
 
 static sigjmp_buf after_fault;
@@ -107,11 +108,13 @@ static void call_on_mappings(char *line) {
     area = area ? area : reserve(NULL, PAGES * PAGE);
     const int slot = (int)below(SLOTS), fd = fds[slot], other = fds[below(SLOTS)];
     const size_t first = below(PAGES), span = (1 + below((unsigned)(PAGES - first))) * PAGE;
-    const size_t page = below(8), size = 1 + below(2 * (unsigned)PAGE), inside = below((unsigned)span);
+    const size_t page = below(8), size = 1 + below(2 * (unsigned)PAGE);
+    const size_t inside = below((unsigned)span);
     const size_t reach = size < span - inside ? size : span - inside;
     const int byte = (int)below(256), protection = PICK(PROT_READ, READ_WRITE, READ_WRITE);
     off_t offset = below(20 * (unsigned)PAGE), target = below(20 * (unsigned)PAGE);
-    const int mode = PICK(0, FALLOC_FL_KEEP_SIZE) | PICK(0, FALLOC_FL_PUNCH_HOLE, FALLOC_FL_ZERO_RANGE);
+    const int mode =
+        PICK(0, FALLOC_FL_KEEP_SIZE) | PICK(0, FALLOC_FL_PUNCH_HOLE, FALLOC_FL_ZERO_RANGE);
     char *const at = area + first * PAGE;
     memset(bytes, byte, size);
 
@@ -125,7 +128,7 @@ static void call_on_mappings(char *line) {
         CALL(4, reserve(at, PAGE) == at);
         CALL(5, munmap(at, PAGE) < 0 ? -1 : reserve(at, PAGE) == at);
         CALL(6, touch(at, 1, -1) == SIGSEGV ? 0 : mprotect(at, PAGE, protection));
-        CALL(7, msync(at + PICK(0, 0, 1), span, below(8) ? PICK(MS_ASYNC, MS_SYNC | MS_ASYNC) : MS_SYNC));
+        CALL(7, msync(at + PICK(0, 0, 1), span, PICK(MS_ASYNC, MS_SYNC | MS_ASYNC, MS_SYNC)));
         CALL(8, madvise(at, span, PICK(MADV_DONTNEED, MADV_RANDOM)));
         CALL(9, touch(at, 1, -1) == SIGSEGV ? 0 : madvise(at, PAGE, MADV_REMOVE));
         CALL(10, move(area + page * PAGE, at, span));
@@ -159,7 +162,8 @@ static long open_filled(int *slot) {
         CHECK_EQ(write(fd, filling, sizeof filling), sizeof filling);
         OK(close(fd));
     }
-    return reopen(slot, below(8) ? "a" : ".", PICK(O_RDWR, O_RDWR, O_RDONLY) | PICK(0, O_DIRECT, O_DIRECT));
+    const int flags = PICK(O_RDWR, O_RDWR, O_RDONLY) | PICK(0, O_DIRECT, O_DIRECT);
+    return reopen(slot, below(8) ? "a" : ".", flags);
 }
 
 static void call_directly(char *line) {
@@ -191,7 +195,8 @@ TEST(random_direct_transfers_give_the_results_of_the_real_disk) {
     FILE *const probe = tmpfile();
     OK(statx(fileno(probe), "", AT_EMPTY_PATH, STATX_DIOALIGN, &status));
     fclose(probe);
-    const bool has_our_sectors = status.stx_dio_offset_align == 512 && status.stx_dio_mem_align <= 512;
+    const bool has_our_sectors =
+        status.stx_dio_offset_align == 512 && status.stx_dio_mem_align <= 512;
     if (is_on_ext4() && has_our_sectors) {
         compare_with_the_real_disk(call_directly, NULL);
     }
@@ -243,6 +248,7 @@ static long close_slot(int *slot) {
 static void call_on_fifos(char *line) {
     const int slot = (int)below(SLOTS), fd = fds[slot];
     const size_t size = below(4) ? below(200) : 0;
+    const int mode = PICK(O_RDONLY, O_RDONLY, O_WRONLY, O_WRONLY | O_TRUNC, O_RDWR);
     char bytes[200];
     int unread;
     memset(bytes, (int)below(256), sizeof bytes);
@@ -263,7 +269,7 @@ static void call_on_fifos(char *line) {
         CALL(10, fallocate(fd, 0, 0, 1));
     default:
         what = "open";
-        result = reopen(&fds[slot], "p", O_NONBLOCK | PICK(O_RDONLY, O_RDONLY, O_WRONLY, O_WRONLY | O_TRUNC, O_RDWR));
+        result = reopen(&fds[slot], "p", O_NONBLOCK | mode);
     }
     describe(line, what, slot, 0, (long)size, result);
 }

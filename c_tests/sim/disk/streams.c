@@ -221,9 +221,14 @@ static void *wait_for_a_byte(void *file) {
     return (void *)(intptr_t)fgetc(file);
 }
 
+static void *close_stream(void *file) {
+    CHECK_EQ(fclose(file), 0);
+    return NULL;
+}
+
 static void use_a_stream_in_which_a_thread_waits(void) {
     int ends[2];
-    pthread_t reader;
+    pthread_t reader, closer;
     void *byte;
     OK(pipe(ends));
     FILE *in = fdopen(ends[0], "r");
@@ -231,7 +236,10 @@ static void use_a_stream_in_which_a_thread_waits(void) {
     sleep(1);
     CHECK_EQ(__fsetlocking(in, FSETLOCKING_QUERY), FSETLOCKING_BYCALLER);
     CHECK(!ferror(in) && fflush(NULL) == 0 && fclose(stream("/f", "w")) == 0);
+    CHECK_EQ(pthread_create(&closer, NULL, close_stream, in), 0);
+    sleep(1);
     OK(write(ends[1], "x", 1));
+    CHECK_EQ(pthread_join(closer, NULL), 0);
     CHECK(pthread_join(reader, &byte) == 0 && (intptr_t)byte == 'x');
 }
 
@@ -241,7 +249,7 @@ TEST(threads_that_share_a_stream_on_a_pipe_with_room_do_not_garble_it) {
     }
 }
 
-TEST(thread_that_waits_in_a_stream_stops_no_other) {
+TEST(thread_that_waits_in_a_stream_delays_only_its_closing) {
     simulate(use_a_stream_in_which_a_thread_waits, 0);
 }
 #endif

@@ -55,11 +55,15 @@ static bool is_full(leveldb_t *database) {
 store_t *store_open(const char *variant, bool syncs) {
     (void)variant;
     store_t *store = calloc(1, sizeof *store);
+    /* While it opens a database, LevelDB renames a file to CURRENT and removes the old manifest,
+     * with no sync of the directory between them. A cut that keeps only the removal ruins the
+     * database. Nor does it sync the name of the directory itself. */
+    store_must_not_be_cut = true;
     do {
         store->databases[store->count] = open_database(store->count);
     } while (is_full(store->databases[store->count++]));
-    /* LevelDB does not sync the name of its directory. */
     sync();
+    store_must_not_be_cut = false;
     store->reading = leveldb_readoptions_create();
     leveldb_readoptions_set_verify_checksums(store->reading, true);
     store->writing = leveldb_writeoptions_create();

@@ -12,7 +12,8 @@
 
 static void must(const char *call, int code) {
     if (code != MDB_SUCCESS) {
-        const bool damaged = code == MDB_CORRUPTED || code == MDB_INVALID || code == MDB_PAGE_NOTFOUND;
+        const bool damaged =
+            code == MDB_CORRUPTED || code == MDB_INVALID || code == MDB_PAGE_NOTFOUND;
         fail("%s: %s: %s\n", damaged ? "data lost" : "error", call, mdb_strerror(code));
     }
 }

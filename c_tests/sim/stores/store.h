@@ -13,6 +13,9 @@ typedef struct {
     size_t size;
 } row_t;
 
+/* The power stays on while the store has this set. */
+extern bool store_must_not_be_cut;
+
 /* Opens what earlier boots have left. `variant` is the program's first argument. */
 store_t *store_open(const char *variant, bool syncs);
 

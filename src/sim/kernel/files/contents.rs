@@ -183,7 +183,7 @@ impl Process {
             Ok(file) if file.is_real() => None,
             Ok(file) if file.signal().is_none() => Some(attempt(&*file)),
             Ok(file) if file.ready() & (event | libc::POLLERR | libc::POLLHUP) == event => {
-                // The ordinary call deals with the end of a stream, and with a broken pipe's signal.
+                // The ordinary call deals with the end of a stream, and raises `SIGPIPE`.
                 Some(attempt(&*file))
                     .filter(|it| !matches!(it, Ok(0) | Err(Errno::AGAIN | Errno::PIPE)))
             }

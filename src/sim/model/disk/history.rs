@@ -29,6 +29,8 @@ pub(super) struct History {
     synced: Image,
     /// All that a sector held after each write, by its number and the stamp. `None` is a hole.
     writes: BTreeMap<(u64, u64), Option<Sector>>,
+    /// Newer writes, oldest first. They move to the map only when a range has to be looked up.
+    recent: Vec<((u64, u64), Option<Sector>)>,
     /// With their stamps, oldest first.
     resizes: VecDeque<(u64, Resize)>,
     /// The sum over the cuts among `resizes`.
@@ -42,17 +44,25 @@ pub(super) struct History {
 impl History {
     /// Whether a crash would leave the file as it is.
     pub fn is_empty(&self) -> bool {
-        self.writes.is_empty() && self.resizes.is_empty() && self.dropped.is_empty()
+        self.changes() == 0 && self.dropped.is_empty()
     }
 
     /// How many sectors it may be keeping in memory, besides those that programs see.
     pub fn weight(&self) -> u64 {
-        (self.writes.len() + self.resizes.len()) as u64 + self.weight_of_cuts
+        self.changes() as u64 + self.weight_of_cuts
+    }
+
+    fn changes(&self) -> usize {
+        self.writes.len() + self.recent.len() + self.resizes.len()
+    }
+
+    fn sort_writes(&mut self) {
+        self.writes.extend(take(&mut self.recent));
     }
 
     pub fn record_write(&mut self, number: u64, sector: Option<Sector>) {
         let stamp = self.next_stamp();
-        self.writes.insert((number, stamp), sector);
+        self.recent.push(((number, stamp), sector));
     }
 
     pub fn record_resize(&mut self, resize: Resize) {
@@ -64,8 +74,9 @@ impl History {
     }
 
     fn next_stamp(&mut self) -> u64 {
-        if self.writes.len() + self.resizes.len() == MAX_UNSYNCED {
-            let stamps = self.writes.keys().map(|key| key.1);
+        if self.changes() == MAX_UNSYNCED {
+            let stamps =
+                self.writes.keys().chain(self.recent.iter().map(|it| &it.0)).map(|key| key.1);
             let mut stamps = Vec::from_iter(stamps.chain(self.resizes.iter().map(|it| it.0)));
             self.save_before(*stamps.select_nth_unstable(MAX_UNSYNCED / 2).1);
         }
@@ -82,6 +93,8 @@ impl History {
             }
             stamp >= limit
         });
+        let old = self.recent.partition_point(|&((_, stamp), _)| stamp < limit);
+        self.recent.drain(..old).for_each(|((number, _), sector)| self.synced.set(number, sector));
     }
 
     /// Syncs those writes to a range of bytes for which `keep` says so, and gives up on the others.
@@ -95,17 +108,22 @@ impl History {
         if bytes.start < length {
             self.synced.length = self.synced.length.max(bytes.end.min(length));
         }
-        while matches!(self.resizes.front(), Some(&(_, Resize::Grow(to))) if to <= self.synced.length)
+        while let Some(&(_, Resize::Grow(to))) = self.resizes.front()
+            && to <= self.synced.length
         {
             self.resizes.pop_front();
         }
 
+        if bytes != EVERYTHING {
+            self.sort_writes();
+        }
         let mut settle = |(number, _), sector| match keep() {
             true => self.synced.set(number, sector),
             false => self.dropped.insert(number..number + 1),
         };
         if bytes == EVERYTHING {
-            return take(&mut self.writes).into_iter().for_each(|(key, it)| settle(key, it));
+            let all = take(&mut self.writes).into_iter().chain(take(&mut self.recent));
+            return all.for_each(|(key, sector)| settle(key, sector));
         }
         let Range { start, end } = sectors_of(&bytes);
         while let Some((&key, _)) = self.writes.range((start, 0)..(end, 0)).next() {
@@ -113,14 +131,15 @@ impl History {
         }
     }
 
-    /// Syncs the changes for which `keep` says so, forgets the rest, and makes `visible` the same as
-    /// the result. It visits only the sectors that have changed.
+    /// Syncs the changes for which `keep` says so, forgets the rest, and makes `visible` the same
+    /// as the result. It visits only the sectors that have changed.
     pub fn crash(&mut self, visible: &mut Image, mut keep: impl FnMut() -> bool) {
         let lengths = self.resizes.iter().map(|&(_, resize)| match resize {
             Resize::Grow(_) => self.synced.length,
             Resize::Cut { length, .. } => length,
         });
         let shortest = lengths.min();
+        self.sort_writes();
         let mut changed = take(&mut self.dropped);
         self.writes.keys().for_each(|&(number, _)| changed.insert(number..number + 1));
 
@@ -160,6 +179,7 @@ impl History {
         }
 
         let Some(&(_, shortest)) = cuts.first() else { return };
+        self.sort_writes();
         let mut cut_off = Vec::new();
         for (&(number, stamp), sector) in self.writes.range_mut((shortest / SECTOR, 0)..) {
             match (cuts.get(cuts.partition_point(|cut| cut.0 < stamp)), sector) {

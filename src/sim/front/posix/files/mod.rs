@@ -10,6 +10,7 @@ mod refused;
 mod search;
 mod status;
 pub mod stdio;
+mod streams;
 mod temporary;
 mod walk;
 mod working_directory;

@@ -1,161 +1,18 @@
-//! `FILE` streams on simulated descriptors.
-//!
-//! libc's own streams call the kernel directly, so these are made with `fopencookie`: libc keeps
-//! the buffer and does the formatting, and calls us to read, write, seek and close.
-//!
-//! libc's lock on a stream is turned off. It keeps no fiber of the same thread out, and a simulated
-//! thread that waited for it would stop the real one, and so the holder too. Instead, no other code
-//! runs in the middle of a call: a stream reads and writes without letting time pass, and `fflush`
-//! and `fclose` wait before libc starts. Only a socket or a pipe that is not ready makes a stream
-//! wait. libc also locks its list of streams while it flushes them all, so that is done here.
+//! The calls that open, flush and close a `FILE`.
 
-use core::cell::{Cell, RefCell};
-use core::ffi::{CStr, c_char, c_int, c_void};
-use core::ptr::null_mut;
-use std::rc::{Rc, Weak};
-use std::sync::Mutex;
+use core::ffi::{c_char, c_int};
 
-use libc::{AT_FDCWD, FILE, O_ACCMODE, O_APPEND, O_CREAT, O_RDONLY, O_RDWR, O_WRONLY, off_t};
+use libc::{AT_FDCWD, FILE, O_ACCMODE, O_APPEND, O_CREAT, O_RDONLY, O_RDWR, O_WRONLY};
 
+use super::streams::{descriptor_of, idle_streams, new_stream, wait_to_write};
 use crate::sched::sys::{Errno, Result, check};
-use crate::sim::front::posix::define::reply;
-use crate::sim::kernel::{Process, bytes_of, readable, with_process, writable};
+use crate::sim::kernel::{Process, bytes_of};
 use crate::sim::model::fail_if;
 
-#[repr(C)]
-#[derive(Clone, Copy)]
-pub struct CookieFunctions {
-    read: Option<unsafe extern "C" fn(*const Stream, *mut u8, usize) -> isize>,
-    write: Option<unsafe extern "C" fn(*const Stream, *const u8, usize) -> isize>,
-    seek: Option<unsafe extern "C" fn(*const Stream, *mut off_t, c_int) -> c_int>,
-    close: Option<unsafe extern "C" fn(*const Stream) -> c_int>,
-}
-
 unsafe extern "C" {
-    fn __fsetlocking(file: *mut FILE, kind: c_int) -> c_int;
     fn __flbf(file: *mut FILE) -> c_int;
-    fn __fpurge(file: *mut FILE);
     static stdout: *mut FILE;
     static stderr: *mut FILE;
-}
-
-/// The cookie of one `FILE`, which holds a count of it until it is closed.
-pub struct Stream {
-    /// Empty once the process is dead. A global variable may still point to the `FILE`, and libc
-    /// flushes it when the real process exits, so it stays open and every use fails.
-    process: RefCell<Weak<Process>>,
-    fd: c_int,
-    file: Cell<*mut FILE>,
-    /// The buffer once the process is dead. The old one is large, or lies on a stack that has gone.
-    last_buffer: Cell<[c_char; 128]>,
-}
-
-/// The streams that a process has open.
-#[derive(Default)]
-struct Streams(RefCell<Vec<Rc<Stream>>>);
-
-impl Drop for Streams {
-    /// What the streams have buffered dies with the process.
-    fn drop(&mut self) {
-        // libc still has each cookie, but AddressSanitizer hides it from its own leak checker.
-        static FOR_LEAK_CHECKERS: Mutex<Vec<usize>> = Mutex::new(Vec::new());
-        for stream in self.0.take() {
-            FOR_LEAK_CHECKERS.lock().expect("a panic aborts").push(Rc::as_ptr(&stream).addr());
-            stream.process.take();
-            // SAFETY: a stream is in the list only while its `FILE` is open.
-            unsafe {
-                let (file, buffer) = (stream.file.get(), &stream.last_buffer);
-                __fpurge(file);
-                libc::setvbuf(file, buffer.as_ptr().cast(), libc::_IOFBF, size_of_val(buffer));
-            }
-        }
-    }
-}
-
-impl Streams {
-    /// `action` must not wait.
-    fn of<R>(process: &Process, action: impl FnOnce(&Self) -> R) -> R {
-        let mut memory = process.memory.borrow_mut();
-        let memory = memory.get_or_insert_with(|| Box::new(Self::default()));
-        action(memory.downcast_ref().expect("only streams are kept there"))
-    }
-
-    fn descriptor(&self, file: *mut FILE) -> Option<c_int> {
-        self.0.borrow().iter().find(|stream| stream.file.get() == file).map(|stream| stream.fd)
-    }
-
-    fn file_at(&self, index: usize) -> Option<*mut FILE> {
-        self.0.borrow().get(index).map(|stream| stream.file.get())
-    }
-}
-
-impl Stream {
-    /// Any host may use a stream as long as that takes no waiting. Only its own process can wait.
-    fn transfer<T>(
-        &self,
-        mut bytes: T,
-        at_once: impl FnOnce(&Process, &mut T) -> Option<Result<usize>>,
-        waiting: impl FnOnce(&Process, T) -> Result<usize>,
-    ) -> Result<usize> {
-        let owner = self.process.borrow().upgrade().ok_or(Errno::IO)?;
-        let (pid, result) = (owner.pid, at_once(&owner, &mut bytes));
-        drop(owner);
-        let own = |caller: &Process| (caller.pid == pid).then(|| waiting(caller, bytes));
-        result.or_else(|| with_process(own)?).unwrap_or(Err(Errno::BADF))
-    }
-
-    fn read(&self, into: &mut [u8]) -> Result<usize> {
-        self.transfer(
-            into,
-            |it, into| it.read_at_once(self.fd, into),
-            |it, into| it.read_into(self.fd, into),
-        )
-    }
-
-    fn write(&self, from: &[u8]) -> Result<usize> {
-        self.transfer(
-            from,
-            |it, from| it.write_at_once(self.fd, from),
-            |it, from| it.write_from(self.fd, from),
-        )
-    }
-}
-
-unsafe extern "C" fn read(stream: *const Stream, buffer: *mut u8, size: usize) -> isize {
-    // SAFETY: libc passes our cookie, and a buffer of that size.
-    reply(|| unsafe { writable(buffer, size).and_then(|into| (*stream).read(into)) })
-}
-
-/// libc takes any short count for an error, and expects no negative one.
-unsafe extern "C" fn write(stream: *const Stream, buffer: *const u8, size: usize) -> isize {
-    let mut done = 0;
-    while done < size {
-        // SAFETY: libc passes our cookie, and a buffer of that size.
-        let result =
-            unsafe { readable(buffer, size).and_then(|all| (*stream).write(&all[done..])) };
-        match reply::<_, isize>(|| result) {
-            ..=0 => break,
-            count => done += count as usize,
-        }
-    }
-    done as isize
-}
-
-unsafe extern "C" fn seek(stream: *const Stream, offset: *mut off_t, whence: c_int) -> c_int {
-    // SAFETY: libc passes our cookie, and an offset to read and replace.
-    let (stream, offset) = unsafe { (&*stream, &mut *offset) };
-    reply(|| {
-        let process = stream.process.borrow().upgrade().ok_or(Errno::IO)?;
-        process.lseek(stream.fd, *offset, whence).map(|position| *offset = position as off_t)
-    })
-}
-
-unsafe extern "C" fn close(stream: *const Stream) -> c_int {
-    // SAFETY: this is the count that `new_stream` gave to libc, which calls us once.
-    let stream = unsafe { Rc::from_raw(stream) };
-    let Some(process) = stream.process.borrow().upgrade() else { return 0 };
-    Streams::of(&process, |all| all.0.borrow_mut().retain(|each| !Rc::ptr_eq(each, &stream)));
-    reply(|| process.release(stream.fd))
 }
 
 /// The flags of `open` for a mode of `fopen`.
@@ -177,50 +34,6 @@ fn flags_of(mode: &[u8]) -> Result<c_int> {
     Ok(flags)
 }
 
-/// # Safety
-/// As `fopencookie`.
-unsafe fn unlocked_stream(
-    cookie: *const c_void,
-    mode: *const c_char,
-    with: CookieFunctions,
-) -> Result<*mut FILE> {
-    const FSETLOCKING_BYCALLER: c_int = 2;
-    // SAFETY: the caller's contract.
-    unsafe {
-        let file = real::fopencookie(cookie, mode, with);
-        fail_if(file.is_null(), Errno::last().0)?;
-        __fsetlocking(file, FSETLOCKING_BYCALLER);
-        Ok(file)
-    }
-}
-
-fn new_stream(process: &Process, fd: c_int, flags: c_int) -> Result<*mut FILE> {
-    let mode: &CStr = match (flags & O_ACCMODE, flags & O_APPEND != 0) {
-        (O_RDONLY, _) => c"r",
-        (O_WRONLY, false) => c"w",
-        (O_WRONLY, true) => c"a",
-        (_, false) => c"r+",
-        (_, true) => c"a+",
-    };
-    if mode == c"a" {
-        let _ = process.lseek(fd, 0, libc::SEEK_END);
-    }
-    let (owner, file) = (Rc::downgrade(&process.handle()).into(), null_mut::<FILE>().into());
-    let stream = Rc::new(Stream { process: owner, fd, file, last_buffer: Cell::new([0; _]) });
-    let functions = CookieFunctions {
-        read: Some(read),
-        write: Some(write),
-        seek: Some(seek),
-        close: Some(close),
-    };
-    // SAFETY: the functions expect this cookie, and libc gets a count of it below.
-    let file = unsafe { unlocked_stream(Rc::as_ptr(&stream).cast(), mode.as_ptr(), functions) }?;
-    stream.file.set(file);
-    Streams::of(process, |all| all.0.borrow_mut().push(Rc::clone(&stream)));
-    let _given_to_libc = Rc::into_raw(stream);
-    Ok(file)
-}
-
 fn open_stream(process: &Process, path: &[u8], flags: c_int, mode: u32) -> Result<*mut FILE> {
     let fd = process.openat(AT_FDCWD, path, flags, mode)?;
     new_stream(process, fd, flags).inspect_err(|_| _ = process.close(fd))
@@ -240,7 +53,7 @@ pub fn flush_streams(process: &Process) -> bool {
 }
 
 fn flush_chosen(process: &Process, is_chosen: impl Fn(*mut FILE) -> bool) -> bool {
-    let files = (0..).map_while(|index| Streams::of(process, |all| all.file_at(index)));
+    let files = idle_streams(process);
     // SAFETY: each was open when it was looked up, just before.
     files.filter(|&file| is_chosen(file) && unsafe { real::fflush(file) } != 0).count() == 0
 }
@@ -250,14 +63,6 @@ fn flush_all(process: &Process) -> Result<c_int> {
     // SAFETY: the standard streams are open.
     let standard = check(unsafe { real::fflush(stdout) | real::fflush(stderr) });
     if flush_streams(process) { standard } else { Err(Errno::last()) }
-}
-
-/// Lets the time of a write pass if `file` is the process's own. Another fiber may run meanwhile.
-fn wait_to_write(process: &Process, file: *mut FILE) {
-    if Streams::of(process, |all| all.descriptor(file)).is_some() {
-        // If the process is killed meanwhile, it is the stream's write that fails.
-        process.wait_as_for_a_write();
-    }
 }
 
 simulated! {
@@ -270,10 +75,6 @@ simulated! {
             open_stream(process, bytes_of(path)?, flags, 0o666)
         }
     }
-    // The program's own functions may wait too.
-    fn fopencookie(cookie: *const c_void, mode: *const c_char, with: CookieFunctions) -> *mut FILE {
-        |_| unlocked_stream(cookie, mode, with)
-    }
     fn fdopen(fd: c_int, mode: *const c_char) -> *mut FILE {
         |process| adopt(process, fd, flags_of(bytes_of(mode)?)?)
     }
@@ -281,7 +82,7 @@ simulated! {
         |process| open_stream(process, b"/tmp", O_RDWR | libc::O_TMPFILE, 0o600)
     }
     fn fileno(file: *mut FILE) -> c_int, also fileno_unlocked {
-        |process| match Streams::of(process, |all| all.descriptor(file)) {
+        |process| match descriptor_of(process, file) {
             Some(fd) => Ok(fd),
             None => check(real::fileno(file)),
         }
@@ -291,7 +92,7 @@ simulated! {
             if file.is_null() {
                 return flush_all(process);
             }
-            wait_to_write(process, file);
+            wait_to_write(process, file)?;
             check(real::fflush(file))
         }
     }
@@ -308,7 +109,7 @@ simulated! {
     }
     fn fclose(file: *mut FILE) -> c_int {
         |process| {
-            wait_to_write(process, file);
+            wait_to_write(process, file)?;
             check(real::fclose(file))
         }
     }

@@ -91,7 +91,7 @@ impl Process {
                 }
                 libc::MADV_NORMAL..=libc::MADV_WILLNEED | libc::MADV_HUGEPAGE | COLLAPSE => Ok(()),
                 _ => {
-                    // The advice may take pages out of the mapping, which hides that they were touched.
+                    // It may take pages out of the mapping, which hides that they were touched.
                     part.file.collect_from(&part);
                     advise(part.addresses.start, part.addresses.len())
                 }

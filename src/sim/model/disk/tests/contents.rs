@@ -116,7 +116,7 @@ fn random_changes_match_a_vector_before_and_after_a_crash_that_keeps_them() {
                 }
                 1 => {
                     contents.reserve(&(offset as u64..end as u64), 9).unwrap();
- contents.grow(end as u64);
+                    contents.grow(end as u64);
                     expected.resize(expected.len().max(end), 0);
                 }
                 2 => contents.crash(|| true),
@@ -147,7 +147,10 @@ fn full_disk_cuts_a_write_short_then_refuses_but_allows_overwriting() {
     let file = disk.file("/f", b"");
     assert_eq!(disk.write(&file, 0, &[1; 2000]), Ok(1024));
     assert_eq!(disk.write(&file, 1024, b"x"), Err(Errno(libc::ENOSPC)));
-    assert_eq!(disk.allocate(&file, (0, 1025), Allocation::Reserve, true), Err(Errno(libc::ENOSPC)));
+    assert_eq!(
+        disk.allocate(&file, (0, 1025), Allocation::Reserve, true),
+        Err(Errno(libc::ENOSPC))
+    );
     assert_eq!(disk.write(&file, 0, &[2; 1024]), Ok(1024));
     assert_eq!(file.length(), 1024);
 }

@@ -90,7 +90,10 @@ fn random_moves_never_lose_or_double_a_synced_file() {
                 3..5 => disk.remove_directory(&one),
                 5 => one.existing().and_then(|node| disk.sync(node)),
                 6 => disk.rename(&one, &other, Rename::Exchange),
-                7 => disk.create(&one, super::Body::file(), 0).and_then(|file| disk.write(&file, 0, b"x")).map(drop),
+                7 => disk
+                    .create(&one, super::Body::file(), 0)
+                    .and_then(|file| disk.write(&file, 0, b"x"))
+                    .map(drop),
                 8 if one.node.as_ref().is_some_and(|node| node.length() == 1) => disk.unlink(&one),
                 _ if other.node.as_ref().is_some_and(|node| node.length() == 3) => continue,
                 _ => disk.rename(&one, &other, Rename::Replace),
@@ -102,8 +105,12 @@ fn random_moves_never_lose_or_double_a_synced_file() {
         let mut sectors = 0;
         disk.for_each_node(|node| {
             let below = node.entries().into_iter().filter(|(_, child)| child.is_directory());
-            let below = below.inspect(|(_, child)| assert_eq!(child.parent().unwrap().number, node.number));
-            assert_eq!(node.links(), if node.is_directory() { 2 + below.count() as u32 } else { 1 });
+            let below =
+                below.inspect(|(_, child)| assert_eq!(child.parent().unwrap().number, node.number));
+            assert_eq!(
+                node.links(),
+                if node.is_directory() { 2 + below.count() as u32 } else { 1 }
+            );
             sectors += node.sectors();
         });
         assert_eq!((disk.ledger.used.get(), disk.ledger.kept.get()), (sectors, 0));
