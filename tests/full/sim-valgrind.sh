@@ -23,8 +23,8 @@ part() {
     else
         # In the second, waiters are taken off a latch in a frame that has returned.
         cases sim sim+O1 -counts_a_hang -wait_on_the_locals_of_the_test
-        # Valgrind's own pwritev2 gives other errors than the kernel's.
-        cases disk disk -results_of_the_real_disk
+        # Valgrind's own pwritev2 gives other errors than the kernel's, and it maps no terabyte.
+        cases disk disk -results_of_the_real_disk -mappings_do_not_pile_up
     fi
 }
 

@@ -46,7 +46,7 @@ TEST(kill_keeps_every_store_and_a_power_cut_may_lose_any) {
 
 static enum {
     MSYNC, FSYNC, SYNC, OTHER_MAPPING, AFTER_MUNMAP, AFTER_MPROTECT, AFTER_MADVISE, AFTER_MREMAP,
-    AFTER_GROWTH, WAYS
+    AFTER_GROWTH, AFTER_PUNCH, WAYS
 } way;
 
 static void store_and_sync(void) {
@@ -60,6 +60,9 @@ static void store_and_sync(void) {
     case AFTER_MADVISE: OK(madvise(mapped, 2 * FAR, MADV_DONTNEED)); break;
     case AFTER_MREMAP: CHECK(mremap(mapped, 2 * FAR, 4 * FAR, MREMAP_MAYMOVE) != MAP_FAILED); break;
     case AFTER_GROWTH: OK(ftruncate(mapped_fd, (off_t)(3 * FAR))); break;
+    case AFTER_PUNCH:
+        OK(fallocate(mapped_fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, 1, 9));
+        break;
     default: break;
     }
     OK(fsync(mapped_fd));

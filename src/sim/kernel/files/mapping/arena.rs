@@ -54,7 +54,9 @@ pub struct Arena {
     memory: Real,
     /// Tells which pages of a mapping have been touched, if that can be relied on.
     page_map: Option<Real>,
-    /// Where the slots start that have never been used, and those that are free again.
+    /// Where the slots start that have never been used, and those that are free again. There
+    /// is none at 0: when Linux punches a hole inside a file's first page, it takes all other pages
+    /// out of the file's mappings, which hides that they were touched.
     unused: Cell<u64>,
     free: RefCell<Vec<u64>>,
 }
@@ -84,7 +86,7 @@ impl Arena {
         Ok(Self {
             memory,
             page_map: open_page_map(),
-            unused: Cell::new(0),
+            unused: Cell::new(SLOT),
             free: RefCell::default(),
         })
     }
@@ -146,6 +148,11 @@ impl Arena {
         outside(|| unsafe {
             let start = libc::mmap(address as _, length, protection, flags, fd, at as off_t);
             fail_if(start == MAP_FAILED, Errno::last().0)?;
+            // Valgrind takes that flag for a hint.
+            if placement == libc::MAP_FIXED_NOREPLACE && start as usize != address {
+                libc::munmap(start, length);
+                return Err(Errno(libc::EEXIST));
+            }
             Ok(start as usize)
         })
     }
