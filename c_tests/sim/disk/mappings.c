@@ -171,7 +171,7 @@ SIM_TEST(mremap_grows_in_place_only_if_there_is_room) {
     char *bytes = map(fd, 3 * PAGE);
     CHECK(mremap(bytes, PAGE, 2 * PAGE, 0) == MAP_FAILED && errno == ENOMEM);
     CHECK(mremap(bytes, 3 * PAGE, PAGE, 0) == bytes);
-    FAILS(msync(bytes, 2 * PAGE, MS_SYNC), ENOMEM);
+    FAILS(mprotect(bytes, 2 * PAGE, PROT_READ | PROT_WRITE), ENOMEM);
     CHECK(mremap(bytes, PAGE, 2 * PAGE, 0) == bytes);
     CHECK_EQ(bytes[PAGE], 'b');
     OK(mprotect(bytes, PAGE, PROT_READ));
