@@ -18,6 +18,7 @@ impl Process {
             return;
         }
         self.host.process.take();
+        self.retire_mappings();
         self.descriptors.range().for_each(|fd| _ = self.release(fd));
         drop((self.memory.take(), self.files_in_use.take(), self.timers.take()));
         self.host.world.finished.borrow_mut().push(self.pid);

@@ -135,15 +135,6 @@ impl Process {
         }
     }
 
-    /// Waits until `condition` holds, and looks again after each `signal.notify()`.
-    pub fn wait_until(&self, signal: &Signal, mut condition: impl FnMut() -> bool) -> Result<()> {
-        while !condition() {
-            let slept = self.sleep_on(Wait::Call("a lock on a file"), signal, FOREVER);
-            slept.map_err(|error| if error == Errno::INTR { RESTART } else { error })?;
-        }
-        Ok(())
-    }
-
     /// Counts a call that does not wait. After many of those the caller is probably in a loop that
     /// waits for another host, so time passes and other threads run. Its own fibers do not.
     #[inline]

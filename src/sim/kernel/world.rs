@@ -8,6 +8,7 @@ use core::sync::atomic::AtomicU64;
 use core::sync::atomic::Ordering::Relaxed;
 use std::rc::{Rc, Weak};
 
+use super::files::Mappings;
 use super::lines::new_salt;
 use super::locks::Locks;
 use super::order::Order;
@@ -76,6 +77,7 @@ pub struct World {
     pub recorder: Option<Rc<Recorder>>,
     pub order: Order,
     pub locks: Locks,
+    pub mappings: Mappings,
     pub settings: Settings,
     /// Each with the key by which the `Order` knows it.
     pub(super) ready: RefCell<Vec<(u64, Weak<Thread>)>>,
@@ -114,6 +116,7 @@ impl World {
             recorder,
             order,
             locks: Locks::default(),
+            mappings: Mappings::default(),
             settings,
             ready: RefCell::default(),
             running: Cell::new(None),
