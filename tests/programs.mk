@@ -173,6 +173,7 @@ asio = cxx17 $(shell sed -n "s/^asio_defines='\(.*\)'/\1/p" platform/packaging/l
 SIM           := c_tests/sim/programs
 sim-support   := sched-support xco-sim c_tests/sim/support.c
 sim           := sim-support O0 c_tests/sim/*.c
+sim-net       := sim-support O1 c_tests/sim/net/*.c
 replay        := sim-support O1 $(SIM)/replay.c
 sim-planted   := sim-support O1 frames $(SIM)/planted.c
 sim-clients    = sim-support O1 shared $(SIM)/libraries.c $(call packages,hiredis libcurl libcrypto)

@@ -76,6 +76,7 @@ SIM_TEST(buffers_and_backlogs_are_bounded) {
     CHECK_EQ(xco_io_write_all(fd, sent, sizeof sent, &written, in(SECOND)), -ETIMEDOUT);
     CHECK(written >= 32 * KIB && written <= 256 * KIB);
     OK(xco_io_connect("a:7", 0, in(SECOND)));
+    nap(SECOND); /* A connection is in the queue once the last step of its handshake is. */
     CHECK_EQ(xco_io_connect("a:7", 0, in(SECOND)), -ETIMEDOUT);
     CHECK_EQ(xco_io_connect("a:8", 0, in(SECOND)), -ECONNREFUSED);
 }

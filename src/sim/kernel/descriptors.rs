@@ -1,14 +1,20 @@
 //! The numbers by which a process knows its open files.
 
+mod users;
+
 use core::any::Any;
 use core::cell::{Cell, RefCell, RefMut};
 use core::ffi::c_int;
+use std::collections::BTreeSet;
 use std::rc::Rc;
 
+use self::users::{UserId, Users};
 use super::complain;
 use super::standard::Standard;
 use crate::sched::sys::{Errno, Result};
 use crate::sim::model::File;
+
+pub use self::users::User;
 
 /// The lowest simulated descriptor. The kernel gives out real ones from the bottom, so a call that
 /// escapes the simulation fails with `EBADF`. Half of an `fd_set` is still left.
@@ -27,15 +33,18 @@ pub struct Entry {
     pub close_on_exec: bool,
     /// Tells this use of the number from earlier and later ones.
     pub serial: u32,
+    /// The calls that have waited on it. Some may be over.
+    users: Vec<UserId>,
 }
 
 pub struct Descriptors {
     /// Descriptors 0 to 2, each made when it is first used.
     standard: RefCell<[Option<Entry>; 3]>,
     entries: RefCell<Vec<Option<Entry>>>,
-    /// Every entry before this one is in use.
-    search_from: Cell<usize>,
+    /// The indexes of the entries that are `None`.
+    gaps: RefCell<BTreeSet<usize>>,
     last_serial: Cell<u32>,
+    users: Users,
     pub limit: Cell<c_int>,
 }
 
@@ -50,19 +59,18 @@ impl Descriptors {
         Self {
             standard: RefCell::default(),
             entries: RefCell::default(),
-            search_from: Cell::new(0),
+            gaps: RefCell::default(),
             last_serial: Cell::new(0),
+            users: Users::default(),
             limit: Cell::new(DEFAULT_LIMIT),
         }
     }
 
     /// The lowest free number that is at least `minimum`.
     pub fn lowest_free(&self, minimum: c_int) -> Result<c_int> {
-        let entries = self.entries.borrow();
-        let next_free = |start| (start..).find(|&at| entries.get(at).is_none_or(Option::is_none));
-        self.search_from.set(next_free(self.search_from.get()).unwrap_or(0));
-        let index = next_free(self.search_from.get().max(index_of(minimum).unwrap_or(0)));
-        let fd = index.and_then(|index| c_int::try_from(index).ok()?.checked_add(FIRST));
+        let (start, end) = (index_of(minimum).unwrap_or(0), self.entries.borrow().len());
+        let index = self.gaps.borrow().range(start..).next().copied().unwrap_or(start.max(end));
+        let fd = c_int::try_from(index).ok().and_then(|index| index.checked_add(FIRST));
         fd.filter(|&fd| fd < self.limit.get()).ok_or(Errno(libc::EMFILE))
     }
 
@@ -75,16 +83,19 @@ impl Descriptors {
         let index = index_of(fd)?;
         let mut entries = self.entries.borrow_mut();
         if index >= entries.len() {
+            self.gaps.borrow_mut().extend(entries.len()..index);
             entries.resize(index + 1, None);
+        } else {
+            self.gaps.borrow_mut().remove(&index);
         }
         self.last_serial.set(self.last_serial.get().wrapping_add(1));
-        entries[index] = Some(Entry { file, close_on_exec, serial: self.last_serial.get() });
+        entries[index] = Some(Entry { file, close_on_exec, serial: self.last_serial.get(), users: Vec::new() });
         Ok(fd)
     }
 
     #[cold]
     fn standard(&self, fd: c_int) -> RefMut<'_, Entry> {
-        let new = || Entry { file: Rc::new(Standard::new(fd)), close_on_exec: false, serial: 0 };
+        let new = || Entry { file: Rc::new(Standard::new(fd)), close_on_exec: false, serial: 0, users: Vec::new() };
         RefMut::map(self.standard.borrow_mut(), |all| all[fd as usize].get_or_insert_with(new))
     }
 
@@ -117,11 +128,11 @@ impl Descriptors {
         self.with(fd, |entry| (entry.serial == serial).then(|| entry.file.clone()))?.ok_or(BAD)
     }
 
-    pub fn remove(&self, fd: c_int) -> Result<Rc<dyn File>> {
+    pub fn remove(&self, fd: c_int) -> Result<Entry> {
         let index = index_of(fd)?;
         let entry = self.entries.borrow_mut().get_mut(index).and_then(Option::take).ok_or(BAD)?;
-        self.search_from.set(self.search_from.get().min(index));
-        Ok(entry.file)
+        self.gaps.borrow_mut().insert(index);
+        Ok(entry)
     }
 
     /// The numbers that may be in use.

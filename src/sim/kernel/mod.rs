@@ -39,7 +39,7 @@ mod timeline;
 mod wait;
 mod world;
 
-pub use self::calls::{as_number, port_of};
+pub use self::calls::{Extras, as_number, port_of, sockaddr_for};
 pub use self::descriptors::{DEFAULT_LIMIT, Descriptors, FIRST, is_real};
 pub use self::fibers::{Caller, next_turn};
 pub use self::host::Host;

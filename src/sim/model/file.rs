@@ -60,6 +60,11 @@ pub trait File: Any {
         Err(Errno(libc::ENOTTY))
     }
 
+    /// `F_GETPIPE_SZ`, or with a size `F_SETPIPE_SZ`.
+    fn pipe_size(&self, _wanted: Option<usize>) -> Result<usize> {
+        Err(Errno::BADF)
+    }
+
     fn socket(&self) -> Option<&dyn Socket> {
         None
     }
@@ -71,6 +76,14 @@ pub trait File: Any {
 }
 
 impl dyn File {
+    /// `ready`, with `POLLRDNORM` and `POLLWRNORM`. Linux leaves those out for the files that have
+    /// no type, such as those of `eventfd`.
+    pub fn events(&self) -> c_short {
+        let ready = self.ready();
+        let synonym = |event, other| if ready & event != 0 && self.kind() != 0 { other } else { 0 };
+        ready | synonym(libc::POLLIN, libc::POLLRDNORM) | synonym(libc::POLLOUT, libc::POLLWRNORM)
+    }
+
     pub fn is_nonblocking(&self) -> bool {
         self.flags().get() & libc::O_NONBLOCK != 0
     }

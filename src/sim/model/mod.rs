@@ -23,7 +23,7 @@ pub use self::journal::{Fault, Journal, Recent, Words};
 pub use self::machine::{Machine, Sending};
 pub use self::random::{Random, scramble};
 pub use self::run::{Marker, Run, Tracer};
-pub use self::signal::{Observer, Signal, Watcher};
+pub use self::signal::{Observer, Signal, Subscriber, Watcher};
 use crate::sched::sys::{Errno, Result};
 
 pub fn fail_if(condition: bool, errno: i32) -> Result<()> {

@@ -10,6 +10,7 @@ mod define;
 
 mod descriptors;
 mod files;
+mod interfaces;
 mod locks;
 mod names;
 mod poll;

@@ -5,11 +5,11 @@ use core::net::IpAddr;
 use core::ptr::{null, null_mut};
 use std::ffi::CString;
 
-use libc::{AF_INET, AF_INET6, addrinfo, hostent};
+use libc::{AF_INET, AF_INET6, addrinfo, hostent, socklen_t};
 
 use crate::hook::real as hooked;
 use crate::sched::sys::{Errno, Result};
-use crate::sim::kernel::{Process, address_bytes, bytes_of, port_of, store};
+use crate::sim::kernel::{Process, address_bytes, bytes_of, port_of, readable, store, writable};
 use crate::sim::model::fail_if;
 
 /// The values of `h_errno`.
@@ -22,29 +22,45 @@ unsafe extern "C" {
 
 simulated! {
     fn gethostname(buffer: *mut c_char, room: usize) -> c_int {
-        |process| {
-            let name = process.host.name.as_bytes();
-            copy_text(name, buffer, room).map_err(|_| Errno(libc::ENAMETOOLONG))
-        }
+        |process| copy_host_name(process, buffer, room)
+    }
+    fn getdomainname(buffer: *mut c_char, room: usize) -> c_int { |_| copy_domain(buffer, room) }
+    // With too little room, libc's own function reports the overflow and aborts.
+    fn __gethostname_chk(buffer: *mut c_char, size: usize, room: usize) -> c_int {
+        if size <= room, |process| copy_host_name(process, buffer, size)
+    }
+    fn __getdomainname_chk(buffer: *mut c_char, size: usize, room: usize) -> c_int {
+        if size <= room, |_| copy_domain(buffer, size)
     }
     fn uname(out: *mut libc::utsname) -> c_int {
         |process| {
             crate::sched::sys::check(real::uname(out))?;
-            let room = &mut (*out).nodename;
-            copy_text(process.host.name.as_bytes(), room.as_mut_ptr(), room.len())
+            let libc::utsname { nodename, domainname, .. } = &mut *out;
+            copy_domain(domainname.as_mut_ptr(), domainname.len())?;
+            copy_text(process.host.name.as_bytes(), nodename.as_mut_ptr(), nodename.len())
         }
     }
     fn gethostbyname(name: *const c_char) -> *mut hostent {
-        |process| find_in_static(process, name, AF_INET)
+        |process| store_statically(by_name(process, bytes_of(name)?, AF_INET))
     }
     fn gethostbyname2(name: *const c_char, family: c_int) -> *mut hostent {
-        |process| find_in_static(process, name, family)
+        |process| store_statically(by_name(process, bytes_of(name)?, family))
+    }
+    fn gethostbyaddr(address: *const u8, size: socklen_t, family: c_int) -> *mut hostent {
+        |process| store_statically(by_address(process, readable(address, size as usize)?, family))
+    }
+    fn gethostbyaddr_r(
+        address: *const u8, size: socklen_t, family: c_int, entry: *mut hostent,
+        buffer: *mut c_char, room: usize, out: *mut *mut hostent, reason: *mut c_int,
+    ) -> c_int {
+        |process| {
+            let found = by_address(process, readable(address, size as usize)?, family);
+            store_host(found, (entry, buffer, room), out, reason)
+        }
     }
 }
 
 refused! {
-    gethostbyaddr: (address, size, family) -> *mut c_void;
-    getifaddrs: (out) -> c_int;
     getaddrinfo_a: (mode, list, count, event) -> c_int;
     res_query, res_search: (name, class, kind, answer, room) -> c_int;
 }
@@ -78,10 +94,16 @@ pub(super) mod diverted {
             }
         }
         fn gethostbyname_r(name, entry, buffer, room, out, reason) {
-            |process| find_host(process, name, AF_INET, (entry, buffer, room), out, reason)
+            |process| {
+                let found = by_name(process, bytes_of(name)?, AF_INET);
+                store_host(found, (entry, buffer, room), out, reason)
+            }
         }
         fn gethostbyname2_r(name, family, entry, buffer, room, out, reason) {
-            |process| find_host(process, name, family, (entry, buffer, room), out, reason)
+            |process| {
+                let found = by_name(process, bytes_of(name)?, family);
+                store_host(found, (entry, buffer, room), out, reason)
+            }
         }
     }
 }
@@ -95,6 +117,24 @@ unsafe fn copy_text(text: &[u8], buffer: *mut c_char, room: usize) -> Result<()>
         buffer.copy_from(text.as_ptr().cast(), text.len());
         store(buffer.add(text.len()), 0)
     }
+}
+
+/// # Safety
+/// As for `copy_text`.
+unsafe fn copy_host_name(process: &Process, buffer: *mut c_char, room: usize) -> Result<()> {
+    // SAFETY: the caller's contract.
+    unsafe { copy_text(process.host.name.as_bytes(), buffer, room) }.or(Err(Errno(libc::ENAMETOOLONG)))
+}
+
+/// Stores as much as fits of what Linux shows for a host that is in no NIS domain.
+///
+/// # Safety
+/// As for `copy_text`.
+unsafe fn copy_domain(buffer: *mut c_char, room: usize) -> Result<()> {
+    let name = c"(none)".to_bytes_with_nul();
+    let name = &name[..name.len().min(room)];
+    // SAFETY: the caller's contract.
+    unsafe { writable(buffer.cast(), name.len()) }.map(|place| place.copy_from_slice(name))
 }
 
 /// libc makes the list, from numbers, so that its `freeaddrinfo` can free it. It is given a single
@@ -149,30 +189,44 @@ struct Details {
     address: [u8; 16],
 }
 
+/// A host's name and address.
+type Found = Option<(Vec<u8>, IpAddr)>;
+
+fn by_name(process: &Process, name: &[u8], family: c_int) -> Found {
+    let is_of_family = |ip: &IpAddr| family == if ip.is_ipv4() { AF_INET } else { AF_INET6 };
+    Some((name.into(), process.resolve(name, family).filter(is_of_family)?))
+}
+
+fn by_address(process: &Process, address: &[u8], family: c_int) -> Found {
+    let ip = match family {
+        AF_INET => IpAddr::from(<[u8; 4]>::try_from(address).ok()?),
+        AF_INET6 => IpAddr::from(<[u8; 16]>::try_from(address).ok()?),
+        _ => return None,
+    };
+    Some((process.name_of_host(ip.to_canonical())?, ip))
+}
+
 /// # Safety
 /// As for `gethostbyname2_r`.
-unsafe fn find_host(
-    process: &Process,
-    name: *const c_char,
-    family: c_int,
+unsafe fn store_host(
+    found: Found,
     (entry, buffer, room): (*mut hostent, *mut c_char, usize),
     out: *mut *mut hostent,
     reason: *mut c_int,
 ) -> Result<c_int> {
     // SAFETY: the caller's contract. The name is copied first, which shows that there is room.
     unsafe {
-        let name = bytes_of(name)?;
         *out = null_mut();
-        let address = match (process.resolve(name, family), family) {
-            (Some(IpAddr::V4(ip)), AF_INET) => ip.octets().to_vec(),
-            (Some(IpAddr::V6(ip)), AF_INET6) => ip.octets().to_vec(),
-            _ => return store(reason, HOST_NOT_FOUND).map(|()| 0),
+        let (name, h_addrtype, address) = match found {
+            Some((name, IpAddr::V4(ip))) => (name, AF_INET, ip.octets().to_vec()),
+            Some((name, IpAddr::V6(ip))) => (name, AF_INET6, ip.octets().to_vec()),
+            None => return store(reason, HOST_NOT_FOUND).map(|()| 0),
         };
         let start = buffer.align_offset(align_of::<Details>());
         let (details, text_at) =
             (buffer.wrapping_add(start).cast::<Details>(), start + size_of::<Details>());
         let h_name = buffer.wrapping_add(text_at);
-        if copy_text(name, h_name, room.saturating_sub(text_at)).is_err() {
+        if copy_text(&name, h_name, room.saturating_sub(text_at)).is_err() {
             return store(reason, NETDB_INTERNAL).map(|()| libc::ERANGE);
         }
         details.write(Details {
@@ -185,7 +239,7 @@ unsafe fn find_host(
         *entry = hostent {
             h_name,
             h_aliases: h_addr_list.add(1),
-            h_addrtype: family,
+            h_addrtype,
             h_length,
             h_addr_list,
         };
@@ -193,13 +247,7 @@ unsafe fn find_host(
     }
 }
 
-/// # Safety
-/// `name` is a C string.
-unsafe fn find_in_static(
-    process: &Process,
-    name: *const c_char,
-    family: c_int,
-) -> Result<*mut hostent> {
+fn store_statically(host: Found) -> Result<*mut hostent> {
     use core::cell::UnsafeCell;
     use core::mem::MaybeUninit;
     std::thread_local! {
@@ -208,10 +256,10 @@ unsafe fn find_in_static(
     }
     let (place, mut found) =
         (RESULT.with(|result| result.get().cast::<(hostent, [c_char; 128])>()), null_mut());
-    // SAFETY: the caller's contract. As with libc's, the result lasts until the next call.
+    // SAFETY: the memory is this thread's. As with libc's, the result lasts until the next call.
     unsafe {
         let memory = (&raw mut (*place).0, (&raw mut (*place).1).cast(), 128);
-        find_host(process, name, family, memory, &mut found, __h_errno_location())?;
+        store_host(host, memory, &mut found, __h_errno_location())?;
     }
     Ok(found)
 }

@@ -6,7 +6,7 @@ use super::system::{address_from, sockaddr_of};
 use crate::sched::driver::descriptor::register;
 use crate::sched::driver::{Operation, Request, System, system};
 use crate::sched::sys::{Errno, Result};
-use crate::sim::kernel::{Parts, Process, as_process, readable, writable};
+use crate::sim::kernel::{Extras, Parts, Process, as_process, readable, writable};
 use crate::sim::model::File;
 
 /// Does the request, if that takes no waiting. Otherwise it gives `EAGAIN`.
@@ -34,12 +34,8 @@ pub fn perform(process: &Process, request: &Request, file: &dyn File) -> Result<
                 Ok(got.count)
             }
             SendTo { buffer, length, to } => {
-                file.as_socket()?;
-                process.try_write(
-                    target,
-                    readable(buffer.cast(), length)?,
-                    to.as_ref().map(sockaddr_of),
-                )
+                let extras = Extras { to: to.as_ref().map(sockaddr_of), ..Extras::default() };
+                process.try_write(target, readable(buffer.cast(), length)?, Some(extras))
             }
             Accept { peer } => {
                 let tell = |bytes: &[u8]| {

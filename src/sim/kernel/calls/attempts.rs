@@ -6,11 +6,20 @@ use core::ffi::c_int;
 use crate::sched::sys::{Errno, Result};
 use crate::sim::kernel::Process;
 use crate::sim::model::File;
-use crate::sim::model::net::{Address, Received, host_at};
+use crate::sim::model::net::{Address, Envelope, Received, host_at};
 
 /// A result as the journal shows it: a number, or a negative errno.
 pub fn as_number<T>(result: &Result<T>, number: impl FnOnce(&T) -> i64) -> i64 {
     result.as_ref().map_or_else(|error| -i64::from(error.0), number)
+}
+
+/// What a call that sends has beside its bytes.
+#[derive(Clone, Copy, Default)]
+pub struct Extras<'a> {
+    /// The bytes of a `sockaddr`.
+    pub to: Option<&'a [u8]>,
+    pub control: &'a [u8],
+    pub flags: c_int,
 }
 
 /// These try once, and give `EAGAIN` if the call would have to wait.
@@ -49,18 +58,27 @@ impl Process {
         result
     }
 
+    fn send_with(&self, file: &dyn File, bytes: &[u8], extras: Extras) -> Result<usize> {
+        let socket = file.as_socket()?;
+        let (options, has_more) = (socket.options(), extras.flags & libc::MSG_MORE != 0);
+        let mut envelope = Envelope { has_more, ..Envelope::default() };
+        if let Some(to) = extras.to.filter(|_| !options.is_tcp()) {
+            envelope.to = Some((Address::decode_peer(to, options)?, self));
+        }
+        self.read_control(extras.control, options, &mut envelope)?;
+        socket.send(bytes, &envelope)
+    }
+
+    /// Without `extras`, the file need not be a socket.
     #[inline]
     pub fn try_write(
         &self,
         (fd, file): (c_int, &dyn File),
         bytes: &[u8],
-        to: Option<&[u8]>,
+        extras: Option<Extras>,
     ) -> Result<usize> {
-        let result = match to {
-            Some(to) => {
-                let socket = file.as_socket()?;
-                socket.send(bytes, Some((&Address::decode(to, socket.options().family)?, self)))
-            }
+        let result = match extras {
+            Some(extras) => self.send_with(file, bytes, extras),
             None => file.write(bytes),
         };
         if !file.is_real() {
@@ -127,7 +145,7 @@ impl Process {
     /// `Socket::connect`, with the bytes of a `sockaddr`.
     pub fn try_connect(&self, (fd, file): (c_int, &dyn File), to: &[u8]) -> Result<()> {
         let socket = file.as_socket()?;
-        let address = Address::decode(to, socket.options().family)?;
+        let address = Address::decode_peer(to, socket.options())?;
         let result = socket.connect(&address, self);
         if !matches!(result, Err(Errno(libc::EALREADY | libc::EAGAIN))) {
             let numbers = [fd.into(), as_number(&result, |()| 0), 0];

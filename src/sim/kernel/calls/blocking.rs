@@ -3,7 +3,8 @@
 use core::ffi::c_int;
 
 use crate::sched::sys::{Errno, Result};
-use crate::sim::kernel::{Parts, Process, Wait, Woken};
+use crate::sim::kernel::descriptors::User;
+use crate::sim::kernel::{Extras, Parts, Process, Wait, Woken};
 use crate::sim::model::clock::FOREVER;
 use crate::sim::model::net::Received;
 use crate::sim::model::{Access, File, fail_if};
@@ -17,6 +18,8 @@ pub struct Blocking<'a> {
     pub may_wait: bool,
     /// From `SO_RCVTIMEO` or `SO_SNDTIMEO`.
     deadline: u64,
+    /// From `SO_RCVLOWAT`.
+    pub low_water: usize,
 }
 
 impl<'a> Blocking<'a> {
@@ -30,7 +33,8 @@ impl<'a> Blocking<'a> {
         process.check_alive()?;
         let (serial, file) = (process.descriptors.serial(fd)?, process.descriptors.get(fd)?);
         let option = if access == Access::Read { libc::SO_RCVTIMEO } else { libc::SO_SNDTIMEO };
-        let timeout = file.socket().and_then(|socket| socket.options().timeout(option));
+        let options = file.socket().map(|socket| socket.options());
+        let (timeout, low_water) = options.map_or((None, 1), |it| (it.timeout(option), it.low_water()));
         let deadline = timeout.map_or(FOREVER, |timeout| process.deadline(timeout));
         let (may_wait, can_block, latency) =
             (!file.is_nonblocking(), file.signal().is_some(), file.latency(access));
@@ -39,7 +43,7 @@ impl<'a> Blocking<'a> {
             process.admit()?;
         }
         process.delay(latency);
-        Ok(Self { process, name, fd, serial, may_wait, deadline })
+        Ok(Self { process, name, fd, serial, may_wait, deadline, low_water })
     }
 
     /// Repeats `attempt` for as long as it gives `EAGAIN`, and the call may wait.
@@ -52,21 +56,16 @@ impl<'a> Blocking<'a> {
     }
 
     fn repeat<T>(&self, mut attempt: impl FnMut((c_int, &dyn File)) -> Result<T>) -> Result<T> {
-        let process = self.process;
+        let (process, fd, user) = (self.process, self.fd, User::new(self.process));
+        let mut woken = Woken::Early;
         loop {
             process.check_alive()?;
-            let file = process.descriptors.get_same(self.fd, self.serial)?;
-            match attempt((self.fd, &*file)) {
-                Err(Errno::AGAIN) if self.may_wait => {}
+            match attempt((fd, &*user.file(fd, self.serial)?)) {
+                Err(Errno::AGAIN) if self.may_wait && woken == Woken::Early => {}
                 result => return result,
             }
-            let wait = Wait::Descriptor(self.name, self.fd);
-            drop(file);
-            if process.sleep(wait, self.deadline, |ticket| process.watch(self.fd, ticket))?
-                == Woken::AtDeadline
-            {
-                return attempt((self.fd, &*process.descriptors.get_same(self.fd, self.serial)?));
-            }
+            let watch = |ticket| user.watch(fd, self.serial, ticket);
+            woken = process.sleep(Wait::Descriptor(self.name, fd), self.deadline, watch)?;
         }
     }
 
@@ -83,18 +82,21 @@ impl<'a> Blocking<'a> {
     }
 
     /// Writes all of `parts` if the call may wait. An error after the first byte gives the count.
-    pub fn write(&self, parts: Parts, to: Option<&[u8]>, flags: c_int) -> Result<usize> {
+    pub fn write(&self, parts: Parts, mut extras: Option<Extras>) -> Result<usize> {
         let (mut done, mut is_stream) = (0, false);
         let result = self.retry(|file| {
             is_stream = file.1.socket().is_none_or(|it| it.options().kind == libc::SOCK_STREAM);
-            done += self.process.try_write(file, &parts.gather(done), to)?;
+            done += self.process.try_write(file, &parts.gather(done), extras)?;
+            // Control messages go with the first byte.
+            extras.iter_mut().for_each(|extras| extras.control = &[]);
             if done < parts.length && file.1.signal().is_some() {
                 Err(Errno::AGAIN)
             } else {
                 Ok(done)
             }
         });
-        if result == Err(Errno::PIPE) && is_stream && done == 0 && flags & libc::MSG_NOSIGNAL == 0 {
+        let is_quiet = extras.is_some_and(|extras| extras.flags & libc::MSG_NOSIGNAL != 0);
+        if result == Err(Errno::PIPE) && is_stream && done == 0 && !is_quiet {
             self.process.raise_sigpipe();
         }
         if done > 0 { Ok(done) } else { result }

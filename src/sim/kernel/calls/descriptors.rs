@@ -7,7 +7,8 @@ use libc::{O_CLOEXEC, O_NONBLOCK};
 
 use crate::sched::scheduler;
 use crate::sched::sys::{Errno, Result};
-use crate::sim::kernel::{FIRST, Process, is_real, store};
+use crate::sim::kernel::descriptors::User;
+use crate::sim::kernel::{FIRST, Process, Wait, Woken, is_real, store};
 use crate::sim::model::net::{self, Counter};
 use crate::sim::model::{File, fail_if};
 
@@ -45,21 +46,39 @@ impl Process {
         if self.is_dead() || is_real(fd) {
             return Ok(());
         }
-        self.descriptors.serial(fd)?;
-        scheduler::close(fd)
+        let linger = self.descriptors.get(fd)?.socket().and_then(|it| it.options().linger());
+        match linger {
+            Some(time @ 1..) => self.close_and_linger(fd, self.deadline(time)),
+            _ => scheduler::close(fd),
+        }
     }
 
-    /// `close`, once the process's schedulers have been told. It ends the waits on the descriptor
-    /// with `EBADF`.
+    /// Under `SO_LINGER`, the last close of a socket waits until its peer has got everything.
+    fn close_and_linger(&self, fd: c_int, deadline: u64) -> Result<()> {
+        let user = User::new(self);
+        user.keep(self.descriptors.get(fd)?);
+        scheduler::close(fd)?;
+        let lingers = |file: Rc<dyn File>| {
+            // One reference is the user's, and one is this.
+            Rc::strong_count(&file) == 2 && file.socket().is_some_and(|socket| socket.linger())
+        };
+        let watch = |ticket| user.watch_kept(ticket);
+        while user.kept().is_ok_and(lingers)
+            && self.sleep(Wait::Firm("close"), deadline, watch) == Ok(Woken::Early)
+        {}
+        Ok(())
+    }
+
+    /// `close`, once the process's schedulers have been told.
     pub fn release(&self, fd: c_int) -> Result<()> {
         if is_real(fd) {
             return Ok(());
         }
-        let file = self.descriptors.remove(fd)?;
+        let entry = self.descriptors.remove(fd)?;
         if !self.is_dead() {
             self.host.note("close({})", [fd.into(), 0, 0]);
-            file.closed();
-            file.signal().inspect(|signal| signal.notify());
+            entry.file.closed();
+            self.dismiss_users(&entry);
         }
         Ok(())
     }
@@ -123,9 +142,15 @@ impl Process {
             }
             libc::F_GETFL => Ok(flags),
             libc::F_SETFL => {
-                let settable = O_NONBLOCK | libc::O_APPEND | libc::O_NOATIME;
+                let settable = O_NONBLOCK | libc::O_APPEND | libc::O_NOATIME | libc::O_DIRECT;
+                let is_new = number & !flags & libc::O_DIRECT != 0;
+                fail_if(is_new && table.get(fd)?.kind() != libc::S_IFREG, libc::EINVAL)?;
                 table.get(fd)?.flags().set(flags & !settable | number & settable);
                 Ok(0)
+            }
+            libc::F_GETPIPE_SZ | libc::F_SETPIPE_SZ => {
+                let wanted = (command == libc::F_SETPIPE_SZ).then_some(number as c_uint as usize);
+                table.get(fd)?.pipe_size(wanted).map(|size| size as c_int)
             }
             libc::F_GETLK
             | libc::F_SETLK
@@ -153,7 +178,10 @@ impl Process {
                 on @ (libc::FIOCLEX | libc::FIONCLEX) => {
                     self.descriptors.with(fd, |entry| entry.close_on_exec = on == libc::FIOCLEX)?;
                 }
-                _ => return Err(Errno(libc::ENOTTY)),
+                _ if file.socket().is_none() => return Err(Errno(libc::ENOTTY)),
+                // Also known as SIOCOUTQ.
+                libc::TIOCOUTQ => store(at, file.as_socket()?.undelivered()? as c_int)?,
+                _ => self.ask_about_interfaces(request as c_uint as c_ulong, at.cast())?,
             }
         }
         Ok(())

@@ -3,7 +3,9 @@
 
 mod attempts;
 mod blocking;
+mod control;
 mod descriptors;
+mod interfaces;
 mod names;
 mod poll;
 mod process;
@@ -11,5 +13,6 @@ mod sockets;
 mod time;
 mod transfer;
 
-pub use self::attempts::as_number;
+pub use self::attempts::{Extras, as_number};
+pub use self::interfaces::sockaddr_for;
 pub use self::names::port_of;

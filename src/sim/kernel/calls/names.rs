@@ -46,8 +46,12 @@ impl Process {
         let Address::Inet(address) = decode(AF_INET).or_else(|| decode(AF_INET6))? else {
             return None;
         };
-        let host = host_at(&self.host.machine, address.ip()).ok()?;
-        Some(if address.ip() == address_of_host(host.index) {
+        self.name_of_host(address.ip())
+    }
+
+    pub fn name_of_host(&self, ip: IpAddr) -> Option<Vec<u8>> {
+        let host = host_at(&self.host.machine, ip).ok()?;
+        Some(if ip == address_of_host(host.index) {
             host.name.as_bytes().into()
         } else {
             b"localhost".into()

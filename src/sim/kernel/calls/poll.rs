@@ -1,12 +1,15 @@
 //! `poll`, `select` and epoll. A time-out is in nanoseconds.
 
+use core::any::Any;
 use core::ffi::{c_int, c_short};
+use std::rc::Rc;
 
 use libc::{POLLERR, POLLHUP, POLLIN, POLLNVAL, POLLOUT, epoll_event, pollfd};
 
 use crate::hook::call::{Call as HookedCall, Waited};
 use crate::hook::poll::Sets;
 use crate::sched::sys::{Errno, Result};
+use crate::sim::kernel::descriptors::User;
 use crate::sim::kernel::{Process, Ticket, Wait, Woken};
 use crate::sim::model::fail_if;
 use crate::sim::model::net::Epoll;
@@ -14,13 +17,7 @@ use crate::sim::model::net::Epoll;
 impl Process {
     /// The `revents` of a descriptor that is polled for `events`.
     pub fn revents(&self, fd: c_int, events: c_short) -> c_short {
-        let Ok(mut ready) = self.descriptors.get(fd).map(|file| file.ready()) else {
-            return POLLNVAL;
-        };
-        for (event, synonym) in [(POLLIN, libc::POLLRDNORM), (POLLOUT, libc::POLLWRNORM)] {
-            ready |= if ready & event != 0 { synonym } else { 0 };
-        }
-        ready & (events | POLLERR | POLLHUP)
+        self.descriptors.get(fd).map_or(POLLNVAL, |file| file.events() & (events | POLLERR | POLLHUP))
     }
 
     /// Repeats `look` until it finds something or the time is up. If it gets a ticket, it is to
@@ -55,8 +52,9 @@ impl Process {
     }
 
     pub fn poll(&self, fds: &mut [pollfd], timeout: u64) -> Result<c_int> {
+        let user = User::new(self);
         let result = self.until_ready("poll", timeout, |ticket| {
-            self.look_at(fds, ticket);
+            self.look_at(fds, &user, ticket);
             Ok(fds.iter().filter(|entry| entry.revents != 0).count())
         });
         let Some((call, waited)) = self.interrupted(timeout, result) else { return result };
@@ -71,11 +69,12 @@ impl Process {
         // Programs pass FD_SETSIZE or more with a smaller set, and the kernel looks no further
         // either.
         let count = count.min(self.descriptors.range().end.max(libc::FD_SETSIZE as c_int) as usize);
+        let user = User::new(self);
         // The entries are made anew for each look, since a wait must not keep them.
         let look = |ticket| -> Result<_> {
             // SAFETY: the caller's contract.
             let mut entries = unsafe { sets.to_entries(count) }?;
-            self.look_at(&mut entries, ticket);
+            self.look_at(&mut entries, &user, ticket);
             fail_if(entries.iter().any(|entry| entry.revents == POLLNVAL), libc::EBADF)?;
             Ok(entries)
         };
@@ -93,10 +92,10 @@ impl Process {
     }
 
     /// Fills in `revents`, and leaves the ticket with each descriptor.
-    fn look_at(&self, entries: &mut [pollfd], ticket: Option<Ticket>) {
+    fn look_at(&self, entries: &mut [pollfd], user: &User, ticket: Option<Ticket>) {
         for entry in entries {
             entry.revents = if entry.fd < 0 { 0 } else { self.revents(entry.fd, entry.events) };
-            ticket.inspect(|&ticket| self.watch(entry.fd, ticket));
+            ticket.inspect(|&ticket| user.watch_descriptor(entry.fd, ticket));
         }
     }
 
@@ -113,21 +112,21 @@ impl Process {
         event: Option<epoll_event>,
     ) -> Result<()> {
         fail_if(event.is_none() && operation != libc::EPOLL_CTL_DEL, libc::EFAULT)?;
-        let file = self.descriptors.get(fd)?;
-        let epoll = self.descriptors.get_as::<Epoll>(instance)?.ok_or(Errno::INVAL)?;
-        epoll.control(operation, fd, &file, event.unwrap_or(epoll_event { events: 0, u64: 0 }))
+        let (epoll, file) = (self.descriptors.get_as::<Epoll>(instance)?, self.descriptors.get(fd)?);
+        file.signal().ok_or(Errno::PERM)?;
+        epoll.ok_or(Errno::INVAL)?.control(operation, fd, &file, event.unwrap_or(epoll_event { events: 0, u64: 0 }))
     }
 
     pub fn epoll_wait(&self, fd: c_int, events: &mut [epoll_event], timeout: u64) -> Result<c_int> {
-        let serial = self.descriptors.serial(fd)?;
         fail_if(events.is_empty(), libc::EINVAL)?;
-        let find = || {
-            self.descriptors.get_same(fd, serial)?;
-            self.descriptors.get_as::<Epoll>(fd)?.ok_or(Errno::INVAL)
-        };
-        let result = self.until_ready("epoll_wait", timeout, |ticket| {
-            let epoll = find()?;
-            Ok(ticket.map_or_else(|| epoll.collect(events), |ticket| (self.watch(fd, ticket), 0).1))
+        let (serial, user) = (self.descriptors.serial(fd)?, User::new(self));
+        let find = || (user.file(fd, serial)? as Rc<dyn Any>).downcast::<Epoll>().or(Err(Errno::INVAL));
+        let result = self.until_ready("epoll_wait", timeout, |ticket| match ticket {
+            Some(ticket) => {
+                user.watch(fd, serial, ticket);
+                Ok(0)
+            }
+            None => Ok(find()?.collect(events)),
         });
         let Some((call, waited)) = self.interrupted(timeout, result) else { return result };
         call.end_poll(waited, |interruption| {

@@ -34,7 +34,7 @@ impl Process {
     }
 
     pub fn setsockopt(&self, fd: c_int, level: c_int, name: c_int, value: &[u8]) -> Result<()> {
-        self.with_socket(fd, |socket| socket.options().set(level, name, value))
+        self.with_socket(fd, |socket| socket.set_option(level, name, value))
     }
 
     pub fn getsockopt(&self, fd: c_int, level: c_int, name: c_int) -> Result<Vec<u8>> {
@@ -45,7 +45,13 @@ impl Process {
                     error.map_or(0, |error| error.0)
                 }
                 (SOL_SOCKET, libc::SO_ACCEPTCONN) => socket.is_listening().into(),
-                _ => return socket.options().get(level, name),
+                (SOL_SOCKET, libc::SO_PEERCRED) => {
+                    let has_peer = socket.is_listening() || socket.peer_address().is_ok();
+                    let is_known = has_peer && socket.options().family == libc::AF_UNIX;
+                    let nobody = || [0, -1, -1].map(c_int::to_ne_bytes).concat();
+                    return Ok(if is_known { self.credentials() } else { nobody() });
+                }
+                _ => return socket.option(level, name),
             };
             Ok(number.to_ne_bytes().into())
         })
@@ -66,7 +72,7 @@ impl Process {
             Err(error @ Errno(libc::EINPROGRESS | libc::EALREADY)) => {
                 pending.get_or_insert(error);
                 // Within one host the answer is there already.
-                let is_answered = call.may_wait && file.1.ready() != 0;
+                let is_answered = call.may_wait && file.1.ready() & libc::POLLOUT != 0;
                 if is_answered { self.try_connect(file, to) } else { Err(Errno::AGAIN) }
             }
             result => result,
@@ -87,7 +93,7 @@ impl Process {
     pub fn bind(&self, fd: c_int, address: &[u8]) -> Result<()> {
         self.with_socket(fd, |socket| {
             let address = Address::decode(address, socket.options().family)?;
-            let result = socket.bind(&address, Some(self));
+            let result = socket.bind(&address, self);
             let shown = if result.is_ok() { socket.local_address() } else { address };
             let numbers = [fd.into(), as_number(&result, |()| 0), 0];
             self.host.note_text("bind({}, {s}) = {r}", shown.to_string().as_bytes(), numbers);

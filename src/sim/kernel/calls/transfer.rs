@@ -5,13 +5,18 @@ use core::ffi::{c_int, c_uint};
 use libc::{MSG_DONTWAIT, iovec, mmsghdr, msghdr};
 
 use super::blocking::Blocking;
+use super::control::ControlBuffer;
 use crate::sched::sys::{Errno, Result};
-use crate::sim::kernel::{Parts, Process, address_bytes, one_part, store_address};
+use crate::sim::kernel::{Extras, Parts, Process, address_bytes, one_part, readable, store_address, writable};
+use crate::sim::model::net::{Control, Options, Received};
 use crate::sim::model::{Access, fail_if};
 
 impl Process {
     pub fn read(&self, fd: c_int, parts: Parts) -> Result<usize> {
         let call = Blocking::begin(self, "read", fd, Access::Read)?;
+        if call.low_water > 1 && parts.length > 0 {
+            return Ok(receive(&call, parts, 0, |_, _| {})?.0);
+        }
         call.retry(|file| {
             let flags = (file.1.socket().is_some() && parts.length > 0).then_some(0);
             Ok(parts.scatter(0, |into| call.try_read(file, into, flags))?.count)
@@ -57,7 +62,7 @@ impl Process {
     }
 
     pub fn write(&self, fd: c_int, parts: Parts) -> Result<usize> {
-        Blocking::begin(self, "write", fd, Access::Write)?.write(parts, None, 0)
+        Blocking::begin(self, "write", fd, Access::Write)?.write(parts, None)
     }
 
     pub fn read_into(&self, fd: c_int, into: &mut [u8]) -> Result<usize> {
@@ -97,49 +102,8 @@ impl Process {
         flags: c_int,
         mut tell: impl FnMut(&[u8]),
     ) -> Result<(usize, bool)> {
-        fail_if(flags & libc::MSG_ERRQUEUE != 0, libc::EAGAIN)?;
-        let (is_peek, mut done) = (flags & libc::MSG_PEEK != 0, 0);
         let call = self.begin_on_socket(fd, Access::Read, flags)?;
-        let result = call.retry(|file| {
-            let options = file.1.as_socket()?.options();
-            loop {
-                // Once some bytes have come, TCP leaves an error for the next call.
-                let has_failed = || file.1.ready() & libc::POLLERR != 0 && file.1.unread() == Ok(0);
-                if done > 0 && options.is_tcp() && has_failed() {
-                    return Ok((done, false));
-                }
-                let start = if is_peek { 0 } else { done };
-                let read = |into: &mut [u8]| call.try_read(file, into, Some(flags));
-                let got = match options.is_tcp() {
-                    // TCP takes that as the wish to skip the bytes.
-                    true if flags & libc::MSG_TRUNC != 0 => {
-                        read(&mut vec![0; parts.length - start])
-                    }
-                    _ => parts.scatter(start, read),
-                };
-                let got = match got {
-                    Err(Errno::AGAIN) if options.is_tcp() && parts.length == 0 && call.may_wait => {
-                        return Ok((0, false));
-                    }
-                    got => got?,
-                };
-                let (bytes, length) =
-                    got.from.map_or(([0; _], 0), |from| from.encode(options.family));
-                tell(&bytes[..length]);
-                done = start + got.count;
-                let wants_more =
-                    flags & libc::MSG_WAITALL != 0 && options.kind == libc::SOCK_STREAM;
-                if !wants_more || got.count == 0 || done == parts.length {
-                    let shown =
-                        if flags & libc::MSG_TRUNC != 0 { start + got.length } else { done };
-                    return Ok((shown, got.length > got.count));
-                } else if is_peek {
-                    return fail_if(file.1.ready() & libc::POLLRDHUP == 0, libc::EAGAIN)
-                        .map(|()| (done, false));
-                }
-            }
-        });
-        result.or_else(|error| if done > 0 { Ok((done, false)) } else { Err(error) })
+        receive(&call, parts, flags, |got, options| with_sender(got, options, &mut tell))
     }
 
     pub fn sendto(
@@ -149,7 +113,11 @@ impl Process {
         to: Option<&[u8]>,
         flags: c_int,
     ) -> Result<usize> {
-        self.begin_on_socket(fd, Access::Write, flags)?.write(parts, to, flags)
+        self.send(fd, parts, Extras { to, flags, control: &[] })
+    }
+
+    fn send(&self, fd: c_int, parts: Parts, extras: Extras) -> Result<usize> {
+        self.begin_on_socket(fd, Access::Write, extras.flags)?.write(parts, Some(extras))
     }
 
     /// # Safety
@@ -159,12 +127,24 @@ impl Process {
         unsafe {
             let message = message.as_mut().ok_or(Errno(libc::EFAULT))?;
             let parts = Parts::from_c(message.msg_iov, message.msg_iovlen as _)?;
-            let tell = |from: &[u8]| {
-                store_address(from, message.msg_name.cast(), &mut message.msg_namelen)
-            };
-            let (count, was_cut) = self.recvfrom(fd, parts, flags, tell)?;
-            (message.msg_controllen, message.msg_flags) =
-                (0, if was_cut { libc::MSG_TRUNC } else { 0 });
+            let room = if message.msg_control.is_null() { 0 } else { message.msg_controllen as _ };
+            let bytes = writable(message.msg_control.cast(), room)?;
+            let mut buffer = ControlBuffer { bytes, used: 0, is_cut: false };
+            let call = self.begin_on_socket(fd, Access::Read, flags)?;
+            let (count, was_cut) = receive(&call, parts, flags, |got, options| {
+                let (name, size) = (message.msg_name.cast(), &raw mut message.msg_namelen);
+                with_sender(got, options, |from| store_address(from, name, size));
+                if options.passes_credentials() && buffer.used == 0 {
+                    let own = Control::Data(libc::SOL_SOCKET, libc::SCM_CREDENTIALS, self.credentials());
+                    got.control.insert(got.control.partition_point(|it| matches!(it, Control::Data(..))), own);
+                }
+                got.control.drain(..).for_each(|it| self.write_control(it, flags, &mut buffer));
+            })?;
+            let flag = |is_set, flag| if is_set { flag } else { 0 };
+            message.msg_controllen = buffer.used as _;
+            message.msg_flags = flag(was_cut, libc::MSG_TRUNC)
+                | flag(buffer.is_cut, libc::MSG_CTRUNC)
+                | flags & libc::MSG_CMSG_CLOEXEC;
             Ok(count)
         }
     }
@@ -175,11 +155,10 @@ impl Process {
         // SAFETY: the caller's contract.
         unsafe {
             let message = message.as_ref().ok_or(Errno(libc::EFAULT))?;
-            if message.msg_controllen > 0 {
-                return Err(self.refuse("sendmsg with control data"));
-            }
+            let control = readable(message.msg_control.cast(), message.msg_controllen as _)?;
             let to = address_bytes(message.msg_name.cast(), message.msg_namelen);
-            self.sendto(fd, Parts::from_c(message.msg_iov, message.msg_iovlen as _)?, to, flags)
+            let parts = Parts::from_c(message.msg_iov, message.msg_iovlen as _)?;
+            self.send(fd, parts, Extras { to, control, flags })
         }
     }
 
@@ -218,6 +197,61 @@ impl Process {
             })
         }
     }
+}
+
+/// Returns the result of `recv`, and whether a datagram was cut. `take` sees each piece.
+fn receive(
+    call: &Blocking,
+    parts: Parts,
+    flags: c_int,
+    mut take: impl FnMut(&mut Received, &Options),
+) -> Result<(usize, bool)> {
+    fail_if(flags & libc::MSG_ERRQUEUE != 0, libc::EAGAIN)?;
+    let (is_peek, mut done) = (flags & libc::MSG_PEEK != 0, 0);
+    let least = if flags & libc::MSG_WAITALL != 0 { parts.length } else { call.low_water.min(parts.length) };
+        let result = call.retry(|file| {
+            let options = file.1.as_socket()?.options();
+            loop {
+                // Once some bytes have come, TCP leaves an error for the next call.
+                let has_failed = || file.1.ready() & libc::POLLERR != 0 && file.1.unread() == Ok(0);
+                if done > 0 && options.is_tcp() && has_failed() {
+                    return Ok((done, false));
+                }
+                let start = if is_peek { 0 } else { done };
+                let read = |into: &mut [u8]| call.try_read(file, into, Some(flags));
+                let got = match options.is_tcp() {
+                    // TCP takes that as the wish to skip the bytes.
+                    true if flags & libc::MSG_TRUNC != 0 => {
+                        read(&mut vec![0; parts.length - start])
+                    }
+                    _ => parts.scatter(start, read),
+                };
+                let mut got = match got {
+                    Err(Errno::AGAIN) if options.is_tcp() && parts.length == 0 && call.may_wait => {
+                        return Ok((0, false));
+                    }
+                    got => got?,
+                };
+                let has_control = !got.control.is_empty();
+                take(&mut got, options);
+                done = start + got.count;
+                let wants_more = done < least && options.kind == libc::SOCK_STREAM;
+                if !wants_more || got.count == 0 || has_control {
+                    let shown =
+                        if flags & libc::MSG_TRUNC != 0 { start + got.length } else { done };
+                    return Ok((shown, got.length > got.count));
+                } else if is_peek {
+                    return fail_if(file.1.ready() & libc::POLLRDHUP == 0, libc::EAGAIN)
+                        .map(|()| (done, false));
+                }
+            }
+        });
+        result.or_else(|error| if done > 0 { Ok((done, false)) } else { Err(error) })
+    }
+
+fn with_sender(got: &Received, options: &Options, take: impl FnOnce(&[u8])) {
+    let (bytes, length) = got.from.as_ref().map_or(([0; _], 0), |from| from.encode(options.family));
+    take(&bytes[..length]);
 }
 
 /// Returns how many messages went through. An error counts only if it is the first one's.

@@ -5,12 +5,18 @@ use core::fmt::{self, Display};
 use core::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::rc::Rc;
 
+use super::Options;
 use crate::sched::sys::{Errno, Result};
-use crate::sim::model::Machine;
+use crate::sim::model::{Machine, fail_if};
 
 /// 127.1.0.0/16 without its first and last address.
 pub const MAX_HOSTS: usize = 0xFFFE;
 const FIRST_ADDRESS: u32 = 0x7F01_0001;
+pub const ETHERNET_BROADCAST: Ipv4Addr = Ipv4Addr::new(127, 1, 255, 255);
+const LOOPBACK_BROADCAST: Ipv4Addr = Ipv4Addr::new(127, 255, 255, 255);
+/// The indexes of a host's two interfaces.
+pub const LOOPBACK: u32 = 1;
+pub const ETHERNET: u32 = 2;
 
 #[derive(Clone, PartialEq, Eq, Debug)]
 pub enum Address {
@@ -38,19 +44,54 @@ pub fn host_at(from: &Rc<Machine>, ip: IpAddr) -> Result<Rc<Machine>> {
     }
 }
 
+/// Whether it is the address of every host, or of every socket on the loopback interface.
+pub(super) fn is_broadcast(ip: IpAddr) -> bool {
+    [Ipv4Addr::BROADCAST, ETHERNET_BROADCAST, LOOPBACK_BROADCAST].map(IpAddr::V4).contains(&ip)
+}
+
+pub(super) fn is_group(ip: IpAddr) -> bool {
+    is_broadcast(ip) || (ip.is_ipv4() && ip.is_multicast())
+}
+
+pub(super) fn is_own(host: &Rc<Machine>, ip: IpAddr) -> bool {
+    host_at(host, ip).is_ok_and(|it| it.index == host.index)
+}
+
+/// Whether it belongs to the loopback interface, and so means nothing to another host.
+pub(super) fn is_private(ip: IpAddr) -> bool {
+    ip.is_loopback() && !matches!(ip, IpAddr::V4(ip) if ip.octets()[1] == 1)
+}
+
 /// Where a packet for `to` really goes, and the address that it has as its sender.
-pub(super) fn route(from: &Machine, bound: IpAddr, mut to: SocketAddr) -> (SocketAddr, IpAddr) {
+pub(super) fn route(
+    from: &Rc<Machine>,
+    options: &Options,
+    bound: IpAddr,
+    mut to: SocketAddr,
+) -> Result<(SocketAddr, IpAddr)> {
+    let is_free = bound.is_unspecified() || is_group(bound);
+    let is_dual = bound.is_ipv6() && is_free && !options.is_ipv6_only();
+    fail_if(bound.is_ipv4() != to.is_ipv4() && !is_dual, libc::ENETUNREACH)?;
     let loopback: IpAddr =
         if to.is_ipv4() { Ipv4Addr::LOCALHOST.into() } else { Ipv6Addr::LOCALHOST.into() };
     if to.ip().is_unspecified() {
-        to.set_ip(loopback);
+        to.set_ip(if is_free { loopback } else { bound });
+    }
+    if !is_group(to.ip()) {
+        let leaves_the_host = host_at(from, to.ip())?.index != from.index;
+        fail_if(leaves_the_host && is_private(bound), libc::EINVAL)?;
     }
     let source = match to.ip() {
-        _ if !bound.is_unspecified() => bound,
-        IpAddr::V4(ip) if ip.octets()[..2] == [127, 1] => address_of_host(from.index).into(),
-        _ => loopback,
+        _ if !is_free => bound,
+        ip if is_private(ip) => loopback,
+        _ => address_of_host(from.index).into(),
     };
-    (to, source)
+    Ok((to, source))
+}
+
+/// What a socket of `family` is bound to when it takes packets for any address.
+pub(super) fn wildcard(family: c_int) -> IpAddr {
+    if family == libc::AF_INET { Ipv4Addr::UNSPECIFIED.into() } else { Ipv6Addr::UNSPECIFIED.into() }
 }
 
 /// The address as a socket of `family` shows it.
@@ -62,21 +103,8 @@ pub fn in_family(ip: IpAddr, family: c_int) -> IpAddr {
 }
 
 impl Address {
-    /// The address of a socket that is not bound.
-    pub(super) fn unbound(family: c_int) -> Self {
-        match family {
-            libc::AF_INET => Self::Inet((Ipv4Addr::UNSPECIFIED, 0).into()),
-            libc::AF_INET6 => Self::Inet((Ipv6Addr::UNSPECIFIED, 0).into()),
-            _ => Self::Unix(Rc::default()),
-        }
-    }
-
-    pub(super) fn is_bound(&self) -> bool {
-        match self {
-            Self::Inet(address) => address.port() != 0,
-            Self::Unix(name) => !name.is_empty(),
-            Self::Unspecified => false,
-        }
+    pub(super) fn inet(&self) -> Result<SocketAddr> {
+        if let Self::Inet(address) = self { Ok(*address) } else { Err(Errno(libc::EAFNOSUPPORT)) }
     }
 
     /// Reads the bytes of a `sockaddr` that was given to a socket of `family`.
@@ -101,6 +129,13 @@ impl Address {
             (_, libc::AF_INET, 16..) | (_, libc::AF_INET6, 24..) => Err(Errno(libc::EAFNOSUPPORT)),
             _ => Err(invalid),
         }
+    }
+
+    /// `decode`, for an address to send to. A UDP socket of IPv6 also takes one of IPv4 as it is.
+    pub fn decode_peer(bytes: &[u8], options: &Options) -> Result<Self> {
+        let is_dual = options.family == libc::AF_INET6 && !options.is_tcp() && !options.is_ipv6_only();
+        let is_ipv4 = bytes.starts_with(&(libc::AF_INET as u16).to_ne_bytes());
+        Self::decode(bytes, if is_dual && is_ipv4 { libc::AF_INET } else { options.family })
     }
 
     /// The bytes of the `sockaddr` that a socket of `family` reports, and how many of them count.
@@ -153,7 +188,7 @@ mod tests {
             (inet("[::1]:65535"), libc::AF_INET6, 28),
             (Address::Unix(b"/tmp/s"[..].into()), libc::AF_UNIX, 9),
             (Address::Unix(b"\0a\0b"[..].into()), libc::AF_UNIX, 6),
-            (Address::unbound(libc::AF_UNIX), libc::AF_UNIX, 2),
+            (Address::Unix(Rc::default()), libc::AF_UNIX, 2),
         ] {
             let (bytes, actual) = address.encode(family);
             assert_eq!(actual, length);

@@ -23,9 +23,9 @@ impl Counter {
         Self { value: Cell::new(value), is_semaphore, flags, signal: Signal::default() }
     }
 
-    fn change_to(&self, value: u64) -> Result<usize> {
+    fn change_to(&self, value: u64, edge: c_short) -> Result<usize> {
         self.value.set(value);
-        self.signal.notify();
+        self.signal.notify_of(edge);
         Ok(size_of::<u64>())
     }
 }
@@ -39,14 +39,14 @@ impl File for Counter {
             all => all,
         };
         *into = taken.to_ne_bytes();
-        self.change_to(self.value.get() - taken)
+        self.change_to(self.value.get() - taken, libc::POLLOUT)
     }
 
     fn write(&self, from: &[u8]) -> Result<usize> {
         match from.first_chunk().copied().map(u64::from_ne_bytes) {
             None | Some(u64::MAX) => Err(Errno(libc::EINVAL)),
             Some(more) if more > LARGEST - self.value.get() => Err(Errno(libc::EAGAIN)),
-            Some(more) => self.change_to(self.value.get() + more),
+            Some(more) => self.change_to(self.value.get() + more, libc::POLLIN),
         }
     }
 

@@ -5,7 +5,7 @@ use core::fmt::{self, Display};
 use std::collections::BTreeMap;
 use std::rc::Rc;
 
-use super::End;
+use super::tcp::{End, WeakEnd};
 use crate::sim::model::clock::MILLISECOND;
 use crate::sim::model::{Machine, Random};
 
@@ -68,8 +68,14 @@ pub struct Links {
     pub chaos_delay: Rules<u64>,
     pub chaos_cut: Rules<bool>,
     pub loss_ppm: u32,
-    /// The ends of streams whose next segment could not get through.
-    stalled: RefCell<Vec<End>>,
+    /// The ends of streams whose next segment could not get through: by the index of their host if
+    /// that has no power, and otherwise by the direction that is cut.
+    without_power: RefCell<BTreeMap<u32, Vec<End>>>,
+    cut_off: RefCell<BTreeMap<[u32; 2], Vec<End>>>,
+    /// The ends that have a time-out, but need no timer as long as no link is cut.
+    at_ease: RefCell<Vec<WeakEnd>>,
+    /// How many rules about cuts `retry` has seen.
+    cuts_seen: Cell<u64>,
 }
 
 impl Links {
@@ -80,14 +86,22 @@ impl Links {
             chaos_delay: Rules::new(0),
             chaos_cut: Rules::new(false),
             loss_ppm,
-            stalled: RefCell::default(),
+            without_power: RefCell::default(),
+            cut_off: RefCell::default(),
+            at_ease: RefCell::default(),
+            cuts_seen: Cell::new(0),
         }
     }
 
     /// Whether a packet that arrives now gets in.
     #[inline]
     pub(super) fn is_open(&self, from: &Machine, to: &Machine) -> bool {
-        to.has_power() && !self.cut.get(from, to) && !self.chaos_cut.get(from, to)
+        to.has_power() && !self.is_cut(from, to)
+    }
+
+    #[inline]
+    fn is_cut(&self, from: &Machine, to: &Machine) -> bool {
+        self.cut.get(from, to) || self.chaos_cut.get(from, to)
     }
 
     /// How long one packet takes.
@@ -97,6 +111,12 @@ impl Links {
         random.between(min, max.saturating_add(self.chaos_delay.get(from, to)))
     }
 
+    pub(super) fn usual_round_trip(&self, one: &Machine, other: &Machine) -> u64 {
+        let mean = |Latency { min, max }| u64::midpoint(min, max);
+        let time = mean(self.latency.get(one, other)).saturating_add(mean(self.latency.get(other, one)));
+        if one.index == other.index { 0 } else { time }
+    }
+
     /// How long a segment of a stream takes, which is sent until it gets through.
     #[inline]
     pub(super) fn stream_delay(&self, random: &Random, from: &Machine, to: &Machine) -> u64 {
@@ -104,17 +124,46 @@ impl Links {
         self.delay(random, from, to).saturating_add(RETRANSMISSION * ((1 << losses) - 1))
     }
 
-    pub(super) fn stall(&self, end: End) {
-        self.stalled.borrow_mut().push(end);
+    pub(super) fn stall(&self, from: &Machine, to: &Machine, end: End) {
+        if to.has_power() {
+            self.cut_off.borrow_mut().entry([from.index, to.index]).or_default().push(end);
+        } else {
+            self.without_power.borrow_mut().entry(to.index).or_default().push(end);
+        }
+    }
+
+    pub(super) fn tell_of_next_cut(&self, end: WeakEnd) {
+        let mut ends = self.at_ease.borrow_mut();
+        if ends.len() == ends.capacity() {
+            ends.retain(WeakEnd::exists);
+            let length = ends.len();
+            ends.reserve(length);
+        }
+        ends.push(end);
+    }
+
+    /// Lets the streams go on that were waiting for this host to get its power back.
+    pub fn retry_at(&self, host: u32) {
+        let ends = self.without_power.borrow_mut().remove(&host);
+        ends.into_iter().flatten().for_each(End::resume);
     }
 
     /// Lets the streams go on that were waiting for a link or a host that is back.
     pub fn retry(&self) {
-        self.stalled.borrow_mut().retain(|end| !end.resume());
+        let cuts = self.cut.count.get() + self.chaos_cut.count.get();
+        if self.cuts_seen.replace(cuts) != cuts {
+            let is_healed = |_: &_, ends: &mut Vec<End>| !self.is_cut(&ends[0].peer_host(), &ends[0].host());
+            let healed = Vec::from_iter(self.cut_off.borrow_mut().extract_if(.., is_healed));
+            healed.into_iter().flat_map(|(_, ends)| ends).for_each(End::resume);
+            self.at_ease.take().into_iter().for_each(WeakEnd::notice_cut);
+        }
+        let is_back = |(&host, ends): (&u32, &Vec<End>)| ends[0].host().has_power().then_some(host);
+        let hosts = Vec::from_iter(self.without_power.borrow().iter().filter_map(is_back));
+        hosts.into_iter().for_each(|host| self.retry_at(host));
     }
 
     pub fn clear(&self) {
-        drop(self.stalled.take());
+        drop((self.without_power.take(), self.cut_off.take()));
     }
 }
 

@@ -4,102 +4,68 @@
 //! host arrives during the call that sends it, as it does on Linux.
 
 mod address;
-mod connection;
 mod counter;
-mod datagram;
 mod epoll;
 mod links;
 mod options;
 mod pipe;
 mod ports;
-mod records;
+mod receivers;
 mod signals;
-mod stream;
+mod socket;
+mod tcp;
+mod udp;
+mod unix;
 
-use core::ffi::c_int;
+use core::ffi::{c_int, c_short};
 use std::collections::VecDeque;
 use std::rc::Rc;
 
-use self::datagram::DatagramSocket;
 use self::ports::Ports;
-use self::stream::StreamSocket;
-use super::{File, Machine};
+use self::receivers::Receivers;
+use self::tcp::TcpSocket;
+use self::udp::{Groups, UdpSocket};
+use self::unix::{Names, UnixSocket};
+use super::{File, Machine, fail_if};
 use crate::sched::sys::{Errno, Result};
 
-pub use self::address::{Address, MAX_HOSTS, address_of_host, host_at};
-pub use self::connection::End;
+pub use self::address::{
+    Address, ETHERNET, ETHERNET_BROADCAST, LOOPBACK, MAX_HOSTS, address_of_host, host_at,
+};
 pub use self::counter::Counter;
 pub use self::epoll::Epoll;
 pub use self::links::{Latency, Link, Links};
 pub use self::options::Options;
 pub use self::pipe::pipe;
 pub use self::signals::Signals;
+pub use self::socket::{Control, Envelope, Paths, Received, Socket};
+pub use self::tcp::End;
+
+/// The events for which new data, and new room, are an edge.
+const READABLE: c_short = libc::POLLIN | libc::POLLPRI | libc::POLLRDNORM | libc::POLLRDBAND;
+const WRITABLE: c_short = libc::POLLOUT | libc::POLLWRNORM | libc::POLLWRBAND;
 
 /// The addresses that are bound on one host.
 #[derive(Default)]
 pub struct Bindings {
-    streams: Ports<StreamSocket>,
-    datagrams: Ports<DatagramSocket>,
+    tcp_ports: Ports,
+    udp_ports: Ports,
+    listeners: Receivers<TcpSocket>,
+    udp_sockets: Receivers<UdpSocket>,
+    groups: Groups,
+    names: Names,
 }
 
 impl Bindings {
     /// Whether the file at `path` is that of a Unix socket which has been closed.
     pub fn is_abandoned(&self, paths: &dyn Paths, path: &[u8]) -> bool {
-        let (name, refused) = (path.into(), Some(Errno(libc::ECONNREFUSED)));
-        paths.find_socket(path).is_ok()
-            && self.streams.find_unix(paths, &name).err() == refused
-            && self.datagrams.find_unix(paths, &name).err() == refused
+        paths.find_socket(path).is_ok_and(|inode| !self.names.has_inode(inode))
     }
 }
 
-/// The file system as a caller sees it, for the paths of Unix sockets. Both give an inode number.
-pub trait Paths {
-    fn make_socket(&self, path: &[u8]) -> Result<u64>;
-    fn find_socket(&self, path: &[u8]) -> Result<u64>;
-}
-
-pub struct Received {
-    /// How many bytes were copied.
-    pub count: usize,
-    /// How long the datagram was. For a stream it is `count`.
-    pub length: usize,
-    pub from: Option<Address>,
-    /// Whether there was no datagram, and `shutdown` has said not to wait for one.
-    pub is_shut: bool,
-}
-
-impl Received {
-    pub fn bytes(count: usize) -> Self {
-        Self { count, length: count, from: None, is_shut: false }
-    }
-}
-
-/// The calls that only sockets have. Like those of `File`, none of them waits.
-pub trait Socket {
-    fn options(&self) -> &Options;
-    fn bind(&self, address: &Address, paths: Option<&dyn Paths>) -> Result<()>;
-    /// TCP gives `EINPROGRESS`, then `EALREADY`, then its result. A full Unix listener gives
-    /// `EAGAIN`.
-    fn connect(&self, address: &Address, paths: &dyn Paths) -> Result<()>;
-    fn send(&self, bytes: &[u8], to: Option<(&Address, &dyn Paths)>) -> Result<usize>;
-    fn receive(&self, into: &mut [u8], peek: bool) -> Result<Received>;
-    fn shutdown(&self, reading: bool, writing: bool) -> Result<()>;
-    fn local_address(&self) -> Address;
-    fn peer_address(&self) -> Result<Address>;
-    /// What `SO_ERROR` shows, and clears.
-    fn take_error(&self) -> Option<Errno>;
-
-    fn listen(&self, _backlog: c_int) -> Result<()> {
-        Err(Errno(libc::EOPNOTSUPP))
-    }
-
-    fn accept(&self) -> Result<(Rc<dyn File>, Address)> {
-        Err(Errno(libc::EOPNOTSUPP))
-    }
-
-    fn is_listening(&self) -> bool {
-        false
-    }
+/// How many connections may wait for `accept`. As on Linux, it is one more than `listen` says.
+fn queue_length(backlog: c_int) -> usize {
+    (backlog as u32).min(4096) as usize + 1
 }
 
 fn check_kind(family: c_int, kind: c_int, protocol: c_int) -> Result<Options> {
@@ -126,9 +92,10 @@ pub fn socket(
     protocol: c_int,
 ) -> Result<Rc<dyn File>> {
     let options = check_kind(family, kind, protocol)?;
-    Ok(match kind {
-        libc::SOCK_DGRAM => DatagramSocket::new(machine, options),
-        _ => StreamSocket::new(machine, options),
+    Ok(match (family, kind) {
+        (libc::AF_UNIX, _) => UnixSocket::new(machine, options),
+        (_, libc::SOCK_DGRAM) => UdpSocket::new(machine, options),
+        _ => TcpSocket::new(machine, options),
     })
 }
 
@@ -139,11 +106,8 @@ pub fn socket_pair(
     protocol: c_int,
 ) -> Result<[Rc<dyn File>; 2]> {
     let options = check_kind(family, kind, protocol)?;
-    match (family, kind) {
-        (libc::AF_UNIX, libc::SOCK_DGRAM) => Ok(DatagramSocket::pair(machine, options)),
-        (libc::AF_UNIX, _) => Ok(StreamSocket::pair(machine, options)),
-        _ => Err(Errno(libc::EOPNOTSUPP)),
-    }
+    fail_if(family != libc::AF_UNIX, libc::EOPNOTSUPP)?;
+    Ok(UnixSocket::pair(machine, options))
 }
 
 /// Fills `into` from the front of `queue`, which has enough.

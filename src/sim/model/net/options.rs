@@ -1,15 +1,19 @@
 //! What a socket is, and what `setsockopt` has been told about it.
 
+mod table;
+
 use core::cell::RefCell;
 use core::ffi::c_int;
 
 use libc::{IPPROTO_IP, IPPROTO_IPV6, IPPROTO_TCP, SOL_SOCKET};
 
+use self::table::{DEFAULT_BUFFER, Shape, describe};
+use super::Control;
 use crate::sched::sys::{Errno, Result};
 use crate::sim::model::clock::{MICROSECOND, SECOND};
+use crate::sim::model::fail_if;
 
-/// Linux's default for a socket's buffers, and half of the most that a program may ask for.
-pub(super) const DEFAULT_BUFFER: usize = 212_992;
+const UNKNOWN: Errno = Errno(libc::ENOPROTOOPT);
 
 /// An `int`, a `struct linger` or a `struct timeval`.
 type Value = [i64; 2];
@@ -19,17 +23,32 @@ pub struct Options {
     pub family: c_int,
     pub kind: c_int,
     protocol: c_int,
-    /// By level and name. Most have no effect, and are only kept to be read back.
+    /// Those that have been set, by level and name.
     values: RefCell<Vec<((c_int, c_int), Value)>>,
 }
 
-/// The number of fields in the option's value, and the size of each.
-fn shape(level: c_int, name: c_int) -> (usize, usize) {
-    match (level, name) {
-        (SOL_SOCKET, libc::SO_RCVTIMEO | libc::SO_SNDTIMEO) => (2, size_of::<libc::time_t>()),
-        (SOL_SOCKET, libc::SO_LINGER) => (2, size_of::<c_int>()),
+/// The number of fields in a value, and the size of each.
+fn layout(shape: Shape) -> (usize, usize) {
+    match shape {
+        Shape::Time => (2, size_of::<libc::time_t>()),
+        Shape::Linger => (2, size_of::<c_int>()),
         _ => (1, size_of::<c_int>()),
     }
+}
+
+/// Every platform of xco is little-endian. The last byte of a field has the sign.
+fn decode(bytes: &[u8], (fields, size): (usize, usize)) -> Result<Value> {
+    let mut value = [0; 2];
+    let bytes = bytes.get(..fields * size).ok_or(Errno::INVAL)?;
+    for (field, bytes) in value.iter_mut().zip(bytes.chunks(size)) {
+        let (&top, low) = bytes.split_last().expect("a chunk is not empty");
+        *field = low.iter().rfold(i64::from(top as i8), |sum, &byte| sum << 8 | i64::from(byte));
+    }
+    Ok(value)
+}
+
+fn encode(value: Value, (fields, size): (usize, usize)) -> Vec<u8> {
+    value[..fields].iter().flat_map(|field| field.to_le_bytes().into_iter().take(size)).collect()
 }
 
 impl Options {
@@ -46,17 +65,46 @@ impl Options {
         values.iter().find(|(key, _)| *key == (level, name)).map(|&(_, value)| value)
     }
 
+    /// The option's number, if the program has chosen one above 0.
+    pub(super) fn chosen(&self, level: c_int, name: c_int) -> Option<usize> {
+        self.value(level, name).filter(|&[it, _]| it > 0).map(|[it, _]| it as usize)
+    }
+
+    /// The option's number, or its default.
+    pub(super) fn number(&self, level: c_int, name: c_int) -> usize {
+        let default = || describe(level, name, self.is_tcp()).map_or(0, |(_, it)| it.into());
+        self.value(level, name).map_or_else(default, |[it, _]| it) as usize
+    }
+
     pub(super) fn is_on(&self, level: c_int, name: c_int) -> bool {
-        self.value(level, name).is_some_and(|[value, _]| value != 0)
+        self.number(level, name) != 0
     }
 
-    pub(super) fn resets_on_close(&self) -> bool {
-        matches!(self.value(SOL_SOCKET, libc::SO_LINGER), Some([on, 0]) if on != 0)
+    pub(super) fn is_ipv6_only(&self) -> bool {
+        self.is_on(IPPROTO_IPV6, libc::IPV6_V6ONLY)
     }
 
-    /// The size of `SO_SNDBUF` or `SO_RCVBUF`, if the program has chosen one.
-    pub(super) fn buffer(&self, name: c_int) -> Option<usize> {
-        self.value(SOL_SOCKET, name).map(|[size, _]| size as usize)
+    pub fn passes_credentials(&self) -> bool {
+        self.family == libc::AF_UNIX && self.is_on(SOL_SOCKET, libc::SO_PASSCRED)
+    }
+
+    /// How many bytes a read of a stream waits for.
+    pub fn low_water(&self) -> usize {
+        self.chosen(SOL_SOCKET, libc::SO_RCVLOWAT).unwrap_or(1)
+    }
+
+    /// The nanoseconds of `SO_LINGER`, if that is on.
+    pub fn linger(&self) -> Option<u64> {
+        let [_, seconds] = self.value(SOL_SOCKET, libc::SO_LINGER).filter(|&[on, _]| on != 0)?;
+        Some((seconds as u64).saturating_mul(SECOND))
+    }
+
+    /// The control message for what arrived at this time of the calendar, if one was asked for.
+    pub(super) fn timestamp(&self, time: u64) -> Option<Control> {
+        let units = [(libc::SO_TIMESTAMPNS, 1), (libc::SO_TIMESTAMP, MICROSECOND)];
+        let (name, unit) = units.into_iter().find(|&(name, _)| self.is_on(SOL_SOCKET, name))?;
+        let value = [time / SECOND, time % SECOND / unit].map(|it| it as i64);
+        Some(Control::Data(SOL_SOCKET, name, encode(value, layout(Shape::Time))))
     }
 
     /// The nanoseconds of `SO_RCVTIMEO` or `SO_SNDTIMEO`, if there is a limit.
@@ -78,56 +126,41 @@ impl Options {
         }
     }
 
-    pub fn set(&self, level: c_int, name: c_int, bytes: &[u8]) -> Result<()> {
+    /// Checks the value and keeps it. It is up to the socket to act on it.
+    pub(super) fn set(&self, level: c_int, name: c_int, bytes: &[u8]) -> Result<()> {
         self.check_level(level)?;
-        let (fields, size) = shape(level, name);
-        let mut value = [0; 2];
-        let bytes = bytes.get(..fields * size).ok_or(Errno(libc::EINVAL))?;
-        for (field, bytes) in value.iter_mut().zip(bytes.chunks(size)) {
-            // Every platform of xco is little-endian. The last byte has the sign.
-            let (&top, low) = bytes.split_last().expect("a chunk is not empty");
-            *field =
-                low.iter().rfold(i64::from(top as i8), |sum, &byte| sum << 8 | i64::from(byte));
-        }
-        match (level, name) {
-            (SOL_SOCKET, libc::SO_RCVTIMEO | libc::SO_SNDTIMEO)
-                if !(0..1_000_000).contains(&value[1]) =>
-            {
-                return Err(Errno(libc::EDOM));
-            }
+        let (shape, default) = describe(level, name, self.is_tcp()).ok_or(UNKNOWN)?;
+        let [first, second] = match bytes {
+            &[byte, ..] if level == IPPROTO_IP && bytes.len() < size_of::<c_int>() => [byte.into(), 0],
+            _ => decode(bytes, layout(shape))?,
+        };
+        let within = |least: c_int, most: c_int| {
+            fail_if(!(least.into()..=most.into()).contains(&first), libc::EINVAL).map(|()| first)
+        };
+        let first = match shape {
+            Shape::Flag | Shape::Linger => (first != 0).into(),
+            Shape::Number(least, most) => within(least, most)?,
+            Shape::Hops(_) if first == -1 => default.into(),
+            Shape::Hops(least) => within(least, 255)?,
             // Linux doubles the size, to allow for its own bookkeeping.
-            (SOL_SOCKET, libc::SO_SNDBUF | libc::SO_RCVBUF) => {
-                value[0] = 2 * value[0].clamp(2304, DEFAULT_BUFFER as i64);
-            }
-            (SOL_SOCKET, libc::SO_TYPE | libc::SO_ERROR | libc::SO_ACCEPTCONN) => {
-                return Err(Errno(libc::ENOPROTOOPT));
-            }
-            _ => {}
-        }
+            Shape::Buffer(least) => (2 * (first as u32).min(DEFAULT_BUFFER as u32)).max(least as u32).into(),
+            Shape::Time => fail_if(!(0..1_000_000).contains(&second), libc::EDOM).map(|()| first)?,
+            Shape::ReadOnly => return Err(UNKNOWN),
+        };
         let mut values = self.values.borrow_mut();
         values.retain(|(key, _)| *key != (level, name));
-        values.push(((level, name), value));
+        values.push(((level, name), [first, second]));
         Ok(())
     }
 
-    /// The bytes of the option. The socket itself knows `SO_ERROR` and `SO_ACCEPTCONN`.
-    pub fn get(&self, level: c_int, name: c_int) -> Result<Vec<u8>> {
+    pub(super) fn get(&self, level: c_int, name: c_int) -> Result<Vec<u8>> {
         self.check_level(level)?;
-        let default = match (level, name) {
-            (SOL_SOCKET, libc::SO_TYPE) => self.kind,
-            (SOL_SOCKET, libc::SO_DOMAIN) => self.family,
-            (SOL_SOCKET, libc::SO_PROTOCOL) => self.protocol,
-            (SOL_SOCKET, libc::SO_SNDBUF | libc::SO_RCVBUF) => DEFAULT_BUFFER as c_int,
-            (SOL_SOCKET, libc::SO_RCVLOWAT | libc::SO_SNDLOWAT) => 1,
-            (IPPROTO_TCP, libc::TCP_MAXSEG) => 1460,
-            (SOL_SOCKET, libc::SO_PEERCRED) | (IPPROTO_TCP, libc::TCP_INFO) => {
-                return Err(Errno(libc::ENOPROTOOPT));
-            }
-            _ => 0,
+        let (shape, default) = match (level, name) {
+            (SOL_SOCKET, libc::SO_TYPE) => (Shape::ReadOnly, self.kind),
+            (SOL_SOCKET, libc::SO_DOMAIN) => (Shape::ReadOnly, self.family),
+            (SOL_SOCKET, libc::SO_PROTOCOL) => (Shape::ReadOnly, self.protocol),
+            _ => describe(level, name, self.is_tcp()).ok_or(UNKNOWN)?,
         };
-        let value = self.value(level, name).unwrap_or([default.into(), 0]);
-        let (fields, size) = shape(level, name);
-        let bytes = |field: &i64| field.to_le_bytes().into_iter().take(size);
-        Ok(value[..fields].iter().flat_map(bytes).collect())
+        Ok(encode(self.value(level, name).unwrap_or([default.into(), 0]), layout(shape)))
     }
 }

@@ -1,167 +1,232 @@
-//! Which socket of a host is bound to which address.
+//! Who may bind to which port of a host. `receivers` says who gets a packet.
+//!
+//! A bound socket has a claim on its port, and so has each TCP connection until its `TIME_WAIT` is
+//! over. Claims on the same terms are only counted, so a port with many connections costs no more.
 
 use core::cell::{Cell, RefCell};
-use core::net::{IpAddr, SocketAddr};
+use core::net::{IpAddr, Ipv4Addr, SocketAddr};
 use core::ops::RangeInclusive;
-use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::rc::{Rc, Weak};
 
-use super::{Address, Options, Paths, Socket, host_at};
+use libc::SOL_SOCKET;
+
+use super::Options;
+use super::address::{is_group, is_own};
 use crate::sched::sys::{Errno, Result};
-use crate::sim::model::{Machine, Random};
+use crate::sim::model::clock::SECOND;
+use crate::sim::model::{Machine, Random, fail_if};
 
 const EPHEMERAL: RangeInclusive<u16> = 32768..=60999;
-const IN_USE: Errno = Errno(libc::EADDRINUSE);
+const TIME_WAIT: u64 = 60 * SECOND;
+/// Linux has such a limit too. This one leaves some ephemeral ports free.
+const MOST_IN_TIME_WAIT: usize = 16_384;
 
-/// The part of an address under which a socket is filed.
-#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Key {
-    Port(u16),
-    /// A Unix socket's node in the file system, which may be renamed or removed meanwhile.
-    Inode(u64),
-    Abstract(Rc<[u8]>),
+/// All that decides whether two claims can share a port.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Terms {
+    pub ip: IpAddr,
+    is_ipv6_only: bool,
+    /// `SO_REUSEADDR`, which counts for nothing on a listener.
+    reuses_address: bool,
+    reuses_port: bool,
+    /// Whether `connect` chose the port, which it may then choose again for another peer.
+    is_automatic: bool,
 }
 
-pub(super) struct Ports<T> {
-    sockets: RefCell<BTreeMap<Key, Vec<Weak<T>>>>,
+impl Terms {
+    const LEAST: Self = Self {
+        ip: IpAddr::V4(Ipv4Addr::UNSPECIFIED),
+        is_ipv6_only: false,
+        reuses_address: false,
+        reuses_port: false,
+        is_automatic: false,
+    };
+
+    pub fn new(ip: IpAddr, options: &Options) -> Self {
+        Self {
+            ip,
+            is_ipv6_only: options.is_ipv6_only(),
+            reuses_address: options.is_on(SOL_SOCKET, libc::SO_REUSEADDR),
+            reuses_port: options.is_on(SOL_SOCKET, libc::SO_REUSEPORT),
+            is_automatic: false,
+        }
+    }
+
+    pub fn listening(self, is_listening: bool) -> Self {
+        Self { reuses_address: self.reuses_address && !is_listening, ..self }
+    }
+
+    fn covers(self, ip: IpAddr) -> bool {
+        match self.ip {
+            own if !own.is_unspecified() => own == ip,
+            IpAddr::V4(_) => ip.is_ipv4(),
+            IpAddr::V6(_) => ip.is_ipv6() || !self.is_ipv6_only,
+        }
+    }
+
+    fn conflicts_with(self, other: Self) -> bool {
+        let may_share = (self.reuses_address && other.reuses_address)
+            || (self.reuses_port && other.reuses_port);
+        !may_share && (self.covers(other.ip) || other.covers(self.ip))
+    }
+}
+
+/// The two addresses of a connection.
+type Flow = [SocketAddr; 2];
+
+/// What a host's kernel knows from one boot to its next loss of power.
+#[derive(Default)]
+pub(super) struct Table {
+    power_cuts: u32,
+    counts: RefCell<BTreeMap<(u16, Terms), u32>>,
+    /// The connections that this host has asked for.
+    flows: RefCell<BTreeSet<Flow>>,
+    /// The claims in `TIME_WAIT`, each with the time at which that ends.
+    expiring: RefCell<VecDeque<(u64, Rc<Claim>)>>,
     /// The ephemeral port that was given out last, or 0.
     last_port: Cell<u16>,
 }
 
-impl<T> Default for Ports<T> {
-    fn default() -> Self {
-        Self { sockets: RefCell::default(), last_port: Cell::new(0) }
+#[derive(Default)]
+pub(super) struct Ports(RefCell<Rc<Table>>);
+
+impl Ports {
+    /// The table as it is now. A claim expires when somebody looks, so `TIME_WAIT` needs no event.
+    pub fn of(&self, host: &Machine) -> Rc<Table> {
+        let (mut table, power_cuts) = (self.0.borrow_mut(), host.power_cuts.get());
+        if table.power_cuts != power_cuts {
+            *table = Rc::new(Table { power_cuts, ..Table::default() });
+        }
+        let mut expiring = table.expiring.borrow_mut();
+        while let Some(&(time, _)) = expiring.front()
+            && (time <= host.run.now() || expiring.len() > MOST_IN_TIME_WAIT)
+        {
+            let last = expiring.pop_front().filter(|(_, claim)| claim.expiry.get() == time);
+            last.inspect(|(_, claim)| claim.release());
+        }
+        table.clone()
     }
 }
 
-/// Whether a socket that is bound to `bound` gets what is sent to `ip`.
-fn covers(bound: IpAddr, options: &Options, ip: IpAddr) -> bool {
-    match bound {
-        _ if !bound.is_unspecified() => bound == ip,
-        IpAddr::V4(_) => ip.is_ipv4(),
-        IpAddr::V6(_) => ip.is_ipv6() || !options.is_on(libc::IPPROTO_IPV6, libc::IPV6_V6ONLY),
-    }
-}
-
-fn ip_of(socket: &impl Socket) -> Option<IpAddr> {
-    match socket.local_address() {
-        Address::Inet(address) => Some(address.ip()),
-        _ => None,
-    }
-}
-
-/// Whether `old` keeps a socket with these options from binding to `ip` and the same port.
-fn conflicts(old: &impl Socket, options: &Options, ip: IpAddr) -> bool {
-    let both = |name| [old.options(), options].iter().all(|it| it.is_on(libc::SOL_SOCKET, name));
-    let may_share = both(libc::SO_REUSEPORT) || (both(libc::SO_REUSEADDR) && !old.is_listening());
-    let overlaps = |bound| covers(bound, old.options(), ip) || covers(ip, options, bound);
-    !may_share && ip_of(old).is_some_and(overlaps)
-}
-
-impl<T: Socket> Ports<T> {
-    fn at(&self, key: &Key) -> Vec<Rc<T>> {
-        self.sockets.borrow().get(key).into_iter().flatten().filter_map(Weak::upgrade).collect()
+impl Table {
+    fn any(&self, port: u16, test: impl Fn(Terms) -> bool) -> bool {
+        let counts = self.counts.borrow();
+        let keys = counts.range((port, Terms::LEAST)..).map(|(key, _)| key);
+        keys.take_while(|key| key.0 == port).any(|key| test(key.1))
     }
 
-    fn free_port(&self, random: &Random) -> Result<u16> {
+    fn count(&self, key: (u16, Terms), change: i32) {
+        match self.counts.borrow_mut().entry(key) {
+            Entry::Occupied(last) if last.get().wrapping_add_signed(change) == 0 => _ = last.remove(),
+            entry => {
+                let count = entry.or_default();
+                *count = count.wrapping_add_signed(change);
+            }
+        }
+    }
+
+    fn ephemeral(&self, random: &Random, will_do: impl Fn(u16) -> bool) -> Option<u16> {
         let (first, last) = EPHEMERAL.into_inner();
         if self.last_port.get() == 0 {
             self.last_port.set(random.between(first.into(), last.into()) as u16);
         }
-        let sockets = self.sockets.borrow();
         let mut ports = (self.last_port.get() + 1..=last).chain(first..=self.last_port.get());
-        let port = ports.find(|&port| !sockets.contains_key(&Key::Port(port))).ok_or(IN_USE)?;
-        self.last_port.set(port);
-        Ok(port)
+        ports.find(|&port| will_do(port)).inspect(|&port| self.last_port.set(port))
     }
 
-    fn claim_port(&self, machine: &Rc<Machine>, new: &Options, at: SocketAddr) -> Result<u16> {
-        if !host_at(machine, at.ip()).is_ok_and(|host| host.index == machine.index) {
-            return Err(Errno(libc::EADDRNOTAVAIL));
-        }
-        if at.port() == 0 {
-            return self.free_port(&machine.run.random);
-        }
-        let others = self.at(&Key::Port(at.port()));
-        let is_taken = others.iter().any(|old| conflicts(&**old, new, at.ip()));
-        if is_taken { Err(IN_USE) } else { Ok(at.port()) }
+    /// A claim that nothing can refuse, such as that of an accepted connection.
+    pub fn add(self: &Rc<Self>, port: u16, terms: Terms) -> Claim {
+        self.count((port, terms), 1);
+        let (flow, expiry) = Default::default();
+        Claim { table: Rc::downgrade(self), port, terms: Cell::new(Some(terms)), flow, expiry }
     }
 
-    /// Files the socket, and returns its key and its address, with any port filled in. `paths` is
-    /// needed only for an address that has one.
-    pub fn bind(
-        &self,
-        machine: &Rc<Machine>,
-        (socket, options): (&Weak<T>, &Options),
-        address: &Address,
-        paths: Option<&dyn Paths>,
-    ) -> Result<(Key, Address)> {
-        let (key, address) = match address {
-            Address::Inet(at) => {
-                let port = self.claim_port(machine, options, *at)?;
-                (Key::Port(port), Address::Inet((at.ip(), port).into()))
-            }
-            Address::Unix(name) => match name.first() {
-                Some(0) if !self.at(&Key::Abstract(name.clone())).is_empty() => return Err(IN_USE),
-                Some(0) => (Key::Abstract(name.clone()), address.clone()),
-                Some(_) => {
-                    (Key::Inode(paths.ok_or(Errno::INVAL)?.make_socket(name)?), address.clone())
-                }
-                None => {
-                    let name = format!("\0{:05x}", machine.run.random.below(1 << 20));
-                    let address = Address::Unix(name.as_bytes().into());
-                    return self.bind(machine, (socket, options), &address, None);
-                }
-            },
-            Address::Unspecified => return Err(Errno(libc::EAFNOSUPPORT)),
+    pub fn bind(self: &Rc<Self>, host: &Rc<Machine>, options: &Options, at: SocketAddr) -> Result<Claim> {
+        fail_if(at.is_ipv4() && options.is_ipv6_only(), libc::EINVAL)?;
+        let is_free_bind = options.is_on(libc::IPPROTO_IP, libc::IP_FREEBIND);
+        fail_if(!(is_own(host, at.ip()) || is_group(at.ip()) || is_free_bind), libc::EADDRNOTAVAIL)?;
+        let terms = Terms::new(at.ip(), options);
+        let port = match at.port() {
+            0 => self.ephemeral(&host.run.random, |port| !self.any(port, |_| true)),
+            port => (!self.any(port, |other| other.conflicts_with(terms))).then_some(port),
         };
-        self.sockets.borrow_mut().entry(key.clone()).or_default().push(socket.clone());
-        Ok((key, address))
+        Ok(self.add(port.ok_or(Errno(libc::EADDRINUSE))?, terms))
     }
 
-    /// `SO_REUSEADDR` lets two sockets bind to one address, but not both listen there.
-    pub fn check_sole_listener(&self, key: &Key, new: &T) -> Result<()> {
-        let Some(ip) = ip_of(new) else { return Ok(()) };
-        let is_rival = |old: &Rc<T>| old.is_listening() && conflicts(&**old, new.options(), ip);
-        if self.at(key).iter().any(is_rival) { Err(IN_USE) } else { Ok(()) }
-    }
-
-    /// Forgets the sockets under this key that are being dropped.
-    pub fn release(&self, key: &Key) {
-        let mut sockets = self.sockets.borrow_mut();
-        if let Some(list) = sockets.get_mut(key) {
-            list.retain(|socket| socket.strong_count() > 0);
-            if list.is_empty() {
-                sockets.remove(key);
-            }
-        }
-    }
-
-    /// The socket that gets a packet for `to`: one that is bound to just that address if there is
-    /// any, and among those that share the port, one by chance.
-    pub fn find(
-        &self,
+    /// The claim of a new connection, from the port that its socket is bound to if there is one.
+    pub fn connect(
+        self: &Rc<Self>,
         random: &Random,
+        (bound, terms): (Option<u16>, Terms),
         to: SocketAddr,
-        takes: impl Fn(&T) -> bool,
-    ) -> Option<Rc<T>> {
-        let mut found = self.at(&Key::Port(to.port()));
-        found.retain(|it| {
-            takes(it) && ip_of(&**it).is_some_and(|ip| covers(ip, it.options(), to.ip()))
-        });
-        let is_exact = |socket: &Rc<T>| ip_of(&**socket) == Some(to.ip());
-        if found.iter().any(is_exact) {
-            found.retain(is_exact);
+    ) -> Result<Claim> {
+        let flow = |port| [SocketAddr::new(terms.ip, port), to];
+        let is_new = |port| !self.flows.borrow().contains(&flow(port));
+        let will_do =
+            |port| flow(port)[0] != to && is_new(port) && !self.any(port, |it| !it.is_automatic);
+        let port = match bound {
+            Some(port) => is_new(port).then_some(port),
+            None => self.ephemeral(random, will_do),
+        };
+        let terms = Terms { is_automatic: bound.is_none(), ..terms };
+        let claim = self.add(port.ok_or(Errno(libc::EADDRNOTAVAIL))?, terms);
+        self.flows.borrow_mut().insert(flow(claim.port));
+        claim.flow.set(Some(flow(claim.port)));
+        Ok(claim)
+    }
+}
+
+/// Holds a port until it is dropped, or its host loses power.
+pub(super) struct Claim {
+    table: Weak<Table>,
+    pub port: u16,
+    /// `None` once it has been released.
+    terms: Cell<Option<Terms>>,
+    flow: Cell<Option<Flow>>,
+    expiry: Cell<u64>,
+}
+
+impl Claim {
+    pub fn change(&self, terms: Terms) {
+        if let (Some(table), Some(old)) = (self.table.upgrade(), self.terms.get()) {
+            let terms = Terms { is_automatic: old.is_automatic, ..terms };
+            table.count((self.port, old), -1);
+            table.count((self.port, terms), 1);
+            self.terms.set(Some(terms));
         }
-        (!found.is_empty()).then(|| found.swap_remove(random.index(found.len())))
     }
 
-    pub fn find_unix(&self, paths: &dyn Paths, name: &Rc<[u8]>) -> Result<Rc<T>> {
-        let key = match name.first() {
-            Some(0) => Key::Abstract(name.clone()),
-            Some(_) => Key::Inode(paths.find_socket(name)?),
-            None => return Err(Errno(libc::EINVAL)),
-        };
-        self.at(&key).pop().ok_or(Errno(libc::ECONNREFUSED))
+    /// Whether the port's other claims would refuse its own. `listen` asks that anew.
+    pub fn is_contested(&self) -> bool {
+        let (Some(table), Some(own)) = (self.table.upgrade(), self.terms.get()) else { return false };
+        table.count((self.port, own), -1);
+        let is_contested = table.any(self.port, |other| other.conflicts_with(own));
+        table.count((self.port, own), 1);
+        is_contested
+    }
+
+    /// Keeps the port for the length of `TIME_WAIT` from now. A new connection may have the same
+    /// addresses meanwhile, as with Linux's `tcp_tw_reuse`.
+    pub fn expire_later(self: &Rc<Self>, now: u64) {
+        let (Some(table), time) = (self.table.upgrade(), now.saturating_add(TIME_WAIT)) else { return };
+        self.flow.take().inspect(|flow| _ = table.flows.borrow_mut().remove(flow));
+        if self.expiry.replace(time) != time {
+            table.expiring.borrow_mut().push_back((time, self.clone()));
+        }
+    }
+
+    pub fn release(&self) {
+        if let (Some(table), Some(terms)) = (self.table.upgrade(), self.terms.take()) {
+            table.count((self.port, terms), -1);
+            self.flow.take().inspect(|flow| _ = table.flows.borrow_mut().remove(flow));
+        }
+    }
+}
+
+impl Drop for Claim {
+    fn drop(&mut self) {
+        self.release();
     }
 }

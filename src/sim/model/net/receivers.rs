@@ -1,0 +1,114 @@
+//! Which of a host's listeners or UDP sockets gets a packet.
+
+use core::cell::{OnceCell, RefCell};
+use core::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::collections::BTreeMap;
+use std::rc::{Rc, Weak};
+
+use super::{Options, Socket};
+use crate::sim::model::{Random, scramble};
+
+/// Among sockets that match a packet equally well, Linux prefers them in this order.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Family {
+    Ipv4,
+    Both,
+    Ipv6,
+}
+
+/// The packets that a socket takes.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Filter {
+    port: u16,
+    ip: IpAddr,
+    peer: Option<SocketAddr>,
+    family: Family,
+}
+
+impl Filter {
+    pub fn new(local: SocketAddr, peer: Option<SocketAddr>, options: &Options) -> Self {
+        let family = match options.family {
+            libc::AF_INET => Family::Ipv4,
+            _ if options.is_ipv6_only() => Family::Ipv6,
+            _ => Family::Both,
+        };
+        Self { port: local.port(), ip: local.ip(), peer, family }
+    }
+}
+
+pub(super) struct Receivers<T> {
+    /// The oldest is first in each list, and none is empty.
+    sockets: RefCell<BTreeMap<Filter, Vec<Weak<T>>>>,
+    /// Makes the seed decide which flows go to which of the sockets that share a port.
+    secret: OnceCell<u64>,
+}
+
+impl<T> Default for Receivers<T> {
+    fn default() -> Self {
+        Self { sockets: RefCell::default(), secret: OnceCell::new() }
+    }
+}
+
+impl<T: Socket> Receivers<T> {
+    pub fn add(&self, filter: Filter, socket: &Weak<T>) {
+        self.sockets.borrow_mut().entry(filter).or_default().push(socket.clone());
+    }
+
+    pub fn remove(&self, filter: Filter, socket: &Weak<T>) {
+        let mut sockets = self.sockets.borrow_mut();
+        if let Some(list) = sockets.get_mut(&filter) {
+            list.retain(|other| !other.ptr_eq(socket));
+            if list.is_empty() {
+                sockets.remove(&filter);
+            }
+        }
+    }
+
+    /// Shows `choose` the lists of the sockets that match, the best first, until it gives a result.
+    fn search<R>(
+        &self,
+        [from, to]: [SocketAddr; 2],
+        mut choose: impl FnMut(&[Weak<T>]) -> Option<R>,
+    ) -> Option<R> {
+        let (any4, any6) = (Ipv4Addr::UNSPECIFIED.into(), Ipv6Addr::UNSPECIFIED.into());
+        let places = [(to.ip(), Some(from)), (to.ip(), None), (any4, None), (any6, None)];
+        let last = if to.is_ipv4() { Family::Both } else { Family::Ipv6 };
+        let sockets = self.sockets.borrow();
+        places.into_iter().filter(|&(ip, _)| ip != any4 || to.is_ipv4()).find_map(|(ip, peer)| {
+            let filter = |family| Filter { port: to.port(), ip, peer, family };
+            sockets.range(filter(Family::Ipv4)..=filter(last)).find_map(|(_, list)| choose(list))
+        })
+    }
+
+    /// The socket for a packet from the first address to the second. It is the newest of those that
+    /// match best, but under `SO_REUSEPORT` each flow has its own.
+    pub fn find(&self, random: &Random, flow: [SocketAddr; 2]) -> Option<Rc<T>> {
+        let shares = |it: &Rc<T>| it.options().is_on(libc::SOL_SOCKET, libc::SO_REUSEPORT);
+        self.search(flow, |list| {
+            let newest = list.last()?.upgrade()?;
+            if list.len() == 1 || !shares(&newest) {
+                return Some(newest);
+            }
+            let hash = flow.iter().fold(*self.secret.get_or_init(|| random.next()), mix);
+            list[(hash % list.len() as u64) as usize].upgrade().filter(shares).or(Some(newest))
+        })
+    }
+
+    /// The sockets for a broadcast or a multicast.
+    pub fn find_all(&self, flow: [SocketAddr; 2]) -> Vec<Rc<T>> {
+        let mut found = Vec::new();
+        self.search(flow, |list| {
+            found.extend(list.iter().filter_map(Weak::upgrade));
+            None::<()>
+        });
+        found
+    }
+}
+
+fn mix(hash: u64, address: &SocketAddr) -> u64 {
+    let ip = match address.ip() {
+        IpAddr::V4(ip) => ip.to_bits(),
+        IpAddr::V6(ip) => ip.to_bits() as u32,
+    };
+    scramble(hash ^ u64::from(ip) << 16 ^ u64::from(address.port()))
+}
