@@ -66,7 +66,7 @@ void tcp_pair(int fds[2]) {
 
 static char buffer[64 * KIB];
 
-long fill(int fd) {
+long send_until_full(int fd) {
     long total = 0;
     for (ssize_t count; (count = send(fd, buffer, sizeof buffer, MSG_DONTWAIT)) > 0;) {
         total += count;
@@ -74,7 +74,7 @@ long fill(int fd) {
     return total;
 }
 
-long drain(int fd) {
+long receive_all(int fd) {
     long total = 0;
     for (ssize_t count; (count = recv(fd, buffer, sizeof buffer, MSG_DONTWAIT)) > 0;) {
         total += count;

@@ -36,7 +36,7 @@ ssize_t send_to(int fd, const char *text, struct sockaddr_in address);
 int bound(int type);
 void tcp_pair(int fds[2]);
 /* Writes until the call would wait, or reads until it gives no more. Returns the number of bytes. */
-long fill(int fd);
-long drain(int fd);
+long send_until_full(int fd);
+long receive_all(int fd);
 
 #endif

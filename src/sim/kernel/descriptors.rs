@@ -89,13 +89,19 @@ impl Descriptors {
             self.gaps.borrow_mut().remove(&index);
         }
         self.last_serial.set(self.last_serial.get().wrapping_add(1));
-        entries[index] = Some(Entry { file, close_on_exec, serial: self.last_serial.get(), users: Vec::new() });
+        entries[index] =
+            Some(Entry { file, close_on_exec, serial: self.last_serial.get(), users: Vec::new() });
         Ok(fd)
     }
 
     #[cold]
     fn standard(&self, fd: c_int) -> RefMut<'_, Entry> {
-        let new = || Entry { file: Rc::new(Standard::new(fd)), close_on_exec: false, serial: 0, users: Vec::new() };
+        let new = || Entry {
+            file: Rc::new(Standard::new(fd)),
+            close_on_exec: false,
+            serial: 0,
+            users: Vec::new(),
+        };
         RefMut::map(self.standard.borrow_mut(), |all| all[fd as usize].get_or_insert_with(new))
     }
 

@@ -123,7 +123,8 @@ unsafe fn copy_text(text: &[u8], buffer: *mut c_char, room: usize) -> Result<()>
 /// As for `copy_text`.
 unsafe fn copy_host_name(process: &Process, buffer: *mut c_char, room: usize) -> Result<()> {
     // SAFETY: the caller's contract.
-    unsafe { copy_text(process.host.name.as_bytes(), buffer, room) }.or(Err(Errno(libc::ENAMETOOLONG)))
+    unsafe { copy_text(process.host.name.as_bytes(), buffer, room) }
+        .or(Err(Errno(libc::ENAMETOOLONG)))
 }
 
 /// Stores as much as fits of what Linux shows for a host that is in no NIS domain.
@@ -236,13 +237,8 @@ unsafe fn store_host(
         (&mut (*details).address)[..address.len()].copy_from_slice(&address);
         let h_addr_list = (&raw mut (*details).list).cast::<*mut c_char>();
         let h_length = address.len() as c_int;
-        *entry = hostent {
-            h_name,
-            h_aliases: h_addr_list.add(1),
-            h_addrtype,
-            h_length,
-            h_addr_list,
-        };
+        *entry =
+            hostent { h_name, h_aliases: h_addr_list.add(1), h_addrtype, h_length, h_addr_list };
         store(out, entry).map(|()| 0)
     }
 }

@@ -34,7 +34,8 @@ impl<'a> Blocking<'a> {
         let (serial, file) = (process.descriptors.serial(fd)?, process.descriptors.get(fd)?);
         let option = if access == Access::Read { libc::SO_RCVTIMEO } else { libc::SO_SNDTIMEO };
         let options = file.socket().map(|socket| socket.options());
-        let (timeout, low_water) = options.map_or((None, 1), |it| (it.timeout(option), it.low_water()));
+        let (timeout, low_water) =
+            options.map_or((None, 1), |it| (it.timeout(option), it.low_water()));
         let deadline = timeout.map_or(FOREVER, |timeout| process.deadline(timeout));
         let (may_wait, can_block, latency) =
             (!file.is_nonblocking(), file.signal().is_some(), file.latency(access));

@@ -57,7 +57,12 @@ impl Process {
     }
 
     /// Adds what the messages of a `sendmsg` say to its envelope.
-    pub(super) fn read_control(&self, mut bytes: &[u8], options: &Options, envelope: &mut Envelope) -> Result<()> {
+    pub(super) fn read_control(
+        &self,
+        mut bytes: &[u8],
+        options: &Options,
+        envelope: &mut Envelope,
+    ) -> Result<()> {
         let is_unix = options.family == libc::AF_UNIX;
         while bytes.len() >= HEADER {
             match split_off(&mut bytes).ok_or(Errno::INVAL)? {
@@ -100,7 +105,9 @@ impl Process {
                     self.descriptors.insert(Clone::clone(file), close_on_exec).ok()
                 };
                 let room = buffer.room().unwrap_or(0) / size_of::<c_int>();
-                let numbers = Vec::from_iter(files.iter().take(room).map_while(install).map(c_int::to_ne_bytes));
+                let numbers = Vec::from_iter(
+                    files.iter().take(room).map_while(install).map(c_int::to_ne_bytes),
+                );
                 buffer.is_cut |= numbers.len() < files.len();
                 if !numbers.is_empty() {
                     buffer.put(SOL_SOCKET, SCM_RIGHTS, numbers.as_flattened());

@@ -38,7 +38,9 @@ impl Interface {
             libc::SIOCGIFMETRIC => c_int::to_ne_bytes(0).into(),
             libc::SIOCGIFADDR | libc::SIOCGIFDSTADDR => sockaddr_for(self.addresses[0][0]),
             libc::SIOCGIFNETMASK => sockaddr_for(self.addresses[0][1]),
-            libc::SIOCGIFBRDADDR => sockaddr_for(self.broadcast.unwrap_or(Ipv4Addr::UNSPECIFIED.into())),
+            libc::SIOCGIFBRDADDR => {
+                sockaddr_for(self.broadcast.unwrap_or(Ipv4Addr::UNSPECIFIED.into()))
+            }
             libc::SIOCGIFHWADDR => [&self.hardware.0.to_ne_bytes()[..], &self.hardware.1].concat(),
             _ => return None,
         })
@@ -84,11 +86,17 @@ impl Process {
 
     /// # Safety
     /// As for `ioctl` on a socket.
-    pub(super) unsafe fn ask_about_interfaces(&self, request: c_ulong, at: *mut c_void) -> Result<()> {
+    pub(super) unsafe fn ask_about_interfaces(
+        &self,
+        request: c_ulong,
+        at: *mut c_void,
+    ) -> Result<()> {
         let all = self.interfaces();
         if request == libc::SIOCGIFCONF {
             // SAFETY: the caller's contract.
-            return unsafe { list(&all, at.cast::<libc::ifconf>().as_mut().ok_or(Errno(libc::EFAULT))?) };
+            return unsafe {
+                list(&all, at.cast::<libc::ifconf>().as_mut().ok_or(Errno(libc::EFAULT))?)
+            };
         }
         all[0].answer(request).ok_or(Errno(libc::ENOTTY))?;
         // SAFETY: each of these requests takes a `struct ifreq`.

@@ -17,7 +17,9 @@ use crate::sim::model::net::Epoll;
 impl Process {
     /// The `revents` of a descriptor that is polled for `events`.
     pub fn revents(&self, fd: c_int, events: c_short) -> c_short {
-        self.descriptors.get(fd).map_or(POLLNVAL, |file| file.events() & (events | POLLERR | POLLHUP))
+        self.descriptors
+            .get(fd)
+            .map_or(POLLNVAL, |file| file.events() & (events | POLLERR | POLLHUP))
     }
 
     /// Repeats `look` until it finds something or the time is up. If it gets a ticket, it is to
@@ -112,15 +114,22 @@ impl Process {
         event: Option<epoll_event>,
     ) -> Result<()> {
         fail_if(event.is_none() && operation != libc::EPOLL_CTL_DEL, libc::EFAULT)?;
-        let (epoll, file) = (self.descriptors.get_as::<Epoll>(instance)?, self.descriptors.get(fd)?);
+        let (epoll, file) =
+            (self.descriptors.get_as::<Epoll>(instance)?, self.descriptors.get(fd)?);
         file.signal().ok_or(Errno::PERM)?;
-        epoll.ok_or(Errno::INVAL)?.control(operation, fd, &file, event.unwrap_or(epoll_event { events: 0, u64: 0 }))
+        epoll.ok_or(Errno::INVAL)?.control(
+            operation,
+            fd,
+            &file,
+            event.unwrap_or(epoll_event { events: 0, u64: 0 }),
+        )
     }
 
     pub fn epoll_wait(&self, fd: c_int, events: &mut [epoll_event], timeout: u64) -> Result<c_int> {
         fail_if(events.is_empty(), libc::EINVAL)?;
         let (serial, user) = (self.descriptors.serial(fd)?, User::new(self));
-        let find = || (user.file(fd, serial)? as Rc<dyn Any>).downcast::<Epoll>().or(Err(Errno::INVAL));
+        let find =
+            || (user.file(fd, serial)? as Rc<dyn Any>).downcast::<Epoll>().or(Err(Errno::INVAL));
         let result = self.until_ready("epoll_wait", timeout, |ticket| match ticket {
             Some(ticket) => {
                 user.watch(fd, serial, ticket);

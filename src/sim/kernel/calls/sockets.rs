@@ -60,7 +60,13 @@ impl Process {
     pub fn accept4(&self, fd: c_int, flags: c_int, tell: impl Fn(&[u8])) -> Result<c_int> {
         fail_if(flags & !FLAGS != 0, libc::EINVAL)?;
         let call = Blocking::begin(self, "accept", fd, Access::Read)?;
-        call.retry(|file| self.try_accept(file, flags, &tell))
+        call.retry(|file| match self.try_accept(file, flags, &tell) {
+            // `shutdown` of a Unix listener ends only those calls that would wait.
+            Err(Errno::INVAL) if !call.may_wait && file.1.as_socket()?.is_listening() => {
+                Err(Errno::AGAIN)
+            }
+            result => result,
+        })
     }
 
     pub fn connect(&self, fd: c_int, to: &[u8]) -> Result<()> {

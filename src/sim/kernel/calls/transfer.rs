@@ -7,7 +7,9 @@ use libc::{MSG_DONTWAIT, iovec, mmsghdr, msghdr};
 use super::blocking::Blocking;
 use super::control::ControlBuffer;
 use crate::sched::sys::{Errno, Result};
-use crate::sim::kernel::{Extras, Parts, Process, address_bytes, one_part, readable, store_address, writable};
+use crate::sim::kernel::{
+    Extras, Parts, Process, address_bytes, one_part, readable, store_address, writable,
+};
 use crate::sim::model::net::{Control, Options, Received};
 use crate::sim::model::{Access, fail_if};
 
@@ -135,8 +137,12 @@ impl Process {
                 let (name, size) = (message.msg_name.cast(), &raw mut message.msg_namelen);
                 with_sender(got, options, |from| store_address(from, name, size));
                 if options.passes_credentials() && buffer.used == 0 {
-                    let own = Control::Data(libc::SOL_SOCKET, libc::SCM_CREDENTIALS, self.credentials());
-                    got.control.insert(got.control.partition_point(|it| matches!(it, Control::Data(..))), own);
+                    let own =
+                        Control::Data(libc::SOL_SOCKET, libc::SCM_CREDENTIALS, self.credentials());
+                    got.control.insert(
+                        got.control.partition_point(|it| matches!(it, Control::Data(..))),
+                        own,
+                    );
                 }
                 got.control.drain(..).for_each(|it| self.write_control(it, flags, &mut buffer));
             })?;
@@ -208,46 +214,47 @@ fn receive(
 ) -> Result<(usize, bool)> {
     fail_if(flags & libc::MSG_ERRQUEUE != 0, libc::EAGAIN)?;
     let (is_peek, mut done) = (flags & libc::MSG_PEEK != 0, 0);
-    let least = if flags & libc::MSG_WAITALL != 0 { parts.length } else { call.low_water.min(parts.length) };
-        let result = call.retry(|file| {
-            let options = file.1.as_socket()?.options();
-            loop {
-                // Once some bytes have come, TCP leaves an error for the next call.
-                let has_failed = || file.1.ready() & libc::POLLERR != 0 && file.1.unread() == Ok(0);
-                if done > 0 && options.is_tcp() && has_failed() {
-                    return Ok((done, false));
-                }
-                let start = if is_peek { 0 } else { done };
-                let read = |into: &mut [u8]| call.try_read(file, into, Some(flags));
-                let got = match options.is_tcp() {
-                    // TCP takes that as the wish to skip the bytes.
-                    true if flags & libc::MSG_TRUNC != 0 => {
-                        read(&mut vec![0; parts.length - start])
-                    }
-                    _ => parts.scatter(start, read),
-                };
-                let mut got = match got {
-                    Err(Errno::AGAIN) if options.is_tcp() && parts.length == 0 && call.may_wait => {
-                        return Ok((0, false));
-                    }
-                    got => got?,
-                };
-                let has_control = !got.control.is_empty();
-                take(&mut got, options);
-                done = start + got.count;
-                let wants_more = done < least && options.kind == libc::SOCK_STREAM;
-                if !wants_more || got.count == 0 || has_control {
-                    let shown =
-                        if flags & libc::MSG_TRUNC != 0 { start + got.length } else { done };
-                    return Ok((shown, got.length > got.count));
-                } else if is_peek {
-                    return fail_if(file.1.ready() & libc::POLLRDHUP == 0, libc::EAGAIN)
-                        .map(|()| (done, false));
-                }
+    let least = if flags & libc::MSG_WAITALL != 0 {
+        parts.length
+    } else {
+        call.low_water.min(parts.length)
+    };
+    let result = call.retry(|file| {
+        let options = file.1.as_socket()?.options();
+        loop {
+            // Once some bytes have come, TCP leaves an error for the next call.
+            let has_failed = || file.1.ready() & libc::POLLERR != 0 && file.1.unread() == Ok(0);
+            if done > 0 && options.is_tcp() && has_failed() {
+                return Ok((done, false));
             }
-        });
-        result.or_else(|error| if done > 0 { Ok((done, false)) } else { Err(error) })
-    }
+            let start = if is_peek { 0 } else { done };
+            let read = |into: &mut [u8]| call.try_read(file, into, Some(flags));
+            let got = match options.is_tcp() {
+                // TCP takes that as the wish to skip the bytes.
+                true if flags & libc::MSG_TRUNC != 0 => read(&mut vec![0; parts.length - start]),
+                _ => parts.scatter(start, read),
+            };
+            let mut got = match got {
+                Err(Errno::AGAIN) if options.is_tcp() && parts.length == 0 && call.may_wait => {
+                    return Ok((0, false));
+                }
+                got => got?,
+            };
+            let has_control = !got.control.is_empty();
+            take(&mut got, options);
+            done = start + got.count;
+            let wants_more = done < least && options.kind == libc::SOCK_STREAM;
+            if !wants_more || got.count == 0 || has_control {
+                let shown = if flags & libc::MSG_TRUNC != 0 { start + got.length } else { done };
+                return Ok((shown, got.length > got.count));
+            } else if is_peek {
+                return fail_if(file.1.ready() & libc::POLLRDHUP == 0, libc::EAGAIN)
+                    .map(|()| (done, false));
+            }
+        }
+    });
+    result.or_else(|error| if done > 0 { Ok((done, false)) } else { Err(error) })
+}
 
 fn with_sender(got: &Received, options: &Options, take: impl FnOnce(&[u8])) {
     let (bytes, length) = got.from.as_ref().map_or(([0; _], 0), |from| from.encode(options.family));

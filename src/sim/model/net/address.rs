@@ -91,7 +91,11 @@ pub(super) fn route(
 
 /// What a socket of `family` is bound to when it takes packets for any address.
 pub(super) fn wildcard(family: c_int) -> IpAddr {
-    if family == libc::AF_INET { Ipv4Addr::UNSPECIFIED.into() } else { Ipv6Addr::UNSPECIFIED.into() }
+    if family == libc::AF_INET {
+        Ipv4Addr::UNSPECIFIED.into()
+    } else {
+        Ipv6Addr::UNSPECIFIED.into()
+    }
 }
 
 /// The address as a socket of `family` shows it.
@@ -133,7 +137,8 @@ impl Address {
 
     /// `decode`, for an address to send to. A UDP socket of IPv6 also takes one of IPv4 as it is.
     pub fn decode_peer(bytes: &[u8], options: &Options) -> Result<Self> {
-        let is_dual = options.family == libc::AF_INET6 && !options.is_tcp() && !options.is_ipv6_only();
+        let is_dual =
+            options.family == libc::AF_INET6 && !options.is_tcp() && !options.is_ipv6_only();
         let is_ipv4 = bytes.starts_with(&(libc::AF_INET as u16).to_ne_bytes());
         Self::decode(bytes, if is_dual && is_ipv4 { libc::AF_INET } else { options.family })
     }

@@ -63,7 +63,8 @@ impl Interest {
 
 impl Subscriber for Interest {
     fn hear(&self, events: c_short) -> bool {
-        let is_wanted = u32::from(events as u16) & self.events.get() != 0;
+        let is_wanted =
+            u32::from(events as u16) & self.events.get() != 0 && self.file.strong_count() > 0;
         let Some(epoll) = self.epoll.upgrade().filter(|_| is_wanted) else { return false };
         if !self.is_candidate.replace(true) {
             let mut candidates = epoll.candidates.borrow_mut();
@@ -88,7 +89,15 @@ impl Epoll {
     pub fn new() -> Rc<Self> {
         let (interests, candidates, inner, outer, signal) = Default::default();
         let flags = Cell::new(libc::O_RDWR);
-        Rc::new_cyclic(|it| Self { this: it.clone(), interests, candidates, inner, outer, flags, signal })
+        Rc::new_cyclic(|it| Self {
+            this: it.clone(),
+            interests,
+            candidates,
+            inner,
+            outer,
+            flags,
+            signal,
+        })
     }
 
     /// The length of the longest chain from this instance inwards. One to `top` counts as too long.
@@ -130,7 +139,9 @@ impl Epoll {
         match (operation, known) {
             (EPOLL_CTL_ADD, None) => list.push(self.add(file, nested, event)),
             (EPOLL_CTL_ADD, Some(_)) => return Err(Errno(libc::EEXIST)),
-            (EPOLL_CTL_MOD, Some(at)) if list[at].events.get() & EXCLUSIVE == 0 => list[at].set(event),
+            (EPOLL_CTL_MOD, Some(at)) if list[at].events.get() & EXCLUSIVE == 0 => {
+                list[at].set(event)
+            }
             (EPOLL_CTL_DEL, Some(at)) => drop(list.remove(at)),
             (EPOLL_CTL_MOD | EPOLL_CTL_DEL, None) => return Err(Errno::NOENT),
             _ => return Err(Errno::INVAL),
@@ -138,7 +149,12 @@ impl Epoll {
         Ok(())
     }
 
-    fn add(&self, file: &Rc<dyn File>, nested: Option<Rc<Self>>, event: epoll_event) -> Rc<Interest> {
+    fn add(
+        &self,
+        file: &Rc<dyn File>,
+        nested: Option<Rc<Self>>,
+        event: epoll_event,
+    ) -> Rc<Interest> {
         let (events, data, is_candidate) = Default::default();
         let interest = Rc::new_cyclic(|this| {
             let (this, epoll, file) = (this.clone(), self.this.clone(), Rc::downgrade(file));
@@ -149,7 +165,8 @@ impl Epoll {
             list.retain(|it| it.strong_count() > 0);
             list.push(interest.this.clone());
         }
-        file.signal().inspect(|it| it.subscribe(interest.this.clone(), event.events & EXCLUSIVE != 0));
+        file.signal()
+            .inspect(|it| it.subscribe(interest.this.clone(), event.events & EXCLUSIVE != 0));
         interest.set(event);
         interest
     }
@@ -211,7 +228,8 @@ impl File for Epoll {
     fn ready(&self) -> c_short {
         let length = self.candidates.borrow().len();
         let first = (0..length).find_map(|_| self.examine_next());
-        let first = first.inspect(|(it, _)| self.candidates.borrow_mut().push_front(it.this.clone()));
+        let first =
+            first.inspect(|(it, _)| self.candidates.borrow_mut().push_front(it.this.clone()));
         when(first.is_some(), libc::POLLIN | libc::POLLRDNORM)
     }
 

@@ -113,7 +113,8 @@ impl Links {
 
     pub(super) fn usual_round_trip(&self, one: &Machine, other: &Machine) -> u64 {
         let mean = |Latency { min, max }| u64::midpoint(min, max);
-        let time = mean(self.latency.get(one, other)).saturating_add(mean(self.latency.get(other, one)));
+        let time =
+            mean(self.latency.get(one, other)).saturating_add(mean(self.latency.get(other, one)));
         if one.index == other.index { 0 } else { time }
     }
 
@@ -152,7 +153,8 @@ impl Links {
     pub fn retry(&self) {
         let cuts = self.cut.count.get() + self.chaos_cut.count.get();
         if self.cuts_seen.replace(cuts) != cuts {
-            let is_healed = |_: &_, ends: &mut Vec<End>| !self.is_cut(&ends[0].peer_host(), &ends[0].host());
+            let is_healed =
+                |_: &_, ends: &mut Vec<End>| !self.is_cut(&ends[0].peer_host(), &ends[0].host());
             let healed = Vec::from_iter(self.cut_off.borrow_mut().extract_if(.., is_healed));
             healed.into_iter().flat_map(|(_, ends)| ends).for_each(End::resume);
             self.at_ease.take().into_iter().for_each(WeakEnd::notice_cut);

@@ -131,7 +131,9 @@ impl Options {
         self.check_level(level)?;
         let (shape, default) = describe(level, name, self.is_tcp()).ok_or(UNKNOWN)?;
         let [first, second] = match bytes {
-            &[byte, ..] if level == IPPROTO_IP && bytes.len() < size_of::<c_int>() => [byte.into(), 0],
+            &[byte, ..] if level == IPPROTO_IP && bytes.len() < size_of::<c_int>() => {
+                [byte.into(), 0]
+            }
             _ => decode(bytes, layout(shape))?,
         };
         let within = |least: c_int, most: c_int| {
@@ -143,8 +145,12 @@ impl Options {
             Shape::Hops(_) if first == -1 => default.into(),
             Shape::Hops(least) => within(least, 255)?,
             // Linux doubles the size, to allow for its own bookkeeping.
-            Shape::Buffer(least) => (2 * (first as u32).min(DEFAULT_BUFFER as u32)).max(least as u32).into(),
-            Shape::Time => fail_if(!(0..1_000_000).contains(&second), libc::EDOM).map(|()| first)?,
+            Shape::Buffer(least) => {
+                (2 * (first as u32).min(DEFAULT_BUFFER as u32)).max(least as u32).into()
+            }
+            Shape::Time => {
+                fail_if(!(0..1_000_000).contains(&second), libc::EDOM).map(|()| first)?
+            }
             Shape::ReadOnly => return Err(UNKNOWN),
         };
         let mut values = self.values.borrow_mut();

@@ -13,7 +13,7 @@ use std::rc::{Rc, Weak};
 use libc::SOL_SOCKET;
 
 use super::Options;
-use super::address::{is_group, is_own};
+use super::address::{is_group, is_own, wildcard};
 use crate::sched::sys::{Errno, Result};
 use crate::sim::model::clock::SECOND;
 use crate::sim::model::{Machine, Random, fail_if};
@@ -58,18 +58,32 @@ impl Terms {
         Self { reuses_address: self.reuses_address && !is_listening, ..self }
     }
 
-    fn covers(self, ip: IpAddr) -> bool {
+    fn covers(self, other: Self) -> bool {
         match self.ip {
-            own if !own.is_unspecified() => own == ip,
-            IpAddr::V4(_) => ip.is_ipv4(),
-            IpAddr::V6(_) => ip.is_ipv6() || !self.is_ipv6_only,
+            own if !own.is_unspecified() => own == other.ip,
+            IpAddr::V4(_) => !other.is_ipv6_only,
+            IpAddr::V6(_) => other.ip.is_ipv6() || !self.is_ipv6_only,
         }
     }
 
     fn conflicts_with(self, other: Self) -> bool {
         let may_share = (self.reuses_address && other.reuses_address)
             || (self.reuses_port && other.reuses_port);
-        !may_share && (self.covers(other.ip) || other.covers(self.ip))
+        !may_share && (self.covers(other) || other.covers(self))
+    }
+}
+
+/// Which parts of its address a socket has named in `bind`. It gives the others up when it
+/// disconnects.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Named {
+    pub ip: bool,
+    pub port: bool,
+}
+
+impl Named {
+    pub fn and(self, at: SocketAddr) -> Self {
+        Self { ip: self.ip || !at.ip().is_unspecified(), port: self.port || at.port() != 0 }
     }
 }
 
@@ -119,7 +133,9 @@ impl Table {
 
     fn count(&self, key: (u16, Terms), change: i32) {
         match self.counts.borrow_mut().entry(key) {
-            Entry::Occupied(last) if last.get().wrapping_add_signed(change) == 0 => _ = last.remove(),
+            Entry::Occupied(last) if last.get().wrapping_add_signed(change) == 0 => {
+                _ = last.remove()
+            }
             entry => {
                 let count = entry.or_default();
                 *count = count.wrapping_add_signed(change);
@@ -143,16 +159,36 @@ impl Table {
         Claim { table: Rc::downgrade(self), port, terms: Cell::new(Some(terms)), flow, expiry }
     }
 
-    pub fn bind(self: &Rc<Self>, host: &Rc<Machine>, options: &Options, at: SocketAddr) -> Result<Claim> {
+    /// Claims `at`, and stores what becomes the socket's address.
+    pub fn bind(
+        self: &Rc<Self>,
+        host: &Rc<Machine>,
+        options: &Options,
+        at: SocketAddr,
+        address: &Cell<SocketAddr>,
+    ) -> Result<Claim> {
         fail_if(at.is_ipv4() && options.is_ipv6_only(), libc::EINVAL)?;
         let is_free_bind = options.is_on(libc::IPPROTO_IP, libc::IP_FREEBIND);
-        fail_if(!(is_own(host, at.ip()) || is_group(at.ip()) || is_free_bind), libc::EADDRNOTAVAIL)?;
-        let terms = Terms::new(at.ip(), options);
+        fail_if(
+            !(is_own(host, at.ip()) || is_group(at.ip()) || is_free_bind),
+            libc::EADDRNOTAVAIL,
+        )?;
+        // Binding to one address of IPv6 turns the option on.
+        let is_ipv6_only = options.is_ipv6_only() || (at.is_ipv6() && !at.ip().is_unspecified());
+        let terms = Terms { is_ipv6_only, ..Terms::new(at.ip(), options) };
         let port = match at.port() {
             0 => self.ephemeral(&host.run.random, |port| !self.any(port, |_| true)),
             port => (!self.any(port, |other| other.conflicts_with(terms))).then_some(port),
         };
-        Ok(self.add(port.ok_or(Errno(libc::EADDRINUSE))?, terms))
+        let Some(port) = port else {
+            address.update(|old| (wildcard(options.family), old.port()).into());
+            return Err(Errno(libc::EADDRINUSE));
+        };
+        if is_ipv6_only {
+            options.set(libc::IPPROTO_IPV6, libc::IPV6_V6ONLY, &1i32.to_ne_bytes())?;
+        }
+        address.set((at.ip(), port).into());
+        Ok(self.add(port, terms))
     }
 
     /// The claim of a new connection, from the port that its socket is bound to if there is one.
@@ -200,7 +236,9 @@ impl Claim {
 
     /// Whether the port's other claims would refuse its own. `listen` asks that anew.
     pub fn is_contested(&self) -> bool {
-        let (Some(table), Some(own)) = (self.table.upgrade(), self.terms.get()) else { return false };
+        let (Some(table), Some(own)) = (self.table.upgrade(), self.terms.get()) else {
+            return false;
+        };
         table.count((self.port, own), -1);
         let is_contested = table.any(self.port, |other| other.conflicts_with(own));
         table.count((self.port, own), 1);
@@ -210,7 +248,9 @@ impl Claim {
     /// Keeps the port for the length of `TIME_WAIT` from now. A new connection may have the same
     /// addresses meanwhile, as with Linux's `tcp_tw_reuse`.
     pub fn expire_later(self: &Rc<Self>, now: u64) {
-        let (Some(table), time) = (self.table.upgrade(), now.saturating_add(TIME_WAIT)) else { return };
+        let (Some(table), time) = (self.table.upgrade(), now.saturating_add(TIME_WAIT)) else {
+            return;
+        };
         self.flow.take().inspect(|flow| _ = table.flows.borrow_mut().remove(flow));
         if self.expiry.replace(time) != time {
             table.expiring.borrow_mut().push_back((time, self.clone()));

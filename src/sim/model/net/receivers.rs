@@ -3,12 +3,13 @@
 use core::cell::{OnceCell, RefCell};
 use core::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
 use std::rc::{Rc, Weak};
 
 use super::{Options, Socket};
 use crate::sim::model::{Random, scramble};
 
-/// Among sockets that match a packet equally well, Linux prefers them in this order.
+/// For a packet of IPv4, Linux prefers the first to the second.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Family {
     Ipv4,
@@ -34,6 +35,12 @@ impl Filter {
         };
         Self { port: local.port(), ip: local.ip(), peer, family }
     }
+
+    /// A socket of both families is also among those of IPv6.
+    fn keys(self) -> impl Iterator<Item = Self> {
+        let second = (self.family == Family::Both).then_some(Self { family: Family::Ipv6, ..self });
+        [self].into_iter().chain(second)
+    }
 }
 
 pub(super) struct Receivers<T> {
@@ -51,15 +58,17 @@ impl<T> Default for Receivers<T> {
 
 impl<T: Socket> Receivers<T> {
     pub fn add(&self, filter: Filter, socket: &Weak<T>) {
-        self.sockets.borrow_mut().entry(filter).or_default().push(socket.clone());
+        let mut sockets = self.sockets.borrow_mut();
+        filter.keys().for_each(|key| sockets.entry(key).or_default().push(socket.clone()));
     }
 
     pub fn remove(&self, filter: Filter, socket: &Weak<T>) {
-        let mut sockets = self.sockets.borrow_mut();
-        if let Some(list) = sockets.get_mut(&filter) {
-            list.retain(|other| !other.ptr_eq(socket));
-            if list.is_empty() {
-                sockets.remove(&filter);
+        for key in filter.keys() {
+            if let Entry::Occupied(mut list) = self.sockets.borrow_mut().entry(key) {
+                list.get_mut().retain(|other| !other.ptr_eq(socket));
+                if list.get().is_empty() {
+                    list.remove();
+                }
             }
         }
     }
@@ -72,11 +81,12 @@ impl<T: Socket> Receivers<T> {
     ) -> Option<R> {
         let (any4, any6) = (Ipv4Addr::UNSPECIFIED.into(), Ipv6Addr::UNSPECIFIED.into());
         let places = [(to.ip(), Some(from)), (to.ip(), None), (any4, None), (any6, None)];
-        let last = if to.is_ipv4() { Family::Both } else { Family::Ipv6 };
+        let [first, last] =
+            if to.is_ipv4() { [Family::Ipv4, Family::Both] } else { [Family::Ipv6; 2] };
         let sockets = self.sockets.borrow();
         places.into_iter().filter(|&(ip, _)| ip != any4 || to.is_ipv4()).find_map(|(ip, peer)| {
             let filter = |family| Filter { port: to.port(), ip, peer, family };
-            sockets.range(filter(Family::Ipv4)..=filter(last)).find_map(|(_, list)| choose(list))
+            sockets.range(filter(first)..=filter(last)).find_map(|(_, list)| choose(list))
         })
     }
 

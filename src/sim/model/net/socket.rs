@@ -73,12 +73,9 @@ impl Shut {
         self.writing.update(|it| it | writing);
     }
 
-    pub fn is_both(&self) -> bool {
-        self.reading.get() && self.writing.get()
-    }
-
     pub fn events(&self) -> c_short {
-        when(self.reading.get(), POLLIN | POLLRDHUP) | when(self.is_both(), POLLHUP)
+        when(self.reading.get(), POLLIN | POLLRDHUP)
+            | when(self.reading.get() && self.writing.get(), POLLHUP)
     }
 
     /// What a read gives that finds no datagram.

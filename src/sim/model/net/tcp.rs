@@ -17,7 +17,7 @@ use libc::{IPPROTO_TCP, SOL_SOCKET};
 use self::connection::State;
 use self::listener::Backlog;
 use super::address::{is_group, route, wildcard};
-use super::ports::{Claim, Table, Terms};
+use super::ports::{Claim, Named, Table, Terms};
 use super::socket::file_methods;
 use super::{Address, Envelope, Options, Paths, Received, Socket, host_at, when};
 use crate::sched::sys::{Errno, Result};
@@ -32,6 +32,8 @@ enum Told {
     Nothing,
     InProgress,
     Connected,
+    /// `shutdown` came before `connect` had reported that the connection was over.
+    Never,
 }
 
 pub(super) struct TcpSocket {
@@ -42,8 +44,7 @@ pub(super) struct TcpSocket {
     signal: Rc<Signal>,
     flags: Cell<c_int>,
     options: Options,
-    /// What `bind` was given. A port or an address that it left open is chosen anew each time.
-    wanted: Cell<SocketAddr>,
+    named: Cell<Named>,
     claim: RefCell<Option<Claim>>,
     backlog: RefCell<Option<Box<Backlog>>>,
     told: Cell<Told>,
@@ -62,7 +63,7 @@ impl TcpSocket {
             signal: end.signal.clone(),
             end: RefCell::new(end),
             flags: Cell::new(libc::O_RDWR),
-            wanted: Cell::new((wildcard(options.family), 0).into()),
+            named: Cell::default(),
             options,
             claim: RefCell::new(None),
             backlog: RefCell::new(None),
@@ -90,15 +91,14 @@ impl TcpSocket {
     }
 
     fn claim_port(&self, at: SocketAddr) -> Result<()> {
-        let claim = self.ports().bind(&self.machine, &self.options, at)?;
-        self.end().address.set((at.ip(), claim.port).into());
+        let claim = self.ports().bind(&self.machine, &self.options, at, &self.end().address)?;
         self.claim.replace(Some(claim));
         Ok(())
     }
 
     /// Only a port that the program has named outlasts a connection or a listener.
     fn give_up_chosen_port(&self) {
-        self.claim.borrow_mut().take_if(|_| self.wanted.get().port() == 0);
+        self.claim.borrow_mut().take_if(|_| !self.named.get().port);
         self.update_claims();
     }
 
@@ -119,17 +119,24 @@ impl TcpSocket {
 
     /// Ends whatever the socket is doing, after which it can connect or listen again.
     fn disconnect(&self) {
-        self.stop_listening();
+        if self.is_listening() {
+            self.stop_listening();
+            self.give_up_chosen_port();
+        }
         let old = self.end().clone();
         if old.is_open() {
             old.abort(Errno(libc::ECONNRESET));
         }
-        let address = (self.wanted.get().ip(), old.address.get().port()).into();
+        let mut address = old.address.get();
+        if !self.named.get().ip {
+            address.set_ip(wildcard(self.options.family));
+        }
         let new = End::new(&self.machine, address, self.signal.clone());
         new.error.set(old.error.take());
         self.end.replace(new);
         self.told.set(Told::Nothing);
-        self.give_up_chosen_port();
+        self.update_claims();
+        self.signal.notify_of(libc::POLLERR);
     }
 }
 
@@ -140,11 +147,16 @@ impl Socket for TcpSocket {
 
     fn set_option(&self, level: c_int, name: c_int, bytes: &[u8]) -> Result<()> {
         let is_bound = self.claim.borrow().is_some() || self.end().is_open();
-        fail_if((level, name) == (libc::IPPROTO_IPV6, libc::IPV6_V6ONLY) && is_bound, libc::EINVAL)?;
+        fail_if(
+            (level, name) == (libc::IPPROTO_IPV6, libc::IPV6_V6ONLY) && is_bound,
+            libc::EINVAL,
+        )?;
         self.options.set(level, name, bytes)?;
         match (level, name) {
             (SOL_SOCKET, libc::SO_REUSEADDR | libc::SO_REUSEPORT) => self.update_claims(),
-            (IPPROTO_TCP, libc::TCP_NODELAY) if self.options.is_on(level, name) => self.end().flush(),
+            (IPPROTO_TCP, libc::TCP_NODELAY) if self.options.is_on(level, name) => {
+                self.end().flush()
+            }
             _ => self.end().tune(&self.options),
         }
         Ok(())
@@ -160,13 +172,13 @@ impl Socket for TcpSocket {
     fn bind(&self, address: &Address, _: &dyn Paths) -> Result<()> {
         let at = address.inet()?;
         fail_if(self.claim.borrow().is_some() || self.end().is_open(), libc::EINVAL)?;
-        self.claim_port(at).map(|()| self.wanted.set(at))
+        self.claim_port(at).map(|()| self.named.update(|it| it.and(at)))
     }
 
     fn listen(&self, backlog: c_int) -> Result<()> {
         fail_if(self.told.get() != Told::Nothing, libc::EINVAL)?;
         if self.claim.borrow().is_none() {
-            self.claim_port((self.wanted.get().ip(), 0).into())?;
+            self.claim_port((self.end().address.get().ip(), 0).into())?;
         }
         self.start_listening(backlog)
     }
@@ -178,7 +190,9 @@ impl Socket for TcpSocket {
     fn accept(&self) -> Result<(Rc<dyn File>, Address)> {
         let (end, options) = self.take_connection()?;
         let peer = Address::Inet(end.peer().address.get());
-        Ok((Self::around(end, options, Told::Connected), peer))
+        let socket = Self::around(end, options, Told::Connected);
+        socket.named.set(Named { port: false, ..self.named.get() });
+        Ok((socket, peer))
     }
 
     fn connect(&self, address: &Address, _: &dyn Paths) -> Result<()> {
@@ -186,12 +200,15 @@ impl Socket for TcpSocket {
         match (address, self.told.get()) {
             (Address::Unspecified, _) => self.disconnect(),
             (_, Told::Nothing) if !self.is_listening() => self.start_connecting(address.inet()?)?,
-            (_, Told::InProgress) if state == State::Connecting => return Err(Errno(libc::EALREADY)),
+            (_, Told::InProgress) if state == State::Connecting => {
+                return Err(Errno(libc::EALREADY));
+            }
             (_, Told::InProgress) if state == State::Over => {
                 self.disconnect();
                 return Err(self.take_error().unwrap_or(Errno(libc::ECONNABORTED)));
             }
             (_, Told::InProgress) => self.told.set(Told::Connected),
+            (_, Told::Never) => return Err(Errno::INVAL),
             _ => return Err(Errno(libc::EISCONN)),
         }
         Ok(())
@@ -204,6 +221,7 @@ impl Socket for TcpSocket {
 
     #[inline]
     fn receive(&self, into: &mut [u8], peek: bool) -> Result<Received> {
+        fail_if(self.is_listening(), libc::ENOTCONN)?;
         self.end().read(into, peek).map(Received::bytes)
     }
 
@@ -212,8 +230,8 @@ impl Socket for TcpSocket {
         if state == State::Connecting || (self.is_listening() && reading) {
             self.disconnect();
         } else if !self.is_listening() {
-            if self.told.get() == Told::InProgress && state == State::Connected {
-                self.told.set(Told::Connected);
+            if self.told.get() == Told::InProgress {
+                self.told.set(if state == State::Over { Told::Never } else { Told::Connected });
             }
             self.end().shut_down(reading, writing);
             self.signal.notify();

@@ -14,7 +14,7 @@ use libc::{IPPROTO_IP, POLLERR, POLLIN, POLLOUT, POLLWRBAND, SOL_SOCKET};
 use self::groups::Memberships;
 use self::packet::Packet;
 use super::address::{is_broadcast, is_group, is_own, route, wildcard};
-use super::ports::{Claim, Terms};
+use super::ports::{Claim, Named, Terms};
 use super::receivers::Filter;
 use super::socket::{Shut, file_methods};
 use super::{Address, Envelope, Options, Paths, READABLE, Received, Socket, WRITABLE, when};
@@ -34,8 +34,7 @@ pub(super) struct UdpSocket {
     flags: Cell<c_int>,
     options: Options,
     signal: Signal,
-    /// What `bind` was given. A disconnect gives up a port or an address that it left open.
-    wanted: Cell<SocketAddr>,
+    named: Cell<Named>,
     address: Cell<SocketAddr>,
     peer: Cell<Option<SocketAddr>>,
     claim: RefCell<Option<Claim>>,
@@ -60,7 +59,7 @@ impl UdpSocket {
             flags: Cell::new(libc::O_RDWR),
             options,
             signal: Signal::default(),
-            wanted: unbound.clone(),
+            named: Cell::default(),
             address: unbound,
             peer: Cell::new(None),
             claim: RefCell::new(None),
@@ -81,7 +80,10 @@ impl UdpSocket {
     /// Tells the host's tables what the socket's addresses and options have become.
     fn update_tables(&self) {
         let (sockets, address) = (&self.machine.bindings.udp_sockets, self.address.get());
-        self.claim.borrow().iter().for_each(|it| it.change(Terms::new(address.ip(), &self.options)));
+        self.claim
+            .borrow()
+            .iter()
+            .for_each(|it| it.change(Terms::new(address.ip(), &self.options)));
         let new = self.is_bound().then(|| Filter::new(address, self.peer.get(), &self.options));
         let old = self.filter.replace(new);
         if old != new {
@@ -92,15 +94,15 @@ impl UdpSocket {
 
     fn claim_port(&self, at: SocketAddr) -> Result<()> {
         let host = &self.machine;
-        let claim = host.bindings.udp_ports.of(host).bind(host, &self.options, at)?;
-        self.address.set((at.ip(), claim.port).into());
+        let claim =
+            host.bindings.udp_ports.of(host).bind(host, &self.options, at, &self.address)?;
         self.claim.replace(Some(claim));
         self.update_tables();
         Ok(())
     }
 
     fn bind_if_unbound(&self) -> Result<()> {
-        if self.is_bound() { Ok(()) } else { self.claim_port(self.wanted.get()) }
+        if self.is_bound() { Ok(()) } else { self.claim_port(self.address.get()) }
     }
 
     /// The addresses that a packet for `to` has on it.
@@ -153,7 +155,7 @@ impl Socket for UdpSocket {
     fn bind(&self, address: &Address, _: &dyn Paths) -> Result<()> {
         let at = address.inet()?;
         fail_if(self.is_bound(), libc::EINVAL)?;
-        self.claim_port(at).map(|()| self.wanted.set(at))
+        self.claim_port(at).map(|()| self.named.update(|it| it.and(at)))
     }
 
     fn connect(&self, address: &Address, _: &dyn Paths) -> Result<()> {
@@ -164,8 +166,10 @@ impl Socket for UdpSocket {
             self.peer.set(Some(to));
         } else {
             self.peer.set(None);
-            self.address.set(self.wanted.get());
-            self.claim.borrow_mut().take_if(|_| self.wanted.get().port() == 0);
+            let (named, old) = (self.named.get(), self.address.get());
+            let ip = if named.ip { old.ip() } else { wildcard(self.options.family) };
+            self.address.set((ip, if named.port { old.port() } else { 0 }).into());
+            self.claim.borrow_mut().take_if(|_| !named.port);
         }
         self.update_tables();
         Ok(())
@@ -180,7 +184,8 @@ impl Socket for UdpSocket {
             (_, Some((Address::Inet(to), _))) => self.route(envelope.source, *to)?,
             _ => self.route(envelope.source, self.peer.get().ok_or(Errno(libc::EDESTADDRREQ))?)?,
         };
-        let whole: Rc<[u8]> = begun.map_or_else(|| bytes.into(), |it| [&it.bytes, bytes].concat().into());
+        let whole: Rc<[u8]> =
+            begun.map_or_else(|| bytes.into(), |it| [&it.bytes, bytes].concat().into());
         fail_if(whole.len() > self.largest_to(flow[1].ip()), libc::EMSGSIZE)?;
         self.take_error().map_or(Ok(()), Err)?;
         fail_if(self.shut.writing.get(), libc::EPIPE)?;

@@ -13,7 +13,9 @@ use libc::{POLLERR, POLLHUP, POLLIN, POLLOUT, POLLWRBAND};
 use self::messages::Message;
 use self::names::Key;
 use super::socket::{Shut, file_methods};
-use super::{Address, Envelope, Options, Paths, READABLE, Received, Socket, WRITABLE, queue_length, when};
+use super::{
+    Address, Envelope, Options, Paths, READABLE, Received, Socket, WRITABLE, queue_length, when,
+};
 use crate::sched::sys::{Errno, Result};
 use crate::sim::model::{File, Machine, Observer, Signal, Watcher, fail_if};
 
@@ -121,14 +123,12 @@ impl UnixSocket {
 
     /// Linux drops what a datagram socket has from a peer that it leaves, and tells that peer.
     fn change_peer(&self, new: Option<&Self>) {
-        if new.is_some_and(|it| self.is_connected_to(it)) {
-            return;
-        }
+        let is_same = new.is_some_and(|it| self.is_connected_to(it));
         let (old, was_connected) = (self.partner(), self.peer.take().is_some());
         new.inspect(|it| self.join(it));
         if was_connected {
             self.signal.notify_of(WRITABLE);
-            if !self.queue.take().is_empty() {
+            if !is_same && !self.queue.take().is_empty() {
                 self.room.notify();
                 if let Some(old) = old.filter(|it| it.is_connected_to(self)) {
                     old.error.set(Some(Errno(libc::ECONNRESET)));
@@ -140,8 +140,9 @@ impl UnixSocket {
 }
 
 impl Observer for UnixSocket {
+    /// Room in a listener's queue concerns a `connect` that waits, and is no edge.
     fn changed(&self, _: u64) {
-        self.signal.notify_of(WRITABLE);
+        self.signal.notify_of(when(self.is_datagram(), WRITABLE));
     }
 }
 
@@ -195,7 +196,8 @@ impl Socket for UnixSocket {
         if !self.is_datagram() {
             return self.connect_to_listener(&*self.find(address, paths)?);
         }
-        let new = (*address != Address::Unspecified).then(|| self.find(address, paths)).transpose()?;
+        let new =
+            (*address != Address::Unspecified).then(|| self.find(address, paths)).transpose()?;
         fail_if(new.as_ref().is_some_and(|it| !it.takes_from(self)), libc::EPERM)?;
         self.change_peer(new.as_deref());
         Ok(())

@@ -214,7 +214,9 @@ impl End {
             }
             Segment::Confirm => {}
             // Nobody is going to read it, and the sender has to know.
-            Segment::Data(1..) if self.shut.is_both() => self.abort(Errno(libc::ECONNRESET)),
+            Segment::Data(1..) if self.shut.reading.get() && self.finish.get() != Finish::No => {
+                self.abort(Errno(libc::ECONNRESET))
+            }
             Segment::Data(count) => {
                 self.arrived.update(|it| it + count);
                 self.signal.notify_of(READABLE);

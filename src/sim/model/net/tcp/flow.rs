@@ -101,7 +101,8 @@ impl End {
         }
         let peer = self.peer();
         if !self.is_held_back() {
-            let (unsent, room) = (self.unsent(), peer.buffers.window.get().saturating_sub(peer.sent.get()));
+            let (unsent, room) =
+                (self.unsent(), peer.buffers.window.get().saturating_sub(peer.sent.get()));
             let held = if self.buffers.is_holding.get() { unsent % SEGMENT } else { 0 };
             self.send_bytes((unsent - held).min(room));
         } else if !peer.is_open() && peer.wire.is_empty() {

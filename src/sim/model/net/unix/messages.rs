@@ -5,7 +5,9 @@ use std::rc::{Rc, Weak};
 
 use super::UnixSocket;
 use crate::sched::sys::{Errno, Result};
-use crate::sim::model::net::{Address, Control, Envelope, READABLE, Received, Socket, WRITABLE};
+use crate::sim::model::net::{
+    Address, Control, Envelope, Paths, READABLE, Received, Socket, WRITABLE,
+};
 use crate::sim::model::{File, fail_if};
 
 /// About what a message takes up beside its bytes. It makes 278 small ones fill a buffer, as on Linux.
@@ -73,7 +75,8 @@ impl UnixSocket {
 
     /// If there is none, this socket's signal will say when there is.
     pub(super) fn finds_room_in(&self, receiver: &Self) -> bool {
-        let has_room = receiver.is_connected_to(self) || receiver.queue.borrow().len() < MOST_DATAGRAMS;
+        let has_room =
+            receiver.is_connected_to(self) || receiver.queue.borrow().len() < MOST_DATAGRAMS;
         if !has_room {
             self.await_room_in(receiver);
         }
@@ -108,23 +111,28 @@ impl UnixSocket {
         fail_if(count == 0 && !bytes.is_empty(), libc::EAGAIN).map(|()| count)
     }
 
-    pub(super) fn send_whole(&self, bytes: &[u8], envelope: &Envelope) -> Result<()> {
-        let to = envelope.to.as_ref().filter(|_| self.is_datagram());
-        self.take_error().map_or(Ok(()), Err)?;
-        fail_if(to.is_none() && !self.is_connected(), libc::ENOTCONN)?;
-        fail_if(bytes.len() > self.buffer() - 32, libc::EMSGSIZE)?;
-        fail_if(self.shut.writing.get(), libc::EPIPE)?;
-        fail_if(!self.has_room(), libc::EAGAIN)?;
+    fn receiver(&self, to: Option<&(Address, &dyn Paths)>) -> Result<Rc<Self>> {
         let receiver = match (to, self.partner()) {
             (Some((address, paths)), _) => self.find(address, *paths)?,
             (None, Some(peer)) => peer,
+            (None, None) if !self.is_connected() => return Err(Errno(libc::ENOTCONN)),
             (None, None) => {
                 self.change_peer(None);
                 return Err(Errno(libc::ECONNREFUSED));
             }
         };
         fail_if(!receiver.takes_from(self), libc::EPERM)?;
-        fail_if(receiver.shut.reading.get(), libc::EPIPE)?;
+        fail_if(receiver.shut.reading.get(), libc::EPIPE).map(|()| receiver)
+    }
+
+    pub(super) fn send_whole(&self, bytes: &[u8], envelope: &Envelope) -> Result<()> {
+        let to = envelope.to.as_ref().filter(|_| self.is_datagram());
+        self.take_error().map_or(Ok(()), Err)?;
+        fail_if(!self.is_datagram() && !self.is_connected(), libc::ENOTCONN)?;
+        fail_if(bytes.len() > self.buffer() - 32, libc::EMSGSIZE)?;
+        fail_if(self.shut.writing.get(), libc::EPIPE)?;
+        fail_if(!self.has_room(), libc::EAGAIN)?;
+        let receiver = self.receiver(to)?;
         fail_if(!self.finds_room_in(&receiver), libc::EAGAIN)?;
         self.deliver(&receiver, bytes, &envelope.files);
         Ok(())
@@ -156,7 +164,10 @@ impl UnixSocket {
         self.take_error().map_or(Ok(()), Err)?;
         let mut queue = self.queue.borrow_mut();
         let Some(message) = queue.front_mut() else {
-            return self.shut.no_datagram().map(|it| Received { is_shut: self.is_datagram(), ..it });
+            return self
+                .shut
+                .no_datagram()
+                .map(|it| Received { is_shut: self.is_datagram(), ..it });
         };
         let mut received = Received::datagram(&message.bytes, into);
         received.control.extend(self.options.timestamp(message.time));

@@ -52,7 +52,12 @@ impl Names {
         self.0.borrow_mut().remove(key);
     }
 
-    pub(super) fn find(&self, kind: c_int, name: &Rc<[u8]>, paths: &dyn Paths) -> Result<Rc<UnixSocket>> {
+    pub(super) fn find(
+        &self,
+        kind: c_int,
+        name: &Rc<[u8]>,
+        paths: &dyn Paths,
+    ) -> Result<Rc<UnixSocket>> {
         let key = match name.first() {
             Some(0) => Key::Abstract(kind, name.clone()),
             Some(_) => Key::Inode(paths.find_socket(name)?),
