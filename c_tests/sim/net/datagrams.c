@@ -162,7 +162,8 @@ ON_BOTH(descriptors_pass_with_their_byte_and_close_if_there_is_no_room) {
     CHECK_EQ(recvmsg(fds[1], blank(&message, 16, 0), 0), 1);
     CHECK_EQ(message.header.msg_flags, MSG_CTRUNC);
     CHECK(events_of(ends[0]) & POLLHUP);
-    CHECK_ERRNO(sendmsg(fds[0], with(&message, SOL_SOCKET, SCM_RIGHTS, &passed, sizeof(int)), 0), EBADF);
+    with(&message, SOL_SOCKET, SCM_RIGHTS, &passed, sizeof(int));
+    CHECK_ERRNO(sendmsg(fds[0], &message.header, 0), EBADF);
     message.control[0] = 100;
     CHECK_ERRNO(sendmsg(fds[0], &message.header, 0), EINVAL);
 }

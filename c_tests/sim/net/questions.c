@@ -15,7 +15,8 @@ SIM_TEST(getifaddrs_lists_the_loopback_and_the_hosts_own_address) {
     OK(getifaddrs(&list));
     for (struct ifaddrs *it = list; it; it = it->ifa_next) {
         const int family = it->ifa_addr->sa_family;
-        const char *shown = family == AF_INET ? text_of(it->ifa_addr) : family == AF_INET6 ? "v6" : "link";
+        const char *other = family == AF_INET6 ? "v6" : "link";
+        const char *shown = family == AF_INET ? text_of(it->ifa_addr) : other;
         snprintf(text + strlen(text), sizeof text - strlen(text), "%s %s, ", it->ifa_name, shown);
         if (family == AF_INET && it->ifa_flags & IFF_BROADCAST) {
             CHECK_STR(text_of(it->ifa_netmask), "255.255.0.0");
@@ -56,7 +57,8 @@ SIM_TEST(host_has_a_name_for_its_address_and_no_domain) {
     const struct in_addr address = address_of("a", 0).sin_addr, unknown = {inet_addr("10.0.0.1")};
     CHECK_STR(gethostbyaddr(&address, sizeof address, AF_INET)->h_name, "a");
     CHECK(!gethostbyaddr(&unknown, sizeof unknown, AF_INET) && h_errno == HOST_NOT_FOUND);
-    CHECK_EQ(gethostbyaddr_r(&in6addr_loopback, 16, AF_INET6, &entry, name, room, &found, &(int){0}), 0);
+    const struct in6_addr own = in6addr_loopback;
+    CHECK_EQ(gethostbyaddr_r(&own, sizeof own, AF_INET6, &entry, name, room, &found, &(int){0}), 0);
     CHECK_STR(found->h_name, "localhost");
     OK(gethostname(name, room));
     CHECK_STR(name, "test");

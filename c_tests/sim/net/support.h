@@ -35,7 +35,7 @@ ssize_t send_to(int fd, const char *text, struct sockaddr_in address);
 /* A socket of that type on a free port of 127.0.0.1. */
 int bound(int type);
 void tcp_pair(int fds[2]);
-/* Writes until the call would wait, or reads until it gives no more. Returns the number of bytes. */
+/* Writes until the call would wait, or reads until it gives no more. Both count the bytes. */
 long send_until_full(int fd);
 long receive_all(int fd);
 

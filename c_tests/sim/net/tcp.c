@@ -73,7 +73,8 @@ SIM_TEST(lingering_close_waits_until_the_peer_has_everything_or_the_time_is_up) 
 
 /* Leaves a connection in TIME_WAIT on the port that it returns. */
 static struct sockaddr_in serve_once(int reuses) {
-    int listener = OK(socket(AF_INET, SOCK_STREAM, 0)), client = OK(socket(AF_INET, SOCK_STREAM, 0));
+    int listener = OK(socket(AF_INET, SOCK_STREAM, 0));
+    int client = OK(socket(AF_INET, SOCK_STREAM, 0));
     OK(set_option(listener, SOL_SOCKET, SO_REUSEADDR, reuses));
     OK(bind_to(listener, ipv4("127.0.0.1", 0)));
     OK(listen(listener, 1));
@@ -171,7 +172,8 @@ ON_BOTH(low_water_mark_holds_back_poll_and_a_read_that_waits) {
     char bytes[20];
     tcp_pair(fds);
     OK(set_option(fds[1], SOL_SOCKET, SO_RCVLOWAT, 10));
-    OK(setsockopt(fds[1], SOL_SOCKET, SO_RCVTIMEO, &(struct timeval){0, 50000}, sizeof(struct timeval)));
+    const struct timeval timeout = {0, 50000};
+    OK(setsockopt(fds[1], SOL_SOCKET, SO_RCVTIMEO, &timeout, sizeof timeout));
     OK(write(fds[0], "12345", 5));
     const uint64_t start = monotonic();
     CHECK_EQ(events_of(fds[1]) & POLLIN, 0);

@@ -44,6 +44,24 @@ SIM_TEST(keep_alive_outlasts_a_short_partition_and_a_pause_but_not_a_long_partit
     read_fails(fd, ETIMEDOUT, 116);
 }
 
+PROGRAM(write_and_close) {
+    int fd = OK(xco_io_accept(OK(xco_io_listen(":7", 0, XCO_FOREVER)), NULL, XCO_FOREVER));
+    send_until_full(fd);
+    OK(xco_io_close(fd));
+    stay();
+}
+
+SIM_TEST(keep_alive_finds_a_peer_that_crashed_after_its_close_with_data_unsent) {
+    boot("a", write_and_close);
+    int fd = OK(dial("a", 7));
+    OK(set_option(fd, SOL_SOCKET, SO_KEEPALIVE, 1));
+    OK(set_option(fd, IPPROTO_TCP, TCP_KEEPIDLE, 10));
+    nap(SECOND);
+    OK(xco_sim_crash("a"));
+    CHECK(receive_all(fd) > 0);
+    read_fails(fd, ETIMEDOUT, 10 + 9 * 75);
+}
+
 PROGRAM(wait_on_a_healthy_connection) {
     CHECK_EQ(read(dial_with_keep_alive(), &(char){0}, 1), 1);
 }

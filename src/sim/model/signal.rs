@@ -29,7 +29,8 @@ impl Watcher {
     }
 }
 
-/// An interest of an epoll instance. Unlike a watcher it stays, and hears what kind of change it was.
+/// An interest of an epoll instance. Unlike a watcher it stays, and hears what kind of change it
+/// was.
 pub trait Subscriber {
     /// True if it has woken a waiter that is to be the only one.
     fn hear(&self, events: c_short) -> bool;

@@ -11,7 +11,9 @@ use crate::sched::sys::{Errno, Result};
 use crate::sim::kernel::{Process, bytes_of, sockaddr_for, store};
 
 simulated! {
-    fn getifaddrs(out: *mut *mut ifaddrs) -> c_int { |process| store(out, list_addresses(process)?) }
+    fn getifaddrs(out: *mut *mut ifaddrs) -> c_int {
+        |process| store(out, list_addresses(process)?)
+    }
     fn if_nametoindex(name: *const c_char) -> c_uint {
         |process| {
             let name = bytes_of(name)?;

@@ -153,10 +153,13 @@ impl Links {
     pub fn retry(&self) {
         let cuts = self.cut.count.get() + self.chaos_cut.count.get();
         if self.cuts_seen.replace(cuts) != cuts {
-            let is_healed =
-                |_: &_, ends: &mut Vec<End>| !self.is_cut(&ends[0].peer_host(), &ends[0].host());
-            let healed = Vec::from_iter(self.cut_off.borrow_mut().extract_if(.., is_healed));
-            healed.into_iter().flat_map(|(_, ends)| ends).for_each(End::resume);
+            self.cut_off.borrow_mut().retain(|_, ends| {
+                let is_cut = self.is_cut(&ends[0].peer_host(), &ends[0].host());
+                if !is_cut {
+                    ends.drain(..).for_each(End::resume);
+                }
+                is_cut
+            });
             self.at_ease.take().into_iter().for_each(WeakEnd::notice_cut);
         }
         let is_back = |(&host, ends): (&u32, &Vec<End>)| ends[0].host().has_power().then_some(host);

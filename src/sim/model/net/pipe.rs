@@ -44,8 +44,9 @@ impl Pipe {
         self.pages.borrow().len() >= self.most_pages.get()
     }
 
-    /// Finds room for up to `length` bytes, and returns for how many. What does not fill a page goes
-    /// into the last one if it fits there whole, so a write of up to `PIPE_BUF` is never split.
+    /// Finds room for up to `length` bytes, and returns for how many. What does not fill a page
+    /// goes into the last one if it fits there whole, so a write of up to `PIPE_BUF` is never
+    /// split.
     fn reserve(&self, length: usize) -> usize {
         let (mut pages, mut count) = (self.pages.borrow_mut(), 0);
         if let Some(last) = pages.back_mut().filter(|last| last.end + length % PAGE <= PAGE) {
@@ -63,8 +64,9 @@ impl Pipe {
     fn discard(&self, mut count: usize) {
         self.bytes.borrow_mut().drain(..count);
         let mut pages = self.pages.borrow_mut();
-        while let Some(page) = pages.pop_front_if(|page| page.len() <= count) {
+        while let Some(page) = pages.front().filter(|page| page.len() <= count) {
             count -= page.len();
+            pages.pop_front();
         }
         pages.front_mut().into_iter().for_each(|page| page.start += count);
     }

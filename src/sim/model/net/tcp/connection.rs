@@ -46,7 +46,8 @@ pub struct EndState {
     pub(super) error: Cell<Option<Errno>>,
     pub(super) signal: Rc<Signal>,
     /// What the other end has written and this one has not read. The first `arrived` of them can be
-    /// read, those up to `sent` are on their way, and the rest count as still in the sender's buffer.
+    /// read, those up to `sent` are on their way, and the rest count as still in the sender's
+    /// buffer.
     pub(super) bytes: RefCell<VecDeque<u8>>,
     pub(super) arrived: Cell<usize>,
     pub(super) sent: Cell<usize>,

@@ -30,8 +30,8 @@ pub(super) struct Buffers {
     window: Cell<usize>,
     low_water: Cell<usize>,
     is_corked: Cell<bool>,
-    /// Whether it waits for more bytes before it sends part of a segment, and whether a timer is set
-    /// to end that.
+    /// Whether it waits for more bytes before it sends part of a segment, and whether a timer is
+    /// set to end that.
     is_holding: Cell<bool>,
     has_timer: Cell<bool>,
     /// Whether the program has found it full. Only then is new room an edge.
@@ -171,6 +171,8 @@ impl End {
             self.sent.update(|it| it - count);
             if self.bytes.borrow().len() > self.sent.get() {
                 self.other().push();
+                // A sender that has closed and then lost power keeps the rest for ever.
+                self.supervise();
             }
         }
         Ok(count)

@@ -90,6 +90,7 @@ impl End {
             if self.peer().has_lost_power() && (wire.is_stalled.get() || run.random.one_in(2)) {
                 // These were still in the sender's memory. A reset comes from its next boot.
                 wire.segments.borrow_mut().retain(|&(_, segment, _)| segment == Segment::Reset);
+                self.supervise();
             }
             wire.is_stalled.set(false);
             let Some((time, segment, sending)) = wire.segments.borrow().front().copied() else {

@@ -10,7 +10,8 @@ use crate::sim::model::net::{
 };
 use crate::sim::model::{File, fail_if};
 
-/// About what a message takes up beside its bytes. It makes 278 small ones fill a buffer, as on Linux.
+/// About what a message takes up beside its bytes. It makes 278 small ones fill a buffer, as on
+/// Linux.
 const OVERHEAD: usize = 767;
 /// The most that one message of a stream holds.
 const LARGEST_PIECE: usize = 36_544;
@@ -155,7 +156,9 @@ impl UnixSocket {
                 break;
             }
         }
-        while queue.pop_front_if(|it| it.unread().is_empty()).is_some() {}
+        while queue.front().is_some_and(|it| it.unread().is_empty()) {
+            queue.pop_front();
+        }
         Ok(Received { length: received.count, ..received })
     }
 
