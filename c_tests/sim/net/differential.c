@@ -86,6 +86,7 @@ static void log_readiness(void) {
 PROGRAM(play) {
     char(*log)[LINE] = (void *)game.line;
     memset(game.fds, -1, sizeof game.fds);
+    game.has_connected_from_one = false;
     game.edges[0] = OK(epoll_create1(0)), game.edges[1] = OK(epoll_create1(0));
     for (int i = 0; i < CALLS; i++) {
         game.line = log[i], game.slot = below(SLOTS);

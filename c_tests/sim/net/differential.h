@@ -11,7 +11,9 @@ enum { SLOTS = 6, PORTS = 2 };
 typedef struct {
     void (*step)(void);
     uint64_t state;
+    /* The first of the ports that calls name, and whether a TCP socket has connected from one. */
     int first_port;
+    bool has_connected_from_one;
     int fds[SLOTS];
     /* Kernels differ in whether a TCP socket may listen and connect in turn, so none does both. */
     enum role { NONE, LISTENER, CLIENT } roles[SLOTS];

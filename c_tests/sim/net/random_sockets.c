@@ -89,7 +89,14 @@ static bool is_ambiguous(int fd, const address_t *to) {
             return true;
         }
     }
-    return protocol == IPPROTO_TCP && port_of(fd) == to->v4.sin_port;
+    const int port = ntohs((uint16_t)port_of(fd));
+    if (protocol != IPPROTO_TCP || port < game.first_port || port >= game.first_port + PORTS) {
+        return false;
+    }
+    /* Whether a closed connection's addresses can be used again depends on a delayed ACK. */
+    const bool is_second = game.has_connected_from_one;
+    game.has_connected_from_one = true;
+    return is_second || port == ntohs(to->v4.sin_port);
 }
 
 static void connect_somewhere(int fd) {

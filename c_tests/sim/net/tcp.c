@@ -103,6 +103,17 @@ ON_BOTH(port_in_time_wait_needs_so_reuseaddr_on_the_old_socket_and_the_new) {
     }
 }
 
+ON_BOTH(two_connections_cannot_have_the_same_addresses) {
+    int listener = bound(SOCK_STREAM);
+    OK(listen(listener, 5));
+    for (int i = 0; i < 2; i++) {
+        int fd = OK(socket(AF_INET, SOCK_STREAM, 0));
+        OK(set_option(fd, SOL_SOCKET, SO_REUSEADDR, 1));
+        OK(bind_to(fd, ipv4("127.0.0.1", 8000)));
+        CHECK_EQ(connect_to(fd, name_of(listener)) < 0 ? errno : 0, i ? EADDRNOTAVAIL : 0);
+    }
+}
+
 SIM_TEST(time_wait_lasts_a_minute) {
     const struct sockaddr_in address = serve_once(0);
     nap(59 * SECOND);
