@@ -40,7 +40,7 @@ impl<T> Reply<T> for (T, Option<Errno>) {
 
 /// Runs `body`, and leaves `errno` as it was.
 #[inline(always)]
-pub(super) fn keeping<R>(body: impl FnOnce() -> R) -> R {
+pub(crate) fn keeping<R>(body: impl FnOnce() -> R) -> R {
     reply(|| (body(), None))
 }
 

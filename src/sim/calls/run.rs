@@ -90,7 +90,6 @@ unsafe fn read_settings(options: *const SimOptions) -> Result<Settings> {
         has_timeline: true,
         is_exploring: false,
         pulse: None,
-        on_start: || {},
         before_dying: report::write_for_signal,
     })
 }
@@ -156,25 +155,27 @@ pub unsafe extern "C" fn xco_sim_explore(
         let test = Program { function: test.ok_or(Errno::INVAL)?, argument: arg };
         // SAFETY: the caller's contract.
         let settings = unsafe { read_settings(options) }?;
-        let settings = Settings { is_exploring: true, on_start: escapes::watch, ..settings };
+        let settings = Settings { is_exploring: true, ..settings };
         if with_simulation(|_| ()).is_some() {
             return Err(Errno::BUSY);
         }
-        escapes::prepare();
         if let Some(seed) = number_from(c"XCO_SIM_SEED")? {
-            let (result, _) =
-                escapes::on_disposable_thread(|| run_here(test, Settings { seed, ..settings }))??;
+            let (result, _) = escapes::on_disposable_thread(|| {
+                escapes::watch();
+                run_here(test, Settings { seed, ..settings })
+            })??;
             store(failed.filter(|_| result < 0), seed);
             return Ok(result.min(0));
         }
         let patience =
             std::time::Duration::from_secs(number_from(c"XCO_SIM_PATIENCE")?.unwrap_or(10));
         let settings = Settings { has_timeline: false, ..settings };
-        let explorer = Explorer { test, settings, count, patience };
-        let Some(failure) = explorer.run()? else { return Ok(0) };
+        let explorer =
+            Explorer { test, settings, count, patience, has_debugger: escapes::has_debugger() };
+        let Some(failure) = explorer.watching(Explorer::run)? else { return Ok(0) };
         settings.report.inspect(|&fd| print(fd, |out| out.write_str(&failure.report)));
         if Reports::is_trace_wanted() {
-            Reports::note_write(explorer.record(failure.seed));
+            Reports::note_write(explorer.watching(|it| it.record(failure.seed)));
         }
         store(failed, failure.seed);
         Ok(failure.result)

@@ -43,7 +43,7 @@ mod timers;
 mod wait;
 mod world;
 
-pub use self::calls::{Ids, Notice, SAME, as_number, port_of};
+pub use self::calls::{Extras, Ids, Notice, SAME, as_number, port_of, sockaddr_for};
 pub use self::carrier::{Gate, as_real_thread, thread_pointer, with_storage, without_signals};
 pub use self::descriptors::{DEFAULT_LIMIT, Descriptors, FIRST, is_real};
 pub use self::fibers::{Caller, next_turn};
@@ -54,7 +54,9 @@ pub use self::memory::{
     Parts, address_bytes, bytes_of, load, one_part, readable, store, store_address, writable,
 };
 pub use self::output::{complain, print, write_all};
-pub use self::process::{Process, Program, as_process, is_inside, outside, with_process};
+pub use self::process::{
+    Process, Program, as_process, has_interrupted_a_host, is_inside, outside, with_process,
+};
 pub use self::pthreads::{Attributes, Pthread, Start};
 pub use self::signals::{RESTART, Sent};
 pub use self::simulation::{Simulation, with_simulation};

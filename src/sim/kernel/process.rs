@@ -82,6 +82,11 @@ pub fn is_inside() -> bool {
     with_process(|_| ()).is_some()
 }
 
+/// For a signal handler: whether the code that it has interrupted is a host's.
+pub fn has_interrupted_a_host() -> bool {
+    this_process().get().is_some()
+}
+
 /// Runs `body` as code of that process.
 #[inline]
 pub fn as_process<R>(process: &Process, body: impl FnOnce() -> R) -> R {

@@ -206,7 +206,7 @@ impl Process {
 
     /// Sends a signal to one pthread, or else to the first that does not block it. False if it has
     /// been dealt with at once, and so is not pending.
-    pub(super) fn send(
+    pub(super) fn post_signal(
         &self,
         sent: Sent,
         to: Option<&Pthread>,
@@ -234,7 +234,7 @@ impl Process {
         Ok(is_added)
     }
 
-    /// `send`, as the program calls it. `to` is the id of a pthread.
+    /// `post_signal`, as the program calls it. `to` is the id of a pthread.
     pub fn send_signal(&self, sent: Sent, to: Option<c_int>) -> Result<()> {
         fail_if(!(0..=64).contains(&sent.number), libc::EINVAL)?;
         let send = |to: Option<&Pthread>| match sent.number {
@@ -243,7 +243,7 @@ impl Process {
                 self.raise_for_real(number);
                 Ok(())
             }
-            _ => self.send(sent, to, Weak::new()).map(drop),
+            _ => self.post_signal(sent, to, Weak::new()).map(drop),
         };
         to.map_or_else(|| send(None), |id| self.with_pthread(id, |it| send(Some(it)))?)
     }
@@ -256,7 +256,7 @@ impl Process {
     pub(super) fn pass_on_signals(&self, pthread: &Pthread) {
         while let Some((sent, timer)) = pthread.signals.pending.take(u64::MAX) {
             if sent.code != libc::SI_TKILL {
-                let _ = self.send(sent, None, timer);
+                let _ = self.post_signal(sent, None, timer);
             }
         }
     }

@@ -59,7 +59,6 @@ impl Simulation {
         let this = Self { world, hosts, processes };
         // SAFETY: it is only read through the pointer.
         this_simulation().set(Some(unsafe { Ptr::from_raw((&raw const this).cast_mut()) }));
-        (settings.on_start)();
         let outcome = in_other_thread(|| {
             let outcome = this.add_host(c"test", test).map(|()| {
                 let ending = this.run_to_the_end();
@@ -96,7 +95,7 @@ impl Simulation {
         host.disk.boot();
         host.awaits_restart.set(false);
         if !host.has_power.replace(true) {
-            self.world.links.retry();
+            self.world.links.retry_at(host.index);
         }
         Ok(())
     }

@@ -32,7 +32,9 @@ pub enum Wait {
     Descriptor(&'static str, c_int),
     /// Another call that a fiber's cancel, a pushed deadline or a signal ends.
     Call(&'static str),
-    /// One that the first two do not end.
+    /// The same, for one that `SA_RESTART` makes again.
+    Restarted(&'static str),
+    /// One that neither a cancel nor a pushed deadline ends.
     Firm(&'static str, Ends),
     /// One during which not even a handler runs.
     Deaf(&'static str),
@@ -44,12 +46,18 @@ impl Wait {
     /// Whether a fiber's cancel or a pushed deadline ends it.
     pub fn is_cancellable(self) -> bool {
         use Purpose::Futex;
-        matches!(self, Self::Descriptor(..) | Self::Call(_) | Self::Line { purpose: Futex(_), .. })
+        matches!(
+            self,
+            Self::Descriptor(..)
+                | Self::Call(_)
+                | Self::Restarted(_)
+                | Self::Line { purpose: Futex(_), .. }
+        )
     }
 
     pub(super) fn ends(self) -> Option<Ends> {
         match self {
-            Self::Descriptor(..) | Self::Call(_) => Some(Ends::BySignal),
+            Self::Descriptor(..) | Self::Call(_) | Self::Restarted(_) => Some(Ends::BySignal),
             Self::Firm(_, ends) => Some(ends),
             Self::Deaf(_) => None,
             Self::Line { purpose, .. } => Some(purpose.ends()),
@@ -61,7 +69,9 @@ impl fmt::Display for Wait {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         match self {
             Self::Descriptor(call, fd) => write!(out, "in {call} on fd {fd}"),
-            Self::Call(call) | Self::Firm(call, _) | Self::Deaf(call) => write!(out, "in {call}"),
+            Self::Call(call) | Self::Restarted(call) | Self::Firm(call, _) | Self::Deaf(call) => {
+                write!(out, "in {call}")
+            }
             Self::Line { call, address, .. } => write!(out, "in {call} on {:#x}", address & !1),
         }
     }

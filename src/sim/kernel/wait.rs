@@ -89,7 +89,11 @@ impl Process {
         match wait {
             _ if !self.has_signal() => Ok(false),
             _ if ends != Some(Ends::BySignal) => Ok((self.take_signals(), true).1),
-            Wait::Descriptor(..) | Wait::Line { .. } if deadline == FOREVER => Err(RESTART),
+            Wait::Descriptor(..) | Wait::Restarted(_) | Wait::Line { .. }
+                if deadline == FOREVER =>
+            {
+                Err(RESTART)
+            }
             _ => Err(Errno::INTR),
         }
     }
@@ -115,7 +119,7 @@ impl Process {
         self.sleep(wait, deadline, |ticket| signal.watch(self.watcher(ticket)))
     }
 
-    /// Has the ticket used when the file behind the descriptor changes, or that is closed.
+    /// Has the ticket used when the file behind the descriptor changes.
     pub fn watch(&self, fd: c_int, ticket: Ticket) {
         if let Ok(file) = self.descriptors.get(fd) {
             file.signal().inspect(|signal| signal.watch(self.watcher(ticket)));
@@ -147,7 +151,7 @@ impl Process {
     /// `spend`, for a call by which the process's threads can tell which of them came first. Real
     /// threads are switched at any moment, so any other may run here.
     #[inline]
-    fn compete(&self) -> bool {
+    pub fn compete(&self) -> bool {
         let has_rivals = self.threads.borrow().len() > 1 && !self.host.world.settings.is_in_order;
         let is_polling = self.charge();
         self.thread().filter(|_| has_rivals || is_polling).inspect(|thread| thread.give_way());

@@ -36,8 +36,6 @@ pub struct Settings {
     pub is_exploring: bool,
     /// Counts the turns, so that another process can tell that the run is not stuck.
     pub pulse: Option<&'static AtomicU64>,
-    /// Called once the run has opened its real files, before any of the program runs.
-    pub on_start: fn(),
     /// Called with the number of a signal that is about to kill the real process.
     pub before_dying: fn(c_int),
 }

@@ -37,6 +37,9 @@ const HARMLESS: &[Sysno] = &[
     #[cfg(target_arch = "x86_64")] lstat,
 ];
 
+/// In the sixth argument, it marks a call that the simulator makes for itself.
+pub const OWN_CALL: u32 = 0x7863_6F21;
+
 const FSTATAT: Sysno = Sysno::new(libc::SYS_newfstatat as usize).unwrap();
 
 /// A test of the 32 bits at an offset in `seccomp_data`, and whether it is to succeed.
@@ -113,6 +116,7 @@ impl Filter {
         }
         this.push(BPF_RET, SECCOMP_RET_ALLOW, (0, 0));
 
+        this.rule(&[equals(argument(5), OWN_CALL)], SECCOMP_RET_ALLOW);
         // A wait with a time is a sleep.
         this.rule(&[&[is(futex)], &is_null(3)[..]].concat(), SECCOMP_RET_ALLOW);
         this.rule(

@@ -6,36 +6,32 @@ mod filter;
 use core::ffi::{c_int, c_void};
 use core::mem::zeroed;
 use core::ptr::{null, null_mut};
-use std::sync::OnceLock;
 
 use syscalls::Sysno;
 
-use self::filter::Filter;
+use self::filter::{Filter, OWN_CALL};
 use super::report;
+use crate::hook::{errno, real};
 use crate::sched::report::trace::Trace;
 use crate::sched::sys::interrupted::Interrupted;
 use crate::sched::sys::thread::cached_id;
-use crate::sched::sys::{Errno, Result};
+use crate::sched::sys::{Errno, Mapping, Result, page_size};
 use crate::sim::kernel::{
-    Gate, complain, refusals, thread_pointer, with_simulation, with_storage, without_signals,
+    Gate, complain, has_interrupted_a_host, refusals, thread_pointer, with_simulation,
+    with_storage, without_signals,
 };
 
 /// The exit status of a seed's process that has been ended for such a call.
 pub const ESCAPED: c_int = 128 + libc::SIGSYS;
 
 /// Whether a debugger is attached, which would stop at every trap.
-fn is_traced() -> bool {
+pub fn has_debugger() -> bool {
     let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
     !status.contains("TracerPid:\t0")
 }
 
-/// Call it before forking, so that each child need not.
-pub fn prepare() -> &'static Filter {
-    static FILTER: OnceLock<Filter> = OnceLock::new();
-    FILTER.get_or_init(|| Filter::new(!is_traced()))
-}
-
-/// Fails the running simulation from now on if the calling thread makes such a call.
+/// From now on, such a call by this thread or by a process that it forks fails the simulation that
+/// makes it.
 pub fn watch() {
     // Valgrind's own calls would be filtered too.
     let is_possible = !crate::tools::valgrind::present();
@@ -47,7 +43,7 @@ pub fn watch() {
         libc::sigaction(libc::SIGSYS, &action, null_mut());
         libc::sigaddset(&mut action.sa_mask, libc::SIGSYS);
         libc::pthread_sigmask(libc::SIG_UNBLOCK, &action.sa_mask, null_mut());
-        prepare().install()
+        Filter::new(!has_debugger()).install()
     };
     if (!is_possible || install().is_err()) && refusals::is_first("seccomp") {
         complain(format_args!("seccomp cannot be used here, so real system calls are not noticed"));
@@ -58,7 +54,7 @@ pub fn watch() {
 fn register(context: &mut libc::ucontext_t, argument: Option<usize>) -> *mut usize {
     #[cfg(target_arch = "x86_64")]
     let place = {
-        let arguments = [libc::REG_RDI, libc::REG_RSI, libc::REG_RDX];
+        let arguments = [libc::REG_RDI, libc::REG_RSI, libc::REG_RDX, libc::REG_R10, libc::REG_R8];
         &raw mut context.uc_mcontext.gregs
             [argument.map_or(libc::REG_RAX, |at| arguments[at]) as usize]
     };
@@ -81,6 +77,20 @@ unsafe fn block_all_but_the_trap(context: &mut libc::ucontext_t) {
         *old = mask.replace(*mask | *new & !(1 << (libc::SIGSYS - 1)));
         *register(context, None) = 0;
     }
+}
+
+/// Makes a call of the simulator's own, or one from outside a run.
+///
+/// # Safety
+/// The context is that of the trap of this call, which has at most five arguments.
+unsafe fn make_after_all(context: &mut libc::ucontext_t, number: c_int) {
+    // SAFETY: the caller's contract.
+    errno::keeping(|| unsafe {
+        let [a, b, c, d, e] = [0, 1, 2, 3, 4].map(|at| *register(context, Some(at)));
+        let result = real::syscall(number.into(), a, b, c, d, e, OWN_CALL as usize);
+        *register(context, None) =
+            if result == -1 { -errno::get() as usize } else { result as usize };
+    });
 }
 
 /// The calls that led to the trap.
@@ -116,6 +126,9 @@ extern "C" fn on_trap(_: c_int, info: *mut libc::siginfo_t, context: *mut c_void
         if number == Sysno::rt_sigprocmask.id() {
             return block_all_but_the_trap(context);
         }
+        if !has_interrupted_a_host() {
+            return make_after_all(context, number);
+        }
         *register(context, None) = -libc::ENOSYS as usize;
         with_simulation(|simulation| {
             let world = &simulation.world;
@@ -132,10 +145,11 @@ extern "C" fn on_trap(_: c_int, info: *mut libc::siginfo_t, context: *mut c_void
     }
 }
 
-/// Runs `body`, which calls `watch`, on a thread that takes the filter with it when it ends. That
+/// Runs `body`, which may call `watch`, on a thread that takes the filter with it when it ends. That
 /// thread has the caller's thread-local storage, signal mask and signal stack meanwhile, as the
 /// process of a seed would.
 pub fn on_disposable_thread<R>(body: impl FnOnce() -> R) -> Result<R> {
+    const STACK: usize = 64 << 20;
     struct Job<'a> {
         run: &'a mut dyn FnMut(),
         may_start: Gate,
@@ -176,9 +190,14 @@ pub fn on_disposable_thread<R>(body: impl FnOnce() -> R) -> Result<R> {
         };
         let (mut thread, mut job) =
             (0, Job { run, may_start: Gate::default(), is_done: Gate::default() });
-        let job = &raw mut job;
+        let (job, mut attributes) = (&raw mut job, zeroed());
+        // In a forked child, libc would take a stack of its own making for that of a lost thread.
+        let memory = Mapping::new(STACK)?;
+        memory.forbid(0, page_size())?;
+        libc::pthread_attr_init(&mut attributes);
+        libc::pthread_attr_setstack(&mut attributes, memory.start().cast(), STACK);
         without_signals(|| {
-            Errno::unless_zero(libc::pthread_create(&mut thread, null(), start, job.cast()))?;
+            Errno::unless_zero(libc::pthread_create(&mut thread, &attributes, start, job.cast()))?;
             (*job).may_start.open();
             (*job).is_done.wait();
             Errno::unless_zero(libc::pthread_join(thread, null_mut()))

@@ -66,7 +66,13 @@ fn run_in_child(test: Program, settings: Settings, progress: &'static Scoreboard
 }
 
 impl Child {
-    pub fn start(test: Program, mut settings: Settings, is_traced: bool) -> Result<Self> {
+    /// The child calls `prepare` first.
+    pub fn start(
+        test: Program,
+        mut settings: Settings,
+        is_traced: bool,
+        prepare: fn(),
+    ) -> Result<Self> {
         let mut ends = [0; 2];
         // SAFETY: each result is checked, and each descriptor gets one owner. The child never
         // returns from here, so the shared memory lasts as long as it does.
@@ -91,6 +97,7 @@ impl Child {
             if child.pid == 0 {
                 settings.report = Some(far_end.as_raw_fd());
                 settings.trace = settings.report.filter(|_| is_traced).or(settings.trace);
+                prepare();
                 run_in_child(test, settings, child.progress.as_ref());
             }
             child.is_reaped = false;

@@ -8,6 +8,7 @@ use std::io::IsTerminal;
 use std::time::{Duration, Instant};
 
 use self::child::{Child, Outcome};
+use super::escapes;
 use super::report::Replay;
 use crate::sched::sys::Result;
 use crate::sim::kernel::{Program, Settings, print, refusals};
@@ -31,6 +32,7 @@ pub(super) struct Explorer {
     pub count: u64,
     /// The real time for which a run may take no turn before it counts as stuck.
     pub patience: Duration,
+    pub has_debugger: bool,
 }
 
 /// A line on the terminal that says how far the exploration has got.
@@ -62,13 +64,36 @@ impl Drop for Progress {
 }
 
 impl Explorer {
+    /// Runs `body` so that the children that it starts notice real system calls. A filter takes
+    /// longer to install than a short seed to run, so they inherit one. It traps this process's own
+    /// calls too, at which a debugger would stop, so under one each child installs its own.
+    pub fn watching<R>(&self, body: impl FnOnce(&Self) -> Result<R>) -> Result<R> {
+        refusals::share_with_children();
+        if self.has_debugger {
+            return body(self);
+        }
+        escapes::on_disposable_thread(|| {
+            escapes::watch();
+            body(self)
+        })?
+    }
+
     fn seed(&self, index: u64) -> u64 {
         self.settings.seed.wrapping_add(index)
     }
 
     fn start(&self, index: u64, is_traced: bool) -> Result<(u64, Child)> {
         let settings = Settings { seed: self.seed(index), ..self.settings };
-        Ok((index, Child::start(self.test, settings, is_traced)?))
+        Ok((index, self.fork(settings, is_traced)?))
+    }
+
+    fn fork(&self, settings: Settings, has_trace: bool) -> Result<Child> {
+        Child::start(
+            self.test,
+            settings,
+            has_trace,
+            if self.has_debugger { escapes::watch } else { || {} },
+        )
     }
 
     /// Waits a short while for one of the children to end.
@@ -85,7 +110,6 @@ impl Explorer {
 
     /// Returns the failure of the lowest seed that fails.
     pub fn run(&self) -> Result<Option<Failure>> {
-        refusals::share_with_children();
         let cores = std::thread::available_parallelism().map_or(1, usize::from);
         let times = |index| if index % SAMPLE == 0 { 2 } else { 1 };
         let mut runs = (0..self.count).flat_map(|index| core::iter::repeat_n(index, times(index)));
@@ -124,7 +148,7 @@ impl Explorer {
     /// Runs a seed once more, in a child that writes its timeline.
     pub fn record(&self, seed: u64) -> Result<()> {
         let settings = Settings { seed, has_timeline: true, ..self.settings };
-        let mut children = vec![(0, Child::start(self.test, settings, false)?)];
+        let mut children = vec![(0, self.fork(settings, false)?)];
         while self.collect(&mut children).is_none() {}
         Ok(())
     }

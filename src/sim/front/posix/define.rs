@@ -58,7 +58,7 @@ macro_rules! diverted {
 /// as `refused!` does, and they too are in a module of their own.
 macro_rules! forwarded {
     ($($name:ident($($argument:ident),*) -> $result:ty $(, also $($other:ident)+)?;)*) => {
-        mod system_calls {
+        pub(super) mod system_calls {
             use core::ffi::c_int;
 
             simulated! {$(
@@ -67,6 +67,15 @@ macro_rules! forwarded {
                 }
             )*}
         }
+    };
+}
+
+/// As `forwarded!`, for names that xco-hook exports.
+macro_rules! handed_on {
+    ($($name:ident($($argument:ident),*);)*) => {
+        diverted! {$(
+            fn $name($($argument),*) { |process| system_call!(process, $name($($argument),*)) }
+        )*}
     };
 }
 

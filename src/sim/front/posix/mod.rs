@@ -1,5 +1,5 @@
-//! libc's functions, as a simulated process sees them. Each decodes its arguments, calls the
-//! kernel, and encodes the result. What libc itself would do, such as locks and streams, is here
+//! libc's functions, as a simulated process sees them. Most go to the table of system
+//! calls, and give its result in libc's way. What libc itself would do, such as locks and streams, is here
 //! too.
 //!
 //! A name that xco-hook defines too is `diverted!`: its hook calls the function of that name here.
@@ -10,6 +10,7 @@ mod define;
 
 mod descriptors;
 mod files;
+mod interfaces;
 mod locks;
 mod names;
 mod once;
@@ -20,7 +21,6 @@ mod signals;
 mod sockets;
 mod threads;
 mod time;
-mod transfer;
 mod unwinding;
 mod users;
 mod waits;
@@ -35,7 +35,6 @@ pub(crate) use self::process::diverted::*;
 pub(crate) use self::sockets::diverted::*;
 pub(crate) use self::threads::diverted::*;
 pub(crate) use self::time::diverted::*;
-pub(crate) use self::transfer::*;
 pub(crate) use self::unwinding::{diverted::*, note_jump};
 pub(crate) use self::users::diverted::*;
 pub(crate) use self::waits::*;

@@ -1,61 +1,32 @@
-//! Making sockets, and connecting them.
+//! Making sockets, connecting them, and their messages.
 
-use core::ffi::{c_int, c_void};
-
-use libc::{sockaddr, socklen_t};
-
-use crate::sched::sys::Errno;
-use crate::sim::kernel::{address_bytes, readable, store, store_address};
-use crate::sim::model::fail_if;
-
-simulated! {
-    fn socket(family: c_int, kind: c_int, protocol: c_int) -> c_int {
-        |process| process.socket(family, kind, protocol)
-    }
-    fn socketpair(family: c_int, kind: c_int, protocol: c_int, ends: *mut [c_int; 2]) -> c_int {
-        |process| store(ends, process.socketpair(family, kind, protocol)?)
-    }
-    fn bind(fd: c_int, address: *const sockaddr, size: socklen_t) -> c_int {
-        |process| process.bind(fd, address_bytes(address, size).ok_or(Errno::INVAL)?)
-    }
-    fn listen(fd: c_int, backlog: c_int) -> c_int { |process| process.listen(fd, backlog) }
-    fn shutdown(fd: c_int, how: c_int) -> c_int { |process| process.shutdown(fd, how) }
-    fn getsockname(fd: c_int, out: *mut sockaddr, size: *mut socklen_t) -> c_int {
-        |process| process.address_of(fd, false, |bytes| store_address(bytes, out, size))
-    }
-    fn getpeername(fd: c_int, out: *mut sockaddr, size: *mut socklen_t) -> c_int {
-        |process| process.address_of(fd, true, |bytes| store_address(bytes, out, size))
-    }
-    fn setsockopt(
-        fd: c_int, level: c_int, name: c_int, value: *const c_void, size: socklen_t,
-    ) -> c_int {
-        |process| process.setsockopt(fd, level, name, readable(value.cast(), size as usize)?)
-    }
+forwarded! {
+    socket(family, kind, protocol) -> c_int;
+    socketpair(family, kind, protocol, ends) -> c_int;
+    bind(fd, address, size) -> c_int;
+    listen(fd, backlog) -> c_int;
+    shutdown(fd, how) -> c_int;
+    getsockname(fd, out, size) -> c_int;
+    getpeername(fd, out, size) -> c_int;
+    setsockopt(fd, level, name, value, size) -> c_int;
 }
 
 pub(super) mod diverted {
-    use super::*;
+    handed_on! {
+        getsockopt(fd, level, name, out, size);
+        connect(fd, address, size);
+        accept(fd, peer, size);
+        accept4(fd, peer, size, flags);
+        recvfrom(fd, into, length, flags, from, size);
+        recvmsg(fd, message, flags);
+        recvmmsg(fd, messages, count, flags, time);
+        sendto(fd, from, length, flags, to, size);
+        sendmsg(fd, message, flags);
+        sendmmsg(fd, messages, count, flags);
+    }
 
     diverted! {
-        fn getsockopt(fd, level, name, out, size) {
-            |process| {
-                fail_if(out.is_null() || size.is_null(), libc::EFAULT)?;
-                let bytes = process.getsockopt(fd, level, name)?;
-                *size = (*size).min(bytes.len() as socklen_t);
-                out.cast::<u8>().copy_from(bytes.as_ptr(), *size as usize);
-                Ok(())
-            }
-        }
-        fn connect(fd, address, size) {
-            |process| {
-                process.connect(fd, address_bytes(address, size).ok_or(Errno::INVAL)?)
-            }
-        }
-        fn accept(fd, peer, size) {
-            |process| process.accept4(fd, 0, |bytes| store_address(bytes, peer, size))
-        }
-        fn accept4(fd, peer, size, flags) {
-            |process| process.accept4(fd, flags, |bytes| store_address(bytes, peer, size))
-        }
+        fn recv(fd, into, length, flags) { |it| system_call!(it, recvfrom(fd, into, length, flags, 0, 0)) }
+        fn send(fd, from, length, flags) { |it| system_call!(it, sendto(fd, from, length, flags, 0, 0)) }
     }
 }

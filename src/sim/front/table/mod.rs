@@ -5,8 +5,13 @@
 mod define;
 
 mod clocks;
+mod descriptors;
+mod files;
+mod paths;
+mod polling;
 mod process;
 mod signals;
+mod sockets;
 
 use core::ffi::c_long;
 
@@ -14,18 +19,33 @@ use syscalls::Sysno;
 
 pub use self::clocks::entries::*;
 pub use self::define::Word;
+pub use self::descriptors::entries::*;
+pub use self::files::entries::*;
+pub use self::paths::entries::*;
+pub use self::paths::from_timevals;
+pub use self::polling::entries::*;
 pub use self::process::entries::*;
 pub use self::signals::entries::*;
-use crate::sched::sys::{Errno, Result};
+pub use self::sockets::entries::*;
+use crate::sched::sys::Result;
 use crate::sim::kernel::Process;
 
-/// Whether the call concerns only the address space, or the real thread's own stack for signals,
+/// Whether the call concerns only the address space, or the handlers of signals, which hosts share,
 /// and so goes to Linux.
 pub fn stays_real(number: c_long) -> bool {
     use Sysno::*;
     matches!(
         Sysno::new(number as usize),
-        Some(brk | mlock | mlock2 | munlock | mincore | membarrier | sigaltstack | get_mempolicy)
+        Some(
+            brk | mlock
+                | mlock2
+                | munlock
+                | mincore
+                | membarrier
+                | rt_sigaction
+                | sigaltstack
+                | get_mempolicy
+        )
     )
 }
 
@@ -37,8 +57,17 @@ pub unsafe fn call(process: &Process, number: c_long, arguments: [usize; 6]) -> 
     let Some(number) = Sysno::new(number as usize) else {
         return Err(process.refuse(&format!("system call {number}")));
     };
-    let parts = [process::part, signals::part, clocks::part];
+    let parts = [
+        descriptors::part,
+        process::part,
+        polling::part,
+        clocks::part,
+        sockets::part,
+        files::part,
+        paths::part,
+        signals::part,
+    ];
     // SAFETY: the caller's contract.
     let result = parts.into_iter().find_map(|part| unsafe { part(process, number, arguments) });
-    result.unwrap_or_else(|| Err::<_, Errno>(process.refuse(number.name())))
+    result.unwrap_or_else(|| Err(process.refuse(number.name())))
 }

@@ -73,9 +73,10 @@ system_calls! { |process|
     fn uname(out: *mut libc::utsname) {
         let mut names = zeroed();
         check(outside(|| libc::uname(&mut names)))?;
-        names.nodename = [0; _];
-        let name = process.host.name.as_bytes();
-        names.nodename.iter_mut().zip(name).for_each(|(to, &from)| *to = from as c_char);
+        for (field, text) in [(&mut names.nodename, process.host.name.as_bytes()), (&mut names.domainname, b"(none)")] {
+            *field = [0; _];
+            field.iter_mut().zip(text).for_each(|(to, &from)| *to = from as c_char);
+        }
         store(out, names)
     }
     fn getrandom(into: *mut u8, length: usize, flags: c_uint) {

@@ -44,6 +44,11 @@ impl Process {
         self.getresid(Ids::User)[0]
     }
 
+    /// The user and the group as which it acts.
+    pub fn effective_ids(&self) -> [u32; 2] {
+        [Ids::User, Ids::Group].map(|of| self.getresid(of)[1])
+    }
+
     pub fn is_privileged(&self) -> bool {
         self.getresid(Ids::User)[1] == 0
     }

@@ -3,9 +3,11 @@
 
 mod attempts;
 mod blocking;
+mod control;
 mod credentials;
 mod descriptors;
 mod futex;
+mod interfaces;
 mod names;
 mod poll;
 mod process;
@@ -15,8 +17,9 @@ mod time;
 mod timers;
 mod transfer;
 
-pub use self::attempts::as_number;
+pub use self::attempts::{Extras, as_number};
 pub use self::credentials::{Credentials, Ids, SAME};
+pub use self::interfaces::sockaddr_for;
 pub use self::names::port_of;
 pub use self::process::Limits;
 pub use self::timers::{Notice, Timers};

@@ -34,7 +34,7 @@ impl Process {
     }
 
     pub fn setsockopt(&self, fd: c_int, level: c_int, name: c_int, value: &[u8]) -> Result<()> {
-        self.with_socket(fd, |socket| socket.options().set(level, name, value))
+        self.with_socket(fd, |socket| socket.set_option(level, name, value))
     }
 
     pub fn getsockopt(&self, fd: c_int, level: c_int, name: c_int) -> Result<Vec<u8>> {
@@ -45,7 +45,13 @@ impl Process {
                     error.map_or(0, |error| error.0)
                 }
                 (SOL_SOCKET, libc::SO_ACCEPTCONN) => socket.is_listening().into(),
-                _ => return socket.options().get(level, name),
+                (SOL_SOCKET, libc::SO_PEERCRED) => {
+                    let has_peer = socket.is_listening() || socket.peer_address().is_ok();
+                    let is_known = has_peer && socket.options().family == libc::AF_UNIX;
+                    let nobody = || [0, -1, -1].map(c_int::to_ne_bytes).concat();
+                    return Ok(if is_known { self.credentials() } else { nobody() });
+                }
+                _ => return socket.option(level, name),
             };
             Ok(number.to_ne_bytes().into())
         })
@@ -54,7 +60,13 @@ impl Process {
     pub fn accept4(&self, fd: c_int, flags: c_int, tell: impl Fn(&[u8])) -> Result<c_int> {
         fail_if(flags & !FLAGS != 0, libc::EINVAL)?;
         let call = Blocking::begin(self, "accept", fd, Access::Read)?;
-        call.retry(|file| self.try_accept(file, flags, &tell))
+        call.retry(|file| match self.try_accept(file, flags, &tell) {
+            // `shutdown` of a Unix listener ends only those calls that would wait.
+            Err(Errno::INVAL) if !call.may_wait && file.1.as_socket()?.is_listening() => {
+                Err(Errno::AGAIN)
+            }
+            result => result,
+        })
     }
 
     pub fn connect(&self, fd: c_int, to: &[u8]) -> Result<()> {
@@ -66,7 +78,7 @@ impl Process {
             Err(error @ Errno(libc::EINPROGRESS | libc::EALREADY)) => {
                 pending.get_or_insert(error);
                 // Within one host the answer is there already.
-                let is_answered = call.may_wait && file.1.ready() != 0;
+                let is_answered = call.may_wait && file.1.ready() & libc::POLLOUT != 0;
                 if is_answered { self.try_connect(file, to) } else { Err(Errno::AGAIN) }
             }
             result => result,
@@ -79,7 +91,6 @@ impl Process {
         fd: c_int,
         action: impl FnOnce(&dyn Socket) -> Result<T>,
     ) -> Result<T> {
-        self.check_alive()?;
         let file: Rc<dyn File> = self.descriptors.get(fd)?;
         action(file.as_socket()?)
     }
@@ -87,7 +98,7 @@ impl Process {
     pub fn bind(&self, fd: c_int, address: &[u8]) -> Result<()> {
         self.with_socket(fd, |socket| {
             let address = Address::decode(address, socket.options().family)?;
-            let result = socket.bind(&address, Some(self));
+            let result = socket.bind(&address, self);
             let shown = if result.is_ok() { socket.local_address() } else { address };
             let numbers = [fd.into(), as_number(&result, |()| 0), 0];
             self.host.note_text("bind({}, {s}) = {r}", shown.to_string().as_bytes(), numbers);

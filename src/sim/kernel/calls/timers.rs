@@ -46,7 +46,7 @@ impl Process {
                 &Notice::Signal { number, value, thread } => {
                     let sent =
                         Sent { value: value.unwrap_or(id as usize), ..Sent::new(number, code, id) };
-                    let send = |to: Option<&_>| process.send(sent, to, Rc::downgrade(timer));
+                    let send = |to: Option<&_>| process.post_signal(sent, to, Rc::downgrade(timer));
                     thread.map_or_else(
                         || send(None),
                         |id| process.with_pthread(id, |it| send(Some(it)))?,

@@ -27,7 +27,6 @@ use crate::sim::model::fail_if;
 pub use self::copy::copy_in;
 pub use self::faults::chaos;
 pub use self::mapping::{Mappings, forget_retired};
-pub use self::names::At;
 
 /// What a process has of its own, apart from descriptors.
 pub struct ProcessState {

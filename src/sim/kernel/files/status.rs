@@ -22,10 +22,9 @@ use crate::sim::model::fail_if;
 /// No real device has this major number, and no real file system this type.
 const MARK: u32 = u32::from_be_bytes(*b"\0xco");
 
-fn describe(disk: &Disk, node: &Node) -> libc::stat {
-    // SAFETY: all zeros is a valid `stat`, and the two calls have no preconditions.
-    let (mut status, user, group) =
-        unsafe { (zeroed::<libc::stat>(), libc::geteuid(), libc::getegid()) };
+fn describe(disk: &Disk, node: &Node, [user, group]: [u32; 2]) -> libc::stat {
+    // SAFETY: all zeros is a valid `stat`.
+    let mut status = unsafe { zeroed::<libc::stat>() };
     status.st_dev = libc::makedev(MARK, disk.device());
     status.st_ino = node.number;
     status.st_mode = type_of(node) | node.permissions.get();
@@ -77,7 +76,7 @@ impl Process {
     pub fn fstat(&self, fd: c_int) -> Result<libc::stat> {
         let disk = self.disk_now()?;
         if let Some(file) = self.descriptors.get_as::<DiskFile>(fd)? {
-            return Ok(describe(disk, &file.node));
+            return Ok(describe(disk, &file.node, self.effective_ids()));
         }
         // SAFETY: the struct holds only numbers.
         let mut status: libc::stat = unsafe { zeroed() };
@@ -91,7 +90,7 @@ impl Process {
             return self.fstat(at);
         }
         self.path_call(Cost::Read, "stat({s}) = {r}", path, |disk| {
-            Ok(describe(disk, &*self.node_at(at, path, flags)?))
+            Ok(describe(disk, &*self.node_at(at, path, flags)?, self.effective_ids()))
         })
     }
 

@@ -9,7 +9,7 @@ use libc::{AT_FDCWD, DIR, dirent64};
 
 use crate::sched::sys::{Errno, Result};
 use crate::sim::front::posix::define::reply;
-use crate::sim::kernel::{Process, bytes_of, with_process, writable};
+use crate::sim::kernel::{Process, bytes_of, with_process};
 use crate::sim::model::fail_if;
 
 /// Tells our streams from libc's, which begin with a descriptor. This is a negative one.
@@ -151,7 +151,7 @@ pub(super) mod opening {
         }
         fn fdopendir(fd: c_int) -> *mut DIR { |process| new_stream(process, fd) }
         fn getdents64(fd: c_int, buffer: *mut u8, size: usize) -> isize {
-            |process| process.getdents64(fd, writable(buffer, size)?)
+            |process| system_call!(process, getdents64(fd, buffer, size.min(c_int::MAX as usize)))
         }
     }
 }

@@ -10,7 +10,7 @@ use crate::sim::kernel::files::forget_retired;
 use crate::sim::kernel::{Process, with_process};
 
 /// The result of a call that returns an address, if the caller is in a simulation.
-fn simulate(call: impl FnOnce(&Process) -> Result<usize>) -> Option<*mut c_void> {
+fn simulate(call: impl Fn(&Process) -> Result<usize>) -> Option<*mut c_void> {
     let address: isize = with_process(|process| reply(|| call(process)))?;
     Some(if address == -1 { MAP_FAILED } else { address as _ })
 }
@@ -64,18 +64,8 @@ hooks! {
     }
 }
 
-mod in_place {
-    use super::*;
-
-    simulated! {
-        fn mprotect(address: usize, length: usize, protection: c_int) -> c_int {
-            |process| process.mprotect(address, length, protection)
-        }
-        fn madvise(address: usize, length: usize, advice: c_int) -> c_int {
-            |process| process.madvise(address, length, advice)
-        }
-        fn msync(address: usize, length: usize, flags: c_int) -> c_int {
-            |process| process.msync(address, length, flags)
-        }
-    }
+forwarded! {
+    mprotect(address, length, access) -> c_int;
+    madvise(address, length, advice) -> c_int;
+    msync(address, length, flags) -> c_int;
 }

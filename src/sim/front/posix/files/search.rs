@@ -55,8 +55,8 @@ pub struct Glob {
     close_directory: Option<unsafe extern "C" fn(*mut DIR) -> c_int>,
     read_directory: Option<unsafe extern "C" fn(*mut DIR) -> *mut dirent64>,
     open_directory: Option<unsafe extern "C" fn(*const c_char) -> *mut DIR>,
-    link_status: Option<unsafe extern "C" fn(*const c_char, *mut libc::stat) -> c_int>,
-    status: Option<unsafe extern "C" fn(*const c_char, *mut libc::stat) -> c_int>,
+    link_status: Option<unsafe extern "C" fn(usize, usize) -> c_int>,
+    status: Option<unsafe extern "C" fn(usize, usize) -> c_int>,
 }
 
 const GLOB_ALTDIRFUNC: c_int = 1 << 9;
@@ -87,8 +87,8 @@ simulated! {
                 out.close_directory = Some(directory::closedir);
                 out.read_directory = Some(directory::readdir);
                 out.open_directory = Some(directory::opening::opendir);
-                out.link_status = Some(status::lstat);
-                out.status = Some(status::stat);
+                out.link_status = Some(status::system_calls::lstat);
+                out.status = Some(status::system_calls::stat);
             }
             Ok(real::glob(pattern, flags | GLOB_ALTDIRFUNC, on_error, out))
         }

@@ -1,13 +1,13 @@
 //! The calls that tell about a file or the file system: `stat`, `access`, `statfs` and
 //! `pathconf`.
 
-use core::ffi::{c_char, c_int, c_long, c_uint};
+use core::ffi::{c_char, c_int, c_long};
 use core::mem::zeroed;
 
 use libc::{AT_EMPTY_PATH, AT_FDCWD, AT_SYMLINK_NOFOLLOW};
 
 use crate::sched::sys::{Errno, Result};
-use crate::sim::kernel::{bytes_of, is_inside, store};
+use crate::sim::kernel::{bytes_of, store};
 use crate::sim::model::disk::{BLOCK, MAX_NAME};
 
 fn portable(all: libc::statfs) -> libc::statvfs {
@@ -38,45 +38,28 @@ fn limit(name: c_int) -> Result<u64> {
     }
 }
 
+forwarded! {
+    stat(path, out) -> c_int, also stat64;
+    lstat(path, out) -> c_int, also lstat64;
+    fstat(fd, out) -> c_int, also fstat64;
+    statx(at, path, flags, mask, out) -> c_int;
+    access(path, mode) -> c_int, also eaccess euidaccess;
+    statfs(path, out) -> c_int, also statfs64;
+    fstatfs(fd, out) -> c_int, also fstatfs64;
+}
+
 simulated! {
     fn pathconf(path: *const c_char, name: c_int) -> c_long {
         |process| process.fstatat(AT_FDCWD, bytes_of(path)?, 0).and(limit(name))
     }
     fn fpathconf(fd: c_int, name: c_int) -> c_long { |process| process.fstat(fd).and(limit(name)) }
-    fn stat(path: *const c_char, out: *mut libc::stat) -> c_int, also stat64 {
-        |process| store(out, process.fstatat(AT_FDCWD, bytes_of(path)?, 0)?)
-    }
-    fn lstat(path: *const c_char, out: *mut libc::stat) -> c_int, also lstat64 {
-        |process| store(out, process.fstatat(AT_FDCWD, bytes_of(path)?, AT_SYMLINK_NOFOLLOW)?)
-    }
-    fn fstat(fd: c_int, out: *mut libc::stat) -> c_int, also fstat64 {
-        |process| store(out, process.fstat(fd)?)
-    }
     fn fstatat(at: c_int, path: *const c_char, out: *mut libc::stat, flags: c_int) -> c_int,
         also fstatat64
     {
-        |process| store(out, process.fstatat(at, bytes_of(path)?, flags)?)
-    }
-    fn statx(
-        at: c_int,
-        path: *const c_char,
-        flags: c_int,
-        mask: c_uint,
-        out: *mut libc::statx,
-    ) -> c_int {
-        |process| store(out, process.statx(at, bytes_of(path)?, flags, mask)?)
-    }
-    fn access(path: *const c_char, mode: c_int) -> c_int, also eaccess euidaccess {
-        |process| process.faccessat(AT_FDCWD, bytes_of(path)?, mode, 0)
+        |process| system_call!(process, newfstatat(at, path, out, flags))
     }
     fn faccessat(at: c_int, path: *const c_char, mode: c_int, flags: c_int) -> c_int {
-        |process| process.faccessat(at, bytes_of(path)?, mode, flags)
-    }
-    fn statfs(path: *const c_char, out: *mut libc::statfs) -> c_int, also statfs64 {
-        |process| store(out, process.statfs(bytes_of(path)?)?)
-    }
-    fn fstatfs(fd: c_int, out: *mut libc::statfs) -> c_int, also fstatfs64 {
-        |process| store(out, process.fstatfs(fd)?)
+        |process| system_call!(process, faccessat2(at, path, mode, flags))
     }
     fn statvfs(path: *const c_char, out: *mut libc::statvfs) -> c_int, also statvfs64 {
         |process| store(out, portable(process.statfs(bytes_of(path)?)?))
@@ -87,8 +70,8 @@ simulated! {
 }
 
 /// The spellings in libraries that were built against a glibc older than 2.33. The first argument
-/// is the version of `struct stat`, of which a 64-bit system has only one. They go to the kernel
-/// themselves, since an old libc has no `stat` to call and a new one hides these from `dlsym`.
+/// is the version of `struct stat`, of which a 64-bit system has only one. They make the system
+/// call themselves, since an old libc has no `stat` to call and a new one hides these from `dlsym`.
 mod before_2_33 {
     use super::*;
 
@@ -96,12 +79,7 @@ mod before_2_33 {
     /// As `fstatat`.
     unsafe fn status(at: c_int, path: *const c_char, out: *mut libc::stat, flags: c_int) -> c_int {
         // SAFETY: the caller's contract.
-        unsafe {
-            match is_inside() {
-                true => fstatat(at, path, out, flags),
-                false => libc::syscall(libc::SYS_newfstatat, at, path, out, flags) as c_int,
-            }
-        }
+        unsafe { libc::syscall(libc::SYS_newfstatat, at, path, out, flags) as c_int }
     }
 
     macro_rules! spellings {

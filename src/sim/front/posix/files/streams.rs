@@ -147,9 +147,9 @@ unsafe extern "C" fn write(stream: *const Stream, buffer: *const u8, size: usize
     let mut done = 0;
     while done < size {
         // SAFETY: libc passes our cookie, and a buffer of that size.
-        let result =
-            unsafe { readable(buffer, size).and_then(|all| (*stream).write(&all[done..])) };
-        match reply::<_, isize>(|| result) {
+        let write =
+            || unsafe { readable(buffer, size).and_then(|all| (*stream).write(&all[done..])) };
+        match reply::<_, isize>(write) {
             ..=0 => break,
             count => done += count as usize,
         }
@@ -240,14 +240,13 @@ pub fn idle_streams(process: &Process) -> impl Iterator<Item = *mut FILE> {
 /// waits for the calls that are waiting inside the stream.
 pub fn wait_to_write(process: &Process, file: *mut FILE) -> Result<()> {
     if descriptor_of(process, file).is_some() {
-        // If the process is killed meanwhile, it is the stream's write that fails.
         process.wait_as_for_a_write();
     }
     let signal_if_busy =
         |all: &Streams| all.is_busy(file).then_some(&raw const all.stopped_waiting);
     while let Some(signal) = Streams::of(process, signal_if_busy) {
         // SAFETY: the signal lasts as long as the process.
-        process.sleep_on(Wait::Firm("a stream that is in use"), unsafe { &*signal }, FOREVER)?;
+        process.sleep_on(Wait::Deaf("a stream that is in use"), unsafe { &*signal }, FOREVER)?;
     }
     Ok(())
 }

@@ -1,9 +1,7 @@
 //! The working directory, and absolute paths.
 
-use core::ffi::{c_char, c_int};
+use core::ffi::c_char;
 use core::ptr::null_mut;
-
-use libc::AT_FDCWD;
 
 use crate::sched::sys::Result;
 use crate::sim::kernel::{Process, bytes_of, writable};
@@ -44,9 +42,12 @@ unsafe fn resolve(process: &Process, path: *const c_char, buffer: *mut u8) -> Re
     unsafe { hand_over(&resolved, buffer, resolved.len() + 1) }
 }
 
+forwarded! {
+    chdir(path) -> c_int;
+    fchdir(fd) -> c_int;
+}
+
 simulated! {
-    fn chdir(path: *const c_char) -> c_int { |process| process.chdir(AT_FDCWD, bytes_of(path)?) }
-    fn fchdir(fd: c_int) -> c_int { |process| process.chdir(fd, b".") }
     fn getcwd(buffer: *mut u8, size: usize) -> *mut u8 {
         |process| hand_over(&process.getcwd()?, buffer, size)
     }
