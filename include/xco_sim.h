@@ -67,12 +67,15 @@ typedef struct {
  * hash of every scheduling decision, time and byte of the run.
  *
  * The run ends early with the result of a host's `boot` that fails, with -EIO if a host calls
- * `exit` with a status other than 0, with -ETIMEDOUT at the time limit, and with -EDEADLK when
- * nothing is ready and no timer or delivery is pending. A negative result is reported on stderr,
- * with the faults and the last events on each host.
+ * `exit` with a status other than 0 or is ended by a signal such as SIGALRM, with -ETIMEDOUT at
+ * the time limit, and with -EDEADLK when nothing is ready and no timer or delivery is pending. A
+ * negative result is reported on stderr, with the faults and the last events on each host.
  *
  * Inside a simulation it returns -EBUSY. Different threads may each run one. */
-int xco_sim_run(xco_fiber_fn test, void *arg, const xco_sim_options_t *options, uint64_t *digest);
+int xco_sim_run(xco_fiber_fn test,
+                void *arg,
+                const xco_sim_options_t *options,
+                uint64_t *digest);
 
 /* Runs `count` seeds, from `options->seed` on. Each runs in a child process, and as many run at
  * once as there are cores. Returns 0 if none has a negative result.
@@ -82,6 +85,7 @@ int xco_sim_run(xco_fiber_fn test, void *arg, const xco_sim_options_t *options, 
  *
  *     the run's result   if that is negative
  *     -ECHILD            if its process died, as by a failed assert
+ *     -EPERM             if it made a real system call that could matter, as for the network
  *     -ETIMEDOUT         if no fiber took a turn for 10 real seconds, or XCO_SIM_PATIENCE of them
  *     -EPROTO            if two runs of the seed differed; one seed in 16 is run twice
  *
@@ -110,8 +114,8 @@ int xco_sim_host(const char *name, xco_fiber_fn boot, void *arg);
 
 /* Kills the host's process, if it has one. The machine stays up. The host "test" is -EINVAL.
  *
- * Its fibers stop where they are and are not unwound; the caller does too, if it is one of them.
- * A fiber that holds a pthread lock first runs on to its last unlock, with all its I/O failing.
+ * Its threads and fibers stop where they are and are not unwound; the caller does too, if it is
+ * one of them. The pthread locks that they hold come free, and a robust mutex gives EOWNERDEAD.
  * The descriptors close, so peers see the end of the stream or a reset. The files keep all that
  * was written, but nothing is synced. The host's schedulers are freed, and its heap memory is
  * not. */

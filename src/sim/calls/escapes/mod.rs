@@ -104,17 +104,16 @@ unsafe fn backtrace(context: &mut libc::ucontext_t, number: c_int) -> Trace {
     if number == Sysno::clone.id() {
         let registers = &mut context.uc_mcontext.gregs;
         // SAFETY: it is the top of the stack.
-        registers[libc::REG_RIP as usize] =
-            unsafe { *(registers[libc::REG_RSP as usize] as *const _) };
+        let caller = unsafe { *(registers[libc::REG_RSP as usize] as *const _) };
+        registers[libc::REG_RIP as usize] = caller;
         registers[libc::REG_RSP as usize] += 8;
     }
     #[cfg(not(target_arch = "x86_64"))]
     let _ = number;
     let mut trace = Trace::new();
     // SAFETY: the caller's contract.
-    trace.capture(
-        unsafe { Interrupted::read((&raw mut *context).cast()) }.stack_pointer..usize::MAX,
-    );
+    let start = unsafe { Interrupted::read((&raw mut *context).cast()) }.stack_pointer;
+    trace.capture(start..usize::MAX);
     core::hint::black_box(&mut *context).uc_mcontext = saved;
     trace
 }

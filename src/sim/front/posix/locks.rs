@@ -10,7 +10,7 @@ use libc::{CLOCK_REALTIME, EBUSY, EDEADLK, clockid_t, timespec};
 use super::define::as_code;
 use super::time::until_on;
 use crate::hook::locks::{Mutex, RwLock};
-use crate::hook::{allocator, real};
+use crate::hook::{allocator, real as hooked};
 use crate::sched::sys::{Errno, Result};
 use crate::sim::kernel::{Holder, LockKind, Process, Purpose, as_real_thread};
 
@@ -59,7 +59,13 @@ diverted! {
     fn pthread_spin_unlock(lock) { |process| as_code(Lock::Spin(lock).unlock(process)) }
 }
 
-// SAFETY (of each function below): the contract of `LockKind::abandon`.
+simulated! {
+    // It makes the caller the owner.
+    fn pthread_mutex_consistent(mutex: usize) -> c_int {
+        |_| Ok(as_real_thread(|| real::pthread_mutex_consistent(mutex)))
+    }
+}
+
 static MUTEX: LockKind = LockKind { abandon: abandon_mutex, is_robust: false };
 static ROBUST_MUTEX: LockKind = LockKind { abandon: abandon_mutex, is_robust: true };
 static READ_WRITE: LockKind =
@@ -73,11 +79,13 @@ unsafe fn abandon_mutex(address: usize) {
     // SAFETY: the caller's contract. Memory that names this thread as its owner is still a mutex.
     unsafe {
         let mutex = Mutex::new(address as _);
-        if !mutex.is_taken() || !mutex.is_held_on_this_thread() {
+        // libc checks the owner of a robust one itself.
+        if !mutex.is_taken() || !(mutex.is_robust() || mutex.is_held_on_this_thread()) {
             return;
         }
-        real::pthread_mutex_unlock(address as _);
-        if mutex.is_robust() && !mutex.is_taken() {
+        real::pthread_mutex_consistent(address);
+        if hooked::pthread_mutex_unlock(address as _) == 0 && mutex.is_robust() && !mutex.is_taken()
+        {
             AtomicU32::from_ptr(address as _).store(libc::FUTEX_OWNER_DIED, Release);
         }
     }
@@ -110,14 +118,14 @@ impl Lock {
         // SAFETY: the invariant.
         as_real_thread(|| unsafe {
             match (self, may_block) {
-                (Self::Mutex(lock), false) => real::pthread_mutex_trylock(lock),
-                (Self::Mutex(lock), true) => real::pthread_mutex_lock(lock),
-                (Self::Reading(lock), false) => real::pthread_rwlock_tryrdlock(lock),
-                (Self::Reading(lock), true) => real::pthread_rwlock_rdlock(lock),
-                (Self::Writing(lock), false) => real::pthread_rwlock_trywrlock(lock),
-                (Self::Writing(lock), true) => real::pthread_rwlock_wrlock(lock),
-                (Self::Spin(lock), false) => real::pthread_spin_trylock(lock),
-                (Self::Spin(lock), true) => real::pthread_spin_lock(lock),
+                (Self::Mutex(lock), false) => hooked::pthread_mutex_trylock(lock),
+                (Self::Mutex(lock), true) => hooked::pthread_mutex_lock(lock),
+                (Self::Reading(lock), false) => hooked::pthread_rwlock_tryrdlock(lock),
+                (Self::Reading(lock), true) => hooked::pthread_rwlock_rdlock(lock),
+                (Self::Writing(lock), false) => hooked::pthread_rwlock_trywrlock(lock),
+                (Self::Writing(lock), true) => hooked::pthread_rwlock_wrlock(lock),
+                (Self::Spin(lock), false) => hooked::pthread_spin_trylock(lock),
+                (Self::Spin(lock), true) => hooked::pthread_spin_lock(lock),
             }
         })
     }
@@ -126,9 +134,9 @@ impl Lock {
         // SAFETY: the invariant.
         as_real_thread(|| unsafe {
             match self {
-                Self::Mutex(lock) => real::pthread_mutex_unlock(lock),
-                Self::Reading(lock) | Self::Writing(lock) => real::pthread_rwlock_unlock(lock),
-                Self::Spin(lock) => real::pthread_spin_unlock(lock),
+                Self::Mutex(lock) => hooked::pthread_mutex_unlock(lock),
+                Self::Reading(lock) | Self::Writing(lock) => hooked::pthread_rwlock_unlock(lock),
+                Self::Spin(lock) => hooked::pthread_spin_unlock(lock),
             }
         })
     }
@@ -241,7 +249,9 @@ impl Lock {
         }
         process.synchronise();
         match self.try_once(process) {
-            Tried::Said(EDEADLK, _) | Tried::Busy | Tried::BusyOutside => Err(Errno::BUSY),
+            // The caller holds it, and what a try says of that depends on the kind.
+            Tried::Said(EDEADLK, _) => Errno::unless_zero(self.take_real(false)),
+            Tried::Busy | Tried::BusyOutside => Err(Errno::BUSY),
             Tried::Said(code, was_free) => self.settle(process, code, was_free),
         }
     }

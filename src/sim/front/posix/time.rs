@@ -109,8 +109,8 @@ unsafe fn on_new_thread(event: &sigevent) -> Notice {
     // matter to a thread that nobody joins.
     let start = unsafe { (&raw const event.sigev_notify_thread_id).cast::<Start>().read() };
     let argument: *mut c_void = event.sigev_value.sival_ptr;
-    // SAFETY: the program has given the function for this argument.
     let call = move |it: &Process| {
+        // SAFETY: the program has given the function for this argument.
         _ = unsafe { it.create_pthread((start, argument), default_stack_size(), true) }
     };
     Notice::Call(Box::new(call))

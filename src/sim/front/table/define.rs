@@ -17,7 +17,7 @@ macro_rules! system_calls {
             /// # Safety
             /// As for the system call.
             #[inline]
-            #[allow(unused_unsafe, unused_variables, clippy::too_many_arguments)]
+            #[allow(dead_code, unused_unsafe, unused_variables, clippy::too_many_arguments)]
             pub unsafe fn $name(
                 $process: &$crate::sim::kernel::Process,
                 $($argument: $type),*
