@@ -5,6 +5,9 @@
 //! Nothing that decides or is digested depends on an address, on the real time or on the order of a
 //! hash table.
 
+// Only programs as hosts, which need x86-64, use some of the kernel.
+#![cfg_attr(not(target_arch = "x86_64"), allow(dead_code, unused_imports))]
+
 // The network and the disks.
 mod model;
 

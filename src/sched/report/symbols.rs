@@ -149,7 +149,7 @@ impl Owner {
 }
 
 /// A function's name as its source spells it.
-struct Readable<'a>(SymbolName<'a>);
+pub(crate) struct Readable<'a>(pub(crate) SymbolName<'a>);
 
 impl fmt::Display for Readable<'_> {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {

@@ -65,7 +65,7 @@ impl UnwindContextStorage<usize> for Rows {
 }
 
 /// What the tables say of one instruction.
-struct Rules {
+pub(crate) struct Rules {
     /// The caller's stack pointer is this register plus this offset.
     base: (Register, isize),
     /// Where these were saved, from the caller's stack pointer. The outermost frame has no return.
@@ -73,9 +73,10 @@ struct Rules {
     frame_pointer: Option<isize>,
 }
 
-/// `None` also for the frame of a signal, whose caller may be on any stack.
-fn rules_at(address: usize) -> Option<Rules> {
-    probe::with_unwind_tables(address, |index, segment| {
+impl Rules {
+    /// `index` is that of a file's tables, which lie in `segment`. It gives `None` also for the frame
+    /// of a signal, whose caller may be on any stack.
+    pub(crate) fn in_tables(index: &[u8], segment: &[u8], address: usize) -> Option<Self> {
         let bases = BaseAddresses::default().set_eh_frame_hdr(index.as_ptr().addr() as u64);
         let index = EhFrameHdr::new(index, NativeEndian).parse(&bases, WORD as u8).ok()?;
         let Pointer::Direct(start) = index.eh_frame_ptr() else { return None };
@@ -97,7 +98,7 @@ fn rules_at(address: usize) -> Option<Rules> {
         let [return_address, frame_pointer] =
             [MACHINE.return_address, MACHINE.frame_pointer].map(saved);
         Some(Rules { base: (register, offset as isize), return_address, frame_pointer })
-    })
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -129,7 +130,18 @@ impl Frame {
 
     /// The caller's frame, which always lies above this one. `read` gives a word of the stack.
     pub(crate) fn caller(self, read: impl Fn(usize) -> Option<usize>) -> Result<Self, End> {
-        let rules = rules_at(self.instruction.wrapping_sub(1)).ok_or(End::Lost)?;
+        let address = self.instruction.wrapping_sub(1);
+        let find = |index: &[u8], segment: &[u8]| Rules::in_tables(index, segment, address);
+        self.caller_by(probe::with_unwind_tables(address, find), read)
+    }
+
+    /// `caller`, with the rules for this frame's call.
+    pub(crate) fn caller_by(
+        self,
+        rules: Option<Rules>,
+        read: impl Fn(usize) -> Option<usize>,
+    ) -> Result<Self, End> {
+        let rules = rules.ok_or(End::Lost)?;
         let return_address = rules.return_address.ok_or(End::Outermost)?;
         let base = match rules.base.0 {
             it if it == MACHINE.stack_pointer => self.stack_pointer,

@@ -11,8 +11,8 @@ use core::net::IpAddr;
 
 use super::changing;
 use crate::sched::scheduler::options::FiberFn;
-use crate::sched::sys::Errno;
-use crate::sim::kernel::{Host, Program, bytes_of, with_process};
+use crate::sched::sys::{Errno, Result};
+use crate::sim::kernel::{Boot, Host, Program, bytes_of, with_process};
 use crate::sim::model::fail_if;
 
 fn is_valid_name(name: &str) -> bool {
@@ -20,6 +20,14 @@ fn is_valid_name(name: &str) -> bool {
         && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte))
         && !matches!(name, "localhost" | "unix")
         && name.parse::<IpAddr>().is_err()
+}
+
+/// # Safety
+/// `name` is NULL or a C string.
+pub(super) unsafe fn new_name<'a>(name: *const c_char) -> Result<&'a CStr> {
+    // SAFETY: the caller's contract.
+    let name = (!name.is_null()).then(|| unsafe { CStr::from_ptr(name) });
+    name.filter(|name| name.to_str().is_ok_and(is_valid_name)).ok_or(Errno::INVAL)
 }
 
 /// Adds a host, and starts `boot` on it as a fiber. If that returns a negative number, the run ends
@@ -34,11 +42,9 @@ pub unsafe extern "C" fn xco_sim_host(
     arg: *mut c_void,
 ) -> c_int {
     changing(|simulation, _| {
+        let program = Program { function: boot.ok_or(Errno::INVAL)?, argument: arg };
         // SAFETY: the name is NULL or a C string.
-        let name = (!name.is_null()).then(|| unsafe { CStr::from_ptr(name) });
-        let name =
-            name.filter(|name| name.to_str().is_ok_and(is_valid_name)).ok_or(Errno::INVAL)?;
-        simulation.add_host(name, Program { function: boot.ok_or(Errno::INVAL)?, argument: arg })
+        simulation.add_host(unsafe { new_name(name) }?, Boot::Function(program))
     })
 }
 
@@ -61,7 +67,8 @@ unsafe fn stop(name: *const c_char, how: fn(&Host)) -> c_int {
 /// Its threads and fibers stop where they are and are not unwound; the caller does too, if it is
 /// one of them. The pthread locks that they hold come free, and a robust mutex gives `EOWNERDEAD`.
 /// The descriptors close, so peers see the end of the stream or a reset. The files keep all that
-/// was written, but nothing is synced. The host's schedulers are freed, and its heap memory is not.
+/// was written, but nothing is synced. The host's schedulers are freed. Its heap memory is not,
+/// unless it runs an executable.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn xco_sim_kill(host: *const c_char) -> c_int {
     // SAFETY: the name is NULL or a C string.
@@ -76,7 +83,7 @@ pub unsafe extern "C" fn xco_sim_crash(host: *const c_char) -> c_int {
     unsafe { stop(host, Host::crash) }
 }
 
-/// Runs the host's `boot` again, in a new process. Returns `-EBUSY` if the host is running.
+/// Runs the host's `boot` or executable again, in a new process. Returns `-EBUSY` if the host is running.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn xco_sim_restart(host: *const c_char) -> c_int {
     // SAFETY: the name is NULL or a C string.

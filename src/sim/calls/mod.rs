@@ -6,6 +6,7 @@ mod escapes;
 mod explore;
 mod faults;
 mod hosts;
+mod programs;
 mod report;
 mod run;
 
@@ -16,7 +17,7 @@ use std::rc::Rc;
 use super::kernel::{Host, Process, Simulation, bytes_of, with_process, with_simulation};
 use crate::sched::sys::{Errno, Result};
 
-/// Makes a call that changes the world. It must not wait while it has a host.
+/// Makes a call that changes the world. It must not wait while it owns a host.
 fn changing(call: impl FnOnce(&Simulation, &Process) -> Result<()>) -> c_int {
     let call = |process: &Process| {
         with_simulation(|it| process.check_alive().and_then(|()| call(it, process)))

@@ -10,7 +10,9 @@ use std::rc::Rc;
 use crate::sched::report::output::Output;
 use crate::sched::report::symbols::Symbols;
 use crate::sched::report::trace::Trace;
-use crate::sim::kernel::{Ending, Host, Simulation, outside, print, with_simulation, write_all};
+use crate::sim::kernel::{
+    Ending, Host, STUCK, Simulation, outside, print, with_simulation, write_all,
+};
 use crate::sim::model::Words;
 use crate::sim::model::words::{Duration, Time};
 
@@ -98,6 +100,16 @@ fn for_each_host(
     hosts.len() - hosts.iter().filter(is_shown).map(|host| show(host)).count()
 }
 
+fn write_output(host: &Host, out: &mut dyn Write) -> fmt::Result {
+    let Some(lines) = host.output.try_borrow().ok().filter(|lines| !lines.is_empty()) else {
+        return Ok(());
+    };
+    writeln!(out, "\nLast output of {}:", host.machine)?;
+    lines.iter().try_for_each(|(time, line)| {
+        writeln!(out, "{}  {}", Time(*time), Words("{s}", line, [0; 3]))
+    })
+}
+
 fn write_account(
     simulation: &Simulation,
     out: &mut dyn Write,
@@ -113,6 +125,10 @@ fn write_account(
         Duration(world.now())
     )?;
     writeln!(out, "{}", Replay { seed: settings.seed, is_exploring: settings.is_exploring })?;
+    let backtrace = culprit.and_then(|host| host.backtrace.try_borrow().ok());
+    if let Some(calls) = backtrace.filter(|calls| !calls.is_empty()) {
+        write!(out, "\nIts thread was:\n{calls}")?;
+    }
 
     let faults = world.journal.faults.try_borrow().map_err(|_| fmt::Error)?;
     let skipped = world.journal.earlier_faults.get();
@@ -130,7 +146,8 @@ fn write_account(
             Some(_) => "",
         };
         let _ = writeln!(out, "\nLast events on {}{state}:", host.machine)
-            .and_then(|()| host.recent.write(out));
+            .and_then(|()| host.recent.write(out))
+            .and_then(|()| write_output(host, out));
     });
     if hidden > 0 {
         writeln!(out, "\n{hidden} more hosts are not shown. XCO_SIM_TRACE=1 shows every event.")?;
@@ -153,14 +170,17 @@ pub fn write(simulation: &Simulation, ending: Ending) {
     print(fd, |out| write_account(simulation, out, None, &Reason(ending, None)));
     for_each_host(simulation, None, |host| {
         if let Some(process) = host.process() {
+            if host.runs_executable() {
+                return print(fd, |out| {
+                    writeln!(out, "\nThreads on {}:", host.machine)
+                        .and_then(|()| process.write_threads(out))
+                });
+            }
             print(fd, |out| writeln!(out, "\nFibers on {}:", host.machine));
             process.schedulers.dump(fd);
         }
     });
 }
-
-/// The signal by which `xco_sim_explore` ends a run that is stuck.
-pub const STUCK: c_int = libc::SIGXCPU;
 
 /// Reports that this signal is about to end the program, if a simulation is running.
 pub fn write_for_signal(number: c_int) {

@@ -7,4 +7,6 @@
 mod table;
 
 pub(crate) mod posix;
+#[cfg_attr(not(target_arch = "x86_64"), path = "no_program.rs")]
+pub(crate) mod program;
 pub(crate) mod scheduler;

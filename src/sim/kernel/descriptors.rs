@@ -21,8 +21,9 @@ pub use self::users::User;
 pub const FIRST: c_int = 512;
 /// One more than the highest.
 pub const DEFAULT_LIMIT: c_int = 1 << 20;
+pub const EXECUTABLES_LIMIT: c_int = 1024;
 
-/// Standard input, output and error stay real.
+/// For a host that is a function, standard input, output and error stay real.
 pub fn is_real(fd: c_int) -> bool {
     (0..=2).contains(&fd)
 }
@@ -38,6 +39,8 @@ pub struct Entry {
 }
 
 pub struct Descriptors {
+    /// The number of the first entry.
+    pub first: c_int,
     /// Descriptors 0 to 2, each made when it is first used.
     standard: RefCell<[Option<Entry>; 3]>,
     entries: RefCell<Vec<Option<Entry>>>,
@@ -50,27 +53,40 @@ pub struct Descriptors {
 
 const BAD: Errno = Errno(libc::EBADF);
 
-fn index_of(fd: c_int) -> Result<usize> {
-    usize::try_from(fd.saturating_sub(FIRST)).map_err(|_| BAD)
-}
-
 impl Descriptors {
-    pub fn new() -> Self {
+    /// An executable's calls cannot escape, so its descriptors start at 0 and none of them is real.
+    pub fn new(is_executable: bool) -> Self {
         Self {
+            first: if is_executable { 0 } else { FIRST },
             standard: RefCell::default(),
             entries: RefCell::default(),
             gaps: RefCell::default(),
             last_serial: Cell::new(0),
             users: Users::default(),
-            limit: Cell::new(DEFAULT_LIMIT),
+            limit: Cell::new(if is_executable { EXECUTABLES_LIMIT } else { DEFAULT_LIMIT }),
         }
+    }
+
+    #[inline(always)]
+    fn index_of(&self, fd: c_int) -> Result<usize> {
+        usize::try_from(fd.saturating_sub(self.first)).map_err(|_| BAD)
+    }
+
+    #[inline(always)]
+    pub fn is_real(&self, fd: c_int) -> bool {
+        is_real(fd) && self.first > 0
+    }
+
+    /// It allows as many descriptors as on Linux, even if their numbers are higher.
+    pub fn set_limit(&self, count: c_int) {
+        self.limit.set((count + (self.first - 3).max(0)).min(DEFAULT_LIMIT));
     }
 
     /// The lowest free number that is at least `minimum`.
     pub fn lowest_free(&self, minimum: c_int) -> Result<c_int> {
-        let (start, end) = (index_of(minimum).unwrap_or(0), self.entries.borrow().len());
+        let (start, end) = (self.index_of(minimum).unwrap_or(0), self.entries.borrow().len());
         let index = self.gaps.borrow().range(start..).next().copied().unwrap_or(start.max(end));
-        let fd = c_int::try_from(index).ok().and_then(|index| index.checked_add(FIRST));
+        let fd = c_int::try_from(index).ok().and_then(|index| index.checked_add(self.first));
         fd.filter(|&fd| fd < self.limit.get()).ok_or(Errno(libc::EMFILE))
     }
 
@@ -80,7 +96,7 @@ impl Descriptors {
 
     /// `fd` is free.
     pub fn insert_at(&self, fd: c_int, file: Rc<dyn File>, close_on_exec: bool) -> Result<c_int> {
-        let index = index_of(fd)?;
+        let index = self.index_of(fd)?;
         let mut entries = self.entries.borrow_mut();
         if index >= entries.len() {
             self.gaps.borrow_mut().extend(entries.len()..index);
@@ -108,11 +124,11 @@ impl Descriptors {
     /// `action` must not use the table.
     #[inline(always)]
     pub fn with<R>(&self, fd: c_int, action: impl FnOnce(&mut Entry) -> R) -> Result<R> {
-        if let 0..=2 = fd {
+        if self.is_real(fd) {
             return Ok(action(&mut self.standard(fd)));
         }
         let mut entries = self.entries.borrow_mut();
-        entries.get_mut(index_of(fd)?).and_then(Option::as_mut).map(action).ok_or(BAD)
+        entries.get_mut(self.index_of(fd)?).and_then(Option::as_mut).map(action).ok_or(BAD)
     }
 
     #[inline]
@@ -135,7 +151,7 @@ impl Descriptors {
     }
 
     pub fn remove(&self, fd: c_int) -> Result<Entry> {
-        let index = index_of(fd)?;
+        let index = self.index_of(fd)?;
         let entry = self.entries.borrow_mut().get_mut(index).and_then(Option::take).ok_or(BAD)?;
         self.gaps.borrow_mut().insert(index);
         Ok(entry)
@@ -143,7 +159,7 @@ impl Descriptors {
 
     /// The numbers that may be in use.
     pub fn range(&self) -> core::ops::Range<c_int> {
-        FIRST..FIRST + self.entries.borrow().len() as c_int
+        self.first..self.first + self.entries.borrow().len() as c_int
     }
 }
 

@@ -1,10 +1,13 @@
 //! A machine with a program. A host outlives the processes that run on it, one after another.
 
 use core::cell::{Cell, RefCell};
+use core::ffi::c_int;
 use core::ops::Deref;
+use std::collections::VecDeque;
 use std::rc::{Rc, Weak};
 
 use super::{Process, Program, Thread, World};
+use crate::sched::sys::Result;
 use crate::sim::model::clock::FOREVER;
 use crate::sim::model::words::Duration;
 use crate::sim::model::{Machine, Signal};
@@ -32,6 +35,15 @@ impl Until {
     }
 }
 
+/// What a host runs.
+pub enum Boot {
+    Function(Program),
+    /// It loads an executable into the new process, and starts its first thread.
+    Executable(Box<Loader>),
+}
+
+type Loader = dyn Fn(&Process) -> Result<()>;
+
 pub struct Host {
     pub machine: Rc<Machine>,
     pub world: Rc<World>,
@@ -44,7 +56,15 @@ pub struct Host {
     /// Whether `xco_sim_chaos` has stopped it, and the test has not stopped or started it since.
     pub awaits_restart: Cell<bool>,
     pub(super) process: RefCell<Weak<Process>>,
-    pub(super) program: Program,
+    pub(super) boot: Boot,
+    /// Whether its process may end badly without ending the run.
+    pub may_fail: Cell<bool>,
+    /// How many of its processes have ended, and the status that `waitpid` would give for the last.
+    pub(super) endings: Cell<(u64, c_int)>,
+    pub(super) has_ended: Signal,
+    /// The last lines that an executable has written, with their times, and where it has failed.
+    pub output: RefCell<VecDeque<(u64, Vec<u8>)>>,
+    pub backtrace: RefCell<String>,
 }
 
 impl Deref for Host {
@@ -57,20 +77,39 @@ impl Deref for Host {
 }
 
 impl Host {
-    pub(super) fn new(machine: Rc<Machine>, world: Rc<World>, program: Program) -> Self {
-        let (pauses, held, chosen_clock, clock_changed, awaits_restart, process) =
-            Default::default();
+    pub(super) fn new(machine: Rc<Machine>, world: Rc<World>, boot: Boot) -> Self {
         Self {
             machine,
             world,
-            pauses,
-            held,
-            chosen_clock,
-            clock_changed,
-            awaits_restart,
-            process,
-            program,
+            pauses: Cell::new(0),
+            held: RefCell::default(),
+            chosen_clock: Cell::default(),
+            clock_changed: Signal::default(),
+            awaits_restart: Cell::new(false),
+            process: RefCell::default(),
+            boot,
+            may_fail: Cell::new(false),
+            endings: Cell::new((0, libc::SIGKILL)),
+            has_ended: Signal::default(),
+            output: RefCell::default(),
+            backtrace: RefCell::default(),
         }
+    }
+
+    #[inline]
+    pub fn runs_executable(&self) -> bool {
+        matches!(self.boot, Boot::Executable(_))
+    }
+
+    /// A line of an executable's output is an event. The last few are also kept whole.
+    pub fn note_output(&self, line: &[u8]) {
+        const MOST_LINES: usize = 10;
+        self.note_text("> {s}", line, [0; 3]);
+        let mut lines = self.output.borrow_mut();
+        if lines.len() == MOST_LINES {
+            lines.pop_front();
+        }
+        lines.push_back((self.world.now(), line.into()));
     }
 
     /// The process that is running. One that has been killed no longer counts.

@@ -1,4 +1,4 @@
-//! The caller's memory. A null pointer gives `EFAULT`.
+//! The caller's memory. A pointer that can lead to none gives `EFAULT`.
 
 use core::ffi::{CStr, c_char};
 use core::ops::{Deref, DerefMut};
@@ -56,6 +56,12 @@ impl Deref for Gathered<'_> {
     }
 }
 
+/// Whether Linux never maps anything at the address.
+#[inline(always)]
+fn is_wild(address: usize) -> bool {
+    !(0x1_0000..1 << if cfg!(target_arch = "x86_64") { 47 } else { 63 }).contains(&address)
+}
+
 pub fn one_part(buffer: *const libc::c_void, length: usize) -> [iovec; 1] {
     [iovec { iov_base: buffer.cast_mut(), iov_len: length }]
 }
@@ -67,7 +73,7 @@ impl<'a> Parts<'a> {
     pub unsafe fn new(parts: &'a [iovec]) -> Result<Self> {
         let mut length = 0usize;
         for part in parts {
-            if part.iov_base.is_null() && part.iov_len > 0 {
+            if is_wild(part.iov_base.addr()) && part.iov_len > 0 {
                 return Err(Errno(libc::EFAULT));
             }
             length = length.saturating_add(part.iov_len);
@@ -147,7 +153,7 @@ impl<'a> Parts<'a> {
 /// # Safety
 /// `text` is null, or a C string that lasts as long as the result is used.
 pub unsafe fn bytes_of<'a>(text: *const c_char) -> Result<&'a [u8]> {
-    fail_if(text.is_null(), libc::EFAULT)?;
+    fail_if(is_wild(text.addr()), libc::EFAULT)?;
     // SAFETY: the caller's contract.
     Ok(unsafe { CStr::from_ptr(text) }.to_bytes())
 }
@@ -158,7 +164,7 @@ pub unsafe fn readable<'a, T>(start: *const T, count: usize) -> Result<&'a [T]> 
     if count == 0 {
         return Ok(&[]);
     }
-    fail_if(start.is_null() || isize::try_from(count).is_err(), libc::EFAULT)?;
+    fail_if(is_wild(start.addr()) || isize::try_from(count).is_err(), libc::EFAULT)?;
     // SAFETY: the caller's contract.
     Ok(unsafe { std::slice::from_raw_parts(start, count) })
 }
@@ -169,7 +175,7 @@ pub unsafe fn writable<'a, T>(start: *mut T, count: usize) -> Result<&'a mut [T]
     if count == 0 {
         return Ok(&mut []);
     }
-    fail_if(start.is_null() || isize::try_from(count).is_err(), libc::EFAULT)?;
+    fail_if(is_wild(start.addr()) || isize::try_from(count).is_err(), libc::EFAULT)?;
     // SAFETY: the caller's contract.
     Ok(unsafe { std::slice::from_raw_parts_mut(start, count) })
 }
@@ -177,7 +183,7 @@ pub unsafe fn writable<'a, T>(start: *mut T, count: usize) -> Result<&'a mut [T]
 /// # Safety
 /// `from` is null or readable.
 pub unsafe fn load<T>(from: *const T) -> Result<T> {
-    fail_if(from.is_null(), libc::EFAULT)?;
+    fail_if(is_wild(from.addr()), libc::EFAULT)?;
     // SAFETY: the caller's contract.
     Ok(unsafe { from.read_unaligned() })
 }
@@ -185,9 +191,9 @@ pub unsafe fn load<T>(from: *const T) -> Result<T> {
 /// # Safety
 /// `out` is null or writable.
 pub unsafe fn store<T>(out: *mut T, value: T) -> Result<()> {
-    fail_if(out.is_null(), libc::EFAULT)?;
+    fail_if(is_wild(out.addr()), libc::EFAULT)?;
     // SAFETY: the caller's contract.
-    unsafe { out.write(value) };
+    unsafe { out.write_unaligned(value) };
     Ok(())
 }
 

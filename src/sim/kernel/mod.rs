@@ -43,11 +43,11 @@ mod timers;
 mod wait;
 mod world;
 
-pub use self::calls::{Extras, Ids, Notice, SAME, as_number, port_of, sockaddr_for};
+pub use self::calls::{Extras, Ids, Notice, SAME, STACK_LIMIT, as_number, port_of, sockaddr_for};
 pub use self::carrier::{Gate, as_real_thread, thread_pointer, with_storage, without_signals};
 pub use self::descriptors::{DEFAULT_LIMIT, Descriptors, FIRST, is_real};
 pub use self::fibers::{Caller, next_turn};
-pub use self::host::{Host, Until};
+pub use self::host::{Boot, Host, Until};
 pub use self::lines::{ANY, Purpose};
 pub use self::locks::{Holder, LockKind};
 pub use self::memory::{
@@ -58,7 +58,7 @@ pub use self::process::{
     Process, Program, as_process, has_interrupted_a_host, is_inside, outside, with_process,
 };
 pub use self::pthreads::{Attributes, Pthread, Start};
-pub use self::signals::{RESTART, Sent};
+pub use self::signals::{Action, RESTART, STUCK, Sent};
 pub use self::simulation::{Simulation, with_simulation};
 pub use self::sleepers::{Ends, Ticket, Wait, Woken};
 pub use self::stacks::{default_stack_size, spare_stacks};

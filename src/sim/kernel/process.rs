@@ -17,7 +17,7 @@ use super::schedulers::Schedulers;
 use super::signals::ProcessSignals;
 use super::sleepers::Sleepers;
 use super::{
-    Descriptors, Ending, Host, Pthread, Thread, complain, default_stack_size, files, refusals,
+    Boot, Descriptors, Ending, Host, Pthread, Thread, complain, default_stack_size, files, refusals,
 };
 use crate::hook::handlers::is_in_handler;
 use crate::ptr::Ptr;
@@ -39,6 +39,8 @@ pub struct Process {
     pub host: Rc<Host>,
     pub pid: c_int,
     pub(super) is_dead: Cell<bool>,
+    /// What `waitpid` would give if it ended now.
+    pub(super) status: Cell<c_int>,
     /// What its clocks of CPU time show.
     pub(super) cpu_time: Cell<u64>,
     pub descriptors: Descriptors,
@@ -128,15 +130,18 @@ unsafe extern "C" fn main(_: *mut c_void) -> c_int {
 impl Process {
     pub(super) fn start(host: Rc<Host>) -> Result<Rc<Self>> {
         let pid = host.world.new_thread_id();
-        let first = Pthread::new(pid, host.world.signal_mask);
+        let first =
+            Pthread::new(pid, if host.runs_executable() { 0 } else { host.world.signal_mask });
         first.set_name(host.name.as_bytes());
+        let is_executable = host.runs_executable();
         let process = Rc::new_cyclic(|this| Self {
             this: this.clone(),
             host,
             pid,
             is_dead: Cell::new(false),
+            status: Cell::new(libc::SIGKILL),
             cpu_time: Cell::new(0),
-            descriptors: Descriptors::new(),
+            descriptors: Descriptors::new(is_executable),
             files_in_use: RefCell::default(),
             files: files::ProcessState::default(),
             schedulers: Schedulers::default(),
@@ -152,6 +157,9 @@ impl Process {
             credentials: Credentials::default(),
             memory: RefCell::default(),
         });
+        if let Boot::Executable(load) = &process.host.boot {
+            return load(&process).map(|()| process.clone());
+        }
         process.pthreads.add(first.clone());
         Thread::spawn(&process, first, None, |process| {
             let ran = run_first_fiber(process, &process.host.name, main, default_stack_size());
@@ -174,7 +182,8 @@ impl Process {
     }
 
     fn main(&self) -> ! {
-        let result = match self.host.program.call() {
+        let Boot::Function(program) = self.host.boot else { unreachable!("it has no fiber") };
+        let result = match program.call() {
             result if self.host.is_the_test() => result,
             result if result == -libc::ECANCELED && was_cancelled() => 0,
             result => result,
@@ -182,14 +191,34 @@ impl Process {
         self.finish(Ending::Returned(self.host.index, result))
     }
 
+    /// Whether ending in this way fails the run.
+    pub fn is_failure(&self, ending: Ending) -> bool {
+        let is_asked_for =
+            matches!(ending, Ending::Signalled(_, it) if self.was_sent_from_outside(it));
+        ending.result() < 0 && !self.host.may_fail.get() && !is_asked_for
+    }
+
     /// Ends the process, from one of its threads. A failure ends the run as well.
     pub fn finish(&self, ending: Ending) -> ! {
         let (world, thread) = (&self.host.world, self.thread().expect("a thread is running"));
-        if ending.result() < 0 || self.host.is_the_test() {
+        if self.is_failure(ending) || self.host.is_the_test() {
             world.end(ending);
         } else {
+            self.status.set(match ending {
+                Ending::Signalled(_, number) => number,
+                Ending::Returned(_, status) | Ending::Exited(_, status) => (status & 0xFF) << 8,
+                _ => libc::SIGKILL,
+            });
             self.later(0, |process| {
-                process.host.note("exited", [0; 3]);
+                match process.status.get() {
+                    0 => process.host.note("exited", [0; 3]),
+                    signal @ ..0x80 => {
+                        process.host.note("was ended by signal {}", [signal.into(), 0, 0])
+                    }
+                    status => {
+                        process.host.note("exited with status {}", [(status >> 8).into(), 0, 0])
+                    }
+                }
                 process.kill();
             });
         }

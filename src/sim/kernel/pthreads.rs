@@ -4,6 +4,7 @@
 
 use core::cell::{Cell, RefCell};
 use core::ffi::{c_int, c_void};
+use core::fmt::{self, Write};
 use core::ptr::null_mut;
 use std::collections::BTreeMap;
 use std::rc::Rc;
@@ -16,7 +17,7 @@ use crate::hook::state::variables::Destructor;
 use crate::ptr::Ptr;
 use crate::sched::fiber::Fiber;
 use crate::sched::sys::{Errno, Result};
-use crate::sim::model::{Signal, fail_if};
+use crate::sim::model::{Signal, Words, fail_if};
 
 pub type Start = unsafe extern "C" fn(*mut c_void) -> *mut c_void;
 
@@ -57,6 +58,8 @@ pub struct Pthread {
     pub destructors: RefCell<Vec<Destructor>>,
     start: Cell<Option<(Start, *mut c_void)>>,
     result: Cell<Option<*mut c_void>>,
+    /// What it is waiting for outside any fiber.
+    pub(super) bare_wait: Cell<Option<Wait>>,
     has_joiner: Cell<bool>,
     ended: Signal,
 }
@@ -93,6 +96,10 @@ pub struct Pthreads {
 }
 
 impl Pthreads {
+    pub fn running(&self) -> usize {
+        self.running.get()
+    }
+
     pub(super) fn add(&self, pthread: Rc<Pthread>) {
         self.all.borrow_mut().insert(pthread.id, pthread);
         self.running.update(|count| count + 1);
@@ -127,6 +134,40 @@ impl Process {
         pthread.map(|pthread| action(&pthread)).ok_or(Errno::SRCH)
     }
 
+    pub fn pthread_of_boot(&self) -> &Rc<Pthread> {
+        &self.first
+    }
+
+    /// One that has what a new thread inherits from the caller.
+    pub fn new_pthread(&self) -> Rc<Pthread> {
+        let pthread = Pthread::new(self.host.world.new_thread_id(), self.pthread().signals.mask());
+        pthread.attributes.set(self.pthread().attributes.get());
+        pthread
+    }
+
+    /// Starts a thread of an executable, which needs neither a scheduler nor our libc's storage.
+    pub fn start_bare_thread(
+        &self,
+        pthread: Rc<Pthread>,
+        body: impl Fn(&Self) + 'static,
+    ) -> Result<()> {
+        Thread::spawn(self, pthread.clone(), None, body).map(|()| self.pthreads.add(pthread))
+    }
+
+    /// Writes a line for each thread of an executable.
+    pub fn write_threads(&self, out: &mut dyn Write) -> fmt::Result {
+        self.pthreads.all.borrow().values().filter(|it| !it.has_ended()).try_for_each(|pthread| {
+            let name = pthread.attributes.get().name;
+            let name =
+                Words("{s}", name.split(|&byte| byte == 0).next().unwrap_or_default(), [0; 3]);
+            write!(out, "thread {} \"{name}\": ", pthread.id)?;
+            match pthread.bare_wait.get() {
+                Some(wait) => writeln!(out, "{wait}"),
+                None => writeln!(out, "ready"),
+            }
+        })
+    }
+
     /// Returns the id. The caller lets other threads run once it has stored that.
     ///
     /// # Safety
@@ -137,9 +178,7 @@ impl Process {
         stack_size: usize,
         is_detached: bool,
     ) -> Result<c_int> {
-        let parent = self.pthread();
-        let pthread = Pthread::new(self.host.world.new_thread_id(), parent.signals.mask());
-        pthread.attributes.set(parent.attributes.get());
+        let pthread = self.new_pthread();
         pthread.is_detached.set(is_detached);
         pthread.stack_size.set(stack_size);
         pthread.start.set(Some((start, argument)));
@@ -177,6 +216,13 @@ impl Process {
         }
         self.synchronise();
         self.host.world.locks.abandon_robust(self);
+        self.retire_pthread(result);
+        self.schedulers.let_own_end();
+    }
+
+    /// Notes that the running pthread has ended. The process ends with the last.
+    pub fn retire_pthread(&self, result: *mut c_void) {
+        let pthread = self.pthread();
         pthread.first_fiber.set(None);
         pthread.result.set(Some(result));
         self.pass_on_signals(pthread);
@@ -189,7 +235,6 @@ impl Process {
             self.pthreads.at_exit.get().inspect(|at_exit| at_exit(self));
             self.finish(Ending::Exited(self.host.index, 0));
         }
-        self.schedulers.let_own_end();
     }
 
     /// Ends the calling fiber, or outside one the thread. If that is a pthread's first fiber, the

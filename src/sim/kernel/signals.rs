@@ -1,25 +1,29 @@
 //! Signals that a process sends itself, and those of its timers.
 //!
-//! Masks and pending signals are simulated. The actions are libc's, and so are common to all hosts,
-//! like the globals that the handlers use. A handler runs as a call returns, or in a call that goes
+//! Masks and pending signals are simulated. An executable has its own actions too. Those of
+//! functions are libc's, and so common to them, like the globals that the handlers use. A handler runs as a call returns, or in a call that goes
 //! on waiting afterwards.
 
 use core::cell::{Cell, RefCell};
 use core::ffi::{c_int, c_void};
 use core::mem::zeroed;
 use core::ptr::{null, null_mut};
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 use std::rc::{Rc, Weak};
 
 use super::timers::Timer;
 use super::{Ending, Process, Pthread, Thread, Ticket, outside};
 use crate::sched::sys::{Errno, Result};
+use crate::sim::model::clock::MICROSECOND;
 use crate::sim::model::net::Signals;
 use crate::sim::model::{Observer, Signal, fail_if};
 
 /// What a call gives if it is to be made again after a handler with `SA_RESTART`, and otherwise to
 /// fail with `EINTR`. The program never sees it.
 pub const RESTART: Errno = Errno(512);
+
+/// The real signal by which `xco_sim_explore` ends a run that is stuck.
+pub const STUCK: c_int = libc::SIGXCPU;
 
 /// Signals from this number on are queued, and the others merged.
 const FIRST_QUEUED: c_int = 32;
@@ -155,21 +159,32 @@ pub struct ProcessSignals {
     pending: Pending,
     pub(super) arrived: Rc<Signal>,
     caught: RefCell<Vec<Weak<Signals>>>,
+    /// Those that an executable has set.
+    actions: RefCell<BTreeMap<c_int, Action>>,
+    /// The signals that the test has sent.
+    from_outside: Cell<u64>,
 }
 
-fn action_of(number: c_int) -> libc::sigaction {
-    // SAFETY: all zeros is a valid action, and this only reads.
-    unsafe {
-        let mut action = zeroed();
-        libc::sigaction(number, null(), &mut action);
-        action
+/// What a signal does, as Linux lays it out.
+#[derive(Clone, Copy, Default)]
+#[repr(C)]
+pub struct Action {
+    pub handler: usize,
+    flags: u64,
+    pub restorer: usize,
+    mask: u64,
+}
+
+impl Action {
+    pub fn has(&self, flag: c_int) -> bool {
+        self.flags & u64::from(flag as u32) != 0
     }
-}
 
-fn is_ignored(number: c_int) -> bool {
-    match action_of(number).sa_sigaction {
-        libc::SIG_DFL => bit(number) & IGNORED_BY_DEFAULT != 0,
-        handler => handler == libc::SIG_IGN,
+    fn ignores(&self, number: c_int) -> bool {
+        match self.handler {
+            libc::SIG_DFL => bit(number) & IGNORED_BY_DEFAULT != 0,
+            handler => handler == libc::SIG_IGN,
+        }
     }
 }
 
@@ -190,6 +205,56 @@ pub(super) fn real_mask() -> u64 {
 }
 
 impl Process {
+    fn action_of(&self, number: c_int) -> Action {
+        if self.host.runs_executable() {
+            return self.signals.actions.borrow().get(&number).copied().unwrap_or_default();
+        }
+        // SAFETY: all zeros is a valid action, and this only reads.
+        let mut real: libc::sigaction = unsafe { zeroed() };
+        // SAFETY: as above.
+        unsafe { libc::sigaction(number, null(), &mut real) };
+        let flags = u64::from(real.sa_flags as u32);
+        Action { handler: real.sa_sigaction, flags, restorer: 0, mask: set_of(&real.sa_mask) }
+    }
+
+    /// For an executable. Returns the old action.
+    pub fn sigaction(&self, number: c_int, new: Option<Action>) -> Result<Action> {
+        fail_if(!(1..=64).contains(&number), libc::EINVAL)?;
+        let old = self.action_of(number);
+        if let Some(new) = new {
+            fail_if(bit(number) & UNBLOCKABLE != 0, libc::EINVAL)?;
+            self.signals.actions.borrow_mut().insert(number, new);
+            while new.ignores(number) && self.take_signal(bit(number)).is_some() {}
+        }
+        Ok(old)
+    }
+
+    /// For `xco_sim_signal`.
+    pub fn signal_from_outside(&self, number: c_int) -> Result<()> {
+        const LONGEST_DELAY: u64 = 100 * MICROSECOND;
+        match number {
+            0 => {}
+            _ if !(1..=64).contains(&number) || bit(number) & STOPPING != 0 => {
+                return Err(Errno::INVAL);
+            }
+            libc::SIGKILL => self.host.kill(),
+            _ => {
+                self.host.note_fault(format_args!("sent signal {number}"));
+                self.signals.from_outside.update(|set| set | bit(number));
+                let (this, world) = (self.this.clone(), &self.host.world);
+                world.call_after(world.random.below(LONGEST_DELAY), move || {
+                    let sent = Sent::new(number, libc::SI_USER, 1);
+                    this.upgrade().inspect(|it| _ = it.post_signal(sent, None, Weak::new()));
+                });
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) fn was_sent_from_outside(&self, number: c_int) -> bool {
+        self.signals.from_outside.get() & bit(number) != 0
+    }
+
     /// A descriptor from which the signals in `set` can be read, as `xco_io_catch_signals` gives.
     pub fn catch_signals(&self, set: u64) -> Result<c_int> {
         fail_if(set & UNBLOCKABLE != 0, libc::EINVAL)?;
@@ -219,7 +284,7 @@ impl Process {
         let chosen = to.is_none().then(find).flatten();
         let to = to.or(chosen.as_deref());
         if self.offer_to_catchers(sent.number)
-            || (to.is_some_and(takes_it) && is_ignored(sent.number))
+            || (to.is_some_and(takes_it) && self.action_of(sent.number).ignores(sent.number))
         {
             return Ok(false);
         }
@@ -239,7 +304,7 @@ impl Process {
         fail_if(!(0..=64).contains(&sent.number), libc::EINVAL)?;
         let send = |to: Option<&Pthread>| match sent.number {
             0 => Ok(()),
-            number if bit(number) & CRASHES != 0 => {
+            number if bit(number) & CRASHES != 0 && !self.host.runs_executable() => {
                 self.raise_for_real(number);
                 Ok(())
             }
@@ -304,62 +369,97 @@ impl Process {
         !(is_due && self.thread().is_some() && may_run()) || self.run_handlers()
     }
 
+    /// Takes the next signal that the caller is to handle or, if the action is the default, to die
+    /// of. It comes with the mask that the thread has outside the handler.
+    #[inline]
+    pub fn next_signal(&self) -> Option<(Sent, Action, u64)> {
+        let signals = &self.pthread().signals;
+        while self.has_signal() || signals.after_call.get().is_some() {
+            let mask = signals.after_call.get().unwrap_or(signals.mask());
+            let Some(sent) = self.take_signal(!signals.mask()) else {
+                signals.after_call.take().inspect(|&mask| signals.set_mask(mask));
+                continue;
+            };
+            match self.action_of(sent.number) {
+                action if action.ignores(sent.number) => {}
+                Action { handler: libc::SIG_DFL, .. } if bit(sent.number) & STOPPING != 0 => {
+                    self.refuse("a signal that stops the process");
+                }
+                action => {
+                    signals.after_call.set(None);
+                    self.begin_handler(sent.number, &action);
+                    return Some((sent, action, mask));
+                }
+            }
+        }
+        None
+    }
+
+    /// For a fault of an executable. Gives the action, unless the process is to die of it.
+    pub fn begin_fault(&self, number: c_int) -> Option<Action> {
+        let (action, mask) = (self.action_of(number), self.pthread().signals.mask());
+        self.host.note("signal {}", [number.into(), 0, 0]);
+        (action.handler > libc::SIG_IGN && mask & bit(number) == 0)
+            .then(|| self.begin_handler(number, &action))
+            .map(|()| action)
+    }
+
+    fn begin_handler(&self, number: c_int, action: &Action) {
+        let itself = if action.has(libc::SA_NODEFER) { 0 } else { bit(number) };
+        let signals = &self.pthread().signals;
+        signals.set_mask(signals.mask() | action.mask | itself);
+        if !action.has(libc::SA_RESETHAND) {
+        } else if self.host.runs_executable() {
+            self.signals.actions.borrow_mut().remove(&number);
+        } else {
+            // SAFETY: all zeros is the default action.
+            unsafe { libc::sigaction(number, &zeroed(), null_mut()) };
+        }
+    }
+
+    /// An executable's handlers need frames, which its front end makes.
     #[cold]
     fn run_handlers(&self) -> bool {
-        let (signals, mut restarts) = (&self.pthread().signals, true);
-        let mut after_call = signals.after_call.take();
-        loop {
-            let mask = after_call.unwrap_or(signals.mask());
-            match self.take_signal(!signals.mask()) {
-                Some(sent) => restarts &= self.handle_signal(sent, mask),
-                None if after_call.is_none() => return restarts,
-                None => {}
-            }
-            signals.set_mask(mask);
-            after_call = None;
-        }
-    }
-
-    /// `mask` is what the thread blocks outside the handler.
-    fn handle_signal(&self, sent: Sent, mask: u64) -> bool {
         type Handler = unsafe extern "C" fn(c_int, *mut libc::siginfo_t, *mut c_void);
-        let (signals, number, action) =
-            (&self.pthread().signals, sent.number, action_of(sent.number));
-        let has = |flag| action.sa_flags & flag != 0;
-        match action.sa_sigaction {
-            libc::SIG_IGN => return true,
-            libc::SIG_DFL => return (self.act_by_default(number), true).1,
-            _ => {}
-        }
-        let itself = if has(libc::SA_NODEFER) { 0 } else { bit(number) };
-        signals.set_mask(signals.mask() | set_of(&action.sa_mask) | itself);
-        let outer = signals.before_handlers.get();
-        signals.before_handlers.set(outer.or(Some(mask)));
-        // SAFETY: all zeros is the default action, and a valid context. The program has installed
-        // the handler, which gets the registers that the kernel would give it.
-        unsafe {
-            if has(libc::SA_RESETHAND) {
-                libc::sigaction(number, &zeroed(), null_mut());
+        let (signals, mut restarts) = (&self.pthread().signals, true);
+        while !self.host.runs_executable()
+            && let Some((sent, action, mask)) = self.next_signal()
+        {
+            match (action.handler, sent.number) {
+                (libc::SIG_DFL, libc::SIGPIPE) if !self.was_sent_from_outside(libc::SIGPIPE) => {
+                    self.die_for_real(libc::SIGPIPE, String::new())
+                }
+                (libc::SIG_DFL, number) => self.finish(Ending::Signalled(self.host.index, number)),
+                _ => {}
             }
-            let (mut info, mut context) =
-                (sent.to_siginfo(self.user()), zeroed::<libc::ucontext_t>());
-            let handler = core::mem::transmute::<usize, Handler>(action.sa_sigaction);
-            handler(number, &mut info, (&raw mut context).cast());
+            let outer = signals.before_handlers.get();
+            signals.before_handlers.set(outer.or(Some(mask)));
+            // SAFETY: all zeros is a valid context. The program has installed the handler, which gets
+            // the registers that the kernel would give it.
+            unsafe {
+                let (mut info, mut context) =
+                    (sent.to_siginfo(self.user()), zeroed::<libc::ucontext_t>());
+                let handler = core::mem::transmute::<usize, Handler>(action.handler);
+                handler(sent.number, &mut info, (&raw mut context).cast());
+            }
+            signals.before_handlers.set(outer);
+            signals.set_mask(mask);
+            restarts &= action.has(libc::SA_RESTART);
         }
-        signals.before_handlers.set(outer);
-        has(libc::SA_RESTART)
+        restarts
     }
 
-    fn act_by_default(&self, number: c_int) {
-        match bit(number) {
-            bit if bit & IGNORED_BY_DEFAULT != 0 => {}
-            bit if bit & STOPPING != 0 => _ = self.refuse("a signal that stops the process"),
-            _ if number == libc::SIGPIPE => {
-                (self.host.world.settings.before_dying)(number);
-                self.raise_for_real(number);
-            }
-            _ => self.finish(Ending::Signalled(self.host.index, number)),
-        }
+    /// Reports that the signal ends the real process, and has it do so.
+    pub fn die_for_real(&self, number: c_int, backtrace: String) -> ! {
+        self.host.backtrace.replace(backtrace);
+        (self.host.world.settings.before_dying)(number);
+        // SAFETY: all zeros is the default action and an empty set.
+        outside(|| unsafe {
+            libc::sigaction(number, &zeroed(), null_mut());
+            libc::pthread_sigmask(libc::SIG_SETMASK, &zeroed(), null_mut());
+            libc::raise(number);
+            libc::abort()
+        })
     }
 
     fn raise_for_real(&self, number: c_int) {

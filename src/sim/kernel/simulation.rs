@@ -9,7 +9,7 @@ use std::sync::Once;
 use super::descriptors::check_that_numbers_are_free;
 use super::schedulers::in_other_thread;
 use super::timeline::Recorder;
-use super::{Ending, Host, Process, Program, Settings, World};
+use super::{Boot, Ending, Host, Process, Program, Settings, World};
 use crate::hook::allocator;
 use crate::ptr::Ptr;
 use crate::sched::sys::{Errno, Result};
@@ -60,7 +60,7 @@ impl Simulation {
         // SAFETY: it is only read through the pointer.
         this_simulation().set(Some(unsafe { Ptr::from_raw((&raw const this).cast_mut()) }));
         let outcome = in_other_thread(|| {
-            let outcome = this.add_host(c"test", test).map(|()| {
+            let outcome = this.add_host(c"test", Boot::Function(test)).map(|()| {
                 let ending = this.run_to_the_end();
                 if ending.result() < 0 {
                     on_failure(&this, ending);
@@ -80,7 +80,7 @@ impl Simulation {
         Ok(self.hosts.borrow()[index as usize].clone())
     }
 
-    pub fn add_host(&self, name: &CStr, boot: Program) -> Result<()> {
+    pub fn add_host(&self, name: &CStr, boot: Boot) -> Result<()> {
         let host = Rc::new(Host::new(self.world.run.add_machine(name)?, self.world.clone(), boot));
         self.hosts.borrow_mut().push(host.clone());
         self.boot(&host)

@@ -7,8 +7,10 @@ use core::cell::Cell;
 use core::ffi::c_int;
 
 use super::schedulers::Schedulers;
-use super::{Ending, Process, Simulation, as_process};
+use super::{Ending, Host, Process, Simulation, Wait, Woken, as_process};
 use crate::sched::scheduler::as_thread;
+use crate::sched::sys::{Errno, Result};
+use crate::sim::model::fail_if;
 
 impl Process {
     /// The caller must let the world free it before it runs any more of the program: see
@@ -18,10 +20,29 @@ impl Process {
             return;
         }
         self.host.process.take();
+        self.host.endings.update(|(count, _)| (count + 1, self.status.get()));
+        self.host.has_ended.notify();
         self.retire_mappings();
         self.descriptors.range().for_each(|fd| _ = self.release(fd));
         drop((self.memory.take(), self.files_in_use.take(), self.timers.take()));
         self.host.world.finished.borrow_mut().push(self.pid);
+    }
+
+    /// Waits for the end of another host's process, and returns its status.
+    pub fn wait_for_end(&self, host: &Host, deadline: u64) -> Result<c_int> {
+        fail_if(host.index == self.host.index, libc::EDEADLK)?;
+        let (before, is_running) = (host.endings.get().0, host.process().is_some());
+        let mut woken = Woken::Early;
+        while is_running && host.endings.get().0 == before {
+            fail_if(woken == Woken::AtDeadline, libc::ETIMEDOUT)?;
+            woken = match self.sleep_on(Wait::Call("xco_sim_wait"), &host.has_ended, deadline) {
+                Err(Errno::INTR) if !self.pthread().is_cancel_due() => {
+                    (self.take_signals(), Woken::Early).1
+                }
+                woken => woken?,
+            };
+        }
+        Ok(host.endings.get().1)
     }
 
     /// For a caller that may have killed a process, its own included.
@@ -80,5 +101,6 @@ impl Simulation {
         processes.into_values().for_each(|process| process.kill());
         self.free_finished();
         self.world.close();
+        self.world.processor.take();
     }
 }

@@ -66,9 +66,11 @@ impl Process {
             let ticket = unsafe { self.sleepers.add(Sleeper::Thread(thread.this.clone())) };
             begin(ticket);
             self.charge();
+            thread.pthread.bare_wait.set(Some(wait));
             while self.sleepers.is_valid(ticket) && self.host.monotonic() < deadline {
                 thread.block(deadline);
             }
+            thread.pthread.bare_wait.set(None);
             self.sleepers.void(ticket);
             Ok(())
         };

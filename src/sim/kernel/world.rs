@@ -1,6 +1,7 @@
 //! What the kernels of all hosts share: who is ready to run, who holds a lock, and how the run
 //! ends.
 
+use core::any::Any;
 use core::cell::{Cell, RefCell};
 use core::ffi::c_int;
 use core::ops::Deref;
@@ -83,6 +84,8 @@ pub struct World {
     pub(super) running: Cell<Option<Ptr<Thread>>>,
     /// The ids of killed processes whose schedulers and threads can now be freed.
     pub(super) finished: RefCell<Vec<c_int>>,
+    /// What lets executables run, once a front end has set that up. It goes when the run ends.
+    pub processor: RefCell<Option<Rc<dyn Any>>>,
     last_id: Cell<u64>,
     last_thread_id: Cell<c_int>,
     /// What this simulation's keys in the table of waiters have in their high bits.
@@ -119,6 +122,7 @@ impl World {
             ready: RefCell::default(),
             running: Cell::new(None),
             finished: RefCell::default(),
+            processor: RefCell::default(),
             last_id: Cell::new(0),
             last_thread_id: Cell::new(FIRST_PID - 1),
             salt: new_salt(),

@@ -98,7 +98,13 @@ impl Display for Words<'_> {
             template = rest;
             if kind == "s" {
                 for chunk in text.utf8_chunks() {
-                    write!(out, "{}{}", chunk.valid(), chunk.invalid().escape_ascii())?;
+                    for letter in chunk.valid().chars() {
+                        match letter.is_control() && !matches!(letter, '\t' | '\n') {
+                            true => write!(out, "{}", letter.escape_default())?,
+                            false => out.write_char(letter)?,
+                        }
+                    }
+                    write!(out, "{}", chunk.invalid().escape_ascii())?;
                 }
                 continue;
             }

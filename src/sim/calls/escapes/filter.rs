@@ -17,7 +17,7 @@ use crate::sched::sys::{Result, check};
 const HARMLESS: &[Sysno] = &[
     // Memory, and the memory files behind shared mappings.
     brk, mmap, munmap, mremap, mprotect, madvise, mincore, msync, mlock, mlock2, munlock,
-    membarrier, get_mempolicy, memfd_create,
+    membarrier, get_mempolicy, memfd_create, process_vm_readv,
     // Descriptors that are open already, such as standard output.
     read, readv, pread64, write, writev, pwrite64, lseek, ftruncate, fallocate, fstat, fcntl, ioctl,
     getdents64, close,
@@ -128,7 +128,10 @@ impl Filter {
         #[cfg(target_arch = "x86_64")]
         this.rule(&[is(open), not(has_any(1, WRITES))], SECCOMP_RET_ALLOW);
         this.rule(&[&[is(prlimit64)], &is_null(2)[..]].concat(), SECCOMP_RET_ALLOW);
-        this.rule(&[is(prctl), equals(argument(0), libc::PR_SET_VMA as u32)], SECCOMP_RET_ALLOW);
+        // The last is that of syscall user dispatch.
+        for option in [libc::PR_SET_VMA, libc::PR_SET_TSC, 59] {
+            this.rule(&[is(prctl), equals(argument(0), option as u32)], SECCOMP_RET_ALLOW);
+        }
         // libc asks every thread to change its user with this signal, before it changes its own.
         this.rule(&[is(tgkill), equals(argument(2), 33)], QUIETLY);
         this.rule(&[is(tgkill)], SECCOMP_RET_ALLOW);

@@ -12,8 +12,8 @@ use std::time::{Duration, Instant};
 
 use crate::sched::sys::{Errno, Result, check};
 use crate::sim::calls::escapes::ESCAPED;
-use crate::sim::calls::report::{self, STUCK};
-use crate::sim::kernel::{Program, Settings, Simulation};
+use crate::sim::calls::report;
+use crate::sim::kernel::{Program, STUCK, Settings, Simulation};
 
 /// The most of a child's report and trace that is kept.
 const MOST_TEXT: usize = 256 << 20;

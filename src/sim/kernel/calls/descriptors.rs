@@ -8,7 +8,7 @@ use libc::{O_CLOEXEC, O_NONBLOCK};
 use crate::sched::scheduler;
 use crate::sched::sys::{Errno, Result};
 use crate::sim::kernel::descriptors::User;
-use crate::sim::kernel::{Ends, FIRST, Process, Wait, Woken, is_real, store};
+use crate::sim::kernel::{Ends, Process, Wait, Woken, store};
 use crate::sim::model::net::{self, Counter};
 use crate::sim::model::{File, fail_if};
 
@@ -41,7 +41,7 @@ impl Process {
     }
 
     pub fn close(&self, fd: c_int) -> Result<()> {
-        if is_real(fd) {
+        if self.descriptors.is_real(fd) {
             return Ok(());
         }
         let linger = self.descriptors.get(fd)?.socket().and_then(|it| it.options().linger());
@@ -70,7 +70,7 @@ impl Process {
 
     /// `close`, once the process's schedulers have been told.
     pub fn release(&self, fd: c_int) -> Result<()> {
-        if is_real(fd) {
+        if self.descriptors.is_real(fd) {
             return Ok(());
         }
         let entry = self.descriptors.remove(fd)?;
@@ -117,7 +117,7 @@ impl Process {
         fail_if(!(0..self.descriptors.limit.get()).contains(&target), libc::EBADF)?;
         if fd == target {
             return Ok(fd);
-        } else if target < FIRST {
+        } else if target < self.descriptors.first {
             return Err(self.refuse("dup2 to a descriptor below 512"));
         }
         let _ = self.close(target);

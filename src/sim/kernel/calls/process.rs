@@ -10,7 +10,8 @@ use std::collections::BTreeMap;
 use libc::rlimit;
 
 use crate::sched::sys::{Errno, Result, check};
-use crate::sim::kernel::{Attributes, DEFAULT_LIMIT, Ending, FIRST, Process, outside};
+use crate::sim::kernel::descriptors::EXECUTABLES_LIMIT;
+use crate::sim::kernel::{Attributes, DEFAULT_LIMIT, Ending, Process, outside};
 use crate::sim::model::clock::SECOND;
 use crate::sim::model::fail_if;
 
@@ -18,9 +19,26 @@ const NOFILE: c_int = libc::RLIMIT_NOFILE as c_int;
 /// What a host says that it has, in bytes. Nothing is held to it.
 const MEMORY: u64 = 16 << 30;
 
+/// That of an executable.
+pub const STACK_LIMIT: usize = 8 << 20;
+
 /// Those that the process has set.
 #[derive(Default)]
 pub struct Limits(RefCell<BTreeMap<c_int, rlimit>>);
+
+/// They are the usual ones, whatever the test's are, so that a seed replays anywhere.
+fn limit_of_executable(resource: c_int) -> Result<rlimit> {
+    let rlim_cur = match resource as _ {
+        libc::RLIMIT_NOFILE => {
+            return Ok(rlimit { rlim_cur: EXECUTABLES_LIMIT as _, rlim_max: DEFAULT_LIMIT as _ });
+        }
+        libc::RLIMIT_STACK => STACK_LIMIT as _,
+        libc::RLIMIT_CORE => 0,
+        0..=libc::RLIMIT_RTTIME => libc::RLIM_INFINITY,
+        _ => return Err(Errno::INVAL),
+    };
+    Ok(rlimit { rlim_cur, rlim_max: libc::RLIM_INFINITY })
+}
 
 impl Process {
     pub fn exit(&self, status: c_int) -> ! {
@@ -41,6 +59,7 @@ impl Process {
         let mut limit = rlimit { rlim_cur: DEFAULT_LIMIT as _, rlim_max: DEFAULT_LIMIT as _ };
         match self.limits.0.borrow().get(&resource) {
             Some(&own) => Ok(own),
+            None if self.host.runs_executable() => limit_of_executable(resource),
             None if resource == NOFILE => Ok(limit),
             // SAFETY: the limit is writable.
             None => outside(|| check(unsafe { libc::getrlimit(resource as _, &mut limit) }))
@@ -53,8 +72,7 @@ impl Process {
         fail_if(limit.rlim_cur > limit.rlim_max, libc::EINVAL)?;
         fail_if(limit.rlim_max > old.rlim_max, libc::EPERM)?;
         if resource == NOFILE {
-            // It allows as many descriptors as on Linux, although their numbers are higher.
-            self.descriptors.limit.set((limit.rlim_cur as c_int + FIRST - 3).min(DEFAULT_LIMIT));
+            self.descriptors.set_limit(limit.rlim_cur as c_int);
         } else if limit.rlim_cur < old.rlim_cur && resource != libc::RLIMIT_CORE as c_int {
             return Err(self.refuse("lowering a limit other than RLIMIT_NOFILE"));
         }

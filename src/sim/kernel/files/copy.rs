@@ -16,16 +16,23 @@ pub fn copy_in(host: &Host, from: &Path, to: &[u8]) -> Result<()> {
     outside(|| {
         fs::metadata(from)?;
         let disk = disk_of(host);
-        let slashes = (1..to.len()).filter(|&index| to[index] == b'/');
-        for end in slashes.filter(|&index| to[index..].iter().any(|&byte| byte != b'/')) {
-            node_for(
-                disk,
-                &disk.find(disk.root(), &to[..end], Follow::Yes)?,
-                Body::directory(),
-                0o755,
-            )?;
-        }
+        let last_letter = to.iter().rposition(|&byte| byte != b'/').unwrap_or(0);
+        make_directories(
+            host,
+            &to[..to[..last_letter].iter().rposition(|&byte| byte == b'/').unwrap_or(0)],
+        )?;
         copy(host, from, &disk.find(disk.root(), to, Follow::Yes)?)
+    })
+}
+
+/// Makes the directory and those above it, unless they exist, and syncs their names.
+pub fn make_directories(host: &Host, path: &[u8]) -> Result<()> {
+    let disk = disk_of(host);
+    let is_end_of_name =
+        |&end: &usize| path[end - 1] != b'/' && path.get(end).is_none_or(|&it| it == b'/');
+    (1..=path.len()).filter(is_end_of_name).try_for_each(|end| {
+        let place = disk.find(disk.root(), &path[..end], Follow::Yes)?;
+        node_for(disk, &place, Body::directory(), 0o755).map(drop)
     })
 }
 

@@ -21,12 +21,16 @@ pub type Entry = (u64, Vec<u8>);
 
 fn entry(order: u64, name: &[u8], node: &Node) -> Entry {
     let position = name.iter().fold(order, |hash, &byte| scramble(hash ^ u64::from(byte))) >> 2;
+    (position, directory_entry(node.number, position + 1, (type_of(node) >> 12) as u8, name))
+}
+
+/// A `dirent64`. `next` is the position after it.
+pub fn directory_entry(number: u64, next: u64, kind: u8, name: &[u8]) -> Vec<u8> {
     let length = (offset_of!(dirent64, d_name) + name.len() + 1).next_multiple_of(8);
-    let (number, next) = (node.number.to_ne_bytes(), (position + 1).to_ne_bytes());
-    let kind = [(type_of(node) >> 12) as u8];
-    let mut bytes = [&number[..], &next, &(length as u16).to_ne_bytes(), &kind, name].concat();
+    let (number, next) = (number.to_ne_bytes(), next.to_ne_bytes());
+    let mut bytes = [&number[..], &next, &(length as u16).to_ne_bytes(), &[kind], name].concat();
     bytes.resize(length, 0);
-    (position, bytes)
+    bytes
 }
 
 impl Process {

@@ -24,9 +24,11 @@ use crate::sched::sys::{Errno, Result};
 use crate::sim::model::disk::{Disk, Follow, Node, Place};
 use crate::sim::model::fail_if;
 
-pub use self::copy::copy_in;
+pub use self::copy::{copy_in, make_directories};
+pub use self::directories::directory_entry;
 pub use self::faults::chaos;
 pub use self::mapping::{Mappings, forget_retired};
+pub use self::status::extended_status;
 
 /// What a process has of its own, apart from descriptors.
 pub struct ProcessState {
@@ -120,6 +122,11 @@ impl Process {
         // A slash at the end asks for the directory that a link leads to.
         let stays = flags & libc::AT_SYMLINK_NOFOLLOW != 0 && !path.ends_with(b"/");
         self.find(at, path, if stays { Follow::No } else { Follow::Yes })?.existing().cloned()
+    }
+
+    /// False if the disk has nothing by this name. It takes no time.
+    pub fn is_on_disk(&self, path: &[u8]) -> bool {
+        self.node_at(libc::AT_FDCWD, path, libc::AT_SYMLINK_NOFOLLOW).err() != Some(Errno::NOENT)
     }
 
     /// Makes a call on a path after its time has passed, and records it. `what` is a template for

@@ -40,7 +40,7 @@ fn describe(disk: &Disk, node: &Node, [user, group]: [u32; 2]) -> libc::stat {
     status
 }
 
-fn extended(status: libc::stat, mask: c_uint) -> libc::statx {
+pub fn extended_status(status: libc::stat, mask: c_uint) -> libc::statx {
     // SAFETY: all zeros is a valid `statx`.
     let mut out: libc::statx = unsafe { zeroed() };
     out.stx_mask = libc::STATX_BASIC_STATS;
@@ -97,7 +97,7 @@ impl Process {
     pub fn statx(&self, at: c_int, path: &[u8], flags: c_int, mask: c_uint) -> Result<libc::statx> {
         let syncs_both_ways = flags & libc::AT_STATX_SYNC_TYPE == libc::AT_STATX_SYNC_TYPE;
         fail_if(syncs_both_ways || mask & libc::STATX__RESERVED as c_uint != 0, libc::EINVAL)?;
-        self.fstatat(at, path, flags).map(|status| extended(status, mask))
+        self.fstatat(at, path, flags).map(|status| extended_status(status, mask))
     }
 
     /// Answers as for the superuser, whom only a file with no execute bit refuses anything.

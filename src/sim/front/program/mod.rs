@@ -1,0 +1,42 @@
+//! Unchanged executables as hosts.
+//!
+//! Each boot maps the executable and its interpreter into a part of this address space, as `execve`
+//! would. Each of its threads runs on a thread of the kernel. Linux's syscall user dispatch turns
+//! every system call into a signal, and most then go to the table that `syscall` uses. This front
+//! end adds only what a process has below libc: its memory, its registers and its signal frames.
+
+include!("../../../../platform/x86_64/program.rs");
+
+mod backtrace;
+mod calls;
+mod console;
+mod debugger;
+mod elf;
+mod files;
+mod frames;
+mod generated;
+mod image;
+mod memory;
+mod processor;
+mod shown;
+mod space;
+mod thread;
+mod vdso;
+
+use std::rc::Rc;
+
+pub use self::image::Launch;
+use self::image::{Image, Plan};
+use self::processor::Processor;
+use crate::sim::kernel::{Boot, World};
+
+/// Why a program cannot be started, in words.
+pub struct Refusal(pub crate::sched::sys::Errno, pub String);
+
+/// Checks that the program can run, and gives what boots it.
+pub fn prepare(world: &World, launch: Launch) -> Result<Boot, Refusal> {
+    let plan = Rc::new(Plan::new(launch)?);
+    Processor::of(world)?;
+    plan.check_that_its_place_is_free()?;
+    Ok(Boot::Executable(Box::new(move |process| Image::boot(process, &plan))))
+}
