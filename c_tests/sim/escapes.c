@@ -70,7 +70,7 @@ TEST(change_of_user_stays_in_its_host) {
 
 static int way;
 static const char *const names[] = {"socket", "mkdir", "openat", "clone", "clock_nanosleep",
-                                    "times",  "setuid", "kill"};
+                                    "times",  "setuid", "close",  "kill"};
 
 PROGRAM(escape_somehow) {
     char *const none[] = {"true", NULL};
@@ -82,6 +82,7 @@ PROGRAM(escape_somehow) {
     case 4: UNLISTED(usleep)(1); break;
     case 5: UNLISTED(times)(&(struct tms){0}); break;
     case 6: UNLISTED(setuid)(getuid()); break;
+    case 7: UNLISTED(close)(socket(AF_INET, SOCK_STREAM, 0)); break;
     default: UNLISTED(kill)(getppid(), 0);
     }
     seen.flag = true;
@@ -125,6 +126,7 @@ PROGRAM(use_what_libc_reads_for_itself) {
     CHECK_STR(getpwuid(0)->pw_name, "root");
     CHECK(localtime(&(time_t){0}) != NULL);
     syslog(LOG_DEBUG, "xco-sim's test must not be seen here");
+    perror("# perror works in a simulation");
     CHECK(dlopen("libm.so.6", RTLD_NOW) != NULL);
 }
 

@@ -229,3 +229,32 @@ SIM_TEST(posix_timer_counts_overruns_or_starts_a_thread) {
     usleep(2500 * 1000);
     CHECK_EQ(seen.count, 6);
 }
+
+BOTH_TEST(loop_that_asks_about_a_timer_sees_it_expire) {
+    const int timer = OK(timerfd_create(CLOCK_MONOTONIC, 0));
+    struct itimerspec left = {.it_value.tv_nsec = 100000};
+    sigset_t pending;
+    OK(timerfd_settime(timer, 0, &left, NULL));
+    while (left.it_value.tv_nsec > 0) {
+        OK(timerfd_gettime(timer, &left));
+    }
+    OK(close(timer) | sigprocmask(SIG_BLOCK, set_of(SIGALRM), NULL));
+    OK(setitimer(ITIMER_REAL, &(struct itimerval){.it_value.tv_usec = 100}, NULL));
+    do {
+        OK(sigpending(&pending));
+    } while (!sigismember(&pending, SIGALRM));
+    CHECK_EQ(sigwaitinfo(set_of(SIGALRM), NULL), SIGALRM);
+}
+
+#pragma GCC diagnostic ignored "-Wdeprecated-declarations"
+
+BOTH_TEST(calls_of_system_v_change_the_same_mask) {
+    catch(SIGUSR1, 0);
+    OK(sighold(SIGUSR1) | raise(SIGUSR1));
+    CHECK_EQ(handled, 0);
+    CHECK_ERRNO(sigpause(SIGUSR1), EINTR);
+    OK(raise(SIGUSR1));
+    CHECK_EQ(handled, 1);
+    OK(sigrelse(SIGUSR1));
+    CHECK_EQ(handled, 2);
+}

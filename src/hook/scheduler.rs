@@ -21,7 +21,7 @@ use crate::sched::report::output::Output;
 use crate::sched::scheduler::holders;
 pub(super) use crate::sched::scheduler::holders::stop_if_holder_is_parked;
 pub(super) use crate::sched::scheduler::{Sched, close, replace};
-pub(super) use crate::sched::seam::{divert, is_simulated, note_jump};
+pub(super) use crate::sched::seam::{divert, is_simulated, keeper_of_thread_state, note_jump};
 use crate::sched::sync;
 pub(super) use crate::sched::sync::locks::signal;
 pub(super) use crate::sched::sync::waiters::{self, Attempt, Place, Subject};

@@ -104,6 +104,8 @@ SIM_TEST(private_mapping_is_a_copy) {
     CHECK_STR(copy, "text");
     copy[0] = 'n';
     CHECK_STR(text_of("/f"), "text");
+    OK(madvise(copy, 4, MADV_DONTNEED));
+    CHECK_STR(copy, "text");
     OK(munmap(copy, 4));
     CHECK(mmap(NULL, 4, PROT_READ, MAP_PRIVATE, fd, 1) == MAP_FAILED && errno == EINVAL);
 }

@@ -12,7 +12,7 @@ use core::cell::RefCell;
 pub(super) use self::variables::name_inseparable;
 use super::allocator;
 use super::modules::Module;
-use super::scheduler::{Caller, allocate, free};
+use super::scheduler::{Caller, allocate, free, keeper_of_thread_state};
 use crate::ptr::{Link, Ptr};
 
 #[allow(unused_imports)] // the table is whole, whether or not a build needs all of it
@@ -51,10 +51,11 @@ impl Drop for Slot {
     }
 }
 
-/// The running fiber, if it is to have state of its own.
+/// The fiber whose state the running code is to use, unless that is the thread's.
 #[inline(always)]
 fn owner() -> Option<Caller> {
-    Caller::current().filter(|it| it.has_own_thread_state() && !it.state().is_changing.get())
+    let own = Caller::current().filter(|it| it.has_own_thread_state());
+    own.or_else(|| keeper_of_thread_state().map(Caller)).filter(|it| !it.state().is_changing.get())
 }
 
 impl Caller {

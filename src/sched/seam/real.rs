@@ -48,6 +48,13 @@ pub(crate) fn has_stopped() -> bool {
 /// `setjmp` has filled the buffer in.
 pub(crate) unsafe fn note_jump(_target: *const c_void) {}
 
+/// The fiber that keeps the keys and libraries' thread-local variables of a simulated thread that
+/// has no storage of its own.
+#[inline(always)]
+pub(crate) fn keeper_of_thread_state() -> Option<crate::ptr::Ptr<crate::sched::fiber::Fiber>> {
+    None
+}
+
 /// Calls `body` as if no simulation were running, so that it reaches real files.
 pub(crate) fn outside<R>(body: impl FnOnce() -> R) -> R {
     body()

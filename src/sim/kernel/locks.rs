@@ -85,6 +85,11 @@ impl Locks {
         self.abandon(process, |hold| hold.kind.is_robust && hold.owner.0 == process.pthread().id);
     }
 
+    /// Frees the robust mutexes of a process that will not run again.
+    pub(super) fn abandon_all_robust(&self, process: &Process) {
+        self.abandon(process, |hold| hold.kind.is_robust && hold.pid == process.pid);
+    }
+
     fn abandon(&self, process: &Process, is_due: impl Fn(&Hold) -> bool) {
         let (mut locks, mut due) = (self.0.borrow_mut(), Vec::new());
         process.locks.0.borrow_mut().retain(|&address, ()| {

@@ -57,8 +57,8 @@ pub use self::output::{complain, print, write_all};
 pub use self::process::{
     Process, Program, as_process, has_interrupted_a_host, is_inside, outside, with_process,
 };
-pub use self::pthreads::{Attributes, Pthread, Start};
-pub use self::signals::{Action, RESTART, STUCK, Sent};
+pub use self::pthreads::{Attributes, Pthread, Start, keeper_of_thread_state};
+pub use self::signals::{Action, RESTART, STUCK, Sent, bit};
 pub use self::simulation::{Simulation, with_simulation};
 pub use self::sleepers::{Ends, Ticket, Wait, Woken};
 pub use self::stacks::{default_stack_size, spare_stacks};

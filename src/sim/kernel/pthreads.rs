@@ -12,7 +12,9 @@ use std::rc::Rc;
 use super::carrier::Carrier;
 use super::fibers::run_first_fiber;
 use super::signals::ThreadSignals;
-use super::{Caller, Ending, Ends, Process, Thread, Until, Wait, Woken, with_process};
+use super::{
+    Caller, Ending, Ends, Process, Thread, Until, Wait, Woken, with_process, with_simulation,
+};
 use crate::hook::state::variables::Destructor;
 use crate::ptr::Ptr;
 use crate::sched::fiber::Fiber;
@@ -76,6 +78,11 @@ impl Pthread {
         self.attributes.set(Attributes { name, ..self.attributes.get() });
     }
 
+    /// False while its scheduler is being made.
+    pub(super) fn has_started(&self) -> bool {
+        self.start.get().is_none()
+    }
+
     pub fn has_ended(&self) -> bool {
         self.result.get().is_some()
     }
@@ -91,6 +98,7 @@ pub struct Pthreads {
     /// Those that are running or can be joined, by their ids.
     pub(super) all: RefCell<BTreeMap<c_int, Rc<Pthread>>>,
     running: Cell<usize>,
+    newest_id: Cell<c_int>,
     /// What `exit` would do first, for a process that ends with its last thread.
     pub at_exit: Cell<Option<fn(&Process)>>,
 }
@@ -101,6 +109,7 @@ impl Pthreads {
     }
 
     pub(super) fn add(&self, pthread: Rc<Pthread>) {
+        self.newest_id.set(pthread.id);
         self.all.borrow_mut().insert(pthread.id, pthread);
         self.running.update(|count| count + 1);
     }
@@ -115,6 +124,16 @@ unsafe extern "C" fn run(_: *mut c_void) -> c_int {
         process.end_pthread(unsafe { start(argument) });
     });
     0
+}
+
+/// A real thread for each boot would make a restart ten times as slow. So the fiber of `boot` keeps
+/// its keys and its libraries' thread-local variables, as xco-hook's fibers do.
+#[inline]
+pub fn keeper_of_thread_state() -> Option<Ptr<Fiber>> {
+    with_process(|process| {
+        let thread = process.thread().filter(|it| it.carrier.is_none())?;
+        thread.pthread.first_fiber.get().filter(|_| !process.host.is_the_test())
+    })?
 }
 
 impl Process {
@@ -213,6 +232,8 @@ impl Process {
         if let Some(carrier) = &thread.carrier {
             Destructor::run_all(&pthread.destructors);
             carrier.runtime_keys().destroy_others();
+        } else {
+            crate::hook::clean_up();
         }
         self.synchronise();
         self.host.world.locks.abandon_robust(self);
@@ -241,13 +262,13 @@ impl Process {
     /// pthread ends with this result.
     pub fn exit_pthread(&self, result: *mut c_void) -> ! {
         let caller = self.caller();
-        let is_pools = self.pthread().first_fiber.get().is_none();
-        if caller.stands_for_thread() && !is_pools {
-            self.end_pthread(result);
-        }
+        // A thread of the pool has no first fiber.
+        let ending = self.pthread().first_fiber.get().filter(|_| caller.stands_for_thread());
+        ending.inspect(|_| self.end_pthread(result));
         match caller {
-            Caller::Fiber(fiber) => fiber.exit(),
-            Caller::Thread => self.thread().expect("a thread is running").stop(),
+            Caller::Fiber(fiber) if ending.is_none_or(|first| first == fiber) => fiber.exit(),
+            // A scheduler that the pthread has made must not return to it.
+            _ => self.thread().expect("a thread is running").stop(),
         }
     }
 
@@ -284,6 +305,13 @@ impl Process {
             && self.caller().stands_for_thread()
     }
 
+    /// Whether an id that is not in use here may be that of a stopped process's thread.
+    fn is_left_over(&self, id: c_int) -> bool {
+        let has_it = |it: &Rc<Self>| it.pthreads.all.borrow().contains_key(&id);
+        !(self.pid..=self.pthreads.newest_id.get()).contains(&id)
+            && with_simulation(|it| it.processes.borrow().values().any(has_it)) != Some(true)
+    }
+
     /// A thread of a process that has stopped counts as ended, since a library's globals outlast
     /// the process and may still name it.
     pub fn join_pthread(&self, id: c_int, until: Until) -> Result<*mut c_void> {
@@ -292,7 +320,7 @@ impl Process {
         fail_if(id == self.pthread().id, libc::EDEADLK)?;
         let is_taken = |it: &Pthread| it.is_detached.get() || it.has_joiner.replace(true);
         match self.with_pthread(id, is_taken) {
-            Err(_) if id < self.pid => return Ok(null_mut()),
+            Err(_) if self.is_left_over(id) => return Ok(null_mut()),
             is_taken => fail_if(is_taken?, libc::EINVAL)?,
         }
         let wait = || loop {

@@ -1,8 +1,8 @@
 //! Signals that a process sends itself, and those of its timers.
 //!
 //! Masks and pending signals are simulated. An executable has its own actions too. Those of
-//! functions are libc's, and so common to them, like the globals that the handlers use. A handler runs as a call returns, or in a call that goes
-//! on waiting afterwards.
+//! functions are libc's, and so common to them, like the globals that the handlers use. A handler
+//! runs as a call returns, or in a call that goes on waiting afterwards.
 
 use core::cell::{Cell, RefCell};
 use core::ffi::{c_int, c_void};
@@ -58,11 +58,13 @@ pub struct Sent {
     /// How many more times that timer has expired.
     pub overrun: c_int,
     pub value: usize,
+    /// Whether it was sent to one thread, and so ends with that.
+    pub is_for_thread: bool,
 }
 
 impl Sent {
     pub fn new(number: c_int, code: c_int, sender: c_int) -> Self {
-        Self { number, code, sender, overrun: 0, value: 0 }
+        Self { number, code, sender, overrun: 0, value: 0, is_for_thread: false }
     }
 
     /// `user` is the id of the user whose process sent it.
@@ -281,6 +283,7 @@ impl Process {
         let takes_it = |it: &Pthread| !it.has_ended() && it.signals.mask() & bit(sent.number) == 0;
         let find = || self.pthreads.all.borrow().values().find(|it| takes_it(it)).cloned();
         let is_raised = self.thread().is_some() && to.is_some_and(|it| it.id == self.pthread().id);
+        let sent = Sent { is_for_thread: to.is_some(), ..sent };
         let chosen = to.is_none().then(find).flatten();
         let to = to.or(chosen.as_deref());
         if self.offer_to_catchers(sent.number)
@@ -302,9 +305,10 @@ impl Process {
     /// `post_signal`, as the program calls it. `to` is the id of a pthread.
     pub fn send_signal(&self, sent: Sent, to: Option<c_int>) -> Result<()> {
         fail_if(!(0..=64).contains(&sent.number), libc::EINVAL)?;
+        let crashes = if self.host.runs_executable() { 0 } else { CRASHES };
         let send = |to: Option<&Pthread>| match sent.number {
             0 => Ok(()),
-            number if bit(number) & CRASHES != 0 && !self.host.runs_executable() => {
+            number if bit(number) & crashes & !to.unwrap_or(self.pthread()).signals.mask() != 0 => {
                 self.raise_for_real(number);
                 Ok(())
             }
@@ -320,7 +324,7 @@ impl Process {
     /// Gives the process's signals that an ending pthread has not handled to another.
     pub(super) fn pass_on_signals(&self, pthread: &Pthread) {
         while let Some((sent, timer)) = pthread.signals.pending.take(u64::MAX) {
-            if sent.code != libc::SI_TKILL {
+            if !sent.is_for_thread {
                 let _ = self.post_signal(sent, None, timer);
             }
         }
@@ -423,6 +427,7 @@ impl Process {
         type Handler = unsafe extern "C" fn(c_int, *mut libc::siginfo_t, *mut c_void);
         let (signals, mut restarts) = (&self.pthread().signals, true);
         while !self.host.runs_executable()
+            && self.pthread().has_started()
             && let Some((sent, action, mask)) = self.next_signal()
         {
             match (action.handler, sent.number) {

@@ -12,15 +12,15 @@ use syscalls::Sysno::{self, *};
 
 use crate::hook::modules::{self, Module};
 use crate::sched::sys::{Result, check};
+use crate::sim::kernel::FIRST;
 
 #[rustfmt::skip]
 const HARMLESS: &[Sysno] = &[
     // Memory, and the memory files behind shared mappings.
     brk, mmap, munmap, mremap, mprotect, madvise, mincore, msync, mlock, mlock2, munlock,
     membarrier, get_mempolicy, memfd_create, process_vm_readv,
-    // Descriptors that are open already, such as standard output.
-    read, readv, pread64, write, writev, pwrite64, lseek, ftruncate, fallocate, fstat, fcntl, ioctl,
-    getdents64, close,
+    // Looking at descriptors.
+    fstat, ioctl, getdents64,
     // Looking at files, as libc does for its libraries, time zones and users.
     FSTATAT, statx, statfs, fstatfs, faccessat, faccessat2, readlinkat, getcwd,
     // The real threads that lend their storage, and the end of the process.
@@ -35,6 +35,11 @@ const HARMLESS: &[Sysno] = &[
     #[cfg(target_arch = "x86_64")] readlink,
     #[cfg(target_arch = "x86_64")] stat,
     #[cfg(target_arch = "x86_64")] lstat,
+];
+
+/// These are harmless on a real descriptor, such as standard output.
+const ON_DESCRIPTORS: &[Sysno] = &[
+    read, readv, pread64, write, writev, pwrite64, lseek, ftruncate, fallocate, fcntl, dup, close,
 ];
 
 /// In the sixth argument, it marks a call that the simulator makes for itself.
@@ -117,8 +122,11 @@ impl Filter {
         this.push(BPF_RET, SECCOMP_RET_ALLOW, (0, 0));
 
         this.rule(&[equals(argument(5), OWN_CALL)], SECCOMP_RET_ALLOW);
-        // A wait with a time is a sleep.
-        this.rule(&[&[is(futex)], &is_null(3)[..]].concat(), SECCOMP_RET_ALLOW);
+        for &call in ON_DESCRIPTORS {
+            let from = |first| Test(argument(0), BPF_JGE, first, true);
+            this.rule(&[is(call), not(from(FIRST as u32))], SECCOMP_RET_ALLOW);
+            this.rule(&[is(call), from(c_int::MIN as u32)], SECCOMP_RET_ALLOW);
+        }
         this.rule(
             &[is(futex), equals(argument(1), (FUTEX_WAKE | FUTEX_PRIVATE_FLAG) as u32)],
             SECCOMP_RET_ALLOW,
@@ -144,11 +152,20 @@ impl Filter {
         this.rule(&[is(rt_sigprocmask)], SECCOMP_RET_ALLOW);
 
         // SAFETY: no preconditions.
-        let vdso = unsafe { libc::getauxval(libc::AT_SYSINFO_EHDR) } as usize;
+        let [vdso, loader] = [libc::AT_SYSINFO_EHDR, libc::AT_BASE]
+            .map(|it| unsafe { libc::getauxval(it) } as usize);
         let has_sanitizer = crate::tools::present();
         modules::for_each(|module| {
             let code = code_of(&module);
+            // These wait for real threads. Nothing would end a wait of other code, such as OpenMP's,
+            // and one with a time is a sleep.
+            if module.is_libc() || module.contains(loader) {
+                let is_untimed = [&[is(futex)], &is_null(3)[..]].concat();
+                this.rule_within(code.clone(), &is_untimed, SECCOMP_RET_ALLOW);
+            }
             if module.is_libc() {
+                // A report takes back the SIGPIPE that it may have caused.
+                this.rule_within(code.clone(), &[is(rt_sigtimedwait)], SECCOMP_RET_ALLOW);
                 // It tries to reach nscd, syslog and the console.
                 let is_local = equals(argument(0), libc::AF_UNIX as u32);
                 this.rule_within(code.clone(), &[is(socket), is_local], QUIETLY);

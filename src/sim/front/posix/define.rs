@@ -79,6 +79,17 @@ macro_rules! handed_on {
     };
 }
 
+/// As `handed_on!`, for calls that need not wait and yet are cancellation points.
+macro_rules! cancellation_points {
+    ($($name:ident($($argument:ident),*);)*) => {
+        diverted! {$(
+            fn $name($($argument),*) {
+                |it| it.test_cancel().and_then(|()| system_call!(it, $name($($argument),*)))
+            }
+        )*}
+    };
+}
+
 /// Defines functions that fail with ENOSYS in a simulation, returning -1 or null. Their arguments
 /// are only passed on, and integers and pointers travel in the same registers, so each is declared
 /// as one word. They are in a module of their own, since a module has room for one `simulated!`.

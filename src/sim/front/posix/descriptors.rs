@@ -30,13 +30,16 @@ simulated! {
 }
 
 pub(super) mod diverted {
-    handed_on! {
+    cancellation_points! {
         close(fd);
+        preadv(fd, parts, count, offset);
+        pwritev(fd, parts, count, offset);
+    }
+
+    handed_on! {
         dup2(fd, target);
         dup3(fd, target, flags);
         fcntl(fd, command, argument);
-        preadv(fd, parts, count, offset);
-        pwritev(fd, parts, count, offset);
         sendfile(to, from, offset, length);
     }
 
@@ -45,8 +48,12 @@ pub(super) mod diverted {
         fn readv(fd, parts, count) { on fd |it| system_call!(it, readv(fd, parts, count)) }
         fn write(fd, from, length) { on fd |it| system_call!(it, write(fd, from, length)) }
         fn writev(fd, parts, count) { on fd |it| system_call!(it, writev(fd, parts, count)) }
-        fn pread(fd, into, length, at) { |it| system_call!(it, pread64(fd, into, length, at)) }
-        fn pwrite(fd, from, length, at) { |it| system_call!(it, pwrite64(fd, from, length, at)) }
+        fn pread(fd, into, length, at) {
+            |it| it.test_cancel().and_then(|()| system_call!(it, pread64(fd, into, length, at)))
+        }
+        fn pwrite(fd, from, length, at) {
+            |it| it.test_cancel().and_then(|()| system_call!(it, pwrite64(fd, from, length, at)))
+        }
         fn preadv2(fd, parts, count, at, flags) {
             |process| system_call!(process, preadv2(fd, parts, count, at, 0, flags))
         }

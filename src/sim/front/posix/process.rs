@@ -55,6 +55,9 @@ simulated! {
         if matches!(name, libc::_SC_NPROCESSORS_CONF | libc::_SC_NPROCESSORS_ONLN), |_| Ok(1u64)
     }
     fn get_nprocs() -> c_int, also get_nprocs_conf { |_| Ok(1) }
+    fn getloadavg(out: *mut f64, count: c_int) -> c_int {
+        |_| Ok((0..count.min(3) as isize).map(|index| out.offset(index).write(0.0)).count())
+    }
     fn sched_getcpu() -> c_int { |_| Ok(0) }
     fn sched_getaffinity(thread: pid_t, size: usize, set: *mut u8) -> c_int {
         |process| system_call!(process, sched_getaffinity(thread, size, set)).map(drop)

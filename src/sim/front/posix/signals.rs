@@ -6,7 +6,8 @@ use libc::{pid_t, siginfo_t, sigset_t, timespec};
 
 use super::define::as_code;
 use crate::sched::sys::{Errno, Result};
-use crate::sim::kernel::{Process, Sent};
+use crate::sim::kernel::{Process, Sent, bit};
+use crate::sim::model::fail_if;
 
 /// The size of the kernel's set, which is the first word of libc's.
 const SET: usize = size_of::<u64>();
@@ -31,6 +32,11 @@ simulated! {
     fn pthread_sigmask(how: c_int, new: *const sigset_t, old: *mut sigset_t) -> c_int {
         |process| as_code(system_call!(process, rt_sigprocmask(how, new, old, SET)).map(drop))
     }
+    fn sighold(number: c_int) -> c_int { |it| change_mask(it, libc::SIG_BLOCK, number) }
+    fn sigrelse(number: c_int) -> c_int { |it| change_mask(it, libc::SIG_UNBLOCK, number) }
+    fn __xpg_sigpause(number: c_int) -> c_int {
+        |process| process.sigsuspend(Some(process.pthread().signals.mask() & !set_with(number)?))
+    }
     fn sigpending(out: *mut sigset_t) -> c_int { |it| system_call!(it, rt_sigpending(out)) }
     fn sigsuspend(mask: *const sigset_t) -> c_int { |it| system_call!(it, rt_sigsuspend(mask, SET)) }
     fn sigwait(set: *const sigset_t, out: *mut c_int) -> c_int {
@@ -50,6 +56,14 @@ simulated! {
     fn signalfd(fd: c_int, set: *const sigset_t, flags: c_int) -> c_int {
         |process| system_call!(process, signalfd4(fd, set, SET, flags))
     }
+}
+
+fn set_with(number: c_int) -> Result<u64> {
+    fail_if(!(1..=64).contains(&number), libc::EINVAL).map(|()| bit(number))
+}
+
+fn change_mask(process: &Process, how: c_int, number: c_int) -> Result<()> {
+    process.sigprocmask(how, Some(set_with(number)?)).map(drop)
 }
 
 /// glibc shows a signal from `raise` as one from `kill`.

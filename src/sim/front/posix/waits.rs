@@ -89,6 +89,7 @@ unsafe fn wait(
     let (until, mutex) = (unsafe { until_on(clock, time) }?, Lock::Mutex(mutex));
     // A signal that is sent without the mutex may come just too early.
     process.synchronise();
+    process.test_cancel()?;
     // Nobody else runs between the release and the wait.
     mutex.release(process)?;
     let result =

@@ -23,7 +23,9 @@ use crate::sim::kernel::{
 pub(crate) use self::driver::Simulated;
 pub(crate) use self::system::system;
 pub(crate) use super::posix::note_jump;
-pub(crate) use crate::sim::kernel::{is_inside as is_simulated, outside, spare_stacks};
+pub(crate) use crate::sim::kernel::{
+    is_inside as is_simulated, keeper_of_thread_state, outside, spare_stacks,
+};
 
 macro_rules! divert {
     ($name:ident $arguments:tt) => {

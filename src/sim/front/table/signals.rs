@@ -31,6 +31,7 @@ system_calls! { |process|
         store(old, process.sigprocmask(how, load(new).ok())?).or(Ok(()))
     }
     fn rt_sigpending(out: *mut u64) {
+        process.spend();
         store(out, process.pending_signals() & process.pthread().signals.mask())
     }
     #[cfg(target_arch = "x86_64")]

@@ -30,6 +30,7 @@ impl<'a> Blocking<'a> {
         fd: c_int,
         access: Access,
     ) -> Result<Self> {
+        process.test_cancel()?;
         let (serial, file) = (process.descriptors.serial(fd)?, process.descriptors.get(fd)?);
         let option = if access == Access::Read { libc::SO_RCVTIMEO } else { libc::SO_SNDTIMEO };
         let options = file.socket().map(|socket| socket.options());

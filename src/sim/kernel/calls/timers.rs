@@ -80,6 +80,7 @@ impl Process {
 
     /// Returns the old setting. Without a new one it is `getitimer`.
     pub fn setitimer(&self, which: c_int, new: Option<Setting>) -> Result<Setting> {
+        self.spend();
         match (which, new) {
             (libc::ITIMER_REAL, _) => {}
             (libc::ITIMER_VIRTUAL | libc::ITIMER_PROF, Some(Setting { value: 1.., .. })) => {
@@ -112,6 +113,7 @@ impl Process {
 
     /// Returns the old setting. Without a new one it is `timer_gettime`.
     pub fn timer_settime(&self, id: c_int, flags: c_int, new: Option<Setting>) -> Result<Setting> {
+        self.spend();
         let timers = self.timers.borrow();
         let (timer, clock) = timers.by_id.get(&id).ok_or(Errno::INVAL)?;
         let Some(new) = new else { return Ok(timer.setting()) };
@@ -149,6 +151,7 @@ impl Process {
     ) -> Result<Setting> {
         const CANCELS: c_int = TIMER_ABSTIME | TFD_TIMER_CANCEL_ON_SET;
         fail_if(flags & !CANCELS != 0, libc::EINVAL)?;
+        self.spend();
         let file = self.descriptors.get_as::<TimerFile>(fd)?.ok_or(Errno::INVAL)?;
         let Some(new) = new else { return Ok(file.timer.setting()) };
         file.has_jumped.set(false);

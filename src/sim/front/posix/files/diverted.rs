@@ -9,13 +9,14 @@ use crate::sched::sys::{Errno, Result};
 use crate::sim::kernel::Process;
 use crate::sim::model::fail_if;
 
-handed_on! {
+cancellation_points! {
     open(path, flags, mode);
     openat(at, path, flags, mode);
     fsync(fd);
     fdatasync(fd);
-    flock(fd, operation);
 }
+
+handed_on! { flock(fd, operation); }
 
 diverted! {
     fn lockf(fd, command, length) { |process| lock_section(process, fd, command, length) }

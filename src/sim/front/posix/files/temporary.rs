@@ -5,6 +5,7 @@ use core::ffi::{c_char, c_int};
 use libc::AT_FDCWD;
 
 use crate::sched::sys::{Errno, Result};
+use crate::sim::front::posix::define::OrErrno;
 use crate::sim::kernel::{Process, bytes_of, writable};
 use crate::sim::model::fail_if;
 
@@ -62,6 +63,14 @@ simulated! {
     }
     fn mkostemps(template: *mut c_char, suffix: c_int, flags: c_int) -> c_int, also mkostemps64 {
         |process| make_file(process, template, suffix, flags)
+    }
+    fn mktemp(template: *mut c_char) -> *mut c_char {
+        |process| {
+            let is_free = |path: &[u8]| fail_if(process.realpath(path).is_ok(), libc::EEXIST);
+            let error = with_free_name(process, template, 0, is_free).err();
+            error.inspect(|_| *template = 0);
+            Ok(OrErrno(template, error))
+        }
     }
     fn mkdtemp(template: *mut c_char) -> *mut c_char {
         |process| {

@@ -51,6 +51,7 @@ simulated! {
     fn getcwd(buffer: *mut u8, size: usize) -> *mut u8 {
         |process| hand_over(&process.getcwd()?, buffer, size)
     }
+    fn getwd(buffer: *mut u8) -> *mut u8 { |it| hand_over(&it.getcwd()?, buffer, PATH_MAX) }
     fn get_current_dir_name() -> *mut u8 { |process| hand_over(&process.getcwd()?, null_mut(), 0) }
     fn realpath(path: *const c_char, buffer: *mut u8) -> *mut u8 {
         |process| resolve(process, path, buffer)

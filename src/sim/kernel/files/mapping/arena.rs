@@ -29,6 +29,14 @@ impl Real {
         if is_real(this.0) { Self::new(open) } else { Ok(this) }
     }
 
+    fn in_memory(size: u64) -> Result<Self> {
+        // SAFETY: the name is a C string.
+        let this =
+            Self::new(&|| unsafe { libc::memfd_create(c"xco-sim".as_ptr(), libc::MFD_CLOEXEC) })?;
+        // SAFETY: it takes only numbers.
+        check(outside(|| unsafe { libc::ftruncate(this.0, size as off_t) })).map(|_| this)
+    }
+
     fn for_reading(path: &CStr) -> Result<Self> {
         // SAFETY: the path is a C string.
         Self::new(&|| unsafe { real::open(path.as_ptr(), libc::O_RDONLY | libc::O_CLOEXEC, 0) })
@@ -76,15 +84,34 @@ fn open_page_map() -> Option<Real> {
     Real::for_reading(c"/proc/self/pagemap").ok().filter(|_| !swaps && !is_huge)
 }
 
+/// Makes a private mapping of the bytes that `fill` writes. Unlike anonymous memory, a page that the
+/// program discards has them again.
+///
+/// # Safety
+/// The addresses are the caller's to replace.
+pub unsafe fn map_copy(
+    (address, length): (usize, usize),
+    protection: c_int,
+    fill: impl FnOnce(&mut [u8]) -> Result<()>,
+) -> Result<()> {
+    let copy = Real::in_memory(length as u64)?;
+    let map = |protection, kind| {
+        let flags = kind | libc::MAP_FIXED | libc::MAP_NORESERVE;
+        // SAFETY: the caller's contract.
+        let start =
+            outside(|| unsafe { libc::mmap(address as _, length, protection, flags, copy.0, 0) });
+        fail_if(start == MAP_FAILED, Errno::last().0)
+    };
+    map(libc::PROT_READ | libc::PROT_WRITE, MAP_SHARED)?;
+    // SAFETY: they have just been mapped.
+    fill(unsafe { core::slice::from_raw_parts_mut(address as _, length) })?;
+    map(protection, libc::MAP_PRIVATE)
+}
+
 impl Arena {
     pub fn new() -> Result<Self> {
-        // SAFETY: the name is a C string.
-        let memory =
-            Real::new(&|| unsafe { libc::memfd_create(c"xco-sim".as_ptr(), libc::MFD_CLOEXEC) })?;
-        // SAFETY: it takes only numbers.
-        check(outside(|| unsafe { libc::ftruncate(memory.0, END as off_t) }))?;
         Ok(Self {
-            memory,
+            memory: Real::in_memory(END)?,
             page_map: open_page_map(),
             unused: Cell::new(SLOT),
             free: RefCell::default(),

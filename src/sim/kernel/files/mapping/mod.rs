@@ -1,5 +1,5 @@
 //! `mmap` and the other calls on mappings. Memory that shows no simulated file is the real
-//! kernel's, and a private mapping of a file is a copy in such memory.
+//! kernel's, and a private mapping of a file is such a mapping of a copy.
 //!
 //! A shared mapping is a real one, of a copy of the file in the `arena`. A write to the file goes
 //! to both. A store goes only to the copy, and becomes an unsynced write when something depends on
@@ -16,13 +16,13 @@ use core::ffi::c_int;
 use core::ops::Range;
 use std::rc::Rc;
 
-use libc::{MAP_ANONYMOUS, MAP_FAILED, MAP_FIXED, PROT_READ, PROT_WRITE, off_t};
+use libc::{MAP_ANONYMOUS, MAP_FAILED, MAP_FIXED, PROT_WRITE, off_t};
 
 use self::mirror::MappedFile;
 use self::table::Mapping;
 use super::{Cost, DiskFile, faults};
-use crate::sched::sys::{Errno, Result, check, page_size};
-use crate::sim::kernel::{Process, as_number, outside, writable};
+use crate::sched::sys::{Errno, Result, page_size};
+use crate::sim::kernel::{Process, as_number, outside};
 use crate::sim::model::disk::{Body, Device, EVERYTHING, Mirror};
 use crate::sim::model::{Access, fail_if};
 
@@ -157,15 +157,12 @@ impl Process {
                 }
                 Body::File(_) => {
                     faults::maybe_fail(&self.host, Access::Read)?;
-                    let copy =
-                        mappings.map_anonymous((address, length), PROT_READ | PROT_WRITE, flags)?;
-                    writable(copy as *mut u8, length)
-                        .and_then(|into| self.disk_now()?.read(node, offset, into))
-                        .and_then(|_| {
-                            check(outside(|| libc::mprotect(copy as _, length, protection)))
-                        })
+                    let copy = mappings.map_anonymous((address, length), libc::PROT_NONE, flags)?;
+                    let fill =
+                        |into: &mut [u8]| self.disk_now()?.read(node, offset, into).map(drop);
+                    arena::map_copy((copy, length), protection, fill)
                         .inspect_err(|_| _ = self.munmap(copy, length))
-                        .map(|_| copy)
+                        .map(|()| copy)
                 }
                 _ => Err(Errno(libc::ENODEV)),
             }
@@ -175,8 +172,15 @@ impl Process {
     /// For a process that has been killed. Its stores become unsynced writes, and its mappings lose
     /// their tie to the disk.
     pub fn retire_mappings(&self) {
-        for file in self.host.disk.mirrors().into_iter().filter_map(MappedFile::behind) {
-            file.collect(EVERYTHING);
+        let files =
+            Vec::from_iter(self.host.disk.mirrors().into_iter().filter_map(MappedFile::behind));
+        // libc's list of robust mutexes must not lead into a mapping that has gone. Only a kernel
+        // that still has power marks them in the file.
+        let free_mutexes = || self.host.world.locks.abandon_all_robust(self);
+        self.host.has_power.get().then(free_mutexes);
+        files.iter().for_each(|file| file.collect(EVERYTHING));
+        free_mutexes();
+        for file in files {
             for mapping in file.mappings() {
                 self.host.world.mappings.remove(&mapping);
                 // SAFETY: a disk's files are mapped only by its host's process.
