@@ -35,10 +35,17 @@
 
 #define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
 
+#ifdef __linux__
+#define TEST_ERRORS_SIZE 32768 /* a dump that shows inlined calls is long */
+#else
+#define TEST_ERRORS_SIZE 4096
+#endif
+
 typedef struct {
     int signal;    /* what killed the child, or 0 */
     int exit_code; /* -1 if it was killed; 0 if the function returned */
-    char errors[4096]; /* the start of its stderr, to which an emulator may have added lines */
+    /* The start of its stderr, to which an emulator may have added lines. */
+    char errors[TEST_ERRORS_SIZE];
 } test_child_t;
 
 /* Runs a function that is expected to end its process. Windows has no fork, so there it sees none

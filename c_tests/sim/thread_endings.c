@@ -3,12 +3,15 @@
 
 #include <sys/mman.h>
 
-static int exit_the_thread(void *unused) {
-    pthread_exit(unused);
+FIBER(exit_the_thread) {
+    pthread_exit((void *)arg);
 }
 
 static void *exit_in_a_scheduler(void *unused) {
-    xco_sched_main(exit_the_thread, (void *)5, 1, NULL);
+    xco_sched_t *inner;
+    OK(xco_sched_new(&inner, NULL));
+    OK(xco_sched_spawn(inner, exit_the_thread, 5, NULL));
+    xco_sched_run(inner);
     seen.flag = true;
     return unused;
 }

@@ -52,7 +52,9 @@ cases hooks hook+asan -change_of_context
 
 on_the_simulator() {
     cases disk disk+asan
-    cases simulator sim+O1+asan -counts_a_crash -counts_a_hang -dies_with_its_host
+    # On the kernel, a cancel unwinds the hooks' frames and leaves their red zones behind.
+    cases simulator sim+O1+asan -counts_a_crash -counts_a_hang -dies_with_its_host \
+        -pthread_cancel_ends_a_thread
     # A killed host's heap is not freed.
     export ASAN_OPTIONS="$ASAN_OPTIONS:detect_leaks=0" FIRST_SEED=0 SEEDS=200
     cases simulator sim+O1+asan dies_with_its_host

@@ -8,6 +8,8 @@ mod sanitizers;
 pub(crate) mod valgrind;
 mod watch;
 
+#[cfg(feature = "sim")]
+pub(crate) use sanitizers::on_other_stack;
 #[cfg(feature = "XCO_MT")]
 pub(crate) use sanitizers::{acquire, is_watching_locks, release};
 pub(crate) use watch::StackRecord;

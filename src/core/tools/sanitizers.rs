@@ -65,14 +65,18 @@ impl Flow {
 
     /// Frees what the sanitizers keep for this flow, which is not the current one.
     pub(super) fn destroy(&self) {
+        self.destroy_fake_stack();
+        if self.fiber != 0 {
+            call!(destroy_fiber(self.fiber));
+        }
+    }
+
+    fn destroy_fake_stack(&self) {
         if self.fake_stack != 0 {
             // ASan frees a fake stack only when a switch leaves it for good.
             let here = self.enter();
             call!(start_switch(null_mut(), here.stack.start, here.stack.length));
             call!(finish_switch(here.fake_stack, null_mut(), null_mut()));
-        }
-        if self.fiber != 0 {
-            call!(destroy_fiber(self.fiber));
         }
     }
 
@@ -83,6 +87,14 @@ impl Flow {
         let class = self.stack.length.clamp(1 << 16, 1 << 20).next_power_of_two();
         Region { start: self.fake_stack, length: 4096 + class / 32 + 11 * class }
     }
+}
+
+/// Runs `body` for a caller that has got onto `stack` without a switch that was announced.
+#[cfg(feature = "sim")]
+pub(crate) fn on_other_stack(stack: Region, body: impl FnOnce()) {
+    let left = Flow { stack, fake_stack: 0, fiber: call!(current_fiber()) }.enter();
+    body();
+    left.enter().destroy_fake_stack();
 }
 
 pub(super) fn create_fiber() -> usize {

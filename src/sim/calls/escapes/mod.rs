@@ -20,6 +20,7 @@ use crate::sim::kernel::{
     Gate, complain, has_interrupted_a_host, refusals, thread_pointer, with_simulation,
     with_storage, without_signals,
 };
+use crate::tools::{Region, on_other_stack};
 
 /// The exit status of a seed's process that has been ended for such a call.
 pub const ESCAPED: c_int = 128 + libc::SIGSYS;
@@ -176,13 +177,17 @@ pub fn on_disposable_thread<R>(body: impl FnOnce() -> R) -> Result<R> {
         // It is made before the filter is.
         crate::sched::report::overflow::watch_this_thread()?;
         libc::sigaltstack(null(), &mut stack);
+        // In a forked child, libc would take a stack of its own making for that of a lost thread.
+        let memory = Mapping::new(STACK)?;
+        memory.forbid(0, page_size())?;
+        let region = Region { start: memory.start().addr(), length: STACK };
         let run = &mut || {
             let mut own_stack = zeroed();
             libc::sigaltstack(&stack, &mut own_stack);
             with_storage(storage, || {
                 let mut own_mask = zeroed();
                 libc::pthread_sigmask(libc::SIG_SETMASK, &mask, &mut own_mask);
-                result = body.take().map(|body| body());
+                on_other_stack(region, || result = body.take().map(|body| body()));
                 libc::pthread_sigmask(libc::SIG_SETMASK, &own_mask, null_mut());
             });
             libc::sigaltstack(&own_stack, null_mut());
@@ -190,9 +195,6 @@ pub fn on_disposable_thread<R>(body: impl FnOnce() -> R) -> Result<R> {
         let (mut thread, mut job) =
             (0, Job { run, may_start: Gate::default(), is_done: Gate::default() });
         let (job, mut attributes) = (&raw mut job, zeroed());
-        // In a forked child, libc would take a stack of its own making for that of a lost thread.
-        let memory = Mapping::new(STACK)?;
-        memory.forbid(0, page_size())?;
         libc::pthread_attr_init(&mut attributes);
         libc::pthread_attr_setstack(&mut attributes, memory.start().cast(), STACK);
         without_signals(|| {
