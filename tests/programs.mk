@@ -110,6 +110,8 @@ stacks       := tool-support c_tests/tools/stacks.c
 tools        := stacks c_tests/tools/leaks.c c_tests/tools/threads.c
 sched-tools  := tools xco-sched c_tests/tools/fibers.c
 parked       := tool-support c_tests/tools/parked.c
+hosting      := xco-sim -g c_tests/tools/hosting.c
+hosted       := -pthread O0 frames c_tests/tools/hosted.c
 # The dynamic linker's lazy binding is not ours to answer for.
 unwind       := tool-support -Wl,-z,now c_tests/tools/unwind.c
 with-fibers  := xco-sched -DTEST_SCHED
@@ -205,6 +207,7 @@ inside_glib   = example examples/libraries/inside_glib.c $(call packages,glib-2.
 readme       := example ./readme.c
 tutorial     := example ./shout.c
 deposits     := xco-sim shared -g examples/sim/deposits.c
+redis_cuts   := xco-sim shared -g -Wpedantic examples/sim/redis_cuts.c
 fixed        := -DFIXED
 kv-parts     := xco-sim -Wpedantic $(patsubst %,examples/kv/%.c,client message server)
 kv           := kv-parts unlinked examples/kv/main.c

@@ -1,15 +1,17 @@
 """gdb commands for xco. Load with `source xco-gdb.py`, then see `help xco`.
 
 They only read memory, so they work on a core file too, and they need no debug information for
-the library.
+the library. The script also lets gdb see the programs that run as hosts of a simulation.
 """
 
 from __future__ import annotations
 
 import json
 import re
+import struct
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import count, takewhile
 from typing import NamedTuple
 
 import gdb
@@ -25,6 +27,12 @@ NEW, RUNNING, SUSPENDED, DEAD = range(4)
 
 # The phases of a fiber that is in the ready queue, as src/sched/fiber/state.rs numbers them.
 QUEUED_PHASES = (0, 1, 2)
+
+# For programs as hosts, which run on x86-64 Linux. A pair is a signal's number and its code.
+FILE_MAPPED = "xco__sim_file_mapped"
+PAGE = 4096
+DISPATCHED_CALL = (31, 2)
+PRIVILEGED_INSTRUCTION = (11, 128)
 
 
 def numbered(prefix: str, first: int, last: int) -> list[str]:
@@ -304,7 +312,108 @@ class Backtrace(gdb.Command):
                 print_fibers(None, full)
 
 
+class Placed(NamedTuple):
+    """Where an ELF file has been mapped."""
+
+    offset: int
+    """What is added to the addresses in the file."""
+    inside: int
+    """An address in one of its sections, by which gdb tells it from other hosts' copies."""
+
+
+def place(path: str, start: int) -> Placed:
+    load, dynamic = 1, 2
+    with open(path, "rb") as file:
+        entry, table, size, number = struct.unpack("<24xQQ14xHH", file.read(58))
+        file.seek(table)
+        segments = [struct.unpack_from("<I12xQ", file.read(size)) for _ in range(number)]
+    offset = start - min(address for kind, address in segments if kind == load) // PAGE * PAGE
+    return Placed(offset, offset + dict(segments).get(dynamic, entry))
+
+
+def quietly(command: str) -> None:
+    """The command must not fail: gdb would then show its prompt while the process runs on."""
+    gdb.execute(f"with confirm off -- with language c -- {command}", to_string=True)
+
+
+class IsFault(gdb.Function):
+    """Whether the signal is more than a simulated program's system call or rdtsc."""
+
+    def __init__(self) -> None:
+        super().__init__("_xco_is_fault")
+
+    def invoke(self, *arguments: gdb.Value) -> bool:
+        cause = gdb.parse_and_eval("$_siginfo")
+        kind = int(cause["si_signo"]), int(cause["si_code"])
+        if kind != PRIVILEGED_INSTRUCTION:
+            return kind != DISPATCHED_CALL
+        frame = gdb.newest_frame()
+        try:
+            return not frame.architecture().disassemble(frame.pc())[0]["asm"].startswith("rdtsc")
+        except gdb.MemoryError:
+            return True
+
+
+class Programs(gdb.Breakpoint):
+    """Loads and drops symbols as src/sim/front/program/debugger.rs reports each file."""
+
+    def __init__(self) -> None:
+        super().__init__(function=FILE_MAPPED, internal=True)
+        self.files: dict[int, tuple[int, list[gdb.Objfile]]] = {}
+        self.catches_signals = False
+        gdb.events.exited.connect(self.forget_all)
+
+    def stop(self) -> bool:
+        frame = gdb.newest_frame()
+        path, start = (int(frame.read_register(name)) for name in ("rdi", "rsi"))
+        self.catch_signals()
+        self.forget(start)
+        if path:
+            text = takewhile(bool, (read(address, 1) for address in count(path)))
+            self.learn(bytes(text).decode(errors="surrogateescape"), start)
+        return False
+
+    def catch_signals(self) -> None:
+        """gdb passes a signal on in silence if a catchpoint has it and its condition is false."""
+        if not self.catches_signals:
+            self.catches_signals = True
+            quietly("catch signal SIGSYS SIGSEGV")
+            quietly("condition $bpnum $_xco_is_fault()")
+
+    def learn(self, path: str, start: int) -> None:
+        quoted = re.sub(r"""([\s'"\\])""", r"\\\1", path)
+        try:
+            placed, before = place(path, start), gdb.objfiles()
+            quietly(f"add-symbol-file {quoted} -o {placed.offset:#x}")
+            self.files[start] = placed.inside, [it for it in gdb.objfiles() if it not in before]
+        except (OSError, ValueError, struct.error, gdb.error) as error:
+            print(f"xco: no symbols for {path!r}: {error}")
+
+    def forget(self, start: int) -> None:
+        inside, added = self.files.pop(start, (0, []))
+        # Debug information that is kept apart counts as a file, and may be removed first.
+        while any(each.is_valid() for each in added):
+            quietly(f"remove-symbol-file -a {inside:#x}")
+
+    def forget_all(self, event: gdb.ExitedEvent) -> None:
+        for start in list(self.files):
+            self.forget(start)
+
+
+def look_for_simulator(event: gdb.NewObjFileEvent | None = None) -> None:
+    """A pending breakpoint would do, but gdb would announce it in every other program too."""
+    try:
+        gdb.decode_line(FILE_MAPPED)
+    except gdb.error:
+        return
+    gdb.events.new_objfile.disconnect(look_for_simulator)
+    Programs()
+
+
 gdb.unwinder.register_unwinder(None, GRAFT, replace=True)
 Xco()
 Fibers()
 Backtrace()
+IsFault()
+gdb.events.new_objfile.connect(look_for_simulator)
+look_for_simulator()

@@ -113,3 +113,76 @@ if [ "$PLATFORM" = x86_64 ]; then
 else
     skip "a backtrace is whole from every instruction" "its program is written for x86-64"
 fi
+
+# replay NAME COMMANDS ARGUMENT...: runs the commands on a simulation whose hosts run the arguments.
+replay() {
+    transcript=$OUT/$1
+    printf 'set breakpoint pending on\nset trace-commands on\n%s\n' "$2" >"$OUT/commands"
+    shift 2
+    with XCO_SIM_SEED=0 debug -x "$OUT/commands" --args "$program" "$@" >"$transcript" || true
+}
+
+# begins COMMAND STACK: libc's frames follow these, with sources if its debug information is there.
+begins() {
+    answer "$1"
+    answer "$1" | stacks | grep -Eq "^$2( |\$)"
+}
+
+# lacks COMMAND PATTERN
+lacks() {
+    says "$1" .
+    ! answer "$1" | grep -E -e "$2"
+}
+
+# ends_quietly COMMAND
+ends_quietly() {
+    says "$1" "exited normally"
+    ! grep -E 'SIGSYS|SIGSEGV|Python|xco: ' "$transcript"
+}
+
+hosts() {
+    replay breakpoints 'break stop_here
+run
+bt
+next 2
+print calls
+continue
+cont
+backtrace
+print calls + 0
+conti
+info files' "$hosted"
+    check "$1: a pending breakpoint stops in a program" says run "stop_here \(number=42\)"
+    check "$1: bt shows the program's thread" begins bt "stop_here thread_body"
+    check "$1: next goes over a system call" says "next 2" "calls\+\+"
+    check "$1: it stops in the other host too" says continue "stop_here \(number=42\)"
+    check "$1: it stops again after a restart" begins backtrace "stop_here thread_body"
+    check "$1: the globals are those of the new boot" says "print calls + 0" " = 0$"
+    check "$1: no system call or rdtsc stops the replay" ends_quietly conti
+    check "$1: no program's symbols are left" lacks "info files" "^[[:space:]]*0x000020"
+}
+
+# faults ADDRESS
+faults() {
+    replay "$1" 'run
+bt
+continue' "$hosted" "$1"
+    check "a program's store at a $1 address stops the replay" says run SIGSEGV
+    check "bt shows that store at a $1 address" begins bt "store_at main"
+    check "the run then fails for the $1 address" says continue "seed 0 failed"
+}
+
+if [ "$PLATFORM" = x86_64 ]; then
+    programs hosted
+    hosted="$OUT/a hosted program"
+    cp "$program" "$hosted"
+    programs hosting
+    hosts libxco-sim.a
+    faults null
+    faults wild
+    LIBDIR=$OUT/stripped
+    programs hosting+shared
+    hosts "stripped libxco-sim.so"
+else
+    skip "programs as hosts" "they run only on x86-64"
+fi
