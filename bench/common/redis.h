@@ -1,4 +1,4 @@
-/* What the Redis clients share: a server of their own on the other core, and the request. */
+/* What the Redis clients share: a server of their own, and the request. */
 #ifndef BENCH_REDIS_H
 #define BENCH_REDIS_H
 
@@ -6,6 +6,7 @@
 #include <netinet/in.h>
 #include <signal.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/prctl.h>
 #include <unistd.h>
@@ -24,30 +25,38 @@ static inline int redis_free_port(void) {
     return ntohs(address.sin_port);
 }
 
-/* Returns the server's port. The server ends when this process does. */
-static inline int redis_start(void) {
+/* Returns the server's port. The server has the first core, and ends when this process does. */
+static inline int redis_start_beside(int own_core, pid_t *server) {
     int port = redis_free_port();
-    if (fork() == 0) {
+    char directory[] = "/tmp/xco-bench-XXXXXX";
+    REQUIRE(mkdtemp(directory) != NULL && (*server = fork()) >= 0);
+    if (*server == 0) {
         char number[16];
         snprintf(number, sizeof number, "%d", port);
         bench_pin(0);
         REQUIRE(prctl(PR_SET_PDEATHSIG, SIGKILL) == 0 && freopen("/dev/null", "w", stdout));
         execlp("redis-server", "redis-server", "--bind", REDIS_HOST, "--port", number, "--save", "",
-               "--dbfilename", "xco-bench-never-written.rdb", (char *)NULL);
+               "--dir", directory, (char *)NULL);
         REQUIRE(!"redis-server can be run");
     }
-    bench_pin(1);
+    bench_pin(own_core);
     for (int tries = 0;; tries++) {
         redisContext *redis = redisConnect(REDIS_HOST, port);
         void *reply = redis->err ? NULL : redisCommand(redis, "SET greeting hello");
         redisFree(redis);
         if (reply != NULL) {
             freeReplyObject(reply);
+            REQUIRE(rmdir(directory) == 0);
             return port;
         }
         REQUIRE(tries < 3000);
         usleep(10000);
     }
+}
+
+static inline int redis_start(void) {
+    pid_t server;
+    return redis_start_beside(1, &server);
 }
 
 static inline void redis_check(const redisReply *reply) {

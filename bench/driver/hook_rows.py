@@ -3,21 +3,13 @@
 from dataclasses import replace
 
 from .model import Kind, Measure, Row, Target, timed_row
-from .programs import Program, c_peer, libuv, xco
-
-
-def _with_hiredis(program: Program, label: str) -> Program:
-    command = (*program.binary.command, "-lhiredis", "-pthread")
-    probe = ("sh", "-c", "pkg-config --exists hiredis libuv && command -v redis-server")
-    needs = "libhiredis-dev, libuv1-dev and redis-server"
-    binary = replace(program.binary, command=command, probe=probe, needs=needs)
-    return replace(program, label=label, binary=binary)
+from .programs import c_peer, libuv, with_hiredis, xco
 
 
 def _redis_row() -> Row:
-    fibers = _with_hiredis(xco("redis", "xco-hook", shared=True), "xco-hook")
-    asynchronous = _with_hiredis(libuv("redis"), "hiredis on libuv")
-    threads = _with_hiredis(c_peer("threads", "threads_redis"), "a thread for each")
+    fibers = with_hiredis(xco("redis", "xco-hook", shared=True), "xco-hook")
+    asynchronous = with_hiredis(libuv("redis"), "hiredis on libuv")
+    threads = with_hiredis(c_peer("threads", "threads_redis"), "a thread for each")
     targets = (Target(fibers, (asynchronous,), 1.15), Target(fibers, (threads,), 0.7, on_page=True))
     title = "Redis GET, 100 connections: client CPU per request"
     row = timed_row("redis", title, 100, 50_000, *targets)

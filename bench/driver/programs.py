@@ -127,6 +127,14 @@ def libuv(topic: str) -> Program:
     return Program("libuv", _packaged(f"libuv-{topic}", source, "libuv1-dev", "uv.h", libraries))
 
 
+def with_hiredis(program: Program, label: str) -> Program:
+    command = (*program.binary.command, "-lhiredis", "-pthread")
+    probe = ("sh", "-c", "pkg-config --exists hiredis libuv && command -v redis-server")
+    needs = "libhiredis-dev, libuv1-dev and redis-server"
+    binary = replace(program.binary, command=command, probe=probe, needs=needs)
+    return replace(program, label=label, binary=binary)
+
+
 def _rust_peer(name: str) -> Program:
     crate = ("--locked", "--manifest-path", str(BENCH / "peers/rust/Cargo.toml"))
     command = ("cargo", "build", "--release", *crate, "--target-dir", str(OUT / "cargo"))

@@ -2,9 +2,9 @@
 
 from dataclasses import replace
 
-from .build import BENCH, OUT, Binary
+from .build import BENCH, BIN, CC, OUT, Binary
 from .model import Measure, Row, Target, timed_row
-from .programs import Program, xco
+from .programs import Program, c_peer, with_hiredis, xco
 
 SIM = xco("sim", "xco-sim")
 
@@ -39,6 +39,27 @@ def _crowd_row() -> Row:
     )
 
 
+def _program_rows() -> list[Row]:
+    guest = BIN / "guest"
+    ours = with_hiredis(xco("programs", "xco-sim"), "xco")
+    binary = replace(
+        ours.binary,
+        command=(*ours.binary.command, f'-DGUEST="{guest}"'),
+        first=(*CC, "-O2", str(BENCH / "xco/guest.c"), "-o", str(guest)),
+        probe=("sh", "-c", '[ "$(uname -m)" = x86_64 ] && "$@"', "sh", *ours.binary.probe),
+        needs=f"x86-64, {ours.binary.needs}",
+    )
+    ours = replace(ours, binary=binary)
+    real = with_hiredis(c_peer("loopback", "loopback_redis"), "real loopback")
+    request, reading, boot = Target(ours, (real,), 1), Target(ours, (), 100), Target(ours, (), 1e6)
+    boots = timed_row("sim-boot", "boot a small simulated program", 1, 1_000, boot)
+    return [
+        timed_row("sim-redis", "Redis GET, simulated: CPU of both sides", 1, 30_000, request),
+        timed_row("sim-clock", "read the clock in a simulated program", 1, 10_000_000, reading),
+        replace(boots, smoke_iterations=10),
+    ]
+
+
 def sim_rows() -> list[Row]:
     requests = [Target(SIM, (TURMOIL,), 0.2), Target(SIM, (MADSIM,), 0.5, on_page=True)]
     start = Target(SIM, (TURMOIL, MADSIM), 0.5)
@@ -46,4 +67,5 @@ def sim_rows() -> list[Row]:
         timed_row("sim-requests", "simulated round trip among five hosts", 5, 100_000, *requests),
         timed_row("sim-start", "start and end a simulation of three hosts", 3, 2_000, start),
         _crowd_row(),
+        *_program_rows(),
     ]

@@ -1,12 +1,11 @@
 /* Simulations. bench/peers/simulators has the first two workloads on turmoil and madsim. */
-#include <dlfcn.h>
 #include <stdio.h>
 #include <sys/resource.h>
-#include <time.h>
 #include <unistd.h>
 #include <xco_sim.h>
 
 #include "bench.h"
+#include "real_cpu.h"
 
 enum { MESSAGE = 32, CROWD_FAN_OUT = 10 };
 
@@ -29,15 +28,6 @@ static xco_sim_options_t options_for(uint64_t seed) {
         .latency_min = 1 * MILLISECOND,
         .latency_max = 10 * MILLISECOND,
     };
-}
-
-/* Within a simulation, every clock is simulated, so this goes past the simulator. */
-static uint64_t real_cpu_now(void) {
-    struct timespec time;
-    int (*read_clock)(clockid_t, struct timespec *);
-    *(void **)&read_clock = dlsym(dlopen("libc.so.6", RTLD_LAZY), "clock_gettime");
-    REQUIRE(read_clock(CLOCK_PROCESS_CPUTIME_ID, &time) == 0);
-    return (uint64_t)time.tv_sec * 1000 * MILLISECOND + (uint64_t)time.tv_nsec;
 }
 
 static bool receive(int fd, unsigned char *message) {
