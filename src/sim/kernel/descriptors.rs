@@ -165,8 +165,10 @@ impl Descriptors {
 
 /// Makes sure that the real descriptors of this process have not reached `FIRST`.
 pub fn check_that_numbers_are_free() -> Result<()> {
-    // SAFETY: the command takes no argument.
-    if unsafe { libc::syscall(libc::SYS_fcntl, FIRST, libc::F_GETFD) } < 0 {
+    // The filter would trap `fcntl` on this number, and a debugger would stop there.
+    let mut status = core::mem::MaybeUninit::<libc::stat>::uninit();
+    // SAFETY: the status is writable.
+    if unsafe { libc::syscall(libc::SYS_fstat, FIRST, status.as_mut_ptr()) } < 0 {
         return Ok(());
     }
     complain(format_args!("descriptor {FIRST} is open, and a simulation needs it"));
