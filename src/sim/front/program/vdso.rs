@@ -31,10 +31,14 @@ struct Readings {
 struct Library {
     header: Elf64_Ehdr,
     segments: [Elf64_Phdr; 2],
-    dynamic: [[u64; 2]; 7],
+    dynamic: [[u64; 2]; 9],
     /// It has one bucket, whose chain has all the symbols.
     hash: [u32; 4 + NAMES.len()],
     symbols: [Elf64_Sym; 1 + NAMES.len()],
+    /// The `Elf64_Verdef` and `Elf64_Verdaux` of LINUX_2.6, and each symbol's index for it. Go
+    /// reads the list of versions without asking whether there is one.
+    version: [u32; 7],
+    symbol_versions: [u16; 1 + NAMES.len()],
     strings: [u8; 128],
     code: [u8; NAMES.len() * ENTRY_SIZE],
 }
@@ -85,11 +89,17 @@ impl Library {
             (DT_STRSZ, this.strings.len()),
             (DT_SYMENT, size_of::<Elf64_Sym>()),
             (DT_SONAME, 1),
+            (object::elf::DT_VERDEF, offset_of!(Self, version)),
+            (object::elf::DT_VERSYM, offset_of!(Self, symbol_versions)),
             (DT_NULL, 0),
         ]
         .map(|(tag, value)| [tag.0 as u64, value as u64]);
         this.hash = [1, this.symbols.len() as u32, 1, 0, 2, 3, 4, 0];
         let mut strings = String::from("\0linux-vdso.so.1\0");
+        let hash = object::elf::hash(b"LINUX_2.6");
+        this.version = [1, 0x1_0002, hash, 20, 0, strings.len() as u32, 0];
+        this.symbol_versions[1..].fill(2);
+        strings += "LINUX_2.6\0";
         for (index, name) in NAMES.into_iter().enumerate() {
             this.symbols[1 + index] = Elf64_Sym {
                 st_name: strings.len() as u32,
