@@ -255,6 +255,20 @@ int xco_sim_copy_in(const char *host, const char *real_path, const char *path);
  * more is cut short, or fails with ENOSPC. Files that are there already are kept. */
 int xco_sim_set_disk_size(const char *host, uint64_t bytes);
 
+enum {
+    /* For xco_sim_set_disk_order: a file's new length survives only with all that was written to
+     * the file before, so a power cut leaves no zeros in place of appended bytes. */
+    XCO_SIM_ORDERED_APPENDS = 1,
+    /* A change of a name survives only with all earlier ones, and a sync of any file saves them
+     * all. */
+    XCO_SIM_ORDERED_NAMES = 2,
+};
+
+/* Makes the host's disk keep these kinds of change in order at a power cut. At first it keeps
+ * none in order, since POSIX does not promise that. Much software relies on both, which is close
+ * to what ext4 does by default. Other bits are -EINVAL. */
+int xco_sim_set_disk_order(const char *host, uint64_t order);
+
 /* Sets how many in a million of the host's reads, writes and syncs of files fail with EIO from
  * now on. More than a million is -EINVAL.
  *

@@ -260,3 +260,65 @@ static const char *what_the_fifo_holds(void) {
 TEST(fifo_survives_its_host_and_its_bytes_do_not) {
     CHECK_STR(outcomes(leave_bytes_in_a_fifo, xco_sim_kill, what_the_fifo_holds), "nothing");
 }
+
+static uint64_t order;
+
+static void append_twice(void) {
+    CHECK_EQ(xco_sim_set_disk_order("h", order), 0);
+    int fd = old_file();
+    OK(write(fd, "e", 1));
+    OK(write(fd, "r", 1));
+}
+
+static const char *file_f_and_its_length(void) {
+    static char text[32];
+    struct stat status;
+    OK(stat("/f", &status));
+    snprintf(text, sizeof text, "%.8s %d", file_f(), (int)status.st_size);
+    return text;
+}
+
+TEST(ordered_appends_leave_no_zeros) {
+    order = XCO_SIM_ORDERED_NAMES;
+    CHECK_CONTAINS(outcomes(append_twice, xco_sim_crash, file_f_and_its_length), "old 5");
+    order = XCO_SIM_ORDERED_APPENDS;
+    CHECK_STR(outcomes(append_twice, xco_sim_crash, file_f_and_its_length), "old 3|olde 4|older 5");
+}
+
+static void truncate_and_write_in_order(void) {
+    CHECK_EQ(xco_sim_set_disk_order("h", XCO_SIM_ORDERED_APPENDS), 0);
+    old_file();
+    put("/f", "n");
+}
+
+TEST(ordered_appends_do_not_mix_a_truncated_file_with_the_old_one) {
+    CHECK_STR(outcomes(truncate_and_write_in_order, xco_sim_crash, file_f_and_its_length),
+              " 0|n 1|old 3");
+}
+
+static void make_two_names(void) {
+    CHECK_EQ(xco_sim_set_disk_order("h", order), 0);
+    int fd = old_file();
+    OK(mkdir("/a", 0777));
+    put("/tmp/b", "");
+    CHECK(!syncs_file || fsync(fd) == 0);
+}
+
+static const char *two_names(void) {
+    static const char *const answers[] = {"-", "a", "b", "ab"};
+    return answers[(access("/a", F_OK) == 0) + 2 * (access("/tmp/b", F_OK) == 0)];
+}
+
+TEST(ordered_names_survive_in_order_and_any_sync_saves_them) {
+    order = XCO_SIM_ORDERED_APPENDS, syncs_file = true;
+    CHECK_STR(outcomes(make_two_names, xco_sim_crash, two_names), "-|a|ab|b");
+    order = XCO_SIM_ORDERED_NAMES;
+    CHECK_STR(outcomes(make_two_names, xco_sim_crash, two_names), "ab");
+    syncs_file = false;
+    CHECK_STR(outcomes(make_two_names, xco_sim_crash, two_names), "-|a|ab");
+}
+
+SIM_TEST(disk_order_refuses_unknown_hosts_and_bits) {
+    CHECK_EQ(xco_sim_set_disk_order("nobody", 0), -ENOENT);
+    CHECK_EQ(xco_sim_set_disk_order("test", 4), -EINVAL);
+}

@@ -8,7 +8,7 @@ use std::path::Path;
 use super::changing;
 use crate::sched::sys::Errno;
 use crate::sim::kernel::{bytes_of, files};
-use crate::sim::model::disk::ErrorRates;
+use crate::sim::model::disk::{ErrorRates, Order};
 use crate::sim::model::fail_if;
 
 /// Copies the real file or directory `real_path` to `path` on the host's disk, and syncs it. This
@@ -40,6 +40,28 @@ pub unsafe extern "C" fn xco_sim_set_disk_size(host: *const c_char, bytes: u64) 
         let host = unsafe { simulation.named_host(host) }?;
         host.note_fault(format_args!("disk holds {bytes} bytes"));
         host.disk.set_capacity(bytes);
+        Ok(())
+    })
+}
+
+/// For `xco_sim_set_disk_order`: a file's new length survives only with all that was written to the
+/// file before, so a power cut leaves no zeros in place of appended bytes.
+pub const XCO_SIM_ORDERED_APPENDS: u64 = 1;
+/// A change of a name survives only with all earlier ones, and a sync of any file saves them all.
+pub const XCO_SIM_ORDERED_NAMES: u64 = 2;
+
+/// Makes the host's disk keep these kinds of change in order at a power cut. At first it keeps none
+/// in order, since POSIX does not promise that. Much software relies on both, which is close to
+/// what ext4 does by default. Other bits are `-EINVAL`.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn xco_sim_set_disk_order(host: *const c_char, order: u64) -> c_int {
+    changing(|simulation, _| {
+        // SAFETY: the name is NULL or a C string.
+        let host = unsafe { simulation.named_host(host) }?;
+        fail_if(order & !(XCO_SIM_ORDERED_APPENDS | XCO_SIM_ORDERED_NAMES) != 0, libc::EINVAL)?;
+        let has = |flag| order & flag != 0;
+        let (appends, names) = (has(XCO_SIM_ORDERED_APPENDS), has(XCO_SIM_ORDERED_NAMES));
+        host.disk.order.set(Order { appends, names });
         Ok(())
     })
 }

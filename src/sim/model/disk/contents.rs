@@ -131,7 +131,7 @@ impl Contents {
     }
 
     /// Asks `keep` about each unsynced change.
-    pub fn crash(&mut self, keep: impl FnMut() -> bool) {
-        self.history.crash(&mut self.visible, keep);
+    pub fn crash(&mut self, is_ordered: bool, keep: impl FnMut() -> bool) {
+        self.history.crash(&mut self.visible, is_ordered, keep);
     }
 }

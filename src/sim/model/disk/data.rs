@@ -148,8 +148,13 @@ impl Disk {
 
     /// Of a file, it saves only the sectors of the range, and the length that they need.
     pub fn sync_range(&self, node: &Node, bytes: Range<u64>) -> Result<()> {
+        if self.order.get().names {
+            self.names.save_before(u64::MAX);
+        }
         match &node.body {
             Body::File(_) => {
+                // The length that it saves must not cover appends that it leaves out.
+                let bytes = if self.order.get().appends { 0..bytes.end } else { bytes };
                 self.collect(node, &bytes);
                 node.is_overdrawn.update(|was| was && self.is_overdrawn());
                 fail_if(node.is_overdrawn.get(), libc::ENOSPC)?;

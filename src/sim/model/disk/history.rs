@@ -133,7 +133,12 @@ impl History {
 
     /// Syncs the changes for which `keep` says so, forgets the rest, and makes `visible` the same
     /// as the result. It visits only the sectors that have changed.
-    pub fn crash(&mut self, visible: &mut Image, mut keep: impl FnMut() -> bool) {
+    ///
+    /// With `is_ordered`, a change of length survives only with every change before it.
+    pub fn crash(&mut self, visible: &mut Image, is_ordered: bool, mut keep: impl FnMut() -> bool) {
+        if is_ordered && let Some(&(stamp, _)) = self.resizes.iter().rfind(|_| keep()) {
+            self.save_before(stamp + 1);
+        }
         let lengths = self.resizes.iter().map(|&(_, resize)| match resize {
             Resize::Grow(_) => self.synced.length,
             Resize::Cut { length, .. } => length,
@@ -143,7 +148,14 @@ impl History {
         let mut changed = take(&mut self.dropped);
         self.writes.keys().for_each(|&(number, _)| changed.insert(number..number + 1));
 
-        self.settle_resizes(self.resizes.len(), &mut keep);
+        if is_ordered
+            && let Some(&(cut, _)) =
+                self.resizes.iter().find(|it| matches!(it.1, Resize::Cut { .. }))
+        {
+            // The old bytes stay, and what was written in their place went to other sectors.
+            self.writes.retain(|&(_, stamp), _| stamp < cut);
+        }
+        self.settle_resizes(self.resizes.len(), || !is_ordered && keep());
         for ((number, _), sector) in take(&mut self.writes).into_iter().filter(|_| keep()) {
             self.synced.set(number, sector);
         }

@@ -53,6 +53,15 @@ pub(crate) struct ErrorRates {
     pub sync: u32,
 }
 
+/// What a file system with a journal promises beyond POSIX.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Order {
+    /// A change of a file's length survives only with the file's earlier changes.
+    pub appends: bool,
+    /// A change of a name survives only with all earlier ones, and any sync saves them all.
+    pub names: bool,
+}
+
 #[derive(Default)]
 pub(crate) struct Disk {
     /// Made at the first use, since many hosts never touch their disk.
@@ -70,6 +79,7 @@ pub(crate) struct Disk {
     /// Decides the order of listings. It is drawn for the first one.
     pub listing_order: OnceCell<u64>,
     capacity: Cell<Option<u64>>,
+    pub order: Cell<Order>,
     /// Those that the test asked for.
     pub error_rates: Cell<ErrorRates>,
     /// Those of the mixed-faults mode, which must not disturb the test's own when it ends.
@@ -170,11 +180,15 @@ impl Disk {
         const ODDS: [u32; 6] = [0, 100_000, 500_000, 500_000, 900_000, 1_000_000];
         let pick_odds = || ODDS[random.below(ODDS.len() as u64) as usize];
 
-        let odds = pick_odds();
-        self.names.crash(|| random.chance(odds));
+        let (order, odds, mut has_kept) = (self.order.get(), pick_odds(), false);
+        self.names.crash(|| {
+            has_kept = order.names && has_kept || random.chance(odds);
+            has_kept
+        });
         for file in self.ledger.dirty_files() {
             let odds = pick_odds();
-            let _ = file.with_contents(|contents| contents.crash(|| random.chance(odds)));
+            let _ = file
+                .with_contents(|contents| contents.crash(order.appends, || random.chance(odds)));
         }
     }
 }

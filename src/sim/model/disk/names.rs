@@ -117,7 +117,8 @@ impl NameChanges {
         self.sync_chosen(|_, change| change.stamp < stamp);
     }
 
-    /// Syncs the changes for which `keep` says so, and undoes the rest.
+    /// Syncs the changes for which `keep` says so, and undoes the rest. It asks about the newest
+    /// first.
     pub fn crash(&self, mut keep: impl FnMut() -> bool) {
         let edits = Vec::from_iter(self.unsynced.borrow().iter().flat_map(|it| it.edits.clone()));
         self.sync_chosen(|_, _| keep());

@@ -84,7 +84,7 @@ fn later_sync_does_not_save_what_a_failed_one_dropped() {
     contents.sync(EVERYTHING, || true);
     contents.sync(0..3, || true);
     assert_eq!((contents.read(0, &mut bytes), &bytes), (3, b"abc"));
-    contents.crash(|| true);
+    contents.crash(false, || true);
     assert_eq!((contents.read(0, &mut bytes), bytes), (3, [0; 3]));
 }
 
@@ -93,7 +93,7 @@ fn program_that_never_syncs_leaves_a_bounded_list_of_changes() {
     let mut contents = Contents::default();
     (0..3 * MAX_UNSYNCED).for_each(|_| assert_eq!(contents.write(0, b"x", 1), Ok(1)));
     let mut changes = 0;
-    contents.crash(|| {
+    contents.crash(false, || {
         changes += 1;
         false
     });
@@ -119,7 +119,7 @@ fn random_changes_match_a_vector_before_and_after_a_crash_that_keeps_them() {
                     contents.grow(end as u64);
                     expected.resize(expected.len().max(end), 0);
                 }
-                2 => contents.crash(|| true),
+                2 => contents.crash(false, || true),
                 3 => contents.sync(offset as u64..end as u64, || true),
                 4 => contents.history.save_before(random.below(contents.history.clock + 1)),
                 5 => {
@@ -206,7 +206,7 @@ fn synced_range_survives_whatever_else_is_lost() {
         };
         let before = read(&contents);
         contents.sync(range.clone(), || true);
-        contents.crash(|| random.one_in(2));
+        contents.crash(false, || random.one_in(2));
         assert_eq!(read(&contents), before);
         assert!(contents.history.is_empty() && contents.history.weight() == 0);
     }
