@@ -100,6 +100,10 @@ impl Pthreads {
         self.running.get()
     }
 
+    pub fn list_running(&self) -> Vec<Rc<Pthread>> {
+        self.all.borrow().values().filter(|it| !it.has_ended()).cloned().collect()
+    }
+
     pub(super) fn add(&self, pthread: Rc<Pthread>) {
         self.all.borrow_mut().insert(pthread.id, pthread);
         self.running.update(|count| count + 1);
