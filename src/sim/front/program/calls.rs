@@ -46,6 +46,8 @@ pub unsafe fn make(running: &mut Running, number: usize, arguments: [usize; 6]) 
                         .map(|it| it.fill(1)),
                 )
             }
+            // Linux says so on a processor without protection keys.
+            pkey_alloc => Err(Errno(libc::ENOSPC)),
             // One thread runs at a time, so every kind of barrier is there, and is free.
             membarrier => Ok(if first == 0 { 0x7F } else { 0 }),
 

@@ -13,7 +13,7 @@ use super::image::Image;
 use super::shown::{Shown, Source, as_path};
 use crate::sched::sys::{Errno, Result};
 use crate::sim::front::table;
-use crate::sim::kernel::files::{extended_status, make_directories};
+use crate::sim::kernel::files::{extended_status, make_directories, pump};
 use crate::sim::kernel::{Process, bytes_of, store, writable};
 use crate::sim::model::{File, fail_if};
 
@@ -29,6 +29,12 @@ enum Use {
     Status(c_int, usize, Option<u32>),
     Access(c_int),
     ReadLink(usize, usize),
+    /// Reads extended attributes: their list, or one of them.
+    Attributes {
+        lists: bool,
+    },
+    /// `statfs`, with where the result goes.
+    FileSystem(usize),
     Enter,
     Change,
 }
@@ -46,6 +52,9 @@ fn use_of(call: Sysno, [_, b, c, d, e, _]: [usize; 6]) -> Option<(bool, Use)> {
         faccessat | faccessat2 => (true, Use::Access(c as _)),
         readlink => (false, Use::ReadLink(b, c)),
         readlinkat => (true, Use::ReadLink(c, d)),
+        listxattr | llistxattr => (false, Use::Attributes { lists: true }),
+        getxattr | lgetxattr => (false, Use::Attributes { lists: false }),
+        statfs => (false, Use::FileSystem(b)),
         chdir => (false, Use::Enter),
         creat | mkdir | rmdir | unlink | rename | link | truncate | chmod | chown | lchown => {
             (false, Use::Change)
@@ -108,11 +117,14 @@ impl View<'_> {
                     .map(|fd| fd as usize)
                     .or(Err(Errno::NOENT));
             }
+            let is_thread_name = |path: &[u8]| {
+                path.ends_with(b"/comm") && matches!(self.source_of(path), Some(Source::Name(_)))
+            };
             let changes = matches!(used, Use::Change)
                 || matches!(used, Use::Open(it) if it & (libc::O_ACCMODE | O_CREAT | libc::O_TRUNC) != O_RDONLY);
             if self.process.is_on_disk(whole) {
                 by_table(arguments)
-            } else if changes {
+            } else if changes && !(matches!(used, Use::Open(_)) && is_thread_name(whole)) {
                 let is_shown = || is_system(whole) || self.source_of(whole).is_some();
                 by_table(arguments)
                     .map_err(|it| if it == Errno::NOENT && is_shown() { READ_ONLY } else { it })
@@ -183,6 +195,13 @@ impl View<'_> {
                     into.copy_from_slice(&target[..into.len()]);
                     Ok(into.len())
                 }
+                Use::Attributes { lists } => {
+                    source.status(false).and(fail_if(!lists, libc::EOPNOTSUPP)).map(|()| 0)
+                }
+                Use::FileSystem(out) => {
+                    source.status(true)?;
+                    store(out as _, self.process.statfs(b"/")?).map(|()| 0)
+                }
                 Use::Enter => self.enter(path, source.status(true)?),
                 Use::Change => Err(READ_ONLY),
             }
@@ -194,6 +213,29 @@ impl View<'_> {
         fail_if(status.st_mode & libc::S_IFMT != libc::S_IFDIR, libc::ENOTDIR)?;
         make_directories(&self.process.host, path)?;
         self.process.chdir(AT_FDCWD, path).map(|()| 0)
+    }
+
+    /// `sendfile`. The write may wait, and so no reference to the file is kept across it.
+    fn send(
+        &self,
+        to: c_int,
+        from: c_int,
+        offset: Option<&mut i64>,
+        length: usize,
+    ) -> Result<usize> {
+        let file = || self.shown(from).ok_or(Errno::BADF);
+        let start = match offset.as_deref() {
+            Some(&offset) => u64::try_from(offset).or(Err(Errno::INVAL))?,
+            None => file()?.seek(0, libc::SEEK_CUR)?,
+        };
+        let take = |into: &mut [u8], done| file()?.read_at(into, start + done);
+        let sent = pump(length, take, |bytes, _| self.process.write_from(to, bytes))?;
+        let end = (start + sent as u64) as i64;
+        match offset {
+            Some(offset) => *offset = end,
+            None => _ = file()?.seek(end, libc::SEEK_SET)?,
+        }
+        Ok(sent)
     }
 
     fn status_of(&self, fd: c_int) -> Result<libc::stat> {
@@ -223,6 +265,12 @@ impl View<'_> {
                 lseek => file()?.seek(b as _, c as _).map(|it| it as usize),
                 pread64 => file().map(|it| it.read_at(writable(b as _, c)?, d as u64))?,
                 getdents64 => file().map(|it| it.list(writable(b as _, c as u32 as usize)?))?,
+                sendfile => {
+                    self.shown(b as c_int)?;
+                    self.send(fd as c_int, b as c_int, (c as *mut i64).as_mut(), d)
+                }
+                // Linux says so of two file systems, and callers then read and write.
+                copy_file_range => file().map(|_| Err(Errno(libc::EXDEV)))?,
                 fchdir => file().map(|it| self.enter(&it.path, it.status))?,
                 fadvise64 | readahead | flock => file().map(|_| Ok(0))?,
                 _ => return None,

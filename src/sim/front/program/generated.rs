@@ -1,12 +1,14 @@
 //! The files of `/etc`, `/proc` and `/sys` that describe the simulated machine.
 
+use core::ffi::c_int;
 use core::fmt::Write;
 use std::os::unix::ffi::OsStrExt;
+use std::rc::Rc;
 
 use super::image::Image;
-use super::shown::Source;
+use super::shown::{Source, name_of};
 use super::space::PAGE;
-use crate::sim::kernel::Process;
+use crate::sim::kernel::{Process, Pthread};
 use crate::sim::model::clock::SECOND;
 use crate::sim::model::net::address_of_host;
 
@@ -39,30 +41,39 @@ fn random_uuid(process: &Process) -> String {
     )
 }
 
-fn of_process(process: &Process, image: &Image, name: &str) -> Option<Source> {
+fn numbered(numbers: impl IntoIterator<Item = c_int>) -> Source {
+    Source::Directory(numbers.into_iter().map(|it| it.to_string()).collect())
+}
+
+/// A file in the directory of the process, or of one of its threads.
+fn of_thread(process: &Process, image: &Image, thread: &Rc<Pthread>, name: &str) -> Option<Source> {
     // The real amount depends on the machine, so it is a constant.
     const RESIDENT_PAGES: usize = 4096;
     let (pid, threads, plan) = (process.pid, process.pthreads.running(), &image.plan);
-    let own = process.pthread_of_boot().attributes.get().name;
-    let own = String::from_utf8_lossy(own.split(|&byte| byte == 0).next()?).into_owned();
+    let (id, own) = (thread.id, name_of(thread));
     let size: usize = image.space.runs().iter().map(|run| run.len()).sum();
     let joined =
         |list: &[Vec<u8>]| list.iter().flat_map(|it| it.iter().copied().chain([0])).collect();
     let text = match name {
-        "" | "/task" | "/fd" => return Some(Source::Directory),
+        "" => return Some(numbered([])),
+        "/task" => return Some(numbered(process.pthreads.list_running().iter().map(|it| it.id))),
+        "/fd" => {
+            let table = &process.descriptors;
+            return Some(numbered(table.range().filter(|&fd| table.serial(fd).is_ok())));
+        }
         "/exe" => return Some(Source::Link(plan.executable.path.as_os_str().as_bytes().into())),
         "/cmdline" => return Some(Source::Text(joined(&plan.arguments))),
         "/environ" => return Some(Source::Text(joined(&plan.environment))),
-        "/comm" => own + "\n",
+        "/comm" => return Some(Source::Name(Rc::downgrade(thread))),
         "/maps" => maps(image),
         "/statm" => format!("{} {RESIDENT_PAGES} 0 0 0 0 0\n", size / PAGE),
         "/stat" => {
             let start =
-                format!("{pid} ({own}) R 1 {pid} {pid} 0 -1 0 0 0 0 0 0 0 0 0 20 0 {threads} 0 0");
+                format!("{id} ({own}) R 1 {pid} {pid} 0 -1 0 0 0 0 0 0 0 0 0 20 0 {threads} 0 0");
             format!("{start} {size} {RESIDENT_PAGES}{}\n", " 0".repeat(28))
         }
         "/status" => format!(
-            "Name:\t{own}\nState:\tR (running)\nPid:\t{pid}\nPPid:\t1\nTracerPid:\t0\n\
+            "Name:\t{own}\nState:\tR (running)\nTgid:\t{pid}\nPid:\t{id}\nPPid:\t1\nTracerPid:\t0\n\
              VmSize:\t{} kB\nVmRSS:\t{} kB\nThreads:\t{threads}\n",
             size / 1024,
             RESIDENT_PAGES * PAGE / 1024
@@ -74,14 +85,21 @@ fn of_process(process: &Process, image: &Image, name: &str) -> Option<Source> {
 
 pub fn find(process: &Process, image: &Image, path: &[u8]) -> Option<Source> {
     let (path, host) = (str::from_utf8(path).ok()?, &process.host.machine);
+    let running = |id: c_int| process.pthreads.list_running().into_iter().find(|it| it.id == id);
     if let Some(rest) = path.strip_prefix("/proc/")
         && let Some(name) =
             rest.strip_prefix("self").or_else(|| rest.strip_prefix(&process.pid.to_string()))
     {
-        return of_process(process, image, name);
+        let Some(rest) = name.strip_prefix("/task/") else {
+            return of_thread(process, image, process.pthread_of_boot(), name);
+        };
+        let (id, name) = rest.split_at(rest.find('/').unwrap_or(rest.len()));
+        return of_thread(process, image, &running(id.parse().ok()?)?, name);
+    } else if let Some(name) = path.strip_prefix("/proc/thread-self") {
+        return of_thread(process, image, &running(process.pthread().id)?, name);
     }
     let text = match path {
-        "/dev" | "/proc" | "/sys" | "/sys/devices/system/cpu" => return Some(Source::Directory),
+        "/dev" | "/proc" | "/sys" | "/sys/devices/system/cpu" => return Some(numbered([])),
         "/etc/hosts" => hosts(process),
         "/etc/hostname" | "/proc/sys/kernel/hostname" => format!("{host}\n"),
         // A link leads to the real machine's.

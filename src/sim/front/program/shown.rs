@@ -1,5 +1,5 @@
 //! A file that a program sees although it is not on its host's disk: a real one, or one that the
-//! simulator makes up. It can only be read.
+//! simulator makes up. Except for the name of a thread, it can only be read.
 //!
 //! No real descriptor is kept, since there are too few for all hosts. Each use opens the file again.
 
@@ -13,26 +13,41 @@ use std::os::fd::AsRawFd;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::os::unix::fs::{DirEntryExt, FileExt};
 use std::path::Path;
+use std::rc::Weak;
 
 use libc::{S_IFDIR, S_IFLNK, S_IFMT, S_IFREG};
 
 use super::space::map_real;
 use crate::sched::sys::{Errno, Result, check};
 use crate::sim::kernel::files::directory_entry;
-use crate::sim::kernel::outside;
+use crate::sim::kernel::{Pthread, outside};
 use crate::sim::model::{File, fail_if};
 
 pub enum Source {
     /// The real file at this path.
     Real(Vec<u8>),
     Text(Vec<u8>),
+    /// The `comm` of a thread, through which `pthread_setname_np` names it.
+    Name(Weak<Pthread>),
     Link(Vec<u8>),
-    /// One that is made up, and lists as empty.
-    Directory,
+    /// One that is made up, with the names that it lists.
+    Directory(Vec<String>),
 }
 
 pub fn as_path(bytes: &[u8]) -> &Path {
     Path::new(OsStr::from_bytes(bytes))
+}
+
+pub fn name_of(thread: &Pthread) -> String {
+    let name = thread.attributes.get().name;
+    String::from_utf8_lossy(name.split(|&byte| byte == 0).next().unwrap_or_default()).into()
+}
+
+fn copy_from(text: &[u8], offset: u64, into: &mut [u8]) -> usize {
+    let rest = text.get(offset as usize..).unwrap_or_default();
+    let count = rest.len().min(into.len());
+    into[..count].copy_from_slice(&rest[..count]);
+    count
 }
 
 impl Source {
@@ -44,7 +59,8 @@ impl Source {
             Self::Text(text) => {
                 (status.st_mode, status.st_size) = (S_IFREG | 0o444, text.len() as _)
             }
-            Self::Directory => status.st_mode = S_IFDIR | 0o555,
+            Self::Name(_) => status.st_mode = S_IFREG | 0o644,
+            Self::Directory(_) => status.st_mode = S_IFDIR | 0o555,
             Self::Link(target) if follows => return Self::Real(target.clone()).status(true),
             Self::Link(_) => status.st_mode = S_IFLNK | 0o777,
             Self::Real(path) => {
@@ -126,6 +142,9 @@ impl Shown {
         let mut listing = self.listing.borrow_mut();
         if listing.is_empty() {
             let mut all = vec![(b".".to_vec(), 1, libc::DT_DIR), (b"..".to_vec(), 1, libc::DT_DIR)];
+            if let Source::Directory(names) = &self.source {
+                all.extend(names.iter().map(|name| (name.clone().into(), 1, libc::DT_UNKNOWN)));
+            }
             outside(|| {
                 for entry in self.real_path().map(fs::read_dir).transpose()?.into_iter().flatten() {
                     let (entry, kinds) = (entry?, [libc::DT_DIR, libc::DT_REG, libc::DT_LNK]);
@@ -185,18 +204,20 @@ impl File for Shown {
             Source::Real(path) => {
                 Ok(outside(|| fs::File::open(as_path(path))?.read_at(into, offset))?)
             }
-            Source::Text(text) => {
-                let rest = text.get(offset as usize..).unwrap_or_default();
-                let count = rest.len().min(into.len());
-                into[..count].copy_from_slice(&rest[..count]);
-                Ok(count)
+            Source::Text(text) => Ok(copy_from(text, offset, into)),
+            Source::Name(thread) => {
+                let line = name_of(&*thread.upgrade().ok_or(Errno::SRCH)?) + "\n";
+                Ok(copy_from(line.as_bytes(), offset, into))
             }
             _ => Err(Errno(libc::EISDIR)),
         }
     }
 
-    fn write(&self, _: &[u8]) -> Result<usize> {
-        Err(Errno::BADF)
+    fn write(&self, from: &[u8]) -> Result<usize> {
+        let Source::Name(thread) = &self.source else { return Err(Errno::BADF) };
+        fail_if(self.flags.get() & libc::O_ACCMODE == libc::O_RDONLY, libc::EBADF)?;
+        thread.upgrade().ok_or(Errno::SRCH)?.set_name(from);
+        Ok(from.len())
     }
 
     fn kind(&self) -> libc::mode_t {

@@ -4,6 +4,7 @@
 #[macro_use]
 mod define;
 
+mod attributes;
 mod clocks;
 mod descriptors;
 mod files;
@@ -66,6 +67,7 @@ pub unsafe fn call(process: &Process, number: c_long, arguments: [usize; 6]) -> 
         files::part,
         paths::part,
         signals::part,
+        attributes::part,
     ];
     // SAFETY: the caller's contract.
     let result = parts.into_iter().find_map(|part| unsafe { part(process, number, arguments) });

@@ -56,6 +56,18 @@ system_calls! { |process|
         fail_if(!(0..=65536).contains(&count), libc::EINVAL)?;
         process.setgroups(readable(groups, count as usize)?)
     }
+    // No call asks for a capability, and a process holds none.
+    fn capget(header: *mut [u32; 2], out: *mut [u32; 3]) {
+        const VERSIONS: [u32; 3] = [0x1998_0330, 0x2007_1026, 0x2008_0522];
+        let [version, pid] = load(header)?;
+        if !VERSIONS.contains(&version) {
+            store(header, [VERSIONS[2], pid])?;
+            return fail_if(!out.is_null(), libc::EINVAL);
+        }
+        process.check_own(pid as pid_t)?;
+        let sets = if version == VERSIONS[0] { 1 } else { 2 };
+        Ok(_ = writable(out, sets).map(|it| it.fill([0; 3])))
+    }
 
     fn getrlimit(resource: c_int, out: *mut rlimit) { store(out, process.getrlimit(resource)?) }
     fn setrlimit(resource: c_int, limit: *const rlimit) { process.setrlimit(resource, load(limit)?) }

@@ -75,7 +75,9 @@ impl Process {
         }
         let entry = self.descriptors.remove(fd)?;
         if !self.is_dead() {
-            self.host.note("close({})", [fd.into(), 0, 0]);
+            if !entry.file.is_real() {
+                self.host.note("close({})", [fd.into(), 0, 0]);
+            }
             entry.file.closed();
             self.dismiss_users(&entry);
         }

@@ -17,7 +17,7 @@ struct Buffer([u8; 4096]);
 
 /// Copies up to `length` bytes, and returns how many. `read` and `write` are told how many are
 /// done. An error counts only if none are.
-fn pump(
+pub fn pump(
     length: usize,
     read: impl Fn(&mut [u8], u64) -> Result<usize>,
     write: impl Fn(&[u8], u64) -> Result<usize>,

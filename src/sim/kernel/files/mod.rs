@@ -24,6 +24,7 @@ use crate::sched::sys::{Errno, Result};
 use crate::sim::model::disk::{Disk, Follow, Node, Place};
 use crate::sim::model::fail_if;
 
+pub use self::between::pump;
 pub use self::copy::{copy_in, make_directories};
 pub use self::directories::directory_entry;
 pub use self::faults::chaos;
