@@ -190,6 +190,11 @@ simulated-main := xco-sim shared -Wl,--wrap=main $(SIM)/main_inside.c
 power-cuts     = xco-sim c_tests/sim/sqlite/power_cuts.c $(call packages,sqlite3)
 lmdb-cuts      = xco-sim c_tests/sim/stores/cuts.c c_tests/sim/stores/lmdb.c -llmdb
 leveldb-cuts   = xco-sim c_tests/sim/stores/cuts.c c_tests/sim/stores/leveldb.c -lleveldb
+server-client := xco-sim c_tests/sim/servers/client.c
+server-faults := server-client $(patsubst %,c_tests/sim/servers/%.c,faults durable cached)
+server-job    := server-client c_tests/sim/servers/job.c
+leveldb-store := cxx17 O0 -pthread c_tests/sim/servers/store.cpp -lleveldb
+rocksdb-store := cxx17 O0 -pthread -DROCKSDB c_tests/sim/servers/store.cpp -lrocksdb
 cluster       := xco-sim tests/trace/cluster.c
 
 # The examples. Each one's source says which library it needs.
