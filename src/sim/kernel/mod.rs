@@ -43,7 +43,9 @@ mod timers;
 mod wait;
 mod world;
 
-pub use self::calls::{Extras, Ids, Notice, SAME, STACK_LIMIT, as_number, port_of, sockaddr_for};
+pub use self::calls::{
+    Extras, Ids, Interface, Notice, SAME, STACK_LIMIT, as_number, port_of, sockaddr_for,
+};
 pub use self::carrier::{Gate, as_real_thread, thread_pointer, with_storage, without_signals};
 pub use self::descriptors::{DEFAULT_LIMIT, Descriptors, FIRST, is_real};
 pub use self::fibers::{Caller, next_turn};

@@ -4,6 +4,7 @@ import ctypes
 import errno
 import os
 import shutil
+import socket
 import threading
 from collections.abc import Callable
 from pathlib import Path
@@ -67,7 +68,12 @@ def process_has_no_capabilities() -> None:
     assert not any(sets)
 
 
+def interfaces_are_listed() -> None:
+    assert socket.if_nameindex() == [(1, "lo"), (2, "eth0")]
+
+
 one_thread_names_another()
+interfaces_are_listed()
 open_descriptors_are_listed()
 no_file_has_extended_attributes()
 file_that_shows_through_can_be_sent_and_not_changed()

@@ -5,6 +5,7 @@ use core::ffi::c_int;
 
 use syscalls::Sysno;
 
+use super::netlink::Netlink;
 use super::thread::Running;
 use super::{files, frames, memory};
 use crate::sched::sys::{Errno, Result};
@@ -67,7 +68,13 @@ pub unsafe fn make(running: &mut Running, number: usize, arguments: [usize; 6]) 
             set_robust_list => done(Ok(task.robust_list = first)),
             // Every libc tries these, and does without.
             clone3 | rseq => Err(Errno::NOSYS),
-            socket if first as c_int == libc::AF_NETLINK => Err(Errno(libc::EAFNOSUPPORT)),
+            socket if first as c_int == libc::AF_NETLINK => {
+                Netlink::open(process, second as c_int, third as c_int)
+            }
+            bind | getsockname | setsockopt | sendto | sendmsg | recvfrom | recvmsg => {
+                let routing = process.descriptors.get_as::<Netlink>(first as c_int).ok().flatten();
+                routing.map_or_else(|| by_table(arguments), |it| it.call(process, call, arguments))
+            }
 
             rt_sigaction => {
                 fail_if(arguments[3] != size_of::<u64>(), libc::EINVAL)?;

@@ -17,6 +17,7 @@ mod frames;
 mod generated;
 mod image;
 mod memory;
+mod netlink;
 mod processor;
 mod shown;
 mod space;

@@ -13,7 +13,7 @@ pub struct Interface {
     pub name: &'static CStr,
     pub index: u32,
     pub flags: c_int,
-    mtu: c_int,
+    pub mtu: c_int,
     /// Each with its mask. The first is of IPv4.
     pub addresses: Vec<[IpAddr; 2]>,
     pub broadcast: Option<IpAddr>,

@@ -19,7 +19,7 @@ mod transfer;
 
 pub use self::attempts::{Extras, as_number};
 pub use self::credentials::{Credentials, Ids, SAME};
-pub use self::interfaces::sockaddr_for;
+pub use self::interfaces::{Interface, sockaddr_for};
 pub use self::names::port_of;
 pub use self::process::{Limits, STACK_LIMIT};
 pub use self::timers::{Notice, Timers};
