@@ -16,7 +16,7 @@ need redis-server memcached nginx haproxy mosquitto etcd node ruby perl lua5.4 s
 need_packages rocksdb
 
 # The arguments of xco_sim_set_disk_order.
-unordered=0 appends=1 names=2
+unordered=0 names=2 ordered=3
 
 faults() {
     "$OUT/server-faults" "$@"
@@ -33,9 +33,9 @@ cache() {
     faults "$1" cached $unordered 0 "$2" memcached -u root -t 4
 }
 
-# store NAME ORDER COUNT VARIANT
+# store NAME MODE ORDER COUNT VARIANT
 store() {
-    faults explore durable "$2" 0 "$3" "$OUT/$1-store" "$4"
+    faults "$2" durable "$3" 0 "$4" "$OUT/$1-store" "$5"
 }
 
 # replays COMMAND...: it succeeds twice, and prints the same digests.
@@ -67,34 +67,36 @@ succeeds() {
 prepare "servers: the tests build" programs server-faults server-job leveldb-store rocksdb-store
 
 check "redis: with appendfsync always, no write is lost in $SEEDS seeds" \
-    redis explore $appends "$SEEDS" always
+    redis explore $ordered "$SEEDS" always
 check_fails "redis: with appendfsync no, it is caught losing a write" "lost write" \
-    redis explore $appends 100 no
+    redis explore $ordered 100 no
 check_fails "redis: it refuses a log that ends in zeros" "Bad file format" \
-    redis explore $unordered 100 always
+    redis explore $names 100 always
 check "redis: a seed has the same digest in another process" \
-    replays redis digests $appends 3 always
+    replays redis digests $ordered 3 always
 
 check "memcached: no reply is wrong in $SEEDS seeds" cache explore "$SEEDS"
 check "memcached: a seed has the same digest in another process" replays cache digests 3
 
 for name in leveldb rocksdb; do
-    check "$name: with names in order, no write is lost in $SEEDS seeds" \
-        store $name $names "$SEEDS" sync
+    check "$name: on an ordered disk, no write is lost in $SEEDS seeds" \
+        store $name explore $ordered "$SEEDS" sync
     check_fails "$name: without syncs, it is caught losing a write" "lost write" \
-        store $name $names 100 nosync
+        store $name explore $ordered 100 nosync
     check "$name: a seed has the same digest in another process" \
-        replays faults digests durable $names 0 2 "$OUT/$name-store" sync
+        replays store $name digests $ordered 2 sync
 done
-check_fails "leveldb: with names out of order, it loses its manifest" "MANIFEST" \
-    store leveldb $unordered 100 careful
+# These go on after a failure, since the first may be of another kind.
+check_fails "leveldb: with names out of order, it loses its manifest" "CURRENT points to" \
+    store leveldb digests $unordered 25 careful
 check_fails "rocksdb: it does not sync the name of its directory" "lost write" \
-    store rocksdb $unordered 100 sync
+    store rocksdb digests $unordered 15 sync
 
 check "nginx proxies a file" replays serves_a_file nginx -e stderr -c /data/nginx.conf
 check "haproxy proxies a file" replays serves_a_file haproxy -db -f haproxy.cfg
 check "python serves a file" replays serves_a_file /usr/bin/python3 -m http.server 80
 check "node serves a file" replays serves_a_file node server.js
+check "node lists its addresses" replays succeeds node interfaces.js
 check "ruby serves a file" replays serves_a_file ruby server.rb
 check "perl serves a file" replays serves_a_file perl server.pl
 check "lua copies a file" replays succeeds lua5.4 job.lua
