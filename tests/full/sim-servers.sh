@@ -71,7 +71,7 @@ check "redis: with appendfsync always, no write is lost in $SEEDS seeds" \
 check_fails "redis: with appendfsync no, it is caught losing a write" "lost write" \
     redis explore $ordered 100 no
 check_fails "redis: it refuses a log that ends in zeros" "Bad file format" \
-    redis explore $names 100 always
+    redis explore $names 400 always
 check "redis: a seed has the same digest in another process" \
     replays redis digests $ordered 3 always
 

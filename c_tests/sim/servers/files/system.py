@@ -57,7 +57,7 @@ def file_that_shows_through_can_be_sent_and_not_changed() -> None:
         assert source.tell() == 3
     assert Path("copy").read_bytes() == SHOWN.read_bytes()[3:5003] + SHOWN.read_bytes()[:3]
     assert shutil.disk_usage(SHOWN).total > 0
-    assert error_of(lambda: open("/proc/cpuinfo", "a")) == errno.EROFS
+    assert error_of(lambda: os.open("/proc/cpuinfo", os.O_WRONLY)) == errno.EROFS
 
 
 def process_has_no_capabilities() -> None:

@@ -66,8 +66,8 @@ impl Source {
             Self::Real(path) => {
                 let path = CString::new(path.clone()).or(Err(Errno::NOENT))?;
                 let flags = if follows { 0 } else { libc::AT_SYMLINK_NOFOLLOW };
-                // SAFETY: the path is a C string, and the status is writable.
                 outside(|| {
+                    // SAFETY: the path is a C string, and the status is writable.
                     check(unsafe {
                         libc::fstatat(libc::AT_FDCWD, path.as_ptr(), &mut status, flags)
                     })
