@@ -108,6 +108,10 @@ impl Pthreads {
         self.running.get()
     }
 
+    pub fn list_running(&self) -> Vec<Rc<Pthread>> {
+        self.all.borrow().values().filter(|it| !it.has_ended()).cloned().collect()
+    }
+
     pub(super) fn add(&self, pthread: Rc<Pthread>) {
         self.newest_id.set(pthread.id);
         self.all.borrow_mut().insert(pthread.id, pthread);
