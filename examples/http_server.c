@@ -1,5 +1,6 @@
 /* An HTTP/1.1 keep-alive server that greets every GET. Each thread has a scheduler and a listener
- * of its own on one shared port. It stops on SIGINT or SIGTERM.      http_server 8080 4 */
+ * of its own on one shared port. It stops on SIGINT or SIGTERM.      http_server 8080 4
+ * A third argument, such as 0.0.0.0, is the host to listen on in place of loopback. */
 #define _GNU_SOURCE /* strsep */
 #include <errno.h>
 #include <signal.h>
@@ -104,15 +105,16 @@ static long number(const char *text, long most) {
 }
 
 int main(int argc, char **argv) {
-    long port = argc == 3 ? number(argv[1], 65535) : -1;
-    long threads = argc == 3 ? number(argv[2], MAX_THREADS) : -1;
+    bool is_whole = argc == 3 || argc == 4;
+    long port = is_whole ? number(argv[1], 65535) : -1;
+    long threads = is_whole ? number(argv[2], MAX_THREADS) : -1;
     if (port < 0 || threads < 1) {
-        fprintf(stderr, "usage: http_server PORT THREADS (1 to %d)\n", MAX_THREADS);
+        fprintf(stderr, "usage: http_server PORT THREADS (1 to %d) [HOST]\n", MAX_THREADS);
         return 2;
     }
     int signals = or_exit(xco_io_catch_signals((int[]){SIGINT, SIGTERM}, 2), "signals");
     char address[XCO_IO_ADDRESS_MAX];
-    snprintf(address, sizeof address, "127.0.0.1:%ld", port);
+    snprintf(address, sizeof address, "%s:%ld", argc == 4 ? argv[3] : "127.0.0.1", port);
     for (long i = 0; i < threads; i++) {
         xco_io_address_t bound; /* for port 0, the other listeners need the one that was chosen */
         listeners[i] = or_exit(xco_io_listen(address, XCO_IO_SHARED, XCO_FOREVER), address);
