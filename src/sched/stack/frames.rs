@@ -5,8 +5,9 @@
 //! the caller's, which can refuse an address.
 
 use gimli::{
-    BaseAddresses, CfaRule, EhFrame, EhFrameHdr, NativeEndian, Pointer, Register, RegisterRule,
-    UnwindContext, UnwindContextStorage, UnwindSection, UnwindTableRow, Vendor,
+    BaseAddresses, CfaRule, EhFrame, EhFrameHdr, EndianSlice, FrameDescriptionEntry, NativeEndian,
+    Pointer, Register, RegisterRule, UnwindContext, UnwindContextStorage, UnwindSection,
+    UnwindTableRow, Vendor,
 };
 
 use crate::sched::sys::probe;
@@ -76,7 +77,7 @@ pub(crate) struct Rules {
 impl Rules {
     /// `index` is that of a file's tables, which lie in `segment`. It gives `None` also for the frame
     /// of a signal, whose caller may be on any stack.
-    pub(crate) fn in_tables(index: &[u8], segment: &[u8], address: usize) -> Option<Self> {
+    fn in_tables(index: &[u8], segment: &[u8], address: usize) -> Option<Self> {
         let bases = BaseAddresses::default().set_eh_frame_hdr(index.as_ptr().addr() as u64);
         let index = EhFrameHdr::new(index, NativeEndian).parse(&bases, WORD as u8).ok()?;
         let Pointer::Direct(start) = index.eh_frame_ptr() else { return None };
@@ -85,11 +86,20 @@ impl Rules {
         tables.set_vendor(MACHINE.dialect);
         let (address, get) = (address as u64, EhFrame::cie_from_offset);
         let function = index.table()?.fde_for_address(&tables, &bases, address, get).ok()?;
+        Self::in_function(&function, (&tables, &bases), address)
+    }
+
+    /// `in_tables`, once the function's entry has been found.
+    pub(crate) fn in_function<'a>(
+        function: &FrameDescriptionEntry<EndianSlice<'a, NativeEndian>>,
+        (tables, bases): (&EhFrame<EndianSlice<'a, NativeEndian>>, &BaseAddresses),
+        address: u64,
+    ) -> Option<Self> {
         if function.is_signal_trampoline() {
             return None;
         }
         let mut context = UnwindContext::<usize, Rows>::new_in();
-        let row = function.unwind_info_for_address(&tables, &bases, &mut context, address).ok()?;
+        let row = function.unwind_info_for_address(tables, bases, &mut context, address).ok()?;
         let &CfaRule::RegisterAndOffset { register, offset } = row.cfa() else { return None };
         let saved = |register| match row.register(register) {
             Some(RegisterRule::Offset(offset)) => Some(offset as isize),

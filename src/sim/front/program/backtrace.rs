@@ -1,10 +1,11 @@
 //! The calls that are open in a thread of a program, for the report of its failure.
 
 use core::fmt::Write;
-use core::ops::Range;
+use core::mem::offset_of;
 
+use gimli::{BaseAddresses, EhFrame, NativeEndian, UnwindSection};
 use object::read::elf::ElfFile64;
-use object::{LittleEndian, Object, ObjectSymbol, SymbolKind};
+use object::{LittleEndian, Object, ObjectSection, ObjectSymbol, SymbolKind};
 
 use super::elf::Elf;
 use super::image::Image;
@@ -15,6 +16,19 @@ use crate::sched::sys::probe;
 use crate::sim::kernel::outside;
 
 const MOST_FRAMES: usize = 48;
+
+fn read(address: usize) -> Option<usize> {
+    probe::read(address).map(usize::from_ne_bytes)
+}
+
+/// The frame of code that was stopped with these registers, as if it had made a call.
+fn stopped_with(register: impl Fn(libc::c_int) -> Option<usize>) -> Option<Frame> {
+    Some(Frame {
+        instruction: register(libc::REG_RIP)?.wrapping_add(1),
+        stack_pointer: register(libc::REG_RSP)?,
+        frame_pointer: register(libc::REG_RBP),
+    })
+}
 
 /// A file of the program's, as it is on the real disk.
 struct Code {
@@ -38,17 +52,19 @@ impl Code {
         self.elf.extent().contains(&address.wrapping_sub(self.bias))
     }
 
-    fn rules_at(&self, image: &Image, address: usize) -> Option<Rules> {
-        let index = &self.elf.of_kind(libc::PT_GNU_EH_FRAME).next()?.addresses;
-        let segment =
-            self.elf.of_kind(libc::PT_LOAD).find(|it| it.addresses.contains(&index.start))?;
-        let in_memory = |part: &Range<usize>| {
-            let start = part.start + self.bias;
-            // SAFETY: it is mapped, and the program is not running.
-            let bytes = || unsafe { core::slice::from_raw_parts(start as *const u8, part.len()) };
-            image.space.is_used(&(start..start + part.len())).then(bytes)
-        };
-        Rules::in_tables(in_memory(index)?, in_memory(&segment.addresses)?, address)
+    /// It searches the tables themselves, because a static executable has no index of them.
+    fn caller_of(&self, frame: Frame) -> Option<Frame> {
+        let file = ElfFile64::<LittleEndian>::parse(&*self.bytes).ok()?;
+        let section = file.section_by_name(".eh_frame")?;
+        let tables = EhFrame::new(section.data().ok()?, NativeEndian);
+        let bases = BaseAddresses::default().set_eh_frame(section.address());
+        let offset = (frame.instruction - 1 - self.bias) as u64;
+        let function = tables.fde_for_address(&bases, offset, EhFrame::cie_from_offset).ok()?;
+        if function.is_signal_trampoline() {
+            let saved = frame.stack_pointer.wrapping_add(offset_of!(libc::ucontext_t, uc_mcontext));
+            return stopped_with(|register| read(saved.wrapping_add(8 * register as usize)));
+        }
+        frame.caller_by(Rules::in_function(&function, (&tables, &bases), offset), read).ok()
     }
 
     fn function_at(&self, offset: u64) -> Option<&[u8]> {
@@ -72,15 +88,11 @@ impl Code {
 }
 
 pub fn of(image: &Image, registers: &Registers) -> String {
-    let read = |address| probe::read(address).map(usize::from_ne_bytes);
-    let mut frame = Frame {
-        instruction: registers.get(libc::REG_RIP).wrapping_add(1),
-        stack_pointer: registers.get(libc::REG_RSP),
-        frame_pointer: Some(registers.get(libc::REG_RBP)),
-    };
+    let mut next = stopped_with(|register| Some(registers.get(register)));
     let (mut text, mut known) = (String::new(), Vec::<Code>::new());
     outside(|| {
         for depth in 0..MOST_FRAMES {
+            let Some(frame) = next else { return };
             let address = frame.instruction.wrapping_sub(1);
             if !known.iter().any(|code| code.contains(address)) {
                 known.extend(Code::at(image, address));
@@ -90,16 +102,14 @@ pub fn of(image: &Image, registers: &Registers) -> String {
                 Some(code) => code.describe(address, &mut text),
                 None => _ = writeln!(text, "    in {address:#x}"),
             }
-            let caller =
+            next =
                 match code {
-                    Some(code) => frame.caller_by(code.rules_at(image, address), read).ok(),
+                    Some(code) => code.caller_of(frame),
                     // A call through a bad pointer has pushed only its return address.
                     None => read(frame.stack_pointer).filter(|_| depth == 0).map(|instruction| {
                         Frame { instruction, stack_pointer: frame.stack_pointer + 8, ..frame }
                     }),
                 };
-            let Some(caller) = caller else { return };
-            frame = caller;
         }
         text += "    ...\n";
     });
