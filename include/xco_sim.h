@@ -164,8 +164,9 @@ typedef struct {
 } xco_sim_program_options_t;
 
 /* Adds a host, as xco_sim_host does, that runs the executable `arguments[0]`. That is a real
- * file, and a name without a slash is looked for on PATH. The arguments end in NULL. `options`
- * may be NULL. Everything is copied.
+ * file, and a name without a slash is looked for on PATH. A script runs with the interpreter
+ * that its #! line names. The arguments end in NULL. `options` may be NULL. Everything is
+ * copied.
  *
  * If the program exits with a status other than 0, or dies of a signal that the test has not
  * sent, the run ends with -EIO and a report that has its backtrace.
@@ -174,7 +175,7 @@ typedef struct {
  *
  *     -ENOENT    if the file or its interpreter is missing
  *     -EACCES    if it may not be executed
- *     -ENOEXEC   if it is no ELF executable for this processor
+ *     -ENOEXEC   if it is neither an ELF executable for this processor nor a script
  *     -EBUSY     if it is not position-independent and its addresses are taken, or if another
  *                thread's simulation has programs
  *     -ENOSYS    except on x86-64 Linux 5.11 or later, and under Valgrind */

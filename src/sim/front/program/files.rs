@@ -164,8 +164,7 @@ impl View<'_> {
     fn source_of(&self, path: &[u8]) -> Option<Source> {
         let tidy = std::path::PathBuf::from_iter(as_path(path).components());
         // The directories above the executable can be looked at, so that it can find itself.
-        let is_real =
-            self.is_loader || is_system(path) || self.image.plan.executable.path.starts_with(&tidy);
+        let is_real = self.is_loader || is_system(path) || self.image.plan.leads_to_own_file(&tidy);
         generated::find(self.process, self.image, tidy.as_os_str().as_bytes())
             .or_else(|| is_real.then(|| Source::Real(path.into())))
     }

@@ -2,9 +2,7 @@
 
 use core::cell::{Cell, RefCell};
 use core::ops::Range;
-use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
-use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
 use libc::{PROT_NONE, PROT_READ, PROT_WRITE};
@@ -12,103 +10,16 @@ use libc::{PROT_NONE, PROT_READ, PROT_WRITE};
 use super::console::Console;
 use super::debugger::Module;
 use super::elf::Elf;
+use super::plan::Plan;
 use super::processor::{Processor, Registers};
-use super::space::{self, PAGE, Space};
+use super::space::{PAGE, Space};
+use super::thread;
 use super::vdso::Vdso;
-use super::{Refusal, thread};
 use crate::sched::sys::{Errno, Result};
-use crate::sim::kernel::{Ids, Process, STACK_LIMIT, outside};
+use crate::sim::kernel::{Ids, Process, STACK_LIMIT};
 
 /// Linux keeps as much free below a stack.
 const STACK_GAP: usize = 1 << 20;
-const SEARCH_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
-
-/// What the test has asked for. No text has a NUL in it.
-pub struct Launch {
-    pub arguments: Vec<Vec<u8>>,
-    pub environment: Option<Vec<Vec<u8>>>,
-    pub directory: Vec<u8>,
-}
-
-/// What is the same at each boot.
-pub struct Plan {
-    pub arguments: Vec<Vec<u8>>,
-    pub environment: Vec<Vec<u8>>,
-    pub directory: Vec<u8>,
-    pub executable: Elf,
-    interpreter: Option<Elf>,
-}
-
-/// A name without a slash is looked for as a shell would, and then in the usual places.
-fn locate(name: &Path) -> Result<PathBuf> {
-    if name.as_os_str().as_bytes().contains(&b'/') {
-        return Ok(name.canonicalize()?);
-    }
-    let own = std::env::var_os("PATH").unwrap_or_default();
-    let folders = std::env::split_paths(&own).chain(std::env::split_paths(SEARCH_PATH));
-    let found = folders.map(|folder| folder.join(name)).find(|path| path.is_file());
-    Ok(found.ok_or(Errno::NOENT)?.canonicalize()?)
-}
-
-/// It has nothing of the test's but the place of its libraries, so that a seed replays anywhere.
-fn default_environment() -> Vec<Vec<u8>> {
-    let mut all = vec![format!("PATH={SEARCH_PATH}").into_bytes(), b"HOME=/".to_vec()];
-    let own = std::env::var_os("LD_LIBRARY_PATH").unwrap_or_default();
-    let folders = std::env::split_paths(&own).filter_map(|it| std::path::absolute(it).ok());
-    let folders = std::env::join_paths(folders).ok().filter(|it| !it.is_empty());
-    all.extend(folders.map(|it| [b"LD_LIBRARY_PATH=", it.as_bytes()].concat()));
-    all
-}
-
-fn refusal(what: &str, error: Errno) -> Refusal {
-    let reason = match error.0 {
-        libc::ENOENT => "does not exist".into(),
-        libc::EACCES => "is no executable file".into(),
-        libc::ENOEXEC => {
-            "is no ELF executable for x86-64; to run a script, name its interpreter".into()
-        }
-        other => format!("cannot be read: {}", std::io::Error::from_raw_os_error(other)),
-    };
-    Refusal(error, format!("{what} {reason}"))
-}
-
-impl Plan {
-    pub fn new(
-        Launch { arguments, environment, directory }: Launch,
-    ) -> core::result::Result<Self, Refusal> {
-        outside(|| {
-            let name = Path::new(OsStr::from_bytes(&arguments[0]));
-            let (executable, interpreter) =
-                locate(name).and_then(Elf::open).map_err(|it| refusal("it", it))?;
-            let open = |path: PathBuf| {
-                let what = format!("its interpreter {}", path.display());
-                Elf::open(path).map(|(it, _)| it).map_err(|error| refusal(&what, error))
-            };
-            let interpreter = interpreter.map(open).transpose()?;
-            let environment = environment.unwrap_or_else(default_environment);
-            let size: usize = arguments.iter().chain(&environment).map(|it| it.len() + 9).sum();
-            if size > STACK_LIMIT / 4 {
-                return Err(Refusal(
-                    Errno(libc::E2BIG),
-                    "its arguments and environment are too long".into(),
-                ));
-            }
-            Ok(Self { arguments, environment, directory, executable, interpreter })
-        })
-    }
-
-    fn fixed_place(&self) -> Range<usize> {
-        if self.executable.is_fixed { self.executable.extent() } else { 0..0 }
-    }
-
-    pub fn check_that_its_place_is_free(&self) -> core::result::Result<(), Refusal> {
-        if self.executable.is_fixed && !space::is_vacant(&self.fixed_place()) {
-            let reason = "it is not position-independent, and another program has its addresses";
-            return Err(Refusal(Errno::BUSY, reason.into()));
-        }
-        Ok(())
-    }
-}
 
 pub struct Image {
     pub plan: Rc<Plan>,
@@ -132,7 +43,8 @@ impl Image {
         let reserved = space.find(STACK_GAP + STACK_LIMIT)?;
         let stack = reserved.start + STACK_GAP..reserved.end;
         space.add(reserved.start..stack.start, PROT_NONE)?;
-        space.add(stack.clone(), PROT_READ | PROT_WRITE)?;
+        let for_code = plan.executable.of_kind(libc::PT_GNU_STACK).next().map_or(0, |it| it.access);
+        space.add(stack.clone(), PROT_READ | PROT_WRITE | for_code)?;
 
         let mut modules = Vec::new();
         let mut load = |elf: &Elf, start: usize| {
@@ -167,9 +79,7 @@ impl Image {
         );
         registers.set(libc::REG_RSP, this.fill_stack(process, bias));
         Console::open_standard(process)?;
-        process
-            .pthread_of_boot()
-            .set_name(executable.path.file_name().unwrap_or_default().as_bytes());
+        process.pthread_of_boot().set_name(&plan.name);
         thread::start_first(process, Rc::new(this), registers)
     }
 

@@ -18,6 +18,7 @@ mod generated;
 mod image;
 mod memory;
 mod netlink;
+mod plan;
 mod processor;
 mod shown;
 mod space;
@@ -26,18 +27,27 @@ mod vdso;
 
 use std::rc::Rc;
 
-pub use self::image::Launch;
-use self::image::{Image, Plan};
+use self::image::Image;
+pub use self::plan::Launch;
+use self::plan::Plan;
 use self::processor::Processor;
+use self::space::Space;
+use crate::sched::sys::Errno;
 use crate::sim::kernel::{Boot, World};
 
 /// Why a program cannot be started, in words.
-pub struct Refusal(pub crate::sched::sys::Errno, pub String);
+pub struct Refusal(pub Errno, pub String);
 
 /// Checks that the program can run, and gives what boots it.
 pub fn prepare(world: &World, launch: Launch) -> Result<Boot, Refusal> {
     let plan = Rc::new(Plan::new(launch)?);
-    Processor::of(world)?;
-    plan.check_that_its_place_is_free()?;
+    let explain = |error| {
+        let reason = match error {
+            Errno::BUSY => "it is not position-independent, and another program has its addresses",
+            _ => "the address space has no room for another program",
+        };
+        Refusal(error, reason.into())
+    };
+    Space::new(Processor::of(world)?, plan.fixed_place()).map_err(explain)?;
     Ok(Boot::Executable(Box::new(move |process| Image::boot(process, &plan))))
 }

@@ -4,10 +4,11 @@ use core::arch::x86_64::__rdtscp;
 use core::cell::{RefCell, UnsafeCell};
 use core::ffi::{c_int, c_void};
 use core::mem::{offset_of, zeroed};
+use core::ops::Range;
 use core::ptr::{null, null_mut};
 use core::sync::atomic::AtomicBool;
 use core::sync::atomic::Ordering::{Acquire, Release};
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 use std::rc::Rc;
 
 use libc::{REG_RAX, REG_RCX, REG_RDX, REG_RIP, SIGBUS, SIGSEGV, siginfo_t, ucontext_t};
@@ -23,7 +24,7 @@ const FEATURES: u32 = 0xFF;
 pub const EXTENDED_SIZE: usize = 2688;
 // Where these lie in it.
 const MXCSR: usize = 24;
-const HEADER: core::ops::Range<usize> = 512..576;
+const HEADER: Range<usize> = 512..576;
 /// The signals by which a program gives the processor back.
 const TRAPS: [c_int; 7] =
     [libc::SIGSYS, SIGSEGV, SIGBUS, libc::SIGFPE, libc::SIGILL, libc::SIGTRAP, STUCK];
@@ -192,7 +193,8 @@ unsafe extern "C" fn on_own_signal(number: c_int, cause: *mut siginfo_t, context
 fn cover_bad_address(address: usize) -> bool {
     let cover = |world: &World| {
         let thread = world.thread().filter(|thread| thread.host.runs_executable())?;
-        let (processor, damage) = (Processor::of(world).ok()?, space::cover(address)?);
+        let processor = Processor::of(world).ok()?;
+        let damage = space::cover(&processor, address)?;
         processor.covered.borrow_mut().push((thread.id, damage));
         Some(())
     };
@@ -202,8 +204,9 @@ fn cover_bad_address(address: usize) -> bool {
 /// The right of one simulation to run programs. It changes the real thread until it is dropped.
 pub struct Processor {
     mask: libc::sigset_t,
-    /// The places in the address space that programs have.
-    pub places: RefCell<BTreeSet<usize>>,
+    /// The places in the address space that programs have. Beside the start of each are the addresses
+    /// of its executable, if that is not position-independent.
+    pub places: RefCell<BTreeMap<usize, Range<usize>>>,
     /// The pages that `cover_bad_address` has made, each with the id of its thread.
     pub covered: RefCell<Vec<(u64, space::Cover)>>,
 }

@@ -50,7 +50,7 @@ unsafe fn unmap_real(range: &Range<usize>) {
 }
 
 /// Whether nothing in the real process is mapped there.
-pub fn is_vacant(range: &Range<usize>) -> bool {
+fn is_vacant(range: &Range<usize>) -> bool {
     let flags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_FIXED_NOREPLACE;
     // SAFETY: it replaces nothing, and only its own mapping is removed.
     unsafe { map_real(range, libc::PROT_NONE, flags, (-1, 0)).map(|()| unmap_real(range)).is_ok() }
@@ -64,13 +64,14 @@ pub struct Cover {
 }
 
 /// `None` if the address is neither free nor a program's.
-pub fn cover(address: usize) -> Option<Cover> {
+pub fn cover(processor: &Processor, address: usize) -> Option<Cover> {
     let page = address & !(PAGE - 1)..(address | (PAGE - 1)).checked_add(1)?;
     let access = libc::PROT_READ | libc::PROT_WRITE;
     // SAFETY: a program that loses a page does not run again.
     let map = |how| unsafe { map_real(&page, access, MAP_PRIVATE | MAP_ANONYMOUS | how, (-1, 0)) };
     let has_replaced = page.start == 0 || map(MAP_FIXED_NOREPLACE).is_err();
-    (!has_replaced || (ALL.contains(&address) && map(libc::MAP_FIXED).is_ok()))
+    let is_fixed = processor.places.borrow().values().any(|it| it.contains(&address));
+    (!has_replaced || ((is_fixed || ALL.contains(&address)) && map(libc::MAP_FIXED).is_ok()))
         .then(|| Cover { address, has_replaced })
 }
 
@@ -93,10 +94,10 @@ pub struct Space {
 
 impl Space {
     pub fn new(processor: Rc<Processor>, fixed: Range<usize>) -> Result<Self> {
-        let start = ALL.step_by(SIZE).find(|start| !processor.places.borrow().contains(start));
+        let start = ALL.step_by(SIZE).find(|start| !processor.places.borrow().contains_key(start));
         let whole = start.map(|start| start..start + SIZE).filter(is_vacant).ok_or(Errno::NOMEM)?;
         fail_if(!fixed.is_empty() && !is_vacant(&fixed), libc::EBUSY)?;
-        processor.places.borrow_mut().insert(whole.start);
+        processor.places.borrow_mut().insert(whole.start, fixed.clone());
         Ok(Self { processor, whole, fixed, used: RefCell::default() })
     }
 
