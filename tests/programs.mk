@@ -199,6 +199,18 @@ leveldb-store := cxx17 O0 -pthread c_tests/sim/servers/store.cpp -lleveldb
 rocksdb-store := cxx17 O0 -pthread -DROCKSDB c_tests/sim/servers/store.cpp -lrocksdb
 cluster       := xco-sim tests/trace/cluster.c
 
+# Programs as hosts: the cases, and the programs that they run.
+HOSTED         := c_tests/sim/executables/programs
+executables    := sim-support O0 pie c_tests/sim/executables/*.c
+launch         := xco-sim pie $(HOSTED)/launch.c
+actor          := O0 -pthread $(HOSTED)/actor.c $(HOSTED)/deaths.c
+process        := harness O0 -pthread -lm $(HOSTED)/process.c
+hosted-cxx     := cxx17 O0 -pthread $(HOSTED)/threads.cpp
+no-loader      := -Wl,--dynamic-linker=/missing/ld.so
+code-on-stack  := -Wl,-z,execstack
+no-resolver    := -DNO_RESOLVER
+standalone-pie := -fPIE -static-pie
+
 # The examples. Each one's source says which library it needs.
 library_for = $(if $(shell grep -l '^.include [<"]xco_' $1),xco-sched -pthread, \
     $(if $(shell grep -l '^.ifndef XCO_MT' $1),xco-mt -pthread,xco))
