@@ -8,7 +8,7 @@ mod sanitizers;
 pub(crate) mod valgrind;
 mod watch;
 
-#[cfg(feature = "sim")]
+#[allow(unused_imports)] // not every library runs code on such a stack
 pub(crate) use sanitizers::on_other_stack;
 #[cfg(feature = "XCO_MT")]
 pub(crate) use sanitizers::{acquire, is_watching_locks, release};

@@ -90,7 +90,7 @@ impl Flow {
 }
 
 /// Runs `body` for a caller that has got onto `stack` without a switch that was announced.
-#[cfg(feature = "sim")]
+#[allow(dead_code)]
 pub(crate) fn on_other_stack(stack: Region, body: impl FnOnce()) {
     let left = Flow { stack, fake_stack: 0, fiber: call!(current_fiber()) }.enter();
     body();
