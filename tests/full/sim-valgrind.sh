@@ -21,8 +21,9 @@ part() {
     if [ "$1" = seeds ]; then
         cases "$SEEDS seeds" replay
     else
-        # In the second, waiters are taken off a latch in a frame that has returned.
-        cases sim sim+O1 -counts_a_hang -wait_on_the_locals_of_the_test
+        # In the second, waiters are taken off a latch in a frame that has returned. The third
+        # needs the seccomp filter, which would stop Valgrind's own calls.
+        cases sim sim+O1 -counts_a_hang -wait_on_the_locals_of_the_test -real_system_call_fails
         # Valgrind's own pwritev2 gives other errors than the kernel's, and it maps no terabyte.
         cases disk disk -results_of_the_real_disk -mappings_do_not_pile_up
     fi

@@ -10,6 +10,7 @@ use crate::hook::{define, modules};
 const VARIABLES: [&CStr; 2] = [c"_ZSt15__once_callable", c"_ZSt11__once_call"];
 
 /// The variables, and the values that they had before a wait.
+#[derive(Default)]
 pub(crate) struct Saved([(*mut usize, Option<usize>); 2]);
 
 impl Saved {

@@ -98,13 +98,14 @@ unsafe fn run_once(
         });
     }
     on_unwind!(give_up);
-    let saved = (process.holder_of(once.addr()) == Holder::Others).then(|| Saved::new(initialiser));
+    let will_wait = process.holder_of(once.addr()) == Holder::Others;
+    let saved = if will_wait { Saved::new(initialiser) } else { Saved::default() };
     // SAFETY: the caller's contract.
     unsafe {
         take(process, "pthread_once", once.addr(), &ONCE);
         match AtomicI32::from_ptr(once).compare_exchange(NEW, RUNNING, AcqRel, Acquire) {
             Ok(_) => {
-                saved.into_iter().for_each(Saved::restore);
+                saved.restore();
                 initialiser.inspect(|initialiser| initialiser());
                 end_once(once.addr(), DONE);
             }
