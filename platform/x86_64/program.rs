@@ -61,6 +61,9 @@ macro_rules! leave_program {
             "cmp rax, [rip + {switch} + {signal_stack} + 8]",
             "jae {other}",
             "mov byte ptr [rip + {switch} + {is_inside}], 0",
+            // Linux leaves the program's check of alignment on.
+            "push 2",
+            "popfq",
             "rdfsbase rcx",
             "mov rax, [rip + {switch} + {own_storage}]",
             "wrfsbase rax",

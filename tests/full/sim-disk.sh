@@ -21,7 +21,7 @@ stays_inside() {
     awk '/"simulation begins"/ { inside[$1] = 1; simulations++; next }
          /"simulation ends"/ { inside[$1] = 0 }
          !inside[$1] || $2 == "<..." || /^[0-9]+ +(write\(2[,<]|mmap\(.*MAP_ANONYMOUS)/ { next }
-         /fcntl\(512, F_GETFD\)/ { next }
+         /fstat\(512, / { next }
          /^[0-9]+ +(memfd_create\("xco-sim"|[a-z0-9]+\([^"]*<\/memfd:xco-sim)/ { next }
          /["<]\/(proc\/swaps|proc\/[a-z0-9]+\/pagemap|sys\/kernel\/mm\/[a-z_\/]+)[">]/ { next }
          escapes++ < 20 { print "escaped: " $0 }

@@ -39,6 +39,35 @@ TEST(a_file_on_the_disk_covers_the_real_one_and_no_other) {
     pass_seeds(cover_a_file, (xco_sim_options_t){0}, 3);
 }
 
+PROGRAM(list_a_covered_directory) {
+    const char *script = "set -- /etc/passw[d] /etc/adde[d] /etc/grou[p]; "
+                         "[ \"$*\" = '/etc/passwd /etc/added /etc/group' ] && ! true >>/etc/group";
+    OK(xco_sim_program("p", LIST("sh", "-c", script), NULL));
+    OK(xco_sim_copy_in("p", "passwd", "/etc/added") | xco_sim_copy_in("p", "passwd", "/etc/passwd"));
+    CHECK_EQ(status_of("p"), 0);
+}
+
+TEST(a_directory_on_the_disk_lists_the_real_files_too) {
+    write_file("passwd", "nobody else\n", 0644);
+    pass_seeds(list_a_covered_directory, (xco_sim_options_t){0}, 2);
+}
+
+SIM_TEST(dots_lead_into_the_real_directories_and_out_again) {
+    pass("in", ACT("find", "/tmp/../etc/passwd", "root:"));
+    pass("out", ACT("find", "/usr/../proc/self/comm", "actor\n"));
+    CHECK_EQ(status_of_command(ACT("open", "/usr/../var")), W_EXITCODE(ENOENT, 0));
+}
+
+PROGRAM(look_beside_the_script) {
+    pass("p", LIST(real_path));
+}
+
+TEST(the_directory_of_a_program_lists_nothing_else) {
+    write_file("lonely", "#!/bin/sh\nset -- \"${0%/*}\"/*; [ \"$*\" = \"$0\" ]\n", 0755);
+    real_path = realpath("lonely", NULL);
+    pass_seeds(look_beside_the_script, (xco_sim_options_t){0}, 1);
+}
+
 SIM_TEST(etc_hosts_has_the_simulated_names) {
     boot("elsewhere", idle);
     char line[64];

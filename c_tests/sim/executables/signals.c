@@ -26,6 +26,20 @@ SIM_TEST(a_signal_from_the_test_is_no_failure_and_reaches_one_host) {
     CHECK_EQ(status_of("b"), SIGKILL);
 }
 
+static int abort_after_a_signal(void *arg) {
+    (void)arg;
+    const char *script = "trap 'trap - ABRT; kill -ABRT $$' ABRT; while :; do [ -e /never ]; done";
+    OK(xco_sim_program("p", LIST("sh", "-c", script), NULL));
+    nap(50 * MS);
+    OK(xco_sim_signal("p", SIGABRT));
+    return status_of("p");
+}
+
+TEST(a_handled_signal_from_the_test_excuses_no_later_crash) {
+    const xco_sim_options_t options = {.flags = XCO_SIM_QUIET};
+    CHECK_EQ(run_seed(abort_after_a_signal, options, NULL), -EIO);
+}
+
 SIM_TEST(signals_that_stop_or_do_not_exist_are_refused) {
     OK(xco_sim_program("p", ACT("stay"), NULL));
     CHECK_EQ(xco_sim_signal("p", SIGSTOP), -EINVAL);

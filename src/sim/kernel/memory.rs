@@ -78,7 +78,9 @@ impl<'a> Parts<'a> {
             }
             length = length.saturating_add(part.iov_len);
         }
-        isize::try_from(length).map(|_| Self { parts, length }).map_err(|_| Errno::INVAL)
+        // Several parts are copied into one piece, and Linux never moves more than that in a call.
+        let most = if parts.len() > 1 { i32::MAX as usize } else { isize::MAX as usize };
+        fail_if(length > most, libc::EINVAL).map(|()| Self { parts, length })
     }
 
     /// # Safety
@@ -181,6 +183,23 @@ pub unsafe fn writable<'a, T>(start: *mut T, count: usize) -> Result<&'a mut [T]
 }
 
 /// # Safety
+/// `at` is null, or leads to a value that nothing else uses as long as the result is.
+pub unsafe fn required<'a, T>(at: *mut T) -> Result<&'a mut T> {
+    fail_if(is_wild(at.addr()), libc::EFAULT)?;
+    // SAFETY: the caller's contract.
+    Ok(unsafe { &mut *at })
+}
+
+/// `required`, for an argument that may be null.
+///
+/// # Safety
+/// As for that.
+pub unsafe fn optional<'a, T>(at: *mut T) -> Result<Option<&'a mut T>> {
+    // SAFETY: the caller's contract.
+    (!at.is_null()).then(|| unsafe { required(at) }).transpose()
+}
+
+/// # Safety
 /// `from` is null or readable.
 pub unsafe fn load<T>(from: *const T) -> Result<T> {
     fail_if(is_wild(from.addr()), libc::EFAULT)?;
@@ -209,7 +228,7 @@ pub unsafe fn address_bytes<'a>(address: *const sockaddr, size: socklen_t) -> Op
 /// # Safety
 /// One of the pointers is null, or `out` has room for `*size` bytes.
 pub unsafe fn store_address(bytes: &[u8], out: *mut sockaddr, size: *mut socklen_t) {
-    if !out.is_null() && !size.is_null() {
+    if !is_wild(out.addr()) && !is_wild(size.addr()) {
         // SAFETY: the caller's contract.
         unsafe {
             out.cast::<u8>().copy_from(bytes.as_ptr(), bytes.len().min(*size as usize));

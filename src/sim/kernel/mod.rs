@@ -53,7 +53,8 @@ pub use self::host::{Boot, Host, Until};
 pub use self::lines::{ANY, Purpose};
 pub use self::locks::{Holder, LockKind};
 pub use self::memory::{
-    Parts, address_bytes, bytes_of, load, one_part, readable, store, store_address, writable,
+    Parts, address_bytes, bytes_of, load, one_part, optional, readable, required, store,
+    store_address, writable,
 };
 pub use self::output::{complain, print, write_all};
 pub use self::process::{

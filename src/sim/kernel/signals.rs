@@ -412,6 +412,10 @@ impl Process {
         let itself = if action.has(libc::SA_NODEFER) { 0 } else { bit(number) };
         let signals = &self.pthread().signals;
         signals.set_mask(signals.mask() | action.mask | itself);
+        // A handler of SIGTERM may raise it again, but a later crash is the program's own.
+        if action.handler > libc::SIG_IGN {
+            self.signals.from_outside.update(|set| set & !(bit(number) & CRASHES));
+        }
         if !action.has(libc::SA_RESETHAND) {
         } else if self.host.runs_executable() {
             self.signals.actions.borrow_mut().remove(&number);

@@ -8,9 +8,12 @@
 #include <pthread.h>
 #include <setjmp.h>
 #include <signal.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/ioctl.h>
 #include <sys/mman.h>
+#include <sys/socket.h>
 #include <sys/signalfd.h>
 #include <sys/syscall.h>
 #include <sys/time.h>
@@ -275,6 +278,8 @@ TEST(a_mapping_keeps_its_contents_when_it_moves) {
 }
 
 TEST(a_bad_pointer_gives_efault) {
+    FILE *file = tmpfile();
+    int udp = socket(AF_INET, SOCK_DGRAM, 0), type;
     char *gone = map(PAGE, PROT_READ);
     CHECK_EQ(munmap(gone, PAGE), 0);
     const uintptr_t pointers[] = {8, (uintptr_t)gone, UINT64_C(1) << 60, UINTPTR_MAX - PAGE};
@@ -282,5 +287,10 @@ TEST(a_bad_pointer_gives_efault) {
         CHECK_ERRNO(syscall(SYS_uname, pointers[i]), EFAULT);
         CHECK_ERRNO(syscall(SYS_openat, AT_FDCWD, pointers[i], O_RDONLY), EFAULT);
         CHECK_ERRNO(syscall(SYS_read, open("/etc/passwd", O_RDONLY), pointers[i], 1), EFAULT);
+        CHECK_ERRNO(syscall(SYS_ioctl, udp, FIONBIO, pointers[i]), EFAULT);
+        CHECK_ERRNO(syscall(SYS_getsockopt, udp, SOL_SOCKET, SO_TYPE, &type, pointers[i]), EFAULT);
+        CHECK_ERRNO(syscall(SYS_sendmsg, udp, pointers[i], 0), EFAULT);
+        CHECK_ERRNO(syscall(SYS_write, fileno(file), pointers[i], 1), EFAULT);
+        CHECK_EQ(lseek(fileno(file), 0, SEEK_END), 0);
     }
 }

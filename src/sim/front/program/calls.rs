@@ -34,6 +34,17 @@ pub unsafe fn make(running: &mut Running, number: usize, arguments: [usize; 6]) 
             munmap => done(memory::unmap(process, image, first, second)),
             mremap => memory::remap(process, image, arguments),
             brk => Ok(memory::set_break(process, image, first)),
+            // Linux would free the pages only if the real machine ran short.
+            madvise if third as c_int == libc::MADV_FREE => {
+                let at_once = [first, second, libc::MADV_DONTNEED as usize, 0, 0, 0];
+                image.space.own(first, second).and_then(|_| by_table(at_once))
+            }
+            // A bad address is otherwise noticed only when the bytes have gone.
+            write | pwrite64 | sendto
+                if third > 0 && !image.space.is_used(&(second..second.saturating_add(third))) =>
+            {
+                Err(Errno(libc::EFAULT))
+            }
             mprotect | madvise | msync => {
                 image.space.own(first, second).and_then(|_| by_table(arguments))
             }

@@ -1,7 +1,9 @@
 //! A program's view of the files: its host's disk, and beneath that the files that show through.
 
 use core::ffi::c_int;
-use std::os::unix::ffi::OsStrExt;
+use std::collections::BTreeSet;
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::path::{Component, PathBuf};
 use std::rc::Rc;
 
 use libc::{AT_FDCWD, AT_SYMLINK_NOFOLLOW, O_CREAT, O_RDONLY};
@@ -14,7 +16,7 @@ use super::shown::{Shown, Source, as_path};
 use crate::sched::sys::{Errno, Result};
 use crate::sim::front::table;
 use crate::sim::kernel::files::{extended_status, make_directories, pump};
-use crate::sim::kernel::{Process, bytes_of, store, writable};
+use crate::sim::kernel::{Process, bytes_of, optional, outside, readable, store, writable};
 use crate::sim::model::{File, fail_if};
 
 /// The real directories that every program sees.
@@ -37,6 +39,18 @@ enum Use {
     FileSystem(usize),
     Enter,
     Change,
+}
+
+impl Use {
+    /// Whether a link at the end of the path stands for its target.
+    fn follows(self) -> bool {
+        match self {
+            Self::Open(flags) => flags & (libc::O_NOFOLLOW | libc::O_EXCL) == 0,
+            Self::Status(flags, ..) => flags & AT_SYMLINK_NOFOLLOW == 0,
+            Self::Access(_) | Self::FileSystem(_) | Self::Enter => true,
+            Self::ReadLink(..) | Self::Attributes { .. } | Self::Change => false,
+        }
+    }
 }
 
 /// For a call that has a path: whether a directory's descriptor comes before that, and its use.
@@ -97,76 +111,75 @@ impl View<'_> {
                 }
                 (path, _) => path?,
             };
-            // It is on the stack, since the call may wait.
-            let mut room = [0; libc::PATH_MAX as usize];
-            let Some(whole) = self.absolute(folder, path, &mut room)? else {
-                return by_table(arguments);
-            };
-            if self.shown(folder).is_some() {
-                (arguments[0], arguments[1]) = (AT_FDCWD as usize, whole.as_ptr().addr());
+            // These are on the stack, since the call may wait.
+            let [first, second, third] = &mut [[0; libc::PATH_MAX as usize]; 3];
+            let (mut at, mut path) = (folder, path);
+            if let Some(folder) =
+                self.shown(folder).filter(|_| matches!(path, [it, ..] if *it != b'/'))
+            {
+                (at, path) = (AT_FDCWD, keep([&folder.path[..], b"/", path].concat(), first)?);
+                (arguments[0], arguments[1]) = (AT_FDCWD as usize, path.as_ptr().addr());
             }
-            if let (Use::Open(flags), Some(fd)) = (used, descriptor_at(whole)) {
-                let command = if flags & libc::O_CLOEXEC != 0 {
-                    libc::F_DUPFD_CLOEXEC
-                } else {
-                    libc::F_DUPFD
-                };
+            let missing = |at, path| self.process.missing_path(at, path, used.follows());
+            let mut whole = missing(at, path).map(|it| keep(it, second)).transpose()?;
+            // `..` may lead out of a real directory, and so back to the disk.
+            if let Some(own) = whole.filter(|it| !self.is_loader && is_system(it))
+                && !is_system(tidy(own).as_os_str().as_bytes())
+            {
+                path = keep(tidy(own).into_os_string().into_vec(), third)?;
+                whole = missing(AT_FDCWD, path).map(|_| path);
+                arguments[index] = path.as_ptr().addr();
+            }
+            if let (Use::Open(flags), Some(fd)) = (used, descriptor_at(whole.unwrap_or(path))) {
+                let is_closed = flags & libc::O_CLOEXEC != 0;
+                let command = if is_closed { libc::F_DUPFD_CLOEXEC } else { libc::F_DUPFD };
                 return self
                     .process
                     .fcntl(fd, command, 0)
                     .map(|fd| fd as usize)
                     .or(Err(Errno::NOENT));
             }
-            let is_thread_name = |path: &[u8]| {
-                path.ends_with(b"/comm") && matches!(self.source_of(path), Some(Source::Name(_)))
+            let Some(whole) = whole else { return by_table(arguments) };
+            let (changes, keeps_contents) = match used {
+                Use::Open(flags) => (
+                    flags & (libc::O_ACCMODE | O_CREAT | libc::O_TRUNC) != O_RDONLY,
+                    flags & libc::O_TRUNC == 0,
+                ),
+                used => (matches!(used, Use::Change), false),
             };
-            let changes = matches!(used, Use::Change)
-                || matches!(used, Use::Open(it) if it & (libc::O_ACCMODE | O_CREAT | libc::O_TRUNC) != O_RDONLY);
-            if self.process.is_on_disk(whole) {
-                by_table(arguments)
-            } else if changes && !(matches!(used, Use::Open(_)) && is_thread_name(whole)) {
-                let is_shown = || is_system(whole) || self.source_of(whole).is_some();
-                by_table(arguments)
-                    .map_err(|it| if it == Errno::NOENT && is_shown() { READ_ONLY } else { it })
-            } else if let Some(source) = self.source_of(whole) {
-                self.on_source(source, whole, used)
-            } else {
-                by_table(arguments)
-            }
+            let is_shown = match self.source_of(whole) {
+                Some(source @ Source::Name(_)) => return self.on_source(source, whole, used),
+                Some(source) if !changes => return self.on_source(source, whole, used),
+                // An empty file must not come to cover it.
+                Some(source) if keeps_contents && source.status(true).is_ok() => {
+                    return Err(READ_ONLY);
+                }
+                source => source.is_some(),
+            };
+            by_table(arguments)
+                .map_err(|it| if it == Errno::NOENT && is_shown { READ_ONLY } else { it })
         }
     }
 
-    /// The path from the root, with a NUL after it. `None` if it starts at a directory of the disk
-    /// other than the working one, or is empty.
-    fn absolute<'b>(
-        &self,
-        folder: c_int,
-        path: &[u8],
-        room: &'b mut [u8],
-    ) -> Result<Option<&'b [u8]>> {
-        let start = match self.shown(folder) {
-            _ if path.is_empty() => return Ok(None),
-            _ if path.starts_with(b"/") => Vec::new(),
-            Some(folder) => [&folder.path[..], b"/"].concat(),
-            None if folder != AT_FDCWD => return Ok(None),
-            None => match self.process.getcwd() {
-                Ok(root) if root == b"/" => root,
-                Ok(own) => [&own[..], b"/"].concat(),
-                Err(_) => return Ok(None),
-            },
-        };
-        let length = start.len() + path.len();
-        fail_if(length >= room.len(), libc::ENAMETOOLONG)?;
-        room[..length].copy_from_slice(&[&start, path].concat());
-        Ok(Some(&room[..length]))
-    }
-
     fn source_of(&self, path: &[u8]) -> Option<Source> {
-        let tidy = std::path::PathBuf::from_iter(as_path(path).components());
-        // The directories above the executable can be looked at, so that it can find itself.
-        let is_real = self.is_loader || is_system(path) || self.image.plan.leads_to_own_file(&tidy);
+        let (tidy, plan) = (tidy(path), &self.image.plan);
+        let real = || {
+            let is_real =
+                self.is_loader || is_system(path) || plan.own_files().any(|it| *it == tidy);
+            is_real.then(|| Source::Real(path.into()))
+        };
+        // So that the executable can find itself, the directories above it exist. What else they
+        // hold must not change the run.
+        let above_own_file = || {
+            let next = |file: &PathBuf| {
+                Some(file.strip_prefix(&tidy).ok()?.iter().next()?.display().to_string())
+            };
+            let names = BTreeSet::from_iter(plan.own_files().filter_map(next));
+            (!names.is_empty()).then(|| Source::Directory(Vec::from_iter(names)))
+        };
         generated::find(self.process, self.image, tidy.as_os_str().as_bytes())
-            .or_else(|| is_real.then(|| Source::Real(path.into())))
+            .or_else(real)
+            .or_else(above_own_file)
     }
 
     /// # Safety
@@ -210,6 +223,10 @@ impl View<'_> {
     /// The working directory is on the disk, so an empty one is made there for a real one.
     fn enter(&self, path: &[u8], status: libc::stat) -> Result<usize> {
         fail_if(status.st_mode & libc::S_IFMT != libc::S_IFDIR, libc::ENOTDIR)?;
+        // A real link, such as /lib, must not turn into a directory.
+        let mut room = [0; libc::PATH_MAX as usize];
+        let real = is_system(path).then(|| outside(|| as_path(path).canonicalize().ok())).flatten();
+        let path = real.map_or(Ok(path), |it| keep(it.into_os_string().into_vec(), &mut room))?;
         make_directories(&self.process.host, path)?;
         self.process.chdir(AT_FDCWD, path).map(|()| 0)
     }
@@ -263,10 +280,26 @@ impl View<'_> {
                 fstat => self.status_of(fd as c_int).and_then(|it| store_status(it, b, None)),
                 lseek => file()?.seek(b as _, c as _).map(|it| it as usize),
                 pread64 => file().map(|it| it.read_at(writable(b as _, c)?, d as u64))?,
-                getdents64 => file().map(|it| it.list(writable(b as _, c as u32 as usize)?))?,
+                preadv => file().map(|it| {
+                    readable(b as *const libc::iovec, c)?.iter().try_fold(0, |done, part| {
+                        let into = writable(part.iov_base.cast(), part.iov_len)?;
+                        Ok(done + it.read_at(into, d.saturating_add(done) as u64)?)
+                    })
+                })?,
+                getdents64 => writable(b as _, c as u32 as usize).and_then(|into| match file() {
+                    Some(file) => file.list(into),
+                    None => self.process.list_with(fd as c_int, into, |path| {
+                        let real = path().ok().filter(|it| is_system(it)).map(Source::Real);
+                        real.and_then(|it| it.entries().ok()).unwrap_or_default()
+                    }),
+                }),
+                // Nobody can write to it, so no lock has to wait.
+                fcntl if matches!(b as c_int, libc::F_SETLK | libc::F_SETLKW) => {
+                    file().map(|_| Ok(0))?
+                }
                 sendfile => {
                     self.shown(b as c_int)?;
-                    self.send(fd as c_int, b as c_int, (c as *mut i64).as_mut(), d)
+                    optional(c as *mut i64).and_then(|at| self.send(fd as c_int, b as c_int, at, d))
                 }
                 // Linux says so of two file systems, and callers then read and write.
                 copy_file_range => file().map(|_| Err(Errno(libc::EXDEV)))?,
@@ -276,6 +309,25 @@ impl View<'_> {
             })
         }
     }
+}
+
+/// Copies a path into `room`, which is all zeros.
+fn keep(path: Vec<u8>, room: &mut [u8]) -> Result<&[u8]> {
+    fail_if(path.len() >= room.len(), libc::ENAMETOOLONG)?;
+    room[..path.len()].copy_from_slice(&path);
+    Ok(&room[..path.len()])
+}
+
+/// An absolute path without its dots, as if it had no links.
+fn tidy(path: &[u8]) -> PathBuf {
+    as_path(path).components().fold(PathBuf::new(), |mut tidy, part| {
+        if part == Component::ParentDir {
+            _ = tidy.pop()
+        } else {
+            tidy.push(part)
+        }
+        tidy
+    })
 }
 
 fn is_system(path: &[u8]) -> bool {

@@ -49,5 +49,15 @@ pub fn prepare(world: &World, launch: Launch) -> Result<Boot, Refusal> {
         Refusal(error, reason.into())
     };
     Space::new(Processor::of(world)?, plan.fixed_place()).map_err(explain)?;
-    Ok(Boot::Executable(Box::new(move |process| Image::boot(process, &plan))))
+    Ok(Boot::Executable(Box::new(move |process| {
+        Image::boot(process, &plan).inspect_err(|&error| {
+            if error == Errno::BUSY {
+                let host = &process.host.machine;
+                crate::sim::kernel::complain(format_args!(
+                    "{host} cannot start: {}",
+                    explain(error).1
+                ));
+            }
+        })
+    })))
 }

@@ -131,9 +131,9 @@ impl Plan {
         Ok(Self { name, arguments, environment, directory, executable, interpreter, scripts })
     }
 
-    /// Whether the path is that of the executable or a script, or of a directory above one.
-    pub fn leads_to_own_file(&self, path: &Path) -> bool {
-        self.scripts.iter().chain([&self.executable.path]).any(|it| it.starts_with(path))
+    /// The real files of the executable and of its scripts.
+    pub fn own_files(&self) -> impl Iterator<Item = &PathBuf> {
+        self.scripts.iter().chain([&self.executable.path])
     }
 
     pub fn fixed_place(&self) -> Range<usize> {

@@ -19,7 +19,7 @@ use libc::{S_IFDIR, S_IFLNK, S_IFMT, S_IFREG};
 
 use super::space::map_real;
 use crate::sched::sys::{Errno, Result, check};
-use crate::sim::kernel::files::directory_entry;
+use crate::sim::kernel::files::{Listed, directory_entry};
 use crate::sim::kernel::{Pthread, outside};
 use crate::sim::model::{File, fail_if};
 
@@ -83,6 +83,31 @@ impl Source {
         Ok(status)
     }
 
+    /// Those of a directory, but for the dots, in no order.
+    pub fn entries(&self) -> Result<Vec<Listed>> {
+        let path = match self {
+            Self::Directory(names) => {
+                return Ok(names
+                    .iter()
+                    .map(|it| (it.clone().into(), 1, libc::DT_UNKNOWN))
+                    .collect());
+            }
+            Self::Real(path) => as_path(path),
+            _ => return Err(Errno(libc::ENOTDIR)),
+        };
+        outside(|| {
+            let mut all = Vec::new();
+            for entry in fs::read_dir(path)? {
+                let (entry, kinds) = (entry?, [libc::DT_DIR, libc::DT_REG, libc::DT_LNK]);
+                let is =
+                    entry.file_type().map(|it| [it.is_dir(), it.is_file(), it.is_symlink()])?;
+                let kind = kinds.into_iter().zip(is).find(|it| it.1);
+                all.extend(kind.map(|(kind, _)| (entry.file_name().into_vec(), entry.ino(), kind)));
+            }
+            Ok(all)
+        })
+    }
+
     pub fn target(&self) -> Result<Vec<u8>> {
         match self {
             Self::Real(path) => {
@@ -142,21 +167,7 @@ impl Shown {
         let mut listing = self.listing.borrow_mut();
         if listing.is_empty() {
             let mut all = vec![(b".".to_vec(), 1, libc::DT_DIR), (b"..".to_vec(), 1, libc::DT_DIR)];
-            if let Source::Directory(names) = &self.source {
-                all.extend(names.iter().map(|name| (name.clone().into(), 1, libc::DT_UNKNOWN)));
-            }
-            outside(|| {
-                for entry in self.real_path().map(fs::read_dir).transpose()?.into_iter().flatten() {
-                    let (entry, kinds) = (entry?, [libc::DT_DIR, libc::DT_REG, libc::DT_LNK]);
-                    let is =
-                        entry.file_type().map(|it| [it.is_dir(), it.is_file(), it.is_symlink()])?;
-                    let kind = kinds.into_iter().zip(is).find(|it| it.1);
-                    all.extend(
-                        kind.map(|(kind, _)| (entry.file_name().into_vec(), entry.ino(), kind)),
-                    );
-                }
-                Ok::<_, Errno>(())
-            })?;
+            all.extend(self.source.entries()?);
             all.sort_unstable();
             let encode = |(next, (name, number, kind)): (u64, (Vec<u8>, _, _))| {
                 directory_entry(number, next, kind, &name)

@@ -69,6 +69,10 @@ impl Running<'_> {
         while !self.task.has_ended {
             self.deliver_signals(interrupted);
             self.image.vdso.refresh(host);
+            // The processor would refuse it while the simulator is still running.
+            if self.task.registers.get(REG_RIP) >> 47 != 0 {
+                self.end(Ending::Signalled(host.index, libc::SIGSEGV));
+            }
             // SAFETY: the registers are the program's.
             let trap = unsafe { self.image.space.processor.run(&mut self.task.registers) };
             host.world.beat();

@@ -8,7 +8,7 @@ use libc::{CLOCK_REALTIME, TIMER_ABSTIME, clockid_t, sigevent, time_t, timespec,
 
 use crate::hook::times::{Time, limit_of, tell_time_left};
 use crate::sched::sys::{Errno, Result};
-use crate::sim::kernel::{Notice, Setting, load, store};
+use crate::sim::kernel::{Notice, Setting, load, readable, store};
 use crate::sim::model::clock::SECOND;
 use crate::sim::model::fail_if;
 
@@ -74,7 +74,7 @@ system_calls! { |process|
         store(old, encode(process.setitimer(which, Some(decode(new)?))?)).or(Ok(()))
     }
     fn timer_create(clock: clockid_t, event: *const sigevent, out: *mut c_int) {
-        store(out, process.timer_create(clock, notice_for(event.as_ref())?)?)
+        store(out, process.timer_create(clock, notice_for(readable(event, (!event.is_null()).into())?.first())?)?)
     }
     fn timer_gettime(id: c_int, out: *mut Times<timespec>) {
         store(out, encode(process.timer_settime(id, 0, None)?))

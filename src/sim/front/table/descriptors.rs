@@ -4,7 +4,7 @@ use core::ffi::{c_int, c_uint, c_ulong, c_void};
 
 use libc::{iovec, off_t};
 
-use crate::sim::kernel::{Parts, one_part, store};
+use crate::sim::kernel::{Parts, one_part, optional, store};
 
 system_calls! { |process|
     #[cfg(target_arch = "x86_64")]
@@ -60,12 +60,12 @@ system_calls! { |process|
         process.pwritev2(fd, parts, count, offset, flags)
     }
     fn sendfile(to: c_int, from: c_int, offset: *mut off_t, length: usize) {
-        process.sendfile(to, from, offset.as_mut(), length)
+        process.sendfile(to, from, optional(offset)?, length)
     }
     fn copy_file_range(
         from: c_int, from_offset: *mut off_t, to: c_int, to_offset: *mut off_t, length: usize,
         flags: c_uint,
     ) {
-        process.copy_file_range(from, from_offset.as_mut(), to, to_offset.as_mut(), length, flags)
+        process.copy_file_range(from, optional(from_offset)?, to, optional(to_offset)?, length, flags)
     }
 }

@@ -42,11 +42,11 @@ system_calls! { |process|
     }
     fn umask(mask: mode_t) { Ok(process.umask(mask)) }
 
-    #[cfg(target_arch = "x86_64")]
+    #[cfg(not(target_arch = "aarch64"))]
     fn newfstatat(at: c_int, path: Path, out: *mut libc::stat, flags: c_int) {
         store(out, process.fstatat(at, bytes_of(path)?, flags)?)
     }
-    #[cfg(not(target_arch = "x86_64"))]
+    #[cfg(target_arch = "aarch64")]
     fn fstatat(at: c_int, path: Path, out: *mut libc::stat, flags: c_int) {
         newfstatat(process, at, path, out, flags)
     }

@@ -6,8 +6,9 @@ use libc::{mmsghdr, msghdr, sockaddr, socklen_t, timespec};
 
 use crate::hook::times::limit_of;
 use crate::sched::sys::Errno;
-use crate::sim::kernel::{Parts, address_bytes, one_part, readable, store, store_address};
-use crate::sim::model::fail_if;
+use crate::sim::kernel::{
+    Parts, address_bytes, one_part, readable, required, store, store_address, writable,
+};
 
 system_calls! { |process|
     fn socket(family: c_int, kind: c_int, protocol: c_int) { process.socket(family, kind, protocol) }
@@ -41,10 +42,9 @@ system_calls! { |process|
         process.setsockopt(fd, level, name, readable(value, size as usize)?)
     }
     fn getsockopt(fd: c_int, level: c_int, name: c_int, out: *mut u8, size: *mut socklen_t) {
-        fail_if(out.is_null() || size.is_null(), libc::EFAULT)?;
-        let bytes = process.getsockopt(fd, level, name)?;
+        let (size, bytes) = (required(size)?, process.getsockopt(fd, level, name)?);
         *size = (*size).min(bytes.len() as socklen_t);
-        Ok(out.copy_from(bytes.as_ptr(), *size as usize))
+        writable(out, *size as usize).map(|into| into.copy_from_slice(&bytes[..into.len()]))
     }
 
     fn recvfrom(

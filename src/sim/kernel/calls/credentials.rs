@@ -29,8 +29,11 @@ impl Process {
             let mut ids = [0; 3];
             let [real, effective, saved] = ids.each_mut();
             let get = if let Ids::User = of { libc::getresuid } else { libc::getresgid };
-            // SAFETY: the three are writable.
-            outside(|| unsafe { get(real, effective, saved) });
+            // An executable starts as root, so that its seeds replay for every user.
+            if !self.host.runs_executable() {
+                // SAFETY: the three are writable.
+                outside(|| unsafe { get(real, effective, saved) });
+            }
             Cell::new(ids)
         })
     }

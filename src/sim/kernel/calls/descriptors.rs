@@ -8,7 +8,7 @@ use libc::{O_CLOEXEC, O_NONBLOCK};
 use crate::sched::scheduler;
 use crate::sched::sys::{Errno, Result};
 use crate::sim::kernel::descriptors::User;
-use crate::sim::kernel::{Ends, Process, Wait, Woken, store};
+use crate::sim::kernel::{Ends, Process, Wait, Woken, load, store};
 use crate::sim::model::net::{self, Counter};
 use crate::sim::model::{File, fail_if};
 
@@ -168,9 +168,7 @@ impl Process {
         // SAFETY: the caller's contract.
         unsafe {
             match request as libc::Ioctl {
-                libc::FIONBIO => {
-                    file.set_nonblocking(*at.as_ref().ok_or(Errno(libc::EFAULT))? != 0)
-                }
+                libc::FIONBIO => file.set_nonblocking(load(at)? != 0),
                 libc::FIONREAD => store(at, file.unread()?.try_into().unwrap_or(c_int::MAX))?,
                 on @ (libc::FIOCLEX | libc::FIONCLEX) => {
                     self.descriptors.with(fd, |entry| entry.close_on_exec = on == libc::FIOCLEX)?;

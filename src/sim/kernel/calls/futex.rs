@@ -8,16 +8,15 @@ use libc::{FUTEX_CLOCK_REALTIME, FUTEX_PRIVATE_FLAG, timespec};
 
 use crate::hook::times::limit_of;
 use crate::sched::sys::{Errno, Result};
-use crate::sim::kernel::{ANY, Process, Purpose, Until};
+use crate::sim::kernel::{ANY, Process, Purpose, Until, readable};
 use crate::sim::model::fail_if;
 
 /// # Safety
 /// The address is null or that of a word which lasts as long as the result is used.
 unsafe fn word_at<'a>(address: *mut u32) -> Result<&'a AtomicU32> {
     fail_if(!address.is_aligned(), libc::EINVAL)?;
-    fail_if(address.is_null(), libc::EFAULT)?;
     // SAFETY: the caller's contract.
-    Ok(unsafe { AtomicU32::from_ptr(address) })
+    unsafe { readable(address.cast::<AtomicU32>(), 1) }.map(|words| &words[0])
 }
 
 /// Changes the word as `FUTEX_WAKE_OP` is asked to, and tells whether its old value passes the test.

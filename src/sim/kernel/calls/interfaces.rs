@@ -6,7 +6,7 @@ use core::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 use libc::{IFF_BROADCAST, IFF_LOOPBACK, IFF_MULTICAST, IFF_RUNNING, IFF_UP, IFNAMSIZ, ifreq};
 
 use crate::sched::sys::{Errno, Result};
-use crate::sim::kernel::{Process, writable};
+use crate::sim::kernel::{Process, required, writable};
 use crate::sim::model::net::{Address, ETHERNET, ETHERNET_BROADCAST, LOOPBACK, address_of_host};
 
 pub struct Interface {
@@ -94,9 +94,7 @@ impl Process {
         let all = self.interfaces();
         if request == libc::SIOCGIFCONF {
             // SAFETY: the caller's contract.
-            return unsafe {
-                list(&all, at.cast::<libc::ifconf>().as_mut().ok_or(Errno(libc::EFAULT))?)
-            };
+            return unsafe { list(&all, required(at.cast())?) };
         }
         all[0].answer(request).ok_or(Errno(libc::ENOTTY))?;
         // SAFETY: each of these requests takes a `struct ifreq`.

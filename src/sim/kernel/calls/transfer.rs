@@ -8,7 +8,8 @@ use super::blocking::Blocking;
 use super::control::ControlBuffer;
 use crate::sched::sys::{Errno, Result};
 use crate::sim::kernel::{
-    Extras, Parts, Process, address_bytes, one_part, readable, store_address, writable,
+    Extras, Parts, Process, address_bytes, load, one_part, readable, required, store_address,
+    writable,
 };
 use crate::sim::model::net::{Control, Options, Received};
 use crate::sim::model::{Access, fail_if};
@@ -125,7 +126,7 @@ impl Process {
     pub unsafe fn recvmsg(&self, fd: c_int, message: *mut msghdr, flags: c_int) -> Result<usize> {
         // SAFETY: the caller's contract.
         unsafe {
-            let message = message.as_mut().ok_or(Errno(libc::EFAULT))?;
+            let message = required(message)?;
             let parts = Parts::from_c(message.msg_iov, message.msg_iovlen as _)?;
             let room = if message.msg_control.is_null() { 0 } else { message.msg_controllen as _ };
             let bytes = writable(message.msg_control.cast(), room)?;
@@ -158,7 +159,7 @@ impl Process {
     pub unsafe fn sendmsg(&self, fd: c_int, message: *const msghdr, flags: c_int) -> Result<usize> {
         // SAFETY: the caller's contract.
         unsafe {
-            let message = message.as_ref().ok_or(Errno(libc::EFAULT))?;
+            let message = &load(message)?;
             let control = readable(message.msg_control.cast(), message.msg_controllen as _)?;
             let to = address_bytes(message.msg_name.cast(), message.msg_namelen);
             let parts = Parts::from_c(message.msg_iov, message.msg_iovlen as _)?;
@@ -271,8 +272,7 @@ unsafe fn each_message(
     let count = count.min(libc::UIO_MAXIOV as c_uint) as c_int;
     for index in 0..count {
         // SAFETY: the caller's contract.
-        let message =
-            unsafe { messages.add(index as usize).as_mut() }.ok_or(Errno(libc::EFAULT))?;
+        let message = unsafe { required(messages.wrapping_add(index as usize)) }?;
         match transfer(index, &mut message.msg_hdr) {
             Ok(length) => message.msg_len = length as c_uint,
             Err(error) => return if index == 0 { Err(error) } else { Ok(index) },

@@ -19,9 +19,16 @@ use crate::sim::model::{fail_if, scramble};
 /// The position of an entry, and its bytes as `getdents64` gives them.
 pub type Entry = (u64, Vec<u8>);
 
-fn entry(order: u64, name: &[u8], node: &Node) -> Entry {
+/// A name, with its number and its `d_type`.
+pub type Listed = (Vec<u8>, u64, u8);
+
+fn listed(name: &[u8], node: &Node) -> Listed {
+    (name.into(), node.number, (type_of(node) >> 12) as u8)
+}
+
+fn entry(order: u64, (name, number, kind): Listed) -> Entry {
     let position = name.iter().fold(order, |hash, &byte| scramble(hash ^ u64::from(byte))) >> 2;
-    (position, directory_entry(node.number, position + 1, (type_of(node) >> 12) as u8, name))
+    (position, directory_entry(number, position + 1, kind, &name))
 }
 
 /// A `dirent64`. `next` is the position after it.
@@ -36,13 +43,27 @@ pub fn directory_entry(number: u64, next: u64, kind: u8, name: &[u8]) -> Vec<u8>
 impl Process {
     /// The entries are those that the directory had when it was last read from its start.
     pub fn getdents64(&self, fd: c_int, into: &mut [u8]) -> Result<usize> {
+        self.list_with(fd, into, |_| Vec::new())
+    }
+
+    /// `getdents64`, with the entries that lie beneath the directory wherever it has none by their
+    /// names. `beneath` is given a way to learn its path.
+    pub fn list_with(
+        &self,
+        fd: c_int,
+        into: &mut [u8],
+        beneath: impl FnOnce(&dyn Fn() -> Result<Vec<u8>>) -> Vec<Listed>,
+    ) -> Result<usize> {
         let disk = self.disk_after(Cost::Read)?;
         let file = self.opened_file(fd, libc::ENOTDIR)?;
         let (parent, mut listing) = (file.node.parent()?, file.listing.borrow_mut());
         if file.position.get() == 0 || listing.is_empty() {
             let order = *disk.listing_order.get_or_init(|| self.host.world.random.next());
-            *listing = vec![entry(order, b".", &file.node), entry(order, b"..", &parent)];
-            listing.extend(file.node.entries().iter().map(|(name, node)| entry(order, name, node)));
+            let mut all = beneath(&|| file.node.path());
+            all.retain(|(name, ..)| file.node.child(name).is_none());
+            all.extend([listed(b".", &file.node), listed(b"..", &parent)]);
+            all.extend(file.node.entries().iter().map(|(name, node)| listed(name, node)));
+            *listing = all.into_iter().map(|it| entry(order, it)).collect();
             listing.sort_unstable();
         }
         let mut filled = 0;

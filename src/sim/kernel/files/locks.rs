@@ -7,7 +7,7 @@ use libc::{F_RDLCK, F_UNLCK, F_WRLCK, off_t};
 
 use super::DiskFile;
 use crate::sched::sys::{Errno, Result};
-use crate::sim::kernel::{Process, Wait};
+use crate::sim::kernel::{Process, Wait, load};
 use crate::sim::model::clock::FOREVER;
 use crate::sim::model::disk::{Lock, Locks, Node, Owner};
 use crate::sim::model::fail_if;
@@ -67,7 +67,7 @@ impl Process {
         request: *mut libc::flock,
     ) -> Result<()> {
         // SAFETY: the caller's contract.
-        let mut copy = *unsafe { request.as_ref() }.ok_or(Errno(libc::EFAULT))?;
+        let mut copy = unsafe { load(request) }?;
         self.lock_range(fd, command, &mut copy)?;
         if matches!(command, libc::F_GETLK | libc::F_OFD_GETLK) {
             // SAFETY: the caller's contract.

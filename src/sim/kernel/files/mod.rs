@@ -26,7 +26,7 @@ use crate::sim::model::fail_if;
 
 pub use self::between::pump;
 pub use self::copy::{copy_in, make_directories};
-pub use self::directories::directory_entry;
+pub use self::directories::{Listed, directory_entry};
 pub use self::faults::chaos;
 pub use self::mapping::{Mappings, forget_retired};
 pub use self::status::extended_status;
@@ -125,9 +125,14 @@ impl Process {
         self.find(at, path, if stays { Follow::No } else { Follow::Yes })?.existing().cloned()
     }
 
-    /// False if the disk has nothing by this name. It takes no time.
-    pub fn is_on_disk(&self, path: &[u8]) -> bool {
-        self.node_at(libc::AT_FDCWD, path, libc::AT_SYMLINK_NOFOLLOW).err() != Some(Errno::NOENT)
+    /// If the disk has nothing at this path, the absolute path to which its directories and links
+    /// lead. It takes no time.
+    pub fn missing_path(&self, at: c_int, path: &[u8], follows: bool) -> Option<Vec<u8>> {
+        let at = if path.starts_with(b"/") { libc::AT_FDCWD } else { at };
+        let follow = if follows { Follow::Yes } else { Follow::No };
+        let is_there = self.find(at, path, follow).is_ok_and(|place| place.node.is_some());
+        let start = self.start_of(at).ok().filter(|_| !is_there)?;
+        self.host.disk.missing(&start, path, follow).ok()?
     }
 
     /// Makes a call on a path after its time has passed, and records it. `what` is a template for

@@ -126,10 +126,14 @@ impl DiskFile {
     }
 }
 
-fn write_device(device: Device, from: &[u8]) -> Result<usize> {
+fn write_device(host: &Host, device: Device, from: &[u8]) -> Result<usize> {
     match device {
         Device::Null | Device::Zero | Device::Random => {}
         Device::Full => return Err(Errno::NOSPC),
+        Device::Output(_) if host.runs_executable() => {
+            let lines = from.strip_suffix(b"\n").unwrap_or(from).split(|&byte| byte == b'\n');
+            lines.for_each(|line| host.note_output(line));
+        }
         Device::Output(fd) => {
             // SAFETY: the bytes are readable. The result is ignored, so that the run does not
             // depend on where the output goes.
@@ -180,7 +184,7 @@ impl File for DiskFile {
         fail_if(self.fifo.is_some(), libc::ESPIPE)?;
         fail_if(!self.can_write(), libc::EBADF)?;
         if let Body::Device(device) = self.node.body {
-            return write_device(device, from);
+            return write_device(&self.host, device, from);
         }
         let offset = self.write_offset(offset);
         self.check_alignment(from, offset)?;

@@ -92,6 +92,45 @@ impl Disk {
         self.walk(start, path, follow, &mut 0)
     }
 
+    /// Follows `path` for as long as it exists. Gives the absolute path of the last directory, and
+    /// after that the names that are left. `None` if all of it exists.
+    pub fn missing(
+        &self,
+        start: &Rc<Node>,
+        path: &[u8],
+        follow: Follow,
+    ) -> Result<Option<Vec<u8>>> {
+        let (mut node, mut rest, mut links) = (Rc::clone(start), path.to_vec(), 0);
+        while !rest.is_empty() {
+            if rest[0] == b'/' {
+                node = Rc::clone(self.root());
+            }
+            let is_slash = |&&byte: &&u8| byte == b'/';
+            let names = &rest[rest.iter().take_while(is_slash).count()..];
+            let (name, after) = names.split_at(names.iter().take_while(|it| !is_slash(it)).count());
+            let Some(next) = step(&node, if name.is_empty() { b"." } else { name })?.node else {
+                let above = node.path()?;
+                return Ok(Some(
+                    [above.strip_suffix(b"/").unwrap_or(&above), b"/", names].concat(),
+                ));
+            };
+            rest = match &next.body {
+                Body::Symlink(target) if follow == Follow::Yes || !after.is_empty() => {
+                    links += 1;
+                    if links > MAX_SYMLINKS {
+                        return Err(Errno(libc::ELOOP));
+                    }
+                    [target, after].concat()
+                }
+                _ => {
+                    node = next;
+                    after[after.iter().take_while(is_slash).count()..].to_vec()
+                }
+            };
+        }
+        Ok(None)
+    }
+
     fn walk(
         &self,
         start: &Rc<Node>,
