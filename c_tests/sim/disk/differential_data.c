@@ -169,9 +169,10 @@ static long open_filled(int *slot) {
 static void call_directly(char *line) {
     static _Alignas(4096) char memory[16384];
     const int slot = (int)below(SLOTS), fd = fds[slot];
-    /* One thing at most is out of line. */
+    /* One thing at most is out of line. It is never the memory, for which the kernel's version and
+     * the device decide whether that is an error. */
     const unsigned fault = below(8);
-    char *const bytes = memory + 512 * below(2) + (fault == 0);
+    char *const bytes = memory + 512 * below(2);
     const size_t size = 512 * (1 + below(3)) + (fault == 1 ? 100 : 0);
     const off_t offset = 512 * below(8) + (fault == 2 ? 100 : 0);
     const struct iovec parts[] = {{bytes, size}, {memory + 8192, 512}};
