@@ -42,6 +42,9 @@ enum {
     /* A flag: fibers run in the order in which they became ready, as they do outside a
      * simulation. */
     XCO_SIM_IN_ORDER = 2,
+    /* A flag: xco_sim_explore runs every seed, also after one has failed. It ends with a line
+     * for each kind of failure, which has the number of its seeds and the lowest of them. */
+    XCO_SIM_KEEP_GOING = 4,
 };
 
 /* Zero means the default, in every field but `size` and `seed`. */
@@ -69,7 +72,8 @@ typedef struct {
  * The run ends early with the result of a host's `boot` that fails, with -EIO if a host calls
  * `exit` with a status other than 0 or is ended by a signal such as SIGALRM, with -ETIMEDOUT at
  * the time limit, and with -EDEADLK when nothing is ready and no timer or delivery is pending. A
- * negative result is reported on stderr, with the faults and the last events on each host.
+ * negative result is reported on stderr, with the faults and the last events on each host. So is
+ * a crash, which still ends the program.
  *
  * Inside a simulation it returns -EBUSY. Different threads may each run one. */
 int xco_sim_run(xco_fiber_fn test,
@@ -80,8 +84,10 @@ int xco_sim_run(xco_fiber_fn test,
 /* Runs `count` seeds, from `options->seed` on. Each runs in a child process, and as many run at
  * once as there are cores. Returns 0 if none has a negative result.
  *
- * Otherwise it stores the lowest seed that fails in `failed`, unless that is NULL, reports it on
- * stderr with the command that replays it, and returns:
+ * Otherwise it stores the lowest seed that fails in `failed`, unless that is NULL. It runs that
+ * seed again with fewer and fewer of its faults, for at most 5 real seconds or XCO_SIM_SHRINK of
+ * them. It reports the smallest run that fails in the same way on stderr, with the command that
+ * replays it, and returns:
  *
  *     the run's result   if that is negative
  *     -ECHILD            if its process died, as by a failed assert
@@ -89,7 +95,11 @@ int xco_sim_run(xco_fiber_fn test,
  *     -ETIMEDOUT         if no fiber took a turn for 10 real seconds, or XCO_SIM_PATIENCE of them
  *     -EPROTO            if two runs of the seed differed; one seed in 16 is run twice
  *
- * With XCO_SIM_SEED in the environment, only that seed runs, and in the calling process. */
+ * If every seed passes but none has reached some xco_sim_goal, it returns -ENODATA.
+ *
+ * With XCO_SIM_SEED in the environment, only that seed runs, and in the calling process.
+ * XCO_SIM_FAULTS then lists the numbers of the only faults that the seed may inject, or is
+ * `none`. A bad value in any of these variables is -EINVAL, with a message. */
 int xco_sim_explore(xco_fiber_fn test,
                     void *arg,
                     const xco_sim_options_t *options,
@@ -133,7 +143,7 @@ int xco_sim_restart(const char *host);
  * NULL. */
 const char *xco_sim_host_name(void);
 
-/* The next number that the seed gives. Outside a simulation it is 0. */
+/* The next number that the seed gives the calling fiber. Outside a simulation it is 0. */
 uint64_t xco_sim_random(void);
 
 /* Adds a line to the events of the caller's host, for the report of a failure and the trace. It
@@ -236,7 +246,8 @@ enum {
 };
 
 /* Injects faults of these kinds for the next `duration` nanoseconds, and returns at once. The
- * seed decides how many, from a few to a few dozen, and where, when and for how long.
+ * seed decides how many, from a few to a few dozen, and where, when and for how long. Some power
+ * cuts take all hosts at once, and some wait for the middle of a sync.
  *
  * Every fault is over when the time is up: links are healed and hosts restarted, so the test can
  * then check that the system recovers. The host "test" may be cut off, and suffers nothing else.
@@ -251,6 +262,21 @@ int xco_sim_chaos(uint64_t faults, uint64_t duration);
  * It makes the directories above `path`, replaces files that are there, and follows symbolic
  * links. It takes no simulated time, so right after xco_sim_host it comes before `boot` runs. */
 int xco_sim_copy_in(const char *host, const char *real_path, const char *path);
+
+/* Copies the file or directory `path` of the host's disk to `real_path`, as its programs see it
+ * now. After a power cut that is what has survived.
+ *
+ * It makes the directories above `real_path`, and replaces files that are there. Within a
+ * directory, symbolic links are copied as links, and sockets and FIFOs are left out. It takes no
+ * simulated time, and does not change the run. While exploring, several seeds run at once, and
+ * the last to run is the one that is reported. So call it where the test has seen a failure. */
+int xco_sim_copy_out(const char *host,
+                     const char *path,
+                     const char *real_path);
+
+/* Sets the size of the host's sectors, which is 512 bytes at first. A power cut never tears a
+ * sector, and O_DIRECT moves whole ones. It is a power of two from 512 to 65,536, or -EINVAL. */
+int xco_sim_set_disk_sector(const char *host, uint32_t bytes);
 
 /* Sets how many bytes the host's files may hold, which is 1 GiB at first. A write that needs
  * more is cut short, or fails with ENOSPC. Files that are there already are kept. */

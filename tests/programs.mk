@@ -203,6 +203,7 @@ cluster       := xco-sim tests/trace/cluster.c
 HOSTED         := c_tests/sim/executables/programs
 executables    := sim-support O0 pie c_tests/sim/executables/*.c
 launch         := xco-sim pie $(HOSTED)/launch.c
+steered        := xco-sched pie $(HOSTED)/steered.c
 actor          := O0 -pthread $(HOSTED)/actor.c $(HOSTED)/deaths.c
 process        := harness O0 -pthread -lm $(HOSTED)/process.c
 hosted-cxx     := cxx17 O0 -pthread $(HOSTED)/threads.cpp

@@ -155,17 +155,6 @@ TEST(seed_in_the_environment_runs_alone_and_in_the_calling_process) {
     CHECK(failed == seed && seen.count == 1);
 }
 
-static void explore_with_a_bad_seed(void) {
-    OK(setenv("XCO_SIM_SEED", "seven", 1));
-    CHECK_EQ(xco_sim_explore(idle, NULL, NULL, 1, NULL), -EINVAL);
-}
-
-TEST(seed_that_is_no_number_is_einval) {
-    test_child_t child = test_run_child(explore_with_a_bad_seed);
-    CHECK_EQ(child.exit_code, 0);
-    CHECK_CONTAINS(child.errors, "XCO_SIM_SEED must be a number");
-}
-
 PROGRAM(start_processes) {
     const char *arguments[] = {"true", NULL};
     for (int i = 0; i < 2; i++) {

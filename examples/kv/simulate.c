@@ -15,16 +15,24 @@
 
 #include "kv.h"
 
-enum { FAULTS = 8, KEYS = 2, MS = 1000 * 1000 };
+enum { KEYS = 2, MS = 1000 * 1000, SECOND = 1000 * MS };
+#define CHAOS (UINT64_C(6) * SECOND)
 
 static const char *const hosts[KV_SERVERS] = {"a", "b", "c"};
 static const char *const addresses[KV_SERVERS] = {"a:7000", "b:7000", "c:7000"};
 static kv_bug_t bug;
 
+/* An answer, with the server that gave it and the time when it arrived. */
+typedef struct {
+    kv_entry_t entry;
+    const char *server;
+    double time;
+} answer_t;
+
 /* What the clients have been told. */
 typedef struct {
     kv_cluster_t cluster;
-    kv_entry_t newest[KEYS];
+    answer_t newest[KEYS];
     bool over;
 } history_t;
 
@@ -42,25 +50,38 @@ static int boot(void *number) {
     return -EINVAL;
 }
 
-/* Reads or writes a key. -EBADMSG if the answer is wrong. */
+/* Ends the run at once, so that the report shows the events that led here. */
+static void fail(const answer_t *before, const answer_t *now) {
+    char text[200];
+    snprintf(text, sizeof text,
+             "wrong answer: %s says that %s is '%s' at revision %" PRIu64
+             ", but at %.6f %s said '%s' at revision %" PRIu64,
+             now->server, now->entry.key, now->entry.value, now->entry.revision, before->time,
+             before->server, before->entry.value, before->entry.revision);
+    xco_sim_log(text);
+    exit(1);
+}
+
+/* Reads or writes a key, and checks the answer. */
 static int check_call(history_t *history, kv_client_t *client, int key, bool writes) {
-    kv_entry_t *newest = &history->newest[key];
-    const kv_entry_t before = *newest;
-    kv_entry_t entry = {.key = {(char)('x' + key)}, .revision = before.revision + 1};
-    snprintf(entry.value, sizeof entry.value, "%" PRIx64, xco_sim_random());
+    answer_t *newest = &history->newest[key];
+    const answer_t before = *newest;
+    kv_entry_t entry = {.key = {(char)('x' + key)}, .revision = before.entry.revision + 1};
+    for (int i = 0; i < 6; i++) {
+        entry.value[i] = (char)('a' + random_below(26));
+    }
     int result = writes ? kv_put(client, &entry) : kv_get(client, &entry);
     if (result < 0) {
         return result;
     }
-    if (entry.revision < before.revision ||
-        (entry.revision == before.revision && strcmp(entry.value, before.value) != 0)) {
-        fprintf(stderr,
-                "wrong answer: %s was %s at revision %" PRIu64 ", and is %s at %" PRIu64 "\n",
-                entry.key, before.value, before.revision, entry.value, entry.revision);
-        return -EBADMSG;
+    const answer_t now = {entry, hosts[client->leader], (double)xco_fiber_deadline(0) / SECOND};
+    if (entry.revision < before.entry.revision ||
+        (entry.revision == before.entry.revision && strcmp(entry.value, before.entry.value) != 0)) {
+        fail(&before, &now);
     }
-    if (entry.revision > newest->revision) {
-        *newest = entry;
+    if (entry.revision > newest->entry.revision) {
+        xco_sim_goal("a new leader takes over", newest->server && newest->server != now.server);
+        *newest = now;
     }
     return 0;
 }
@@ -68,9 +89,7 @@ static int check_call(history_t *history, kv_client_t *client, int key, bool wri
 static int run_client(history_t *history, bool writes) {
     kv_client_t client = {.cluster = &history->cluster};
     while (!history->over) {
-        if (check_call(history, &client, (int)random_below(KEYS), writes) == -EBADMSG) {
-            exit(1); /* at once, so that the report shows the events that led here */
-        }
+        check_call(history, &client, (int)random_below(KEYS), writes);
         xco_fiber_sleep(random_below(20 * MS));
     }
     return 0;
@@ -84,28 +103,6 @@ static int reader(void *history) {
     return run_client(history, false);
 }
 
-static void repair(void) {
-    xco_sim_heal(NULL, NULL);
-    for (int i = 0; i < KV_SERVERS; i++) {
-        xco_sim_restart(hosts[i]); /* -EBUSY if it is running */
-    }
-}
-
-static void break_something(void) {
-    const uint64_t victim = random_below(KV_SERVERS);
-    const uint64_t fault = random_below(4);
-    for (uint64_t i = 0; i < KV_SERVERS; i++) {
-        if (fault == 0 && i != victim) {
-            xco_sim_partition(hosts[victim], hosts[i]);
-            xco_sim_partition(hosts[i], hosts[victim]);
-        } else if (fault == 1 && i == victim) {
-            xco_sim_kill(hosts[i]);
-        } else if ((fault == 2 && i == victim) || fault == 3) {
-            xco_sim_crash(hosts[i]);
-        }
-    }
-}
-
 static int run_clients_through_faults(history_t *history) {
     const xco_fiber_fn clients[] = {writer, writer, reader};
     xco_fiber_scope_t *scope;
@@ -116,12 +113,8 @@ static int run_clients_through_faults(history_t *history) {
     for (size_t i = 0; i < sizeof clients / sizeof clients[0] && result == 0; i++) {
         result = xco_fiber_scope_spawn(scope, clients[i], history, NULL);
     }
-    for (int i = 0; i < FAULTS; i++) {
-        xco_fiber_sleep(random_below(800 * MS));
-        break_something();
-        xco_fiber_sleep(random_below(800 * MS));
-        repair();
-    }
+    xco_sim_chaos(XCO_SIM_PARTITIONS | XCO_SIM_KILLS | XCO_SIM_CRASHES | XCO_SIM_DISK_ERRORS, CHAOS);
+    xco_fiber_sleep(CHAOS);
     history->over = true;
     int closed = xco_fiber_scope_close(scope);
     return result < 0 ? result : closed;
@@ -132,7 +125,6 @@ static int test(void *unused) {
     history_t history = {0};
     for (intptr_t i = 0; i < KV_SERVERS; i++) {
         xco_sim_host(hosts[i], boot, (void *)i);
-        xco_sim_set_disk_errors(hosts[i], 1000, 1000, 1000);
     }
     int result = kv_find_cluster(&history.cluster, addresses) ? 0 : -ENOENT;
     if (result == 0) {

@@ -29,7 +29,7 @@ pub(crate) mod allocator;
 mod debug;
 mod fork;
 pub(crate) mod handlers;
-mod signals;
+pub(crate) mod signals;
 pub(crate) mod state;
 
 // Whether a call may wait, how it does, and what it gives after a cancel or a deadline.
@@ -106,6 +106,9 @@ pub(crate) struct FiberState {
     identity: Cell<libc::pthread_t>,
     /// Its innermost call of `pthread_once`.
     once: Link<locks::OnceFrame>,
+    /// What a simulation has last drawn for it, or 0.
+    #[allow(dead_code, reason = "only the simulator uses it")]
+    pub(crate) last_random: Cell<u64>,
     thread: state::Slot,
     interrupted: interrupted::Interrupted,
 }

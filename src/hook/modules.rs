@@ -40,7 +40,7 @@ pub(crate) struct Module {
 }
 
 /// Shows `visit` the modules in the loader's order, until it gives a result.
-pub(super) fn find_map<R>(mut visit: impl FnMut(Module) -> Option<R>) -> Option<R> {
+pub(crate) fn find_map<R>(mut visit: impl FnMut(Module) -> Option<R>) -> Option<R> {
     type Visit<'a> = &'a mut dyn FnMut(Module) -> bool;
     unsafe extern "C" fn call(info: *mut dl_phdr_info, _: usize, visit: *mut c_void) -> c_int {
         // SAFETY: libc passes a valid record, and the address of the closure.

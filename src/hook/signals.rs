@@ -5,10 +5,11 @@ use core::ffi::{c_int, c_void};
 use core::mem::transmute;
 use core::sync::atomic::AtomicUsize;
 use core::sync::atomic::Ordering::{AcqRel, Acquire};
+use std::sync::OnceLock;
 
 use libc::{SIG_DFL, SIG_ERR, SIG_IGN, sighandler_t, siginfo_t};
 
-use super::{fork, handlers, scheduler};
+use super::{errno, fork, handlers, scheduler};
 
 /// `signal` has several names.
 macro_rules! signal_hooks {
@@ -35,6 +36,9 @@ signal_hooks! { signal bsd_signal sysv_signal __sysv_signal }
 /// so that a signal which comes during a change never gives a handler the wrong arguments.
 static HANDLERS: [[AtomicUsize; 2]; 65] = [const { [const { AtomicUsize::new(0) }; 2] }; _];
 
+/// Is told of each signal before its handler is, with the context.
+pub(crate) static WITNESS: OnceLock<unsafe fn(c_int, *mut c_void)> = OnceLock::new();
+
 /// The kernel is given the instance that matches the action's `SA_SIGINFO`.
 unsafe extern "C" fn deliver<const HAS_INFO: bool>(
     number: c_int,
@@ -45,7 +49,10 @@ unsafe extern "C" fn deliver<const HAS_INFO: bool>(
     let handler = HANDLERS[number as usize][usize::from(HAS_INFO)].load(Acquire);
     // SAFETY: `wrap` stored the handler before we were installed, and it gets the registers that
     // the kernel would have given it.
-    let call = || unsafe { transmute::<usize, Handler>(handler)(number, info, context) };
+    let call = || unsafe {
+        WITNESS.get().inspect(|witness| errno::keeping(|| witness(number, context)));
+        transmute::<usize, Handler>(handler)(number, info, context)
+    };
     // SAFETY: the kernel passes a valid record. The report of a stall samples a stack in this way.
     let is_sample =
         HAS_INFO && number == libc::SIGURG && unsafe { (*info).si_code } == libc::SI_TIMER;

@@ -15,7 +15,8 @@ processes='process process+no-pie process+standalone process+standalone-pie'
 build() {
     # shellcheck disable=SC2086 # a list of words
     programs executables launch launch+shared launch+asan actor actor+no-pie actor+no-loader \
-        actor+code-on-stack actor+standalone+no-resolver hosted-cxx http_server kv $processes
+        actor+code-on-stack actor+standalone+no-resolver hosted-cxx http_server kv steered \
+        $processes
     head -c 5000 "$OUT/actor" >"$OUT/truncated"
     chmod +x "$OUT/truncated"
 }

@@ -27,6 +27,7 @@ mod select;
 mod signal;
 mod socket;
 mod spelling;
+mod steering;
 mod stream;
 mod thread;
 mod time;

@@ -1,6 +1,6 @@
 //! The library's allocator. It is the system's, with two exceptions that reports need: the reader
 //! of symbols is abandoned when memory runs out, and a thread that has crashed can do without
-//! `malloc`.
+//! `malloc`. The simulator may also keep its blocks apart from the program's.
 
 use core::ptr::null_mut;
 use core::sync::atomic::AtomicU64;
@@ -9,6 +9,7 @@ use std::alloc::{GlobalAlloc, Layout, System};
 
 use super::spare_stack::SpareStack;
 use super::symbols::abandon_reader;
+use crate::sched::seam;
 use crate::sched::sys::signal::SignalSet;
 use crate::sched::sys::{MILLISECOND, Mapping, inspect, monotonic, thread};
 
@@ -85,8 +86,11 @@ unsafe impl GlobalAlloc for Allocator {
     /// As `GlobalAlloc` says.
     #[inline]
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+        if is_rescuing() {
+            return map(layout.size());
+        }
         // SAFETY: the caller's contract.
-        if is_rescuing() { map(layout.size()) } else { checked(unsafe { System.alloc(layout) }) }
+        seam::allocate_apart(layout).unwrap_or_else(|| checked(unsafe { System.alloc(layout) }))
     }
 
     /// # Safety
@@ -94,13 +98,13 @@ unsafe impl GlobalAlloc for Allocator {
     unsafe fn realloc(&self, memory: *mut u8, layout: Layout, size: usize) -> *mut u8 {
         // SAFETY: the caller's contract.
         unsafe {
-            if !is_rescuing() {
+            if !is_rescuing() && !seam::is_apart(memory) {
                 return checked(System.realloc(memory, layout, size));
             }
-            let new = map(size);
+            let new = self.alloc(Layout::from_size_align_unchecked(size, layout.align()));
             if !new.is_null() {
                 new.copy_from_nonoverlapping(memory, size.min(layout.size()));
-                unmap(memory, layout.size());
+                self.dealloc(memory, layout);
             }
             new
         }
@@ -114,6 +118,8 @@ unsafe impl GlobalAlloc for Allocator {
         unsafe {
             if is_rescuing() {
                 unmap(memory, layout.size());
+            } else if seam::is_apart(memory) {
+                seam::free_apart(memory, layout);
             } else {
                 System.dealloc(memory, layout);
             }

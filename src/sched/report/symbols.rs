@@ -88,6 +88,23 @@ impl Symbols {
         finished
     }
 
+    /// Writes exactly one line, which starts with `label`, for the innermost of those functions.
+    #[allow(dead_code, reason = "only the simulator sums crashes up")]
+    pub(crate) fn describe_innermost(&self, out: &mut Output, label: &str, address: usize) {
+        let mut is_written = false;
+        let mut visit = |symbol: &Symbol| {
+            if let Some(name) = symbol.name().filter(|_| !is_written) {
+                writeln!(out, "{label} {}{}", Readable(name), Place(symbol));
+                is_written = true;
+            }
+        };
+        // SAFETY: `read` holds the lock that stands in for the crate's own.
+        self.read(&mut || unsafe { backtrace::resolve_unsynchronized(address as _, &mut visit) });
+        if !is_written {
+            writeln!(out, "{label} {}", Offset(address));
+        }
+    }
+
     /// Writes a line, starting with `label`, for each function that is active at the call which
     /// returns to `address`: several if they were inlined, and none for the library's internals.
     pub(crate) fn describe(&self, out: &mut Output, label: &str, address: usize) {

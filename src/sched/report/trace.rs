@@ -41,6 +41,11 @@ impl Trace {
         unsafe { backtrace::trace_unsynchronized(visit) }
     }
 
+    #[allow(dead_code, reason = "only the simulator tells crashes apart")]
+    pub(crate) fn addresses(&self) -> impl Iterator<Item = usize> + Clone {
+        self.calls[..self.length].iter().map(|call| call.return_address)
+    }
+
     /// The same for the same calls.
     pub(super) fn hash(&self) -> u64 {
         use std::hash::{DefaultHasher, Hasher};

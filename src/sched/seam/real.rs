@@ -2,9 +2,10 @@
 //! leaves the work to its caller, as the simulator's own does outside a simulation.
 
 use core::cell::RefCell;
-use core::ffi::{c_int, c_void};
+use core::ffi::{CStr, c_int, c_void};
 use core::ops::Deref;
 use core::sync::atomic::AtomicU32;
+use std::alloc::Layout;
 
 use crate::ptr::Ptr;
 use crate::runtime::Waker;
@@ -13,6 +14,7 @@ pub(crate) use crate::sched::driver::kernel as system;
 use crate::sched::scheduler::Sched;
 use crate::sched::scheduler::options::SchedOptions;
 use crate::sched::stack::Stacks;
+use crate::sched::sys::guest::Steering;
 use crate::sched::sys::{Result, c};
 
 /// In a simulation, returns from a hook with the result of the simulated function of that name.
@@ -100,6 +102,28 @@ pub(crate) unsafe fn start_thread(
 pub(crate) fn join_thread(_thread: c::pthread_t) -> bool {
     false
 }
+
+/// `xco_sim_maybe` and `xco_sim_goal`.
+pub(crate) fn steer<'a>(_name: impl FnOnce() -> &'a CStr, _call: Steering) -> Option<bool> {
+    None
+}
+
+/// A block from the simulator's own heap, while that is in use.
+#[inline(always)]
+pub(crate) fn allocate_apart(_layout: Layout) -> Option<*mut u8> {
+    None
+}
+
+/// Whether the block came from `allocate_apart`.
+#[inline(always)]
+pub(crate) fn is_apart(_block: *mut u8) -> bool {
+    false
+}
+
+/// # Safety
+/// The block came from `allocate_apart` with this layout.
+#[inline(always)]
+pub(crate) unsafe fn free_apart(_block: *mut u8, _layout: Layout) {}
 
 /// Lets other simulated threads run, where a real one would spin.
 pub(crate) fn give_way() -> bool {

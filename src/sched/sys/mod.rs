@@ -9,6 +9,7 @@ mod doorbell;
 mod errno;
 pub(crate) mod fault;
 pub(crate) mod fork;
+pub(crate) mod guest;
 pub(crate) mod inspect;
 pub(crate) mod interrupted;
 pub(crate) mod io;

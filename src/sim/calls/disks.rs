@@ -6,6 +6,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
 use super::changing;
+use super::copy_out::copy_out;
 use crate::sched::sys::Errno;
 use crate::sim::kernel::{bytes_of, files};
 use crate::sim::model::disk::{ErrorRates, Order};
@@ -28,6 +29,40 @@ pub unsafe extern "C" fn xco_sim_copy_in(
             unsafe { (simulation.named_host(host)?, bytes_of(real_path), bytes_of(path)) };
         let (Ok(from), Ok(to)) = (from, to) else { return Err(Errno::INVAL) };
         files::copy_in(&host, Path::new(OsStr::from_bytes(from)), to)
+    })
+}
+
+/// Copies the file or directory `path` of the host's disk to `real_path`, as its programs see it now.
+/// After a power cut that is what has survived.
+///
+/// It makes the directories above `real_path`, and replaces files that are there. Within a
+/// directory, symbolic links are copied as links, and sockets and FIFOs are left out. It takes no
+/// simulated time, and does not change the run. While exploring, several seeds run at once, and the
+/// last to run is the one that is reported. So call it where the test has seen a failure.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn xco_sim_copy_out(
+    host: *const c_char,
+    path: *const c_char,
+    real_path: *const c_char,
+) -> c_int {
+    changing(|simulation, _| {
+        // SAFETY: each is NULL or a C string.
+        let (host, from, to) =
+            unsafe { (simulation.named_host(host)?, bytes_of(path), bytes_of(real_path)) };
+        copy_out(&host, from.or(Err(Errno::INVAL))?, to.or(Err(Errno::INVAL))?)
+    })
+}
+
+/// Sets the size of the host's sectors, which is 512 bytes at first. A power cut never tears a
+/// sector, and `O_DIRECT` moves whole ones. It is a power of two from 512 to 65,536, or `-EINVAL`.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn xco_sim_set_disk_sector(host: *const c_char, bytes: u32) -> c_int {
+    changing(|simulation, _| {
+        // SAFETY: the name is NULL or a C string.
+        let host = unsafe { simulation.named_host(host) }?;
+        fail_if(!bytes.is_power_of_two() || !(512..=65_536).contains(&bytes), libc::EINVAL)?;
+        host.disk.set_sector_size(bytes.into());
+        Ok(())
     })
 }
 

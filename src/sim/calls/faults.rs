@@ -128,7 +128,8 @@ const KINDS: [(u64, Kind); 7] = [
 ];
 
 /// Injects faults of these kinds for the next `duration` nanoseconds, and returns at once. The seed
-/// decides how many, from a few to a few dozen, and where, when and for how long.
+/// decides how many, from a few to a few dozen, and where, when and for how long. Some power cuts
+/// take all hosts at once, and some wait for the middle of a sync.
 ///
 /// Every fault is over when the time is up: links are healed and hosts restarted, so the test can
 /// then check that the system recovers. The host "test" may be cut off, and suffers nothing else.

@@ -80,7 +80,7 @@ pub unsafe extern "C" fn xco_sim_kill(host: *const c_char) -> c_int {
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn xco_sim_crash(host: *const c_char) -> c_int {
     // SAFETY: the name is NULL or a C string.
-    unsafe { stop(host, Host::crash) }
+    unsafe { stop(host, |host| host.crash(&host.chance.power_cuts.split())) }
 }
 
 /// Runs the host's `boot` or executable again, in a new process. Returns `-EBUSY` if the host is running.
@@ -96,10 +96,10 @@ pub extern "C" fn xco_sim_host_name() -> *const c_char {
     with_process(|process| process.host.name.as_ptr()).unwrap_or_default()
 }
 
-/// The next number that the seed gives. Outside a simulation it is 0.
+/// The next number that the seed gives the calling fiber. Outside a simulation it is 0.
 #[unsafe(no_mangle)]
 pub extern "C" fn xco_sim_random() -> u64 {
-    with_process(|process| process.host.world.random.next()).unwrap_or(0)
+    with_process(|process| process.random()).unwrap_or(0)
 }
 
 /// Adds a line to the events of the caller's host, for the report of a failure and the trace. It is
@@ -108,6 +108,7 @@ pub extern "C" fn xco_sim_random() -> u64 {
 pub unsafe extern "C" fn xco_sim_log(text: *const c_char) {
     changing(|_, caller| {
         // SAFETY: the text is NULL or a C string.
-        unsafe { bytes_of(text) }.map(|text| caller.host.note_text("{s}", text, [0; 3]))
+        unsafe { bytes_of(text) }
+            .map(|text| caller.host.note_text("{s}", text.trim_ascii_end(), [0; 3]))
     });
 }

@@ -1,7 +1,10 @@
 //! The functions of `xco_sim.h`, and exploring and reports behind them.
 
 mod chaos;
+mod copy_out;
+mod crash;
 mod disks;
+mod environment;
 mod escapes;
 mod explore;
 mod faults;
@@ -9,6 +12,7 @@ mod hosts;
 mod programs;
 mod report;
 mod run;
+mod scoreboard;
 
 use crate::sched::sys::ToC;
 use core::ffi::{c_char, c_int};

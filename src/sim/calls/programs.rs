@@ -12,7 +12,8 @@ use crate::sched::scheduler::options::{Options, read};
 use crate::sched::sys::{Errno, Result};
 use crate::sim::front::program::{self, Launch, Refusal};
 use crate::sim::kernel::{bytes_of, complain};
-use crate::sim::model::{Words, fail_if};
+use crate::sim::model::fail_if;
+use crate::sim::model::words::Text;
 
 /// A flag: an exit status other than 0, or a fatal signal, only stops the host.
 pub const XCO_SIM_MAY_FAIL: u64 = 1;
@@ -81,7 +82,7 @@ pub unsafe extern "C" fn xco_sim_program(
             directory.ok().filter(|it| !it.is_empty()).unwrap_or(b"/").into(),
         );
         let explain = |Refusal(error, reason)| {
-            complain(format_args!("cannot run {}: {reason}", Words("{s}", &path, [0; 3])));
+            complain(format_args!("cannot run {}: {reason}", Text(&path)));
             error
         };
         let boot =

@@ -1,20 +1,17 @@
-//! The account of a run that has failed. Nothing here allocates, so that a program that dies by a
-//! signal can still give one.
+//! The account of a run that has failed. Only its backtrace allocates, and that comes last, so that a
+//! program that dies by a signal can still give the rest.
 
-use core::ffi::c_int;
 use core::fmt::{self, Display, Write};
-use core::sync::atomic::AtomicUsize;
-use core::sync::atomic::Ordering::Relaxed;
 use std::rc::Rc;
 
+use super::environment::FaultList;
+use super::scoreboard::Scoreboard;
 use crate::sched::report::output::Output;
 use crate::sched::report::symbols::Symbols;
 use crate::sched::report::trace::Trace;
-use crate::sim::kernel::{
-    Ending, Host, STUCK, Simulation, outside, print, with_simulation, write_all,
-};
-use crate::sim::model::Words;
-use crate::sim::model::words::{Duration, Time};
+use crate::sim::kernel::{Ending, Host, Settings, Simulation, World, outside, print, write_all};
+use crate::sim::model::words::{Duration, ErrorName, Text, Time};
+use crate::sim::model::{Fault, Note, hash_of};
 
 /// More would bury the rest.
 const MOST_HOSTS: usize = 16;
@@ -26,9 +23,10 @@ impl Display for Reason<'_> {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         self.1.map_or(Ok(()), |host| write!(out, "{} ", host.machine))?;
         match self.0 {
-            Ending::Returned(_, result) => {
-                write!(out, "returned {}", Words("{r}", b"", [result.into(), 0, 0]))
+            Ending::Returned(_, result @ -4095..0) => {
+                write!(out, "returned -{}", ErrorName(-result))
             }
+            Ending::Returned(_, result) => write!(out, "returned {result}"),
             Ending::Exited(_, status) => write!(out, "called exit({status})"),
             Ending::Signalled(_, number) => write!(out, "was ended by signal {number}"),
             Ending::Escaped => out.write_str("a real system call was made"),
@@ -57,13 +55,12 @@ impl Display for Command {
             let is_plain = |byte: &u8| byte.is_ascii_alphanumeric() || b"_-+=/.,:@%".contains(byte);
             let quote = if !word.is_empty() && word.iter().all(is_plain) { "" } else { "'" };
             write!(out, " {quote}")?;
-            for (index, part) in word.split(|&byte| byte == b'\'').enumerate() {
-                write!(
-                    out,
-                    "{}{}",
-                    if index > 0 { r"'\''" } else { "" },
-                    Words("{s}", part, [0; 3])
-                )?;
+            for part in word.split_inclusive(|byte| b"'\n".contains(byte)) {
+                match part {
+                    [text @ .., b'\''] => write!(out, r"{}'\''", Text(text))?,
+                    [text @ .., b'\n'] => writeln!(out, "{}", Text(text))?,
+                    text => write!(out, "{}", Text(text))?,
+                }
             }
             out.write_str(quote)?;
         }
@@ -72,18 +69,19 @@ impl Display for Command {
 }
 
 /// The line that says how to get a seed's run again.
-pub struct Replay {
-    pub seed: u64,
-    pub is_exploring: bool,
-}
+pub struct Replay<'a>(pub &'a Settings);
 
-impl Display for Replay {
+impl Display for Replay<'_> {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        if self.is_exploring {
-            write!(out, "To replay it: XCO_SIM_SEED={}{Command}", self.seed)
-        } else {
-            write!(out, "To replay it, with options.seed = {}:{Command}", self.seed)
+        let Settings { seed, faults, is_exploring, .. } = self.0;
+        if !is_exploring {
+            return write!(out, "To replay it, with options.seed = {seed}:{Command}");
         }
+        write!(out, "To replay it: XCO_SIM_SEED={seed}")?;
+        faults
+            .iter()
+            .try_for_each(|faults| write!(out, " XCO_SIM_FAULTS={}", FaultList(faults)))?;
+        write!(out, "{Command}")
     }
 }
 
@@ -105,8 +103,52 @@ fn write_output(host: &Host, out: &mut dyn Write) -> fmt::Result {
         return Ok(());
     };
     writeln!(out, "\nLast output of {}:", host.machine)?;
-    lines.iter().try_for_each(|(time, line)| {
-        writeln!(out, "{}  {}", Time(*time), Words("{s}", line, [0; 3]))
+    lines.iter().try_for_each(|(time, line)| writeln!(out, "{}  {}", Time(*time), Text(line)))
+}
+
+fn write_fault(out: &mut dyn Write, mark: char, fault: &Fault) -> fmt::Result {
+    write!(out, "{mark}{:5}  {}", Time(fault.time), fault.text)?;
+    fault
+        .number
+        .filter(|_| mark == ' ' && !fault.is_detail)
+        .map_or(Ok(()), |it| write!(out, " (fault {it})"))?;
+    writeln!(out)
+}
+
+fn write_faults(world: &World, out: &mut dyn Write) -> fmt::Result {
+    let (faults, settings) = (&world.faults, &world.settings);
+    let (Ok(listed), Ok(scenes)) = (faults.listed.try_borrow(), faults.scenes.try_borrow()) else {
+        return Ok(());
+    };
+    let before = settings.faults_before_shrinking;
+    match settings.faults.as_ref().map(|it| it.len()).filter(|_| before > 0) {
+        Some(0) => {
+            writeln!(out, "It also fails with none of the {before} faults that the seed injects.")?
+        }
+        Some(left) => {
+            writeln!(out, "That is {left} of the {before} faults that the seed injects.")?
+        }
+        None => {}
+    }
+    match (listed.len(), faults.earlier.get()) {
+        (0, _) => writeln!(out, "\nNo faults were injected.")?,
+        (_, 0) => writeln!(out, "\nFaults:")?,
+        (_, skipped) => writeln!(out, "\nFaults, after {skipped} earlier ones:")?,
+    }
+    let is_in_a_scene = |it: &&Fault| it.is_detail && it.number.is_some() && !scenes.is_empty();
+    listed.iter().filter(|it| !is_in_a_scene(it)).try_for_each(|it| write_fault(out, ' ', it))?;
+    if let count @ 1.. = faults.unlisted.get() {
+        writeln!(out, "{count} more lost packets, disk errors and rare branches are not listed.")?;
+    }
+    let write_event = |out: &mut dyn Write, (index, note): &(u32, Note)| {
+        let Some(host) = world.machine(*index) else { return Ok(()) };
+        writeln!(out, "{}  {host}: {}", Time(note.time), world.words(note))
+    };
+    scenes.iter().try_for_each(|scene| {
+        writeln!(out, "\nAround fault {}:", scene.number)?;
+        scene.before.iter().try_for_each(|it| write_event(out, it))?;
+        scene.lines.iter().try_for_each(|it| write_fault(out, '>', it))?;
+        scene.after.iter().try_for_each(|it| write_event(out, it))
     })
 }
 
@@ -116,139 +158,102 @@ fn write_account(
     culprit: Option<&Host>,
     reason: &dyn Display,
 ) -> fmt::Result {
-    let world = &simulation.world;
-    let settings = &world.settings;
+    let (world, settings) = (&simulation.world, &simulation.world.settings);
     writeln!(
         out,
         "xco-sim: seed {} failed after {}: {reason}",
         settings.seed,
         Duration(world.now())
     )?;
-    writeln!(out, "{}", Replay { seed: settings.seed, is_exploring: settings.is_exploring })?;
-    let backtrace = culprit.and_then(|host| host.backtrace.try_borrow().ok());
-    if let Some(calls) = backtrace.filter(|calls| !calls.is_empty()) {
-        write!(out, "\nIts thread was:\n{calls}")?;
-    }
-
-    let faults = world.journal.faults.try_borrow().map_err(|_| fmt::Error)?;
-    let skipped = world.journal.earlier_faults.get();
-    match (faults.len(), skipped) {
-        (0, _) => writeln!(out, "\nNo faults were injected.")?,
-        (_, 0) => writeln!(out, "\nFaults:")?,
-        _ => writeln!(out, "\nFaults, after {skipped} earlier ones:")?,
-    }
-    faults.iter().try_for_each(|fault| writeln!(out, "{}  {}", Time(fault.time), fault.text))?;
-
+    writeln!(out, "{}", Replay(settings))?;
+    write_faults(world, out)?;
     let hidden = for_each_host(simulation, culprit, |host| {
         let state = match host.process() {
             _ if !host.has_power() => ", which has no power",
             None => ", which is stopped",
             Some(_) => "",
         };
-        let _ = writeln!(out, "\nLast events on {}{state}:", host.machine)
-            .and_then(|()| host.recent.write(out))
-            .and_then(|()| write_output(host, out));
+        let _ = writeln!(out, "\nLast events on {}{state}:", host.machine);
+        host.recent
+            .for_last(usize::MAX, |it| _ = writeln!(out, "{}  {}", Time(it.time), world.words(it)));
+        let _ = write_output(host, out);
     });
     if hidden > 0 {
         writeln!(out, "\n{hidden} more hosts are not shown. XCO_SIM_TRACE=1 shows every event.")?;
     }
-    Ok(())
+    let backtrace = culprit.and_then(|host| Some((host, host.backtrace.try_borrow().ok()?)));
+    let backtrace = backtrace.filter(|(_, calls)| !calls.is_empty());
+    backtrace
+        .map_or(Ok(()), |(host, calls)| write!(out, "\nBacktrace on {}:\n{calls}", host.machine))
 }
 
-pub fn write(simulation: &Simulation, ending: Ending) {
-    let Some(fd) = simulation.world.settings.report.filter(|_| !simulation.world.has_escaped())
-    else {
-        return;
+/// The same for the same failure. Hosts are not told apart, except for the test.
+fn kind_of(ending: Ending) -> u64 {
+    let numbers = match ending {
+        Ending::Returned(host, result) => [0, (host == 0).into(), result],
+        Ending::Exited(host, status) => [1, (host == 0).into(), status],
+        Ending::Signalled(host, number) => [2, (host == 0).into(), number],
+        Ending::Escaped | Ending::OutOfTime | Ending::Deadlock => [3, 0, ending.result()],
     };
-    if let Ending::Returned(index, _) | Ending::Exited(index, _) | Ending::Signalled(index, _) =
-        ending
-    {
-        let host = simulation.hosts.borrow()[index as usize].clone();
-        print(fd, |out| write_account(simulation, out, Some(&host), &Reason(ending, Some(&host))));
+    hash_of(numbers.map(i32::to_ne_bytes).as_flattened())
+}
+
+/// Reports the end of a run, if that is a failure.
+pub fn write(simulation: &Simulation, ending: Ending) {
+    if ending.result() >= 0 || simulation.world.has_escaped() {
         return;
     }
-    print(fd, |out| write_account(simulation, out, None, &Reason(ending, None)));
-    for_each_host(simulation, None, |host| {
-        if let Some(process) = host.process() {
-            if host.runs_executable() {
-                return print(fd, |out| {
-                    writeln!(out, "\nThreads on {}:", host.machine)
-                        .and_then(|()| process.write_threads(out))
-                });
-            }
-            print(fd, |out| writeln!(out, "\nFibers on {}:", host.machine));
-            process.schedulers.dump(fd);
+    let culprit = match ending {
+        Ending::Returned(index, _) | Ending::Exited(index, _) | Ending::Signalled(index, _) => {
+            Some(simulation.hosts.borrow()[index as usize].clone())
         }
-    });
-}
-
-/// Reports that this signal is about to end the program, if a simulation is running.
-pub fn write_for_signal(number: c_int) {
-    let what = match number {
-        STUCK => "is stuck in a loop or a call that the simulator does not see",
-        libc::SIGABRT => "aborted (SIGABRT)",
-        libc::SIGSEGV => "crashed (SIGSEGV)",
-        libc::SIGPIPE => "wrote to a broken stream (SIGPIPE)",
-        _ => "crashed",
+        Ending::Escaped | Ending::OutOfTime | Ending::Deadlock => None,
     };
-    with_simulation(|simulation| {
-        write_for_running_host(simulation, format_args!("{what}"));
-        simulation.save_timeline();
-    });
+    let reason = Reason(ending, culprit.as_deref());
+    Scoreboard::own().inspect(|board| board.fail(kind_of(ending), 0, format_args!("{reason}")));
+    let Some(fd) = simulation.world.settings.report else { return };
+    print(fd, |out| write_account(simulation, out, culprit.as_deref(), &reason));
+    if culprit.is_none() {
+        for_each_host(simulation, None, |host| write_threads(host, fd));
+    }
 }
 
-/// Returns the descriptor, if it has written a report.
-fn write_for_running_host(simulation: &Simulation, what: fmt::Arguments) -> Option<c_int> {
-    let fd = simulation.world.settings.report.filter(|_| !simulation.world.has_escaped())?;
+fn write_threads(host: &Host, fd: core::ffi::c_int) {
+    let Some(process) = host.process() else { return };
+    if host.runs_executable() {
+        return print(fd, |out| {
+            writeln!(out, "\nThreads on {}:", host.machine)
+                .and_then(|()| process.write_threads(out))
+        });
+    }
+    print(fd, |out| writeln!(out, "\nFibers on {}:", host.machine));
+    process.schedulers.dump(fd);
+}
+
+/// What the running host has done to end the real process.
+pub struct Death<'a> {
+    pub what: fmt::Arguments<'a>,
+    /// As in a `Symptom`.
+    pub kind: u64,
+    pub place: usize,
+    pub trace: Option<&'a Trace>,
+}
+
+pub fn write_death(simulation: &Simulation, death: &Death) {
+    if simulation.world.has_escaped() {
+        return;
+    }
     let thread = simulation.world.thread();
     let host = thread.as_ref().map(|thread| &*thread.host);
     let name: &dyn Display = host.map_or(&"the simulator", |host| &host.machine);
-    print(fd, |out| write_account(simulation, out, host, &format_args!("{name} {what}")));
-    Some(fd)
-}
-
-/// Reports a real system call, from the handler of its trap.
-pub fn write_escape(simulation: &Simulation, call: &str, trace: &Trace) {
-    let what = format_args!("made the real system call {call}, which the simulator does not see");
-    let Some(fd) = write_for_running_host(simulation, what) else { return };
-    let mut out = Output::through(write_all, fd);
-    writeln!(out, "\nThe call of {call}:");
-    trace.write_calls(&mut out, &Symbols::new());
-    let _ = out.flush();
-}
-
-/// What each signal's handler was before ours.
-static PREVIOUS: [AtomicUsize; 32] = [const { AtomicUsize::new(libc::SIG_DFL) }; _];
-
-extern "C" fn on_signal(number: c_int, info: *mut libc::siginfo_t, context: *mut libc::c_void) {
-    write_for_signal(number);
-    // SAFETY: `report_signal` kept only a handler that takes these arguments.
-    unsafe {
-        match PREVIOUS[number as usize].load(Relaxed) {
-            libc::SIG_DFL => {
-                libc::signal(number, libc::SIG_DFL);
-                libc::raise(number);
-            }
-            handler => core::mem::transmute::<usize, Handler>(handler)(number, info, context),
-        }
-    }
-}
-
-type Handler = extern "C" fn(c_int, *mut libc::siginfo_t, *mut libc::c_void);
-
-/// Has a report written before this signal ends the program. If the program has a handler of its
-/// own, that stays in charge, unless `even_if_handled`.
-pub fn report_signal(number: c_int, even_if_handled: bool) {
-    // SAFETY: all zeros is a valid action, and the handler is safe in any state.
-    unsafe {
-        let mut action: libc::sigaction = core::mem::zeroed();
-        libc::sigaction(number, core::ptr::null(), &mut action);
-        let (previous, ours) = (action.sa_sigaction, on_signal as Handler as usize);
-        let can_forward = even_if_handled && action.sa_flags & libc::SA_SIGINFO != 0;
-        if previous != ours && (previous == libc::SIG_DFL || can_forward) {
-            PREVIOUS[number as usize].store(previous, Relaxed);
-            (action.sa_sigaction, action.sa_flags) = (ours, libc::SA_SIGINFO | libc::SA_ONSTACK);
-            libc::sigaction(number, &action, core::ptr::null_mut());
-        }
+    let reason = format_args!("{name} {}", death.what);
+    Scoreboard::own().inspect(|board| board.fail(death.kind, death.place, reason));
+    let Some(fd) = simulation.world.settings.report else { return };
+    print(fd, |out| write_account(simulation, out, host, &reason));
+    if let Some(trace) = death.trace {
+        let mut out = Output::through(write_all, fd);
+        writeln!(out, "\nBacktrace on {name}:");
+        trace.write_calls(&mut out, &Symbols::new());
+        let _ = out.flush();
     }
 }

@@ -8,17 +8,17 @@
 //! With `XCO_SIM_TRACE=1` in the environment, every event is written to stderr. That does not
 //! change the run.
 
-use core::ffi::{CStr, c_int, c_void};
+use core::ffi::{c_char, c_int, c_void};
 use std::sync::Once;
 
+use super::environment::Environment;
 use super::explore::Explorer;
-use super::{escapes, report};
+use super::scoreboard::Scoreboard;
+use super::{crash, escapes, report};
 use crate::ptr::{Out, Size, store};
-use crate::sched::observe::Reports;
 use crate::sched::scheduler::options::{FiberFn, Options, read};
-use crate::sched::sys::process::with_setting;
 use crate::sched::sys::{Errno, Result, ToC};
-use crate::sim::kernel::{Program, Settings, Simulation, complain, print, with_simulation};
+use crate::sim::kernel::{Program, Settings, Simulation, with_own_heap, with_simulation};
 use crate::sim::model::clock::{MICROSECOND, MILLISECOND, SECOND};
 use crate::sim::model::net::Latency;
 
@@ -26,6 +26,9 @@ use crate::sim::model::net::Latency;
 pub const XCO_SIM_QUIET: u64 = 1;
 /// A flag: fibers run in the order in which they became ready, as they do outside a simulation.
 pub const XCO_SIM_IN_ORDER: u64 = 2;
+/// A flag: `xco_sim_explore` runs every seed, also after one has failed. It ends with a line for
+/// each kind of failure, which has the number of its seeds and the lowest of them.
+pub const XCO_SIM_KEEP_GOING: u64 = 4;
 
 /// Zero means the default, in every field but `size` and `seed`.
 #[repr(C)]
@@ -51,54 +54,54 @@ impl Options for SimOptions {
     const FIRST_SIZE: usize = core::mem::offset_of!(Self, flags) + size_of::<u64>();
 }
 
-/// The number in an environment variable, if that is set.
-fn number_from(name: &CStr) -> Result<Option<u64>> {
-    with_setting(name, |value| {
-        let Some(text) = value.map(CStr::to_string_lossy).filter(|text| !text.is_empty()) else {
-            return Ok(None);
-        };
-        let number =
-            text.strip_prefix("0x").map_or(text.parse(), |hex| u64::from_str_radix(hex, 16));
-        number.map(Some).map_err(|_| {
-            complain(format_args!("{} must be a number, and is '{text}'", name.to_string_lossy()));
-            Errno::INVAL
-        })
-    })
-}
-
-/// # Safety
-/// `options` is NULL, or has as many bytes as its `size` says.
-unsafe fn read_settings(options: *const SimOptions) -> Result<Settings> {
-    // SAFETY: the caller's contract.
-    let options: SimOptions = unsafe { read(options) }?;
+fn settings_for(options: &SimOptions, environment: &Environment) -> Result<Settings> {
     let latency = match (options.latency_min, options.latency_max) {
         (0, 0) => Latency { min: 100 * MICROSECOND, max: 10 * MILLISECOND },
         (min, max) => Latency { min, max },
     };
-    let has_unknown_flags = options.flags & !(XCO_SIM_QUIET | XCO_SIM_IN_ORDER) != 0;
+    let has_unknown_flags =
+        options.flags & !(XCO_SIM_QUIET | XCO_SIM_IN_ORDER | XCO_SIM_KEEP_GOING) != 0;
     if latency.min > latency.max || options.loss_ppm > 1_000_000 || has_unknown_flags {
         return Err(Errno::INVAL);
     }
     Ok(Settings {
         seed: options.seed,
+        faults: None,
         latency,
         loss_ppm: options.loss_ppm,
         time_limit: if options.time_limit == 0 { 3600 * SECOND } else { options.time_limit },
         is_in_order: options.flags & XCO_SIM_IN_ORDER != 0,
         report: (options.flags & XCO_SIM_QUIET == 0).then_some(libc::STDERR_FILENO),
-        trace: number_from(c"XCO_SIM_TRACE")?.filter(|&on| on != 0).map(|_| libc::STDERR_FILENO),
+        trace: environment.is_traced.then_some(libc::STDERR_FILENO),
+        has_complete_trace: false,
+        faults_before_shrinking: 0,
         has_timeline: true,
         is_exploring: false,
         pulse: None,
-        before_dying: report::write_for_signal,
+        on_fault: Scoreboard::add_fault,
+        before_dying: crash::before_dying,
     })
 }
 
-fn run_here(test: Program, settings: Settings) -> Result<(c_int, u64)> {
-    // So that a failed `assert` tells its seed.
-    static HANDLER: Once = Once::new();
-    HANDLER.call_once(|| report::report_signal(libc::SIGABRT, false));
-    Simulation::run(test, settings, report::write)
+/// libc would get the buffer of `stdout` from `malloc`, with a size that depends on where the output
+/// goes, and that would move the program's blocks.
+fn give_stdout_a_buffer() {
+    unsafe extern "C" {
+        static stdout: *mut libc::FILE;
+        fn __fbufsize(stream: *mut libc::FILE) -> usize;
+        fn __flbf(stream: *mut libc::FILE) -> c_int;
+    }
+    const SIZE: usize = 4096;
+    static mut BUFFER: [c_char; SIZE] = [0; _];
+    static ONCE: Once = Once::new();
+    // SAFETY: only the stream ever gets the buffer.
+    ONCE.call_once(|| unsafe {
+        if __fbufsize(stdout) == 0 {
+            let has_lines = __flbf(stdout) != 0 || libc::isatty(libc::STDOUT_FILENO) == 1;
+            let mode = if has_lines { libc::_IOLBF } else { libc::_IOFBF };
+            libc::setvbuf(stdout, (&raw mut BUFFER).cast(), mode, SIZE);
+        }
+    });
 }
 
 /// Runs `test` as a fiber on the host "test", and returns its result when it returns. Everything
@@ -108,7 +111,7 @@ fn run_here(test: Program, settings: Settings) -> Result<(c_int, u64)> {
 /// The run ends early with the result of a host's `boot` that fails, with `-EIO` if a host calls
 /// `exit` with a status other than 0 or is ended by a signal such as `SIGALRM`, with `-ETIMEDOUT` at the time limit, and with `-EDEADLK` when
 /// nothing is ready and no timer or delivery is pending. A negative result is reported on stderr,
-/// with the faults and the last events on each host.
+/// with the faults and the last events on each host. So is a crash, which still ends the program.
 ///
 /// Inside a simulation it returns `-EBUSY`. Different threads may each run one.
 #[unsafe(no_mangle)]
@@ -121,7 +124,9 @@ pub unsafe extern "C" fn xco_sim_run(
     let run = || {
         let test = Program { function: test.ok_or(Errno::INVAL)?, argument: arg };
         // SAFETY: the caller's contract.
-        let (result, hash) = run_here(test, unsafe { read_settings(options) }?)?;
+        let settings = settings_for(&unsafe { read(options) }?, &Environment::read()?)?;
+        crash::watch();
+        let (result, hash) = Simulation::run(test, settings, report::write)?;
         store(digest, hash);
         Ok(result)
     };
@@ -131,8 +136,10 @@ pub unsafe extern "C" fn xco_sim_run(
 /// Runs `count` seeds, from `options->seed` on. Each runs in a child process, and as many run at
 /// once as there are cores. Returns 0 if none has a negative result.
 ///
-/// Otherwise it stores the lowest seed that fails in `failed`, unless that is NULL, reports it on
-/// stderr with the command that replays it, and returns:
+/// Otherwise it stores the lowest seed that fails in `failed`, unless that is NULL. It runs that seed
+/// again with fewer and fewer of its faults, for at most 5 real seconds or `XCO_SIM_SHRINK` of them.
+/// It reports the smallest run that fails in the same way on stderr, with the command that replays
+/// it, and returns:
 ///
 /// ```text
 /// the run's result   if that is negative
@@ -142,7 +149,11 @@ pub unsafe extern "C" fn xco_sim_run(
 /// -EPROTO            if two runs of the seed differed; one seed in 16 is run twice
 /// ```
 ///
+/// If every seed passes but none has reached some `xco_sim_goal`, it returns `-ENODATA`.
+///
 /// With `XCO_SIM_SEED` in the environment, only that seed runs, and in the calling process.
+/// `XCO_SIM_FAULTS` then lists the numbers of the only faults that the seed may inject, or is `none`.
+/// A bad value in any of these variables is `-EINVAL`, with a message.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn xco_sim_explore(
     test: FiberFn,
@@ -154,31 +165,34 @@ pub unsafe extern "C" fn xco_sim_explore(
     let explore = || {
         let test = Program { function: test.ok_or(Errno::INVAL)?, argument: arg };
         // SAFETY: the caller's contract.
-        let settings = unsafe { read_settings(options) }?;
-        let settings = Settings { is_exploring: true, ..settings };
-        if with_simulation(|_| ()).is_some() {
-            return Err(Errno::BUSY);
-        }
-        if let Some(seed) = number_from(c"XCO_SIM_SEED")? {
-            let (result, _) = escapes::on_disposable_thread(|| {
-                escapes::watch();
-                run_here(test, Settings { seed, ..settings })
-            })??;
-            store(failed.filter(|_| result < 0), seed);
-            return Ok(result.min(0));
-        }
-        let patience =
-            std::time::Duration::from_secs(number_from(c"XCO_SIM_PATIENCE")?.unwrap_or(10));
-        let settings = Settings { has_timeline: false, ..settings };
-        let explorer =
-            Explorer { test, settings, count, patience, has_debugger: escapes::has_debugger() };
-        let Some(failure) = explorer.watching(Explorer::run)? else { return Ok(0) };
-        settings.report.inspect(|&fd| print(fd, |out| out.write_str(&failure.report)));
-        if Reports::is_trace_wanted() {
-            Reports::note_write(explorer.watching(|it| it.record(failure.seed)));
-        }
-        store(failed, failure.seed);
-        Ok(failure.result)
+        let (options, environment) = (unsafe { read(options) }?, Environment::read()?);
+        let settings = Settings { is_exploring: true, ..settings_for(&options, &environment)? };
+        crash::watch();
+        give_stdout_a_buffer();
+        let (result, seed) = match environment.seed {
+            Some(seed) => replay(test, Settings { seed, faults: environment.faults, ..settings })?,
+            None => {
+                let settings = Settings { has_timeline: false, ..settings };
+                let goes_on = options.flags & XCO_SIM_KEEP_GOING != 0;
+                Explorer { test, settings, count, goes_on, environment: &environment }.run()?
+            }
+        };
+        seed.inspect(|&seed| store(failed, seed));
+        Ok(result)
     };
-    ToC::<c_int>::to_c(explore() as Result<c_int>)
+    let result: Result<c_int> = match with_simulation(|_| ()) {
+        Some(()) => Err(Errno::BUSY),
+        None => with_own_heap(explore),
+    };
+    ToC::<c_int>::to_c(result)
+}
+
+/// Returns the result, and the seed if it fails.
+fn replay(test: Program, settings: Settings) -> Result<(c_int, Option<u64>)> {
+    let seed = settings.seed;
+    let (result, _) = escapes::on_disposable_thread(|| {
+        escapes::watch();
+        Simulation::run(test, settings, report::write)
+    })??;
+    Ok((result.min(0), (result < 0).then_some(seed)))
 }

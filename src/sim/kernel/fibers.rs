@@ -99,14 +99,14 @@ pub fn next_turn(process: &Process, candidates: &RefCell<Vec<Ptr<Waker>>>) -> Op
     if wakers.is_empty() {
         return None;
     }
-    let index = world.order.choose(&world.random, &wakers, key);
+    let index = world.order.choose(&wakers, key);
     thread.key.set(key(&wakers[index]));
     // Another host may spawn a fiber here meanwhile, which makes room among the candidates.
     drop(wakers);
     thread.give_way();
     let waker = world.order.remove(&mut candidates.borrow_mut(), index);
     world.beat();
-    world.journal.mix(thread.key.get() ^ world.now().rotate_left(20));
+    world.digest.mix(thread.key.get() ^ world.now().rotate_left(20));
     if world.tracer.is_some() {
         match fiber_of(&waker) {
             Some(it) => {

@@ -6,11 +6,12 @@ use core::ops::Deref;
 use std::collections::VecDeque;
 use std::rc::{Rc, Weak};
 
+use super::steering::Branches;
 use super::{Process, Program, Thread, World};
 use crate::sched::sys::Result;
 use crate::sim::model::clock::FOREVER;
 use crate::sim::model::words::Duration;
-use crate::sim::model::{Machine, Signal};
+use crate::sim::model::{Machine, Random, Signal};
 
 /// The time at which a wait or a timer ends, on one of a host's two clocks.
 #[derive(Clone, Copy)]
@@ -42,6 +43,7 @@ pub enum Boot {
     Executable(Box<Loader>),
 }
 
+type Trigger = dyn FnOnce(&Host, u64);
 type Loader = dyn Fn(&Process) -> Result<()>;
 
 pub struct Host {
@@ -55,6 +57,9 @@ pub struct Host {
     pub(super) clock_changed: Signal,
     /// Whether `xco_sim_chaos` has stopped it, and the test has not stopped or started it since.
     pub awaits_restart: Cell<bool>,
+    /// Each is called once, when the host next begins a sync, with the time that that will take.
+    pub before_sync: RefCell<Vec<Box<Trigger>>>,
+    pub(super) branches: Branches,
     pub(super) process: RefCell<Weak<Process>>,
     pub(super) boot: Boot,
     /// Whether its process may end badly without ending the run.
@@ -86,6 +91,8 @@ impl Host {
             chosen_clock: Cell::default(),
             clock_changed: Signal::default(),
             awaits_restart: Cell::new(false),
+            before_sync: RefCell::default(),
+            branches: Branches::default(),
             process: RefCell::default(),
             boot,
             may_fail: Cell::new(false),
@@ -133,13 +140,14 @@ impl Host {
         }
     }
 
-    pub fn crash(&self) {
+    /// `random` decides what the disk loses.
+    pub fn crash(&self, random: &Random) {
         self.awaits_restart.set(false);
         if self.has_power.replace(false) {
             self.note_fault(format_args!("lost power"));
             self.power_cuts.set(self.power_cuts.get() + 1);
             self.process().inspect(|process| process.kill());
-            self.disk.crash(&self.world.random);
+            self.cut_disk(random);
         }
     }
 

@@ -86,7 +86,7 @@ impl World {
         match self.waiters_at(address).min(choice) {
             0 => {}
             1 => _ = self.release(address, 0, 1, ANY),
-            count => _ = self.release(address, self.random.index(count), 1, ANY),
+            count => _ = self.release(address, self.order.random.index(count), 1, ANY),
         }
     }
 

@@ -23,6 +23,8 @@ enum Strategy {
 
 pub struct Order {
     strategy: Strategy,
+    /// The stream for this choice, and for that among the waiters of a lock.
+    pub random: Random,
     /// Decides the priorities, or who starves.
     salt: Cell<u64>,
     /// The mean number of choices for which a salt lasts. So nobody is held back for ever.
@@ -30,17 +32,22 @@ pub struct Order {
 }
 
 impl Order {
-    pub fn new(random: &Random, is_in_order: bool) -> Self {
+    pub fn new(random: Random, is_in_order: bool) -> Self {
         use Strategy::*;
         let strategy =
             if is_in_order { InOrder } else { [Uniform, Priorities, Starving][random.index(3)] };
-        Self { strategy, salt: Cell::new(random.next()), period: 1 << random.between(3, 13) }
+        Self {
+            strategy,
+            salt: Cell::new(random.next()),
+            period: 1 << random.between(3, 13),
+            random,
+        }
     }
 
     /// Picks one of `candidates`, which is not empty. `key` tells one fiber from another.
     #[inline]
-    pub fn choose<T>(&self, random: &Random, candidates: &[T], key: impl Fn(&T) -> u64) -> usize {
-        let count = candidates.len();
+    pub fn choose<T>(&self, candidates: &[T], key: impl Fn(&T) -> u64) -> usize {
+        let (count, random) = (candidates.len(), &self.random);
         match self.strategy {
             _ if count == 1 => return 0,
             Strategy::InOrder => return 0,

@@ -19,7 +19,8 @@ use crate::hook::state::variables::Destructor;
 use crate::ptr::Ptr;
 use crate::sched::fiber::Fiber;
 use crate::sched::sys::{Errno, Result};
-use crate::sim::model::{Signal, Words, fail_if};
+use crate::sim::model::words::Text;
+use crate::sim::model::{Signal, fail_if};
 
 pub type Start = unsafe extern "C" fn(*mut c_void) -> *mut c_void;
 
@@ -181,8 +182,7 @@ impl Process {
     pub fn write_threads(&self, out: &mut dyn Write) -> fmt::Result {
         self.pthreads.all.borrow().values().filter(|it| !it.has_ended()).try_for_each(|pthread| {
             let name = pthread.attributes.get().name;
-            let name =
-                Words("{s}", name.split(|&byte| byte == 0).next().unwrap_or_default(), [0; 3]);
+            let name = Text(name.split(|&byte| byte == 0).next().unwrap_or_default());
             write!(out, "thread {} \"{name}\": ", pthread.id)?;
             match pthread.bare_wait.get() {
                 Some(wait) => writeln!(out, "{wait}"),

@@ -244,7 +244,7 @@ impl Process {
                 self.host.note_fault(format_args!("sent signal {number}"));
                 self.signals.from_outside.update(|set| set | bit(number));
                 let (this, world) = (self.this.clone(), &self.host.world);
-                world.call_after(world.random.below(LONGEST_DELAY), move || {
+                world.call_after(self.host.chance.delays.below(LONGEST_DELAY), move || {
                     let sent = Sent::new(number, libc::SI_USER, 1);
                     this.upgrade().inspect(|it| _ = it.post_signal(sent, None, Weak::new()));
                 });

@@ -9,7 +9,7 @@ use std::sync::Once;
 use super::descriptors::check_that_numbers_are_free;
 use super::schedulers::in_other_thread;
 use super::timeline::Recorder;
-use super::{Boot, Ending, Host, Process, Program, Settings, World};
+use super::{Boot, Ending, Host, Process, Program, Settings, World, heap};
 use crate::hook::allocator;
 use crate::ptr::Ptr;
 use crate::sched::sys::{Errno, Result};
@@ -35,19 +35,22 @@ pub fn with_simulation<R>(body: impl FnOnce(&Simulation) -> R) -> Option<R> {
     this_simulation().get().map(|simulation| body(unsafe { &*simulation.as_raw() }))
 }
 
-/// Makes the simulation known in the thread-local storage that `enter` runs its argument with.
+/// Makes the simulation and its heap known in the thread-local storage that `enter` runs its argument with.
 pub(super) fn share_simulation(enter: impl FnOnce(&dyn Fn())) {
-    let simulation = this_simulation().get();
-    enter(&|| this_simulation().set(simulation));
+    let (simulation, has_heap) = (this_simulation().get(), heap::is_in_use());
+    enter(&|| {
+        this_simulation().set(simulation);
+        heap::set_in_use(has_heap);
+    });
 }
 
 impl Simulation {
-    /// Returns the result and the digest. `on_failure` is called while the hosts are as they were
+    /// Returns the result and the digest. `at_the_end` is called while the hosts are as they were
     /// when the run ended.
     pub fn run(
         test: Program,
         settings: Settings,
-        on_failure: fn(&Self, Ending),
+        at_the_end: impl FnOnce(&Self, Ending),
     ) -> Result<(c_int, u64)> {
         fail_if(this_simulation().get().is_some(), libc::EBUSY)?;
         static ALLOCATOR: Once = Once::new();
@@ -62,10 +65,8 @@ impl Simulation {
         let outcome = in_other_thread(|| {
             let outcome = this.add_host(c"test", Boot::Function(test)).map(|()| {
                 let ending = this.run_to_the_end();
-                if ending.result() < 0 {
-                    on_failure(&this, ending);
-                }
-                (ending.result(), this.world.journal.digest())
+                at_the_end(&this, ending);
+                (ending.result(), this.world.digest.get())
             });
             this.stop_everything();
             this.save_timeline();
@@ -129,7 +130,7 @@ impl Simulation {
             }
         } else {
             let mut ready = world.ready.borrow_mut();
-            let index = world.order.choose(&world.random, &ready, |&(key, _)| key);
+            let index = world.order.choose(&ready, |&(key, _)| key);
             let (_, thread) = world.order.remove(&mut ready, index);
             drop(ready);
             thread.upgrade().inspect(|thread| thread.run(|| self.free_finished()));

@@ -15,15 +15,17 @@ use super::locks::Locks;
 use super::order::Order;
 use super::signals::real_mask;
 use super::timeline::Recorder;
-use super::{Thread, print};
+use super::{Goals, Thread, print};
 use crate::ptr::Ptr;
 use crate::sim::model::net::{Latency, Links};
-use crate::sim::model::{Run, Tracer};
+use crate::sim::model::{Faults, Run, Tracer};
 
 /// All that decides how a run goes, and then who is told about it.
-#[derive(Clone, Copy)]
+#[derive(Clone)]
 pub struct Settings {
     pub seed: u64,
+    /// The numbers of the only faults that the seed may inject, in rising order.
+    pub faults: Option<Rc<[u32]>>,
     pub latency: Latency,
     pub loss_ppm: u32,
     pub time_limit: u64,
@@ -31,12 +33,17 @@ pub struct Settings {
     /// The real descriptors that get the report of a failure, and a line for every event.
     pub report: Option<c_int>,
     pub trace: Option<c_int>,
+    pub has_complete_trace: bool,
+    /// For the report: how many faults the seed had before `faults` was chosen, or 0.
+    pub faults_before_shrinking: usize,
     /// Whether it writes the file that `XCO_TRACE` names, if that names one.
     pub has_timeline: bool,
     /// Whether the program gets its seed from `XCO_SIM_SEED`.
     pub is_exploring: bool,
     /// Counts the turns, so that another process can tell that the run is not stuck.
     pub pulse: Option<&'static AtomicU64>,
+    /// Called with the number of each fault that the seed injects.
+    pub on_fault: fn(u32),
     /// Called with the number of a signal that is about to kill the real process.
     pub before_dying: fn(c_int),
 }
@@ -86,6 +93,11 @@ pub struct World {
     pub(super) finished: RefCell<Vec<c_int>>,
     /// What lets executables run, once a front end has set that up. It goes when the run ends.
     pub processor: RefCell<Option<Rc<dyn Any>>>,
+    pub goals: RefCell<Goals>,
+    /// How often `xco_sim_chaos` has been called.
+    pub chaos_calls: Cell<u32>,
+    /// Whether a signal that would end the real process has been reported.
+    pub has_crashed: Cell<bool>,
     last_id: Cell<u64>,
     last_thread_id: Cell<c_int>,
     /// What this simulation's keys in the table of waiters have in their high bits.
@@ -105,13 +117,25 @@ impl Deref for World {
 }
 
 impl World {
+    /// The keys of the streams of chance that belong to no host.
+    const ORDER: u64 = 0;
+    pub const CHAOS: u64 = 1;
+
     pub(super) fn new(settings: Settings, recorder: Option<Rc<Recorder>>) -> Self {
-        let tracer =
-            |fd| -> Tracer { Box::new(move |line| print(fd, |out| writeln!(out, "{line}"))) };
+        let tracer = |fd| Tracer {
+            write: Box::new(move |line| print(fd, |out| writeln!(out, "{line}"))),
+            is_complete: settings.has_complete_trace,
+        };
+        let faults = Faults::new(settings.faults.clone(), settings.on_fault);
         let (links, marker) = (Links::new(settings.latency, settings.loss_ppm), recorder.clone());
-        let run =
-            Run::new(settings.seed, links, settings.trace.map(tracer), marker.map(|it| it as _));
-        let (order, run) = (Order::new(&run.random, settings.is_in_order), Rc::new(run));
+        let run = Run::new(
+            settings.seed,
+            (links, faults),
+            settings.trace.map(tracer),
+            marker.map(|it| it as _),
+        );
+        let (order, run) =
+            (Order::new(run.stream(Self::ORDER), settings.is_in_order), Rc::new(run));
         Self {
             run,
             recorder,
@@ -123,6 +147,9 @@ impl World {
             running: Cell::new(None),
             finished: RefCell::default(),
             processor: RefCell::default(),
+            goals: RefCell::default(),
+            chaos_calls: Cell::new(0),
+            has_crashed: Cell::new(false),
             last_id: Cell::new(0),
             last_thread_id: Cell::new(FIRST_PID - 1),
             salt: new_salt(),

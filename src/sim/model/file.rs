@@ -4,8 +4,8 @@ use core::any::Any;
 use core::cell::Cell;
 use core::ffi::{c_int, c_short};
 
-use super::Signal;
 use super::net::Socket;
+use super::{Signal, Subject};
 use crate::sched::sys::{Errno, Result};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -40,6 +40,11 @@ pub trait File: Any {
     /// How much time the caller must let pass before it reads, writes or syncs.
     fn latency(&self, _access: Access) -> u64 {
         0
+    }
+
+    /// Its path or its peer, for events.
+    fn subject(&self) -> Subject {
+        Subject::Nothing
     }
 
     /// Called for every descriptor that is closed, and not only for the last.

@@ -1,8 +1,10 @@
-//! The source of all chance in a run.
+//! Chance. Each source of it draws from a stream of its own, which the seed starts. So a draw more
+//! or less in one place, as when a fault is left out, changes no other stream.
 
 use core::cell::Cell;
 
 /// SplitMix64, which is well mixed from the first draw even for the seeds 0, 1 and 2.
+#[derive(Clone)]
 pub struct Random {
     state: Cell<u64>,
 }
@@ -17,6 +19,16 @@ pub fn scramble(mut bits: u64) -> u64 {
 impl Random {
     pub fn new(seed: u64) -> Self {
         Self { state: Cell::new(scramble(seed)) }
+    }
+
+    /// A new stream, which this one starts.
+    pub fn split(&self) -> Self {
+        Self { state: Cell::new(self.next()) }
+    }
+
+    /// A stream for each key, with no draw from this one.
+    pub fn stream(&self, key: u64) -> Self {
+        Self::new(self.state.get() ^ key)
     }
 
     pub fn next(&self) -> u64 {
@@ -36,7 +48,12 @@ impl Random {
 
     /// True this many times in a million.
     pub fn chance(&self, ppm: u32) -> bool {
-        ppm > 0 && self.below(1_000_000) < ppm.into()
+        ppm > 0 && self.hit(ppm).is_some()
+    }
+
+    /// The bits of the next draw, this many times in a million.
+    pub fn hit(&self, ppm: u32) -> Option<u64> {
+        Some(self.next()).filter(|&bits| (u128::from(bits) * 1_000_000) >> 64 < ppm.into())
     }
 
     pub fn one_in(&self, count: u64) -> bool {
@@ -52,6 +69,31 @@ impl Random {
         for chunk in bytes.chunks_mut(8) {
             chunk.copy_from_slice(&self.next().to_le_bytes()[..chunk.len()]);
         }
+    }
+}
+
+/// The streams of one host.
+pub struct Chance {
+    /// Latencies, ports, and how a stream's bytes are split.
+    pub network: Random,
+    pub lost_packets: Random,
+    /// How long the calls on files take, and other delays within the host.
+    pub delays: Random,
+    pub disk_errors: Random,
+    pub power_cuts: Random,
+    /// `getrandom` and its like.
+    pub entropy: Random,
+    /// It starts the streams of `xco_sim_random`.
+    pub program: Random,
+    /// It has a stream for each name of `xco_sim_maybe`.
+    pub branches: Random,
+}
+
+impl Chance {
+    pub fn new(source: &Random) -> Self {
+        let [network, lost_packets, delays, disk_errors, power_cuts, entropy, program, branches] =
+            core::array::from_fn(|_| source.split());
+        Self { network, lost_packets, delays, disk_errors, power_cuts, entropy, program, branches }
     }
 }
 

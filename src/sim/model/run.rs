@@ -1,4 +1,4 @@
-//! What all parts of one run share: the time, the chance, the events, the wires and the journal.
+//! What all parts of one run share: the time, the chance, the events, the wires and the faults.
 
 use core::cell::{Cell, RefCell};
 use core::ffi::CStr;
@@ -6,12 +6,17 @@ use core::fmt::{self, Display};
 use std::collections::BTreeMap;
 use std::rc::{Rc, Weak};
 
-use super::net::{Links, MAX_HOSTS};
-use super::{Event, Events, Journal, Machine, Random, fail_if};
+use super::net::{Links, MAX_HOSTS, index_at};
+use super::notes::Words;
+use super::{Digest, Event, Events, Faults, Machine, Note, Random, fail_if};
 use crate::sched::sys::Result;
 
 /// Gets a line for every event.
-pub type Tracer = Box<dyn Fn(fmt::Arguments)>;
+pub struct Tracer {
+    pub write: Box<dyn Fn(fmt::Arguments)>,
+    /// Whether the lines have all that goes into the digest, in place of the digest itself.
+    pub is_complete: bool,
+}
 
 /// Draws events on a timeline.
 pub trait Marker {
@@ -30,8 +35,10 @@ pub struct Run {
     now: Cell<u64>,
     /// Once it is set, nothing more is traced, and no more faults are injected.
     pub is_over: Cell<bool>,
-    pub random: Random,
-    pub journal: Journal,
+    /// Only its streams are drawn from.
+    seed: Random,
+    pub digest: Digest,
+    pub faults: Faults,
     pub events: Events,
     pub links: Links,
     pub tracer: Option<Tracer>,
@@ -43,14 +50,40 @@ pub struct Run {
 impl Run {
     pub fn new(
         seed: u64,
-        links: Links,
+        (links, faults): (Links, Faults),
         tracer: Option<Tracer>,
         marker: Option<Rc<dyn Marker>>,
     ) -> Self {
         let (now, is_over, events, machines, names) = Default::default();
-        let (random, journal) = (Random::new(seed), Journal::new());
-        journal.mix(seed);
-        Self { now, is_over, random, journal, events, links, tracer, marker, machines, names }
+        let (digest, seed) = (Digest::new(seed), Random::new(seed));
+        Self { now, is_over, seed, digest, faults, events, links, tracer, marker, machines, names }
+    }
+
+    /// The stream of chance that the seed has for this key.
+    pub fn stream(&self, key: u64) -> Random {
+        self.seed.stream(key)
+    }
+
+    #[inline]
+    pub fn has_complete_trace(&self) -> bool {
+        self.tracer.as_ref().is_some_and(|tracer| tracer.is_complete)
+    }
+
+    /// The event in words, with hosts by their names.
+    pub fn words<'a>(&'a self, note: &'a Note) -> impl Display + 'a {
+        struct Named<'a>(&'a Run, &'a Note);
+        impl Display for Named<'_> {
+            fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+                let name = |out: &mut fmt::Formatter, ip| match index_at(ip)
+                    .and_then(|index| self.0.machine(index))
+                {
+                    Some(host) => write!(out, "{host}"),
+                    None => write!(out, "{ip}"),
+                };
+                Words(self.1, &name).fmt(out)
+            }
+        }
+        Named(self, note)
     }
 
     #[inline]
@@ -88,7 +121,7 @@ impl Run {
     }
 
     pub fn machine(&self, index: u32) -> Option<Rc<Machine>> {
-        self.machines.borrow().get(index as usize)?.upgrade()
+        self.machines.try_borrow().ok()?.get(index as usize)?.upgrade()
     }
 
     /// Drops all traffic that is under way, and any that is sent later. A packet keeps its machines

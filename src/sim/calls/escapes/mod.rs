@@ -9,8 +9,9 @@ use core::ptr::{null, null_mut};
 
 use syscalls::Sysno;
 
-use self::filter::{Filter, OWN_CALL};
-use super::report;
+use self::filter::Filter;
+pub use self::filter::OWN_CALL;
+use super::crash;
 use crate::hook::{errno, real};
 use crate::sched::report::trace::Trace;
 use crate::sched::sys::interrupted::Interrupted;
@@ -134,7 +135,10 @@ extern "C" fn on_trap(_: c_int, info: *mut libc::siginfo_t, context: *mut c_void
             let world = &simulation.world;
             if !world.has_escaped() {
                 let name = Sysno::new(number as usize).map_or("?", |it| it.name());
-                report::write_escape(simulation, name, &backtrace(context, number));
+                let what = format_args!(
+                    "made the real system call {name}, which the simulator does not see"
+                );
+                crash::write(simulation, what, !(number as u64), Some(&backtrace(context, number)));
                 world.end_for_escape();
             }
             if world.settings.pulse.is_some() {

@@ -2,9 +2,8 @@
 
 use core::ffi::c_int;
 use core::mem::zeroed;
-use core::ptr::{NonNull, null_mut};
+use core::ptr::null_mut;
 use core::sync::atomic::Ordering::Relaxed;
-use core::sync::atomic::{AtomicBool, AtomicI32, AtomicU64};
 use std::fs::File;
 use std::io::Read;
 use std::os::fd::{AsRawFd, FromRawFd};
@@ -13,23 +12,30 @@ use std::time::{Duration, Instant};
 use crate::sched::sys::{Errno, Result, check};
 use crate::sim::calls::escapes::ESCAPED;
 use crate::sim::calls::report;
-use crate::sim::kernel::{Program, STUCK, Settings, Simulation};
+use crate::sim::calls::scoreboard::{Scoreboard, Shared, Symptom};
+use crate::sim::kernel::{Ending, Program, STUCK, Settings, Simulation, write_all};
 
-/// The most of a child's report and trace that is kept.
+/// The most of a child's text that is kept.
 const MOST_TEXT: usize = 256 << 20;
 
-/// The memory that a child shares with its parent. All zeros is how it starts.
-struct Scoreboard {
-    pulse: AtomicU64,
-    is_done: AtomicBool,
-    result: AtomicI32,
-    digest: AtomicU64,
+/// Why a child runs, which decides the text that it gives the explorer.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Purpose {
+    /// Its report, and then for each goal a zero, a byte that is 1 if it was reached, and the name.
+    /// Only here does the program's output go where the explorer's does.
+    Search,
+    /// Nothing.
+    Attempt,
+    /// All that a replay would print.
+    Report,
+    /// Its complete trace.
+    Comparison,
 }
 
 pub(super) struct Child {
     pid: libc::pid_t,
-    progress: NonNull<Scoreboard>,
-    /// Brings its report and its trace. The end of it shows that the child has gone.
+    board: Shared,
+    /// Brings its text. The end of it shows that the child has gone.
     pipe: File,
     text: Vec<u8>,
     /// Its pulse when that last changed, and when that was.
@@ -40,24 +46,67 @@ pub(super) struct Child {
 
 pub(super) struct Outcome {
     pub result: c_int,
+    /// It is 0 if the process has died.
     pub digest: u64,
-    /// The status from `waitpid`.
-    pub status: c_int,
+    /// There is one if the result is negative.
+    pub symptom: Option<Symptom>,
+    pub is_stuck: bool,
+    /// The numbers of its faults, as they have happened.
+    pub faults: Vec<u32>,
     pub text: Vec<u8>,
 }
 
-fn run_in_child(test: Program, settings: Settings, progress: &'static Scoreboard) -> ! {
-    // SAFETY: no preconditions.
-    unsafe { libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGKILL) };
-    for number in [libc::SIGABRT, libc::SIGSEGV, libc::SIGBUS, libc::SIGFPE, libc::SIGILL, STUCK] {
-        report::report_signal(number, true);
+impl Outcome {
+    pub fn kind(&self) -> Option<u64> {
+        self.symptom.as_ref().map(|it| it.kind)
     }
-    let settings = Settings { pulse: Some(&progress.pulse), ..settings };
+}
+
+fn send_goals(simulation: &Simulation, pipe: c_int) {
+    let mut text = Vec::new();
+    for (name, &is_reached) in &*simulation.world.goals.borrow() {
+        text.extend([0, b'0' + u8::from(is_reached)].iter().chain(name));
+    }
+    let _ = write_all(pipe, &text);
+}
+
+/// Sends the program's output to the descriptor, or with `None` nowhere.
+fn redirect(to: Option<c_int>) {
+    // SAFETY: the path is a C string, and nothing owns the two descriptors. The filter would trap
+    // these calls without the last argument.
+    unsafe {
+        let own = crate::sim::calls::escapes::OWN_CALL as usize;
+        let (here, null) = (libc::AT_FDCWD, c"/dev/null".as_ptr());
+        let open =
+            || libc::syscall(libc::SYS_openat, here, null, libc::O_WRONLY, 0, 0, own) as c_int;
+        let to = to.unwrap_or_else(open);
+        for fd in [libc::STDOUT_FILENO, libc::STDERR_FILENO] {
+            libc::syscall(libc::SYS_dup3, to, fd, 0, 0, 0, own);
+        }
+    }
+}
+
+fn run_in_child(test: Program, mut settings: Settings, purpose: Purpose, pipe: c_int) -> ! {
+    let board = Scoreboard::own().expect("it is the child");
+    let only_for = |wanted| (purpose == wanted).then_some(pipe);
+    settings.pulse = Some(&board.pulse);
+    if purpose == Purpose::Search {
+        settings.report = settings.report.and(Some(pipe));
+    } else {
+        redirect(only_for(Purpose::Report));
+        (settings.report, settings.trace) =
+            (only_for(Purpose::Report), only_for(Purpose::Comparison));
+        settings.has_complete_trace = true;
+    }
+    let at_the_end = |simulation: &Simulation, ending: Ending| {
+        // SAFETY: no preconditions. The program's output belongs before the report.
+        unsafe { libc::fflush(null_mut()) };
+        report::write(simulation, ending);
+        only_for(Purpose::Search).inspect(|&pipe| send_goals(simulation, pipe));
+    };
     let (result, digest) =
-        Simulation::run(test, settings, report::write).unwrap_or_else(|error| (-error.0, 0));
-    progress.result.store(result, Relaxed);
-    progress.digest.store(digest, Relaxed);
-    progress.is_done.store(true, Relaxed);
+        Simulation::run(test, settings, at_the_end).unwrap_or_else(|it| (-it.0, 0));
+    board.finish(result, digest);
     // SAFETY: no preconditions. The handlers of `atexit` are the parent's to run.
     unsafe {
         libc::fflush(null_mut());
@@ -69,45 +118,27 @@ impl Child {
     /// The child calls `prepare` first.
     pub fn start(
         test: Program,
-        mut settings: Settings,
-        is_traced: bool,
-        prepare: fn(),
+        settings: Settings,
+        purpose: Purpose,
+        prepare: impl FnOnce(),
     ) -> Result<Self> {
-        let mut ends = [0; 2];
-        // SAFETY: each result is checked, and each descriptor gets one owner. The child never
-        // returns from here, so the shared memory lasts as long as it does.
+        let (mut ends, board) = ([0; 2], Shared::new()?);
+        // SAFETY: each result is checked, and each descriptor gets one owner.
         unsafe {
             check(libc::pipe2(ends.as_mut_ptr(), libc::O_CLOEXEC))?;
             let [pipe, far_end] = ends.map(|end| File::from_raw_fd(end));
-            let (access, kind) =
-                (libc::PROT_READ | libc::PROT_WRITE, libc::MAP_SHARED | libc::MAP_ANONYMOUS);
-            let memory = libc::mmap(null_mut(), size_of::<Scoreboard>(), access, kind, -1, 0);
-            let progress = NonNull::new(memory.cast()).filter(|_| memory != libc::MAP_FAILED);
-            let mut child = Self {
-                pid: 0,
-                progress: progress.ok_or(Errno::NOMEM)?,
-                pipe,
-                text: Vec::new(),
-                last_beat: (0, Instant::now()),
-                is_stuck: false,
-                is_reaped: true,
-            };
             libc::fflush(null_mut());
-            child.pid = check(libc::fork())?;
-            if child.pid == 0 {
-                settings.report = Some(far_end.as_raw_fd());
-                settings.trace = settings.report.filter(|_| is_traced).or(settings.trace);
+            let pid = check(libc::fork())?;
+            if pid == 0 {
+                let own = crate::sim::calls::escapes::OWN_CALL as usize;
+                libc::syscall(libc::SYS_prctl, libc::PR_SET_PDEATHSIG, libc::SIGKILL, 0, 0, 0, own);
+                board.make_own();
                 prepare();
-                run_in_child(test, settings, child.progress.as_ref());
+                run_in_child(test, settings, purpose, far_end.as_raw_fd());
             }
-            child.is_reaped = false;
-            Ok(child)
+            let (text, last_beat) = (Vec::new(), (0, Instant::now()));
+            Ok(Self { pid, board, pipe, text, last_beat, is_stuck: false, is_reaped: false })
         }
-    }
-
-    fn progress(&self) -> &Scoreboard {
-        // SAFETY: it is mapped until the child is dropped.
-        unsafe { self.progress.as_ref() }
     }
 
     pub fn poll_entry(&self) -> libc::pollfd {
@@ -125,11 +156,13 @@ impl Child {
     }
 
     /// Ends the child if it has taken no turn for `patience`: first so that it can say where it is,
-    /// and if that does not work either, by force.
+    /// and if that does not work either, by force. A report may take long to read symbols.
     pub fn check_pulse(&mut self, patience: Duration) {
-        let pulse = self.progress().pulse.load(Relaxed);
+        const TIME_TO_REPORT: Duration = Duration::from_secs(10);
+        let pulse = self.board.pulse.load(Relaxed);
         if pulse == self.last_beat.0 {
-            if self.last_beat.1.elapsed() < patience {
+            let waited = self.last_beat.1.elapsed();
+            if waited < patience || waited < TIME_TO_REPORT && self.board.symptom().is_some() {
                 return;
             }
             let number = if self.is_stuck { libc::SIGKILL } else { STUCK };
@@ -151,16 +184,28 @@ impl Child {
     }
 
     pub fn finish(mut self) -> Outcome {
-        let status = self.reap();
-        let has_escaped = libc::WIFEXITED(status) && libc::WEXITSTATUS(status) == ESCAPED;
-        let result = match self.progress().is_done.load(Relaxed) {
-            true => self.progress().result.load(Relaxed),
-            false if has_escaped => -libc::EPERM,
-            false if self.is_stuck => -libc::ETIMEDOUT,
-            false => -libc::ECHILD,
+        let (status, is_stuck) = (self.reap(), self.is_stuck);
+        let result = self.board.result().unwrap_or(match status {
+            _ if libc::WIFEXITED(status) && libc::WEXITSTATUS(status) == ESCAPED => -libc::EPERM,
+            _ if is_stuck => -libc::ETIMEDOUT,
+            _ => -libc::ECHILD,
+        });
+        // It could not speak for itself, as when a sanitizer ends it.
+        let silent = || {
+            let reason = match (self.board.result(), libc::WIFSIGNALED(status)) {
+                (Some(result), _) => {
+                    format!("it could not start: {}", std::io::Error::from_raw_os_error(-result))
+                }
+                (_, true) => format!("its process was killed by signal {}", libc::WTERMSIG(status)),
+                (_, false) => {
+                    format!("its process ended with status {}", libc::WEXITSTATUS(status))
+                }
+            };
+            Symptom { kind: status as u64, reason, place: 0 }
         };
-        let digest = self.progress().digest.load(Relaxed);
-        Outcome { result, digest, status, text: core::mem::take(&mut self.text) }
+        let symptom = (result < 0).then(|| self.board.symptom().unwrap_or_else(silent));
+        let (digest, faults) = (self.board.digest.load(Relaxed), self.board.faults());
+        Outcome { result, digest, symptom, is_stuck, faults, text: core::mem::take(&mut self.text) }
     }
 }
 
@@ -171,7 +216,5 @@ impl Drop for Child {
             unsafe { libc::kill(self.pid, libc::SIGKILL) };
             self.reap();
         }
-        // SAFETY: the mapping is ours.
-        unsafe { libc::munmap(self.progress.as_ptr().cast(), size_of::<Scoreboard>()) };
     }
 }

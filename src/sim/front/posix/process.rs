@@ -81,9 +81,9 @@ simulated! {
     fn arc4random_buf(buffer: *mut c_void, length: usize) -> () {
         |process| writable(buffer.cast(), length).map(|into| _ = process.getrandom(into))
     }
-    fn arc4random() -> u32 { |process| Ok(process.host.world.random.next() as u32) }
+    fn arc4random() -> u32 { |process| Ok(process.host.chance.entropy.next() as u32) }
     fn arc4random_uniform(bound: u32) -> u32 {
-        |process| Ok(process.host.world.random.below(bound.into()) as u32)
+        |process| Ok(process.host.chance.entropy.below(bound.into()) as u32)
     }
     fn posix_spawn(
         pid: *mut pid_t, path: *const c_char, actions: *const c_void, attributes: *const c_void,

@@ -8,9 +8,10 @@ use syscalls::Sysno;
 use super::netlink::Netlink;
 use super::thread::Running;
 use super::{files, frames, memory};
+use crate::sched::sys::guest::{self, Steering};
 use crate::sched::sys::{Errno, Result};
 use crate::sim::front::table;
-use crate::sim::kernel::{Ending, load, store, writable};
+use crate::sim::kernel::{Ending, bytes_of, load, store, writable};
 use crate::sim::model::fail_if;
 
 const ARCH_SET_FS: usize = 0x1002;
@@ -26,6 +27,12 @@ pub unsafe fn make(running: &mut Running, number: usize, arguments: [usize; 6]) 
     // SAFETY: the caller's contract.
     unsafe {
         let by_table = |arguments| table::call(process, number as _, arguments);
+        if number == guest::CALL {
+            let call = [Steering::Maybe, Steering::Goal, Steering::Reached]
+                .get(first)
+                .ok_or(Errno::INVAL)?;
+            return Ok(process.host.steer(bytes_of(second as _)?, *call).into());
+        }
         let Some(call) = Sysno::new(number) else { return by_table(arguments) };
         // Most calls take no time, and a loop of any of them must let some pass.
         process.spend();

@@ -67,7 +67,7 @@ impl File for Console {
         &self.flags
     }
 
-    /// Its lines are in the journal already.
+    /// Its lines are events already.
     fn is_real(&self) -> bool {
         true
     }

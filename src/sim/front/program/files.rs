@@ -17,6 +17,7 @@ use crate::sched::sys::{Errno, Result};
 use crate::sim::front::table;
 use crate::sim::kernel::files::{extended_status, make_directories, pump};
 use crate::sim::kernel::{Process, bytes_of, optional, outside, readable, store, writable};
+use crate::sim::model::disk::SECTOR;
 use crate::sim::model::{File, fail_if};
 
 /// The real directories that every program sees.
@@ -348,7 +349,7 @@ unsafe fn store_status(status: libc::stat, out: usize, mask: Option<u32>) -> Res
     // SAFETY: the caller's contract.
     unsafe {
         match mask {
-            Some(mask) => store(out as _, extended_status(status, mask)),
+            Some(mask) => store(out as _, extended_status(SECTOR, status, mask)),
             None => store(out as _, status),
         }
     }

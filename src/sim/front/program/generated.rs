@@ -31,7 +31,7 @@ fn maps(image: &Image) -> String {
 }
 
 fn random_uuid(process: &Process) -> String {
-    let [a, b] = [(); 2].map(|()| process.host.world.random.next());
+    let [a, b] = [(); 2].map(|()| process.host.chance.entropy.next());
     let (middle, variant) = (a as u32 >> 16, b >> 48 & 0x3FFF | 0x8000);
     format!(
         "{:08x}-{middle:04x}-4{:03x}-{variant:04x}-{:012x}\n",

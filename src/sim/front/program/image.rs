@@ -127,6 +127,7 @@ impl Image {
             (libc::AT_RANDOM, push(&random)),
             (libc::AT_EXECFN, name),
             (libc::AT_PLATFORM, push_text(b"x86_64")),
+            (crate::sched::sys::guest::CALL as _, 1),
             (libc::AT_NULL, 0),
         ];
         let mut words = [&[arguments.len()], &arguments[..], &[0], &environment, &[0]].concat();

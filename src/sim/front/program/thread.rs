@@ -98,7 +98,12 @@ impl Running<'_> {
         let number = registers.get(REG_RAX);
         let arguments =
             [REG_RDI, REG_RSI, REG_RDX, REG_R10, REG_R8, REG_R9].map(|it| registers.get(it));
-        process.host.world.journal.mix((process.pthread().id as u64) << 32 ^ number as u64);
+        process.host.world.digest.mix((process.pthread().id as u64) << 32 ^ number as u64);
+        if process.host.world.has_complete_trace() {
+            process
+                .host
+                .trace(format_args!("thread {} makes system call {number}", process.pthread().id));
+        }
         // SAFETY: the program has made the call.
         let mut result = unsafe { calls::make(self, number, arguments) };
         if self.has_bad_address() {

@@ -108,7 +108,7 @@ impl State {
         let file = process.descriptors.get(request.fd());
         let latency = |access| file.as_ref().map_or(0, |file| file.latency(access));
         let delay = match request.operation() {
-            Call { .. } => world.random.between(OFFLOAD_DELAY.0, OFFLOAD_DELAY.1),
+            Call { .. } => process.host.chance.delays.between(OFFLOAD_DELAY.0, OFFLOAD_DELAY.1),
             Open { .. } => process.open_latency(),
             Read { .. } | ReadAt { .. } => latency(Access::Read),
             Sync => latency(Access::Sync),

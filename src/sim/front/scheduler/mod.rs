@@ -6,7 +6,7 @@ mod perform;
 mod system;
 
 use core::cell::{Cell, RefCell};
-use core::ffi::{c_int, c_void};
+use core::ffi::{CStr, c_int, c_void};
 use core::sync::atomic::AtomicU32;
 
 use crate::ptr::Ptr;
@@ -15,6 +15,7 @@ use crate::sched::driver::descriptor::register;
 use crate::sched::driver::{AnyDriver, Kind};
 use crate::sched::scheduler::Sched;
 use crate::sched::scheduler::options::SchedOptions;
+use crate::sched::sys::guest::Steering;
 use crate::sched::sys::{Errno, Result};
 use crate::sim::kernel::{
     self, FIRST, Process, Until, default_stack_size, is_real, with_process, with_simulation,
@@ -24,7 +25,8 @@ pub(crate) use self::driver::Simulated;
 pub(crate) use self::system::system;
 pub(crate) use super::posix::note_jump;
 pub(crate) use crate::sim::kernel::{
-    is_inside as is_simulated, keeper_of_thread_state, outside, spare_stacks,
+    allocate_apart, free_apart, is_apart, is_inside as is_simulated, keeper_of_thread_state,
+    outside, spare_stacks,
 };
 
 macro_rules! divert {
@@ -90,6 +92,10 @@ pub unsafe fn start_thread(
 
 pub fn join_thread(thread: ::libc::pthread_t) -> bool {
     with_process(|process| process.join_pthread(thread as c_int, Until::FOREVER)).is_some()
+}
+
+pub fn steer<'a>(name: impl FnOnce() -> &'a CStr, call: Steering) -> Option<bool> {
+    with_process(|process| process.host.steer(name().to_bytes(), call))
 }
 
 pub fn give_way() -> bool {

@@ -1,14 +1,14 @@
 //! The calls that move bytes and connections, in the form that tries once. The scheduler's driver
-//! uses them as they are. Each transfer goes into the journal here.
+//! uses them as they are. Each transfer becomes an event here.
 
 use core::ffi::c_int;
 
 use crate::sched::sys::{Errno, Result};
 use crate::sim::kernel::Process;
-use crate::sim::model::File;
-use crate::sim::model::net::{Address, Envelope, Received, host_at};
+use crate::sim::model::net::{Address, Envelope, Received};
+use crate::sim::model::{File, Subject};
 
-/// A result as the journal shows it: a number, or a negative errno.
+/// A result as an event shows it: a number, or a negative errno.
 pub fn as_number<T>(result: &Result<T>, number: impl FnOnce(&T) -> i64) -> i64 {
     result.as_ref().map_or_else(|error| -i64::from(error.0), number)
 }
@@ -24,18 +24,23 @@ pub struct Extras<'a> {
 
 /// These try once, and give `EAGAIN` if the call would have to wait.
 impl Process {
+    /// Notes an event whose first number is a descriptor.
+    pub fn note_on(&self, what: &'static str, fd: c_int, [a, b]: [i64; 2]) {
+        let subject = self.descriptors.get(fd).map(|file| file.subject());
+        self.host.note_about(what, subject.unwrap_or_default(), [fd.into(), a, b]);
+    }
+
     #[inline]
     fn note_transfer(
         &self,
-        what: &'static str,
+        (what, subject): (&'static str, impl FnOnce() -> Subject),
         (fd, extent): (c_int, u64),
         bytes: &[u8],
         result: Result<usize>,
     ) {
         if result != Err(Errno::AGAIN) {
-            self.host.world.journal.mix_bytes(&bytes[..result.unwrap_or(0)]);
-            self.host
-                .note(what, [fd.into(), extent as i64, as_number(&result, |&count| count as i64)]);
+            let numbers = [fd.into(), extent as i64, as_number(&result, |&count| count as i64)];
+            self.host.note_transfer(what, subject(), numbers, &bytes[..result.unwrap_or(0)]);
         }
     }
 
@@ -53,7 +58,14 @@ impl Process {
         };
         if !file.is_real() {
             let count = result.as_ref().map(|received| received.count).map_err(|error| *error);
-            self.note_transfer("read({}, {} bytes) = {r}", (fd, into.len() as u64), into, count);
+            let from = || result.as_ref().ok()?.from.as_ref()?.as_peer();
+            let subject = || from().unwrap_or_else(|| file.subject());
+            self.note_transfer(
+                ("read({f}, {} bytes) = {r}", subject),
+                (fd, into.len() as u64),
+                into,
+                count,
+            );
         }
         result
     }
@@ -82,8 +94,12 @@ impl Process {
             None => file.write(bytes),
         };
         if !file.is_real() {
+            let to = || {
+                let (to, options) = (extras?.to?, file.socket()?.options());
+                Address::decode_peer(to, Some(options).filter(|it| !it.is_tcp())?).ok()?.as_peer()
+            };
             self.note_transfer(
-                "write({}, {} bytes) = {r}",
+                ("write({f}, {} bytes) = {r}", || to().unwrap_or_else(|| file.subject())),
                 (fd, bytes.len() as u64),
                 bytes,
                 result,
@@ -99,7 +115,7 @@ impl Process {
         at: u64,
     ) -> Result<usize> {
         let result = file.read_at(into, at);
-        self.note_transfer("pread({}, at {}) = {r}", (fd, at), into, result);
+        self.note_transfer(("pread({f}, at {}) = {r}", || file.subject()), (fd, at), into, result);
         result
     }
 
@@ -110,13 +126,22 @@ impl Process {
         at: u64,
     ) -> Result<usize> {
         let result = file.write_at(bytes, at);
-        self.note_transfer("pwrite({}, at {}) = {r}", (fd, at), bytes, result);
+        self.note_transfer(
+            ("pwrite({f}, at {}) = {r}", || file.subject()),
+            (fd, at),
+            bytes,
+            result,
+        );
         result
     }
 
     pub fn try_sync(&self, (fd, file): (c_int, &dyn File)) -> Result<()> {
         let result = file.sync();
-        self.host.note("fsync({}) = {r}", [fd.into(), as_number(&result, |()| 0), 0]);
+        self.host.note_about(
+            "fsync({f}) = {r}",
+            file.subject(),
+            [fd.into(), as_number(&result, |()| 0), 0],
+        );
         result
     }
 
@@ -134,9 +159,9 @@ impl Process {
         let (bytes, length) = peer.encode(socket.options().family);
         tell_peer(&bytes[..length]);
         let new = self.install(accepted, flags)?;
-        self.host.note_text(
+        self.host.note_about(
             "accept({}) = {}, from {s}",
-            self.name_of(&peer).as_bytes(),
+            peer.subject(),
             [fd.into(), new.into(), 0],
         );
         Ok(new)
@@ -149,22 +174,8 @@ impl Process {
         let result = socket.connect(&address, self);
         if !matches!(result, Err(Errno(libc::EALREADY | libc::EAGAIN))) {
             let numbers = [fd.into(), as_number(&result, |()| 0), 0];
-            self.host.note_text(
-                "connect({}, {s}) = {r}",
-                self.name_of(&address).as_bytes(),
-                numbers,
-            );
+            self.host.note_about("connect({}, {s}) = {r}", address.subject(), numbers);
         }
         result
-    }
-
-    /// An address for the journal, by its host's name if it has one.
-    pub fn name_of(&self, address: &Address) -> String {
-        if let Address::Inet(at) = address
-            && let Ok(host) = host_at(&self.host.machine, at.ip())
-        {
-            return format!("{host}:{}", at.port());
-        }
-        address.to_string()
     }
 }

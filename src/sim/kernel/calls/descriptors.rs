@@ -76,7 +76,7 @@ impl Process {
         let entry = self.descriptors.remove(fd)?;
         if !self.is_dead() {
             if !entry.file.is_real() {
-                self.host.note("close({})", [fd.into(), 0, 0]);
+                self.host.note_about("close({f})", entry.file.subject(), [fd.into(), 0, 0]);
             }
             entry.file.closed();
             self.dismiss_users(&entry);

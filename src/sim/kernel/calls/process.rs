@@ -46,7 +46,7 @@ impl Process {
     }
 
     pub fn getrandom(&self, into: &mut [u8]) -> usize {
-        self.host.world.random.fill(into);
+        self.host.chance.entropy.fill(into);
         into.len()
     }
 

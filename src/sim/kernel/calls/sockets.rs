@@ -101,7 +101,7 @@ impl Process {
             let result = socket.bind(&address, self);
             let shown = if result.is_ok() { socket.local_address() } else { address };
             let numbers = [fd.into(), as_number(&result, |()| 0), 0];
-            self.host.note_text("bind({}, {s}) = {r}", shown.to_string().as_bytes(), numbers);
+            self.host.note_about("bind({}, {s}) = {r}", shown.subject(), numbers);
             result
         })
     }
@@ -109,7 +109,7 @@ impl Process {
     pub fn shutdown(&self, fd: c_int, how: c_int) -> Result<()> {
         self.with_socket(fd, |socket| {
             fail_if(!(libc::SHUT_RD..=libc::SHUT_RDWR).contains(&how), libc::EINVAL)?;
-            self.host.note("shutdown({}, {})", [fd.into(), how.into(), 0]);
+            self.note_on("shutdown({f}, {})", fd, [how.into(), 0]);
             socket.shutdown(how != libc::SHUT_WR, how != libc::SHUT_RD)
         })
     }

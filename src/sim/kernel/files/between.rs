@@ -98,7 +98,7 @@ impl Process {
             |bytes, done| target.write_at(bytes, place + done),
         );
         let numbers = [from.into(), to.into(), as_number(&result, |&count| count as i64)];
-        self.host.note("copy_file_range({}, {}) = {r}", numbers);
+        self.host.note_about("copy_file_range({}, {f}) = {r}", target.subject(), numbers);
         if let Ok(count @ 1..) = result {
             move_to(&source, from_offset, start + count as u64);
             move_to(&target, to_offset, place + count as u64);

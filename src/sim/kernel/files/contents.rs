@@ -55,7 +55,11 @@ impl Process {
         let file = self.opened_file(fd, libc::EINVAL)?;
         fail_if(!file.can_write(), libc::EINVAL)?;
         let result = disk.truncate(&file.node, new_length);
-        self.host.note("ftruncate({}, {}) = {r}", [fd.into(), length, as_number(&result, |()| 0)]);
+        self.host.note_about(
+            "ftruncate({f}, {}) = {r}",
+            file.subject(),
+            [fd.into(), length, as_number(&result, |()| 0)],
+        );
         result
     }
 
@@ -74,7 +78,11 @@ impl Process {
         fail_if(file.fifo.is_some(), libc::ESPIPE)?;
         fail_if(!file.node.is_file(), libc::ENODEV)?;
         let result = file.allocate((offset as u64, length as u64), how, grows);
-        self.host.note("fallocate({}, {}) = {r}", [fd.into(), length, as_number(&result, |()| 0)]);
+        self.host.note_about(
+            "fallocate({f}, {}) = {r}",
+            file.subject(),
+            [fd.into(), length, as_number(&result, |()| 0)],
+        );
         result
     }
 
@@ -137,7 +145,7 @@ impl Process {
         let Some(start) = regular().map(|file| file.written_at.get()) else { return Ok(()) };
         self.disk_after(Cost::Sync)?;
         let result = regular().ok_or(Errno::BADF)?.sync_range(start..start + count);
-        self.host.note("sync of a write({}) = {r}", [fd.into(), as_number(&result, |()| 0), 0]);
+        self.note_on("sync of a write({f}) = {r}", fd, [as_number(&result, |()| 0), 0]);
         result
     }
 

@@ -10,7 +10,7 @@ use super::disk_of;
 use crate::sched::sys::{Errno, Result};
 use crate::sim::kernel::{Host, outside};
 use crate::sim::model::disk::{Body, Disk, Follow, Node, Place};
-use crate::sim::model::fail_if;
+use crate::sim::model::{Subject, fail_if};
 
 pub fn copy_in(host: &Host, from: &Path, to: &[u8]) -> Result<()> {
     outside(|| {
@@ -70,7 +70,7 @@ fn copy(host: &Host, from: &Path, to: &Place) -> Result<()> {
     fail_if(!status.is_file(), libc::EINVAL)?;
     fail_if(status.len() > disk.capacity(), libc::ENOSPC)?;
     let (bytes, file) = (fs::read(from)?, node_for(disk, to, Body::file(), mode)?);
-    host.world.journal.mix_bytes(&bytes);
+    host.note_transfer("copied in {} bytes", Subject::Nothing, [bytes.len() as i64, 0, 0], &bytes);
     disk.truncate(&file, 0)?;
     fail_if(disk.write(&file, 0, &bytes)? < bytes.len(), libc::ENOSPC)?;
     disk.sync(&file)

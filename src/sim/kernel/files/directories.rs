@@ -58,7 +58,7 @@ impl Process {
         let file = self.opened_file(fd, libc::ENOTDIR)?;
         let (parent, mut listing) = (file.node.parent()?, file.listing.borrow_mut());
         if file.position.get() == 0 || listing.is_empty() {
-            let order = *disk.listing_order.get_or_init(|| self.host.world.random.next());
+            let order = *disk.listing_order.get_or_init(|| self.host.chance.entropy.next());
             let mut all = beneath(&|| file.node.path());
             all.retain(|(name, ..)| file.node.child(name).is_none());
             all.extend([listed(b".", &file.node), listed(b"..", &parent)]);

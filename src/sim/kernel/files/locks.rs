@@ -29,7 +29,7 @@ impl Process {
         };
         while !table(&*node()?).try_lock(lock) {
             // Databases take locks all the time, so only those that are refused go into a report.
-            self.host.note("lock({}) = {r}", [fd.into(), (-libc::EAGAIN).into(), 0]);
+            self.note_on("lock({f}) = {r}", fd, [(-libc::EAGAIN).into(), 0]);
             fail_if(!waits, libc::EAGAIN)?;
             self.sleep(Wait::Restarted("a lock on a file"), FOREVER, |ticket| {
                 let _ = node().map(|node| table(&node).watch(&lock, self.watcher(ticket)));

@@ -61,12 +61,16 @@ impl Cost {
             Self::Write => (10_000, 100_000),
             Self::Sync => (200_000, 2_000_000),
         };
-        host.world.random.between(least, most)
+        let time = host.chance.delays.between(least, most);
+        if let Self::Sync = self {
+            host.before_sync.take().into_iter().for_each(|trigger| trigger(host, time));
+        }
+        time
     }
 }
 
 fn disk_of(host: &Host) -> &Disk {
-    host.disk.set_time(host.calendar());
+    host.disk.set_time(host.calendar(), host.world.now());
     &host.disk
 }
 

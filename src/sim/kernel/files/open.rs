@@ -26,21 +26,21 @@ impl Process {
     pub fn open_now(&self, at: c_int, path: &[u8], flags: c_int, mode: u32) -> Result<c_int> {
         let node = self.open_node(at, path, flags, mode)?;
         fail_if(awaits_peer(&node, flags), libc::EINPROGRESS)?;
-        self.install_node(node, flags)
+        self.install_node(node, path, flags)
     }
 
     pub fn openat(&self, at: c_int, path: &[u8], flags: c_int, mode: u32) -> Result<c_int> {
         self.disk_after(Cost::Write)?;
         let result = self.open_node(at, path, flags, mode).and_then(|node| {
-            let (waits, fd) = (awaits_peer(&node, flags), self.install_node(node, flags)?);
+            let (waits, fd) = (awaits_peer(&node, flags), self.install_node(node, path, flags)?);
             if waits { self.await_peer(fd) } else { Ok(fd) }
         });
         self.host.note_text("open({s}) = {r}", path, [as_number(&result, |&fd| fd.into()), 0, 0]);
         result
     }
 
-    fn install_node(&self, node: Rc<Node>, flags: c_int) -> Result<c_int> {
-        let file = DiskFile::new(&self.host, node, flags)?;
+    fn install_node(&self, node: Rc<Node>, path: &[u8], flags: c_int) -> Result<c_int> {
+        let file = DiskFile::new(&self.host, node, path, flags)?;
         self.descriptors.insert(Rc::new(file), flags & libc::O_CLOEXEC != 0)
     }
 

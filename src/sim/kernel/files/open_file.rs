@@ -12,7 +12,7 @@ use crate::sim::kernel::Host;
 use crate::sim::model::disk::{
     Allocation, Body, Device, EVERYTHING, FifoEnd, Handle, Node, Owner, SECTOR,
 };
-use crate::sim::model::{Access, File, Signal, fail_if};
+use crate::sim::model::{Access, File, Signal, Subject, fail_if};
 
 /// The flags of `open` that `F_GETFL` does not show.
 const OPENING_FLAGS: c_int =
@@ -27,6 +27,8 @@ const LARGE_FILE: c_int = if cfg!(target_arch = "aarch64") { 0o400000 } else { 0
 pub struct DiskFile {
     host: Rc<Host>,
     pub node: Handle,
+    /// The path by which it was opened.
+    path: Subject,
     pub position: Cell<u64>,
     flags: Cell<c_int>,
     /// The owner of the locks that go with the last close.
@@ -39,12 +41,13 @@ pub struct DiskFile {
 }
 
 impl DiskFile {
-    pub fn new(host: &Rc<Host>, node: Rc<Node>, flags: c_int) -> Result<Self> {
+    pub fn new(host: &Rc<Host>, node: Rc<Node>, path: &[u8], flags: c_int) -> Result<Self> {
         let is_path = flags & libc::O_PATH != 0;
         let flags = if is_path { flags & PATH_FLAGS } else { flags & !OPENING_FLAGS | LARGE_FILE };
         let mut this = Self {
             host: host.clone(),
             node: Handle::new(node),
+            path: Subject::text(path),
             position: Cell::new(0),
             flags: Cell::new(flags),
             owner: host.disk.new_owner(),
@@ -98,11 +101,13 @@ impl DiskFile {
         if self.has(libc::O_APPEND) { self.node.length() } else { asked }
     }
 
-    /// `O_DIRECT` moves whole sectors, to and from memory that is aligned like them.
+    /// `O_DIRECT` moves whole sectors, to and from memory that is aligned to 512 bytes.
     fn check_alignment(&self, buffer: &[u8], offset: u64) -> Result<()> {
-        let bits = offset | buffer.len() as u64 | buffer.as_ptr().addr() as u64;
+        let is_aligned = (offset | buffer.len() as u64)
+            .is_multiple_of(self.host.disk.sector_size())
+            && buffer.as_ptr().addr().is_multiple_of(SECTOR as usize);
         let is_direct = self.has(libc::O_DIRECT) && !buffer.is_empty();
-        fail_if(is_direct && !bits.is_multiple_of(SECTOR), libc::EINVAL)
+        fail_if(is_direct && !is_aligned, libc::EINVAL)
     }
 
     pub fn allocate(&self, range: (u64, u64), how: Allocation, grows: bool) -> Result<()> {
@@ -112,7 +117,7 @@ impl DiskFile {
     pub fn sync_range(&self, bytes: Range<u64>) -> Result<()> {
         let disk = disk_of(&self.host);
         faults::maybe_fail(&self.host, Access::Sync)
-            .inspect_err(|_| disk.fail_sync(&self.node, bytes.clone(), &self.host.world.random))?;
+            .inspect_err(|_| disk.fail_sync(&self.node, bytes.clone(), &self.host.chance.delays))?;
         disk.sync_range(&self.node, bytes)
     }
 
@@ -120,7 +125,7 @@ impl DiskFile {
         match device {
             Device::Null | Device::Output(_) => return 0,
             Device::Zero | Device::Full => into.fill(0),
-            Device::Random => self.host.world.random.fill(into),
+            Device::Random => self.host.chance.entropy.fill(into),
         }
         into.len()
     }
@@ -228,6 +233,10 @@ impl File for DiskFile {
         }
         fail_if(!self.node.is_file(), libc::ENOTTY)?;
         Ok(self.node.length().saturating_sub(self.position.get()) as usize)
+    }
+
+    fn subject(&self) -> Subject {
+        self.path.clone()
     }
 
     fn kind(&self) -> libc::mode_t {

@@ -40,7 +40,7 @@ fn describe(disk: &Disk, node: &Node, [user, group]: [u32; 2]) -> libc::stat {
     status
 }
 
-pub fn extended_status(status: libc::stat, mask: c_uint) -> libc::statx {
+pub fn extended_status(sector_size: u64, status: libc::stat, mask: c_uint) -> libc::statx {
     // SAFETY: all zeros is a valid `statx`.
     let mut out: libc::statx = unsafe { zeroed() };
     out.stx_mask = libc::STATX_BASIC_STATS;
@@ -57,7 +57,7 @@ pub fn extended_status(status: libc::stat, mask: c_uint) -> libc::statx {
     (out.stx_atime, out.stx_ctime) = (out.stx_mtime, out.stx_mtime);
     if mask & libc::STATX_DIOALIGN != 0 && status.st_mode & libc::S_IFMT == libc::S_IFREG {
         out.stx_mask |= libc::STATX_DIOALIGN;
-        (out.stx_dio_mem_align, out.stx_dio_offset_align) = (SECTOR as u32, SECTOR as u32);
+        (out.stx_dio_mem_align, out.stx_dio_offset_align) = (SECTOR as u32, sector_size as u32);
     }
     out
 }
@@ -97,7 +97,8 @@ impl Process {
     pub fn statx(&self, at: c_int, path: &[u8], flags: c_int, mask: c_uint) -> Result<libc::statx> {
         let syncs_both_ways = flags & libc::AT_STATX_SYNC_TYPE == libc::AT_STATX_SYNC_TYPE;
         fail_if(syncs_both_ways || mask & libc::STATX__RESERVED as c_uint != 0, libc::EINVAL)?;
-        self.fstatat(at, path, flags).map(|status| extended_status(status, mask))
+        self.fstatat(at, path, flags)
+            .map(|status| extended_status(self.host.disk.sector_size(), status, mask))
     }
 
     /// Answers as for the superuser, whom only a file with no execute bit refuses anything.

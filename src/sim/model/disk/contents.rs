@@ -5,11 +5,11 @@ use std::ops::Range;
 use std::rc::Rc;
 
 use super::history::{History, Resize};
-use super::image::{Image, SECTOR, Sector, pieces, sectors_of};
+use super::image::{Image, SECTOR, Sector, ZEROS, pieces, sectors_of};
+use super::losses::FileLosses;
 use crate::sim::model::{Errno, Result, fail_if};
 
 const MAX_LENGTH: u64 = i64::MAX as u64;
-const ZEROS: [u8; SECTOR as usize] = [0; _];
 
 #[derive(Default)]
 pub(crate) struct Contents {
@@ -37,7 +37,12 @@ impl Contents {
     }
 
     /// Stops short once it has taken `room` new sectors.
-    pub fn write(&mut self, offset: u64, bytes: &[u8], mut room: u64) -> Result<usize> {
+    pub fn write(&mut self, offset: u64, bytes: &[u8], room: u64) -> Result<usize> {
+        self.history.begin("write", offset..offset + bytes.len() as u64);
+        self.put(offset, bytes, room)
+    }
+
+    fn put(&mut self, offset: u64, bytes: &[u8], mut room: u64) -> Result<usize> {
         let mut written = 0;
         for (number, in_sector, in_bytes) in pieces(offset, bytes.len()) {
             let sector = match self.visible.sectors.entry(number) {
@@ -63,10 +68,11 @@ impl Contents {
     /// False if there are none.
     pub fn write_differences(&mut self, offset: u64, bytes: &[u8]) -> bool {
         let mut differs = false;
+        self.history.begin("a mapping", offset..offset + bytes.len() as u64);
         for (number, in_sector, in_bytes) in pieces(offset, bytes.len()) {
             let old = self.visible.sectors.get(&number).map_or(&ZEROS, |sector| sector);
             if old[in_sector] != bytes[in_bytes.clone()] {
-                differs |= self.write(offset + in_bytes.start as u64, &bytes[in_bytes], 1).is_ok();
+                differs |= self.put(offset + in_bytes.start as u64, &bytes[in_bytes], 1).is_ok();
             }
         }
         differs
@@ -109,6 +115,7 @@ impl Contents {
     /// Unless the file grows, this also frees the room that is reserved beyond its end.
     pub fn set_length(&mut self, length: u64) {
         let old = self.length();
+        self.history.begin("truncate", 0..0);
         if length > old {
             return self.grow(length);
         }
@@ -125,13 +132,19 @@ impl Contents {
         }
     }
 
-    /// Syncs the writes to a range for which `keep` says so. The others are never synced.
-    pub fn sync(&mut self, bytes: Range<u64>, keep: impl FnMut() -> bool) {
-        self.history.save(bytes, self.visible.length, keep);
+    pub fn sync(&mut self, bytes: Range<u64>) {
+        self.history.save(bytes, self.visible.length, None);
+    }
+
+    /// Syncs those sectors of a range for which `keep` says so. The others are never synced.
+    pub fn sync_some(&mut self, bytes: Range<u64>, mut keep: impl FnMut() -> bool) {
+        self.history.save(bytes, self.visible.length, Some(&mut keep));
     }
 
     /// Asks `keep` about each unsynced change.
-    pub fn crash(&mut self, is_ordered: bool, keep: impl FnMut() -> bool) {
+    pub(super) fn crash(&mut self, is_ordered: bool, keep: impl FnMut() -> bool) -> FileLosses {
+        let at_risk = self.history.at_risk(&self.visible);
         self.history.crash(&mut self.visible, is_ordered, keep);
+        at_risk.losses(&self.visible)
     }
 }

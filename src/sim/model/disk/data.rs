@@ -81,7 +81,7 @@ impl Disk {
     /// As `SEEK_HOLE`.
     pub fn next_hole(&self, file: &Node, offset: u64) -> Option<u64> {
         self.collect(file, &EVERYTHING);
-        file.contents().ok()?.borrow().visible.next_hole(offset)
+        file.peek_hole(offset)
     }
 
     /// Writes as much as there is room for. ENOSPC if that is nothing.
@@ -106,6 +106,7 @@ impl Disk {
         let bytes = span(offset, length)?;
         let mirror = self.collect(file, &bytes);
         self.change(file, |contents| {
+            contents.history.begin("fallocate", bytes.clone());
             if how != Allocation::Punch {
                 contents.reserve(&bytes, self.free_sectors())?;
             }
@@ -158,7 +159,7 @@ impl Disk {
                 self.collect(node, &bytes);
                 node.is_overdrawn.update(|was| was && self.is_overdrawn());
                 fail_if(node.is_overdrawn.get(), libc::ENOSPC)?;
-                node.with_contents(|contents| contents.sync(bytes, || true))
+                node.with_contents(|contents| contents.sync(bytes))
             }
             Body::Directory(_) => {
                 self.names.sync(node);
@@ -172,7 +173,7 @@ impl Disk {
     /// read, but no later sync tries them again.
     pub fn fail_sync(&self, node: &Node, bytes: Range<u64>, random: &Random) {
         self.collect(node, &bytes);
-        let _ = node.with_contents(|contents| contents.sync(bytes, || random.chance(500_000)));
+        let _ = node.with_contents(|contents| contents.sync_some(bytes, || random.chance(500_000)));
     }
 
     pub fn sync_everything(&self) {

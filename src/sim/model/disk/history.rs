@@ -2,11 +2,12 @@
 //!
 //! Each change has a stamp. Stamps count up over the whole disk, and so tell which is the older.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::mem::take;
 use std::ops::Range;
 
 use super::image::{Image, SECTOR, Sector, sectors_of, trim};
+use super::losses::{AtRisk, Call};
 use super::ranges::{EVERYTHING, Ranges};
 
 /// With more unsynced changes than this, the older half reaches the disk by itself, as under a
@@ -24,13 +25,16 @@ pub(super) enum Resize {
     },
 }
 
+/// All that a sector held after a call. `None` is a hole.
+type Write = (Option<Sector>, Call);
+
 #[derive(Default)]
 pub(super) struct History {
     synced: Image,
-    /// All that a sector held after each write, by its number and the stamp. `None` is a hole.
-    writes: BTreeMap<(u64, u64), Option<Sector>>,
+    /// By the number of the sector and the stamp.
+    writes: BTreeMap<(u64, u64), Write>,
     /// Newer writes, oldest first. They move to the map only when a range has to be looked up.
-    recent: Vec<((u64, u64), Option<Sector>)>,
+    recent: Vec<((u64, u64), Write)>,
     /// With their stamps, oldest first.
     resizes: VecDeque<(u64, Resize)>,
     /// The sum over the cuts among `resizes`.
@@ -39,9 +43,39 @@ pub(super) struct History {
     dropped: Ranges,
     /// The stamp for the next change.
     pub clock: u64,
+    /// The call that is making changes, the last that changed the length, and the last sync that
+    /// failed.
+    call: Call,
+    last_resize: Call,
+    failed_sync: Call,
+    /// A call with an older stamp has begun to reach the disk, and so survives whole.
+    saved_until: u64,
+    /// As in the `Ledger`.
+    sector_shift: u32,
 }
 
 impl History {
+    /// Takes over the disk's next stamp, its time and the size of its sectors.
+    pub fn follow(&mut self, clock: u64, now: u64, sector_shift: u32) {
+        (self.clock, self.call.time, self.sector_shift) = (clock, now, sector_shift);
+    }
+
+    /// The changes from now on are those of a new call.
+    pub fn begin(&mut self, name: &'static str, bytes: Range<u64>) {
+        self.call = Call { name, stamp: self.clock, bytes: (bytes.start, bytes.end), ..self.call };
+    }
+
+    /// What a crash could lose of the file that programs see.
+    pub fn at_risk(&mut self, visible: &Image) -> AtRisk {
+        self.sort_writes();
+        let dropped = Call { name: "a write that a failed sync dropped", ..self.failed_sync };
+        let numbers = self.dropped.within(EVERYTHING).flatten();
+        let dropped =
+            numbers.map(|number| (number, visible.sectors.get(&number).cloned(), dropped));
+        let writes = self.writes.iter().map(|(key, (sector, call))| (key.0, sector.clone(), *call));
+        AtRisk::new(visible, self.last_resize, dropped.chain(writes))
+    }
+
     /// Whether a crash would leave the file as it is.
     pub fn is_empty(&self) -> bool {
         self.changes() == 0 && self.dropped.is_empty()
@@ -62,7 +96,7 @@ impl History {
 
     pub fn record_write(&mut self, number: u64, sector: Option<Sector>) {
         let stamp = self.next_stamp();
-        self.recent.push(((number, stamp), sector));
+        self.recent.push(((number, stamp), (sector, self.call)));
     }
 
     pub fn record_resize(&mut self, resize: Resize) {
@@ -71,6 +105,7 @@ impl History {
             self.weight_of_cuts += weight;
         }
         self.resizes.push_back((stamp, resize));
+        self.last_resize = self.call;
     }
 
     fn next_stamp(&mut self) -> u64 {
@@ -86,21 +121,27 @@ impl History {
 
     /// Syncs the changes that are older than `limit`.
     pub fn save_before(&mut self, limit: u64) {
+        self.saved_until = self.saved_until.max(limit.min(self.clock));
         self.settle_resizes(self.resizes.partition_point(|&(stamp, _)| stamp < limit), || true);
-        self.writes.retain(|&(number, stamp), sector| {
+        self.writes.retain(|&(number, stamp), (sector, _)| {
             if stamp < limit {
                 self.synced.set(number, sector.take());
             }
             stamp >= limit
         });
         let old = self.recent.partition_point(|&((_, stamp), _)| stamp < limit);
-        self.recent.drain(..old).for_each(|((number, _), sector)| self.synced.set(number, sector));
+        self.recent.drain(..old).for_each(|((number, _), (it, _))| self.synced.set(number, it));
     }
 
-    /// Syncs those writes to a range of bytes for which `keep` says so, and gives up on the others.
+    /// Syncs the writes to a range of bytes. With `keep`, it gives up on the sectors that that refuses.
     /// It also syncs as much of the file's `length` as the range needs, and every truncation, since
     /// one that reached the disk later would take the bytes away again.
-    pub fn save(&mut self, bytes: Range<u64>, length: u64, mut keep: impl FnMut() -> bool) {
+    pub fn save(
+        &mut self,
+        bytes: Range<u64>,
+        length: u64,
+        mut keep: Option<&mut dyn FnMut() -> bool>,
+    ) {
         if self.weight_of_cuts > 0 {
             let last = self.resizes.iter().rposition(|it| matches!(it.1, Resize::Cut { .. }));
             self.settle_resizes(last.map_or(0, |index| index + 1), || true);
@@ -117,17 +158,22 @@ impl History {
         if bytes != EVERYTHING {
             self.sort_writes();
         }
-        let mut settle = |(number, _), sector| match keep() {
-            true => self.synced.set(number, sector),
-            false => self.dropped.insert(number..number + 1),
+        let (shift, mut fates) = (self.sector_shift, BTreeMap::new());
+        let mut settle = |(number, _), (sector, _): Write| {
+            if keep.as_mut().is_none_or(|keep| *fates.entry(number >> shift).or_insert_with(keep)) {
+                return self.synced.set(number, sector);
+            }
+            self.dropped.insert(number..number + 1);
+            self.failed_sync = Call { bytes: (0, u64::MAX), ..self.call };
         };
         if bytes == EVERYTHING {
             let all = take(&mut self.writes).into_iter().chain(take(&mut self.recent));
             return all.for_each(|(key, sector)| settle(key, sector));
         }
         let Range { start, end } = sectors_of(&bytes);
+        let (start, end) = (start >> shift << shift, end.next_multiple_of(1 << shift));
         while let Some((&key, _)) = self.writes.range((start, 0)..(end, 0)).next() {
-            settle(key, self.writes.remove(&key).flatten());
+            self.writes.remove(&key).into_iter().for_each(|write| settle(key, write));
         }
     }
 
@@ -156,8 +202,17 @@ impl History {
             self.writes.retain(|&(_, stamp), _| stamp < cut);
         }
         self.settle_resizes(self.resizes.len(), || !is_ordered && keep());
-        for ((number, _), sector) in take(&mut self.writes).into_iter().filter(|_| keep()) {
-            self.synced.set(number, sector);
+        // Each of the disk's sectors is left as it was after one of the calls that changed it.
+        let (shift, writes) = (self.sector_shift, take(&mut self.writes));
+        let versions =
+            BTreeSet::from_iter(writes.iter().map(|(key, it)| (key.0 >> shift, it.1.stamp)));
+        let mut last_kept = BTreeMap::new();
+        last_kept
+            .extend(versions.into_iter().filter(|&(_, stamp)| stamp < self.saved_until || keep()));
+        for ((number, _), (sector, call)) in writes {
+            if last_kept.get(&(number >> shift)).is_some_and(|&last| call.stamp <= last) {
+                self.synced.set(number, sector);
+            }
         }
         if let Some(shortest) = shortest {
             // Sectors beyond the end may have survived a growth that did not.
@@ -193,7 +248,7 @@ impl History {
         let Some(&(_, shortest)) = cuts.first() else { return };
         self.sort_writes();
         let mut cut_off = Vec::new();
-        for (&(number, stamp), sector) in self.writes.range_mut((shortest / SECTOR, 0)..) {
+        for (&(number, stamp), (sector, _)) in self.writes.range_mut((shortest / SECTOR, 0)..) {
             match (cuts.get(cuts.partition_point(|cut| cut.0 < stamp)), sector) {
                 (Some(&(_, length)), _) if length <= number * SECTOR => {
                     cut_off.push((number, stamp))

@@ -4,10 +4,12 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::rc::Rc;
 
-/// The unit that reaches the disk whole or not at all.
+/// The smallest unit that a disk may have for what reaches it whole or not at all.
 pub(crate) const SECTOR: u64 = 512;
 /// The unit in which a file has holes, and in which the disk reports its size.
 pub(crate) const BLOCK: u64 = 4096;
+
+pub(super) const ZEROS: [u8; SECTOR as usize] = [0; _];
 
 /// Never changed while it is shared, so that both states and the changes between them can have it.
 pub(super) type Sector = Rc<[u8; SECTOR as usize]>;

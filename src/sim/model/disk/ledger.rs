@@ -23,6 +23,10 @@ pub(super) struct Ledger {
     pub kept: Cell<u64>,
     /// The stamp for the next change, of contents or of a name.
     pub clock: Cell<u64>,
+    /// The time of the run at which changes are being made.
+    pub now: Cell<u64>,
+    /// The disk's sectors are two to this power times as large as those of an `Image`.
+    pub sector_shift: Cell<u32>,
     /// Both are by inode number.
     dirty: RefCell<BTreeMap<u64, Weak<Node>>>,
     pub mirrors: RefCell<BTreeMap<u64, Weak<dyn Mirror>>>,

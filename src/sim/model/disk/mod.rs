@@ -13,6 +13,7 @@ mod history;
 mod image;
 mod ledger;
 mod locks;
+mod losses;
 mod names;
 mod node;
 mod path;
@@ -36,6 +37,7 @@ pub(crate) use ranges::{EVERYTHING, Ranges, overlap};
 pub(crate) use tree::Rename;
 
 use self::ledger::Ledger;
+use self::losses::{Call, Losses};
 use self::names::{Edit, NameChanges};
 
 use super::Random;
@@ -102,16 +104,27 @@ impl Disk {
         self.device.get()
     }
 
-    pub fn set_time(&self, time: u64) {
-        self.time.set(time);
+    pub fn set_time(&self, calendar: u64, of_the_run: u64) {
+        self.time.set(calendar);
+        self.ledger.now.set(of_the_run);
+    }
+
+    /// The unit that reaches the disk whole or not at all, in bytes.
+    pub fn sector_size(&self) -> u64 {
+        SECTOR << self.ledger.sector_shift.get()
+    }
+
+    /// The size is a power of two, and at least `SECTOR`.
+    pub fn set_sector_size(&self, bytes: u64) {
+        self.ledger.sector_shift.set((bytes / SECTOR).ilog2());
     }
 
     pub fn root(&self) -> &Rc<Node> {
         self.root.get_or_init(|| {
             let root = self.new_node(Body::directory(), 0o755);
             let tmp = self.new_node(Body::directory(), 0o1777);
-            root.linked_into(&root);
-            self.names.record(vec![Edit::set(&root, b"tmp", tmp)], 0);
+            root.linked_into(&root, b"");
+            self.names.record(vec![Edit::set(&root, b"tmp", tmp)], Call::default());
             self.names.save_before(u64::MAX);
             root
         })
@@ -170,25 +183,32 @@ impl Disk {
     }
 
     /// Keeps or loses each change that was not synced, and visits nothing else. No file may be
-    /// open or mapped.
-    pub fn crash(&self, random: &Random) {
+    /// open or mapped. Without chance, it keeps them all. Returns what is lost, in words.
+    pub fn crash(&self, random: Option<&Random>) -> Vec<String> {
         if self.root.get().is_none() {
-            return;
+            return Vec::new();
         }
         // Some bugs need nearly everything to survive and others nothing, which tossing a coin for
         // each of many changes would hardly ever bring about.
         const ODDS: [u32; 6] = [0, 100_000, 500_000, 500_000, 900_000, 1_000_000];
-        let pick_odds = || ODDS[random.below(ODDS.len() as u64) as usize];
+        let pick_odds = || random.map_or(0, |random| ODDS[random.index(ODDS.len())]);
+        let keep = |odds| random.is_none_or(|random| random.chance(odds));
 
         let (order, odds, mut has_kept) = (self.order.get(), pick_odds(), false);
-        self.names.crash(|| {
-            has_kept = order.names && has_kept || random.chance(odds);
+        let files = self.ledger.dirty_files().into_iter();
+        let files = Vec::from_iter(files.map(|it| (it.last_path(), !it.is_removed(), it)));
+        let mut losses = Losses::default();
+        self.names.crash(&mut losses, || {
+            has_kept = order.names && has_kept || keep(odds);
             has_kept
         });
-        for file in self.ledger.dirty_files() {
+        for (path, had_name, file) in files {
             let odds = pick_odds();
-            let _ = file
-                .with_contents(|contents| contents.crash(order.appends, || random.chance(odds)));
+            let lost = file.with_contents(|contents| contents.crash(order.appends, || keep(odds)));
+            if let (Ok(lost), true) = (lost, had_name || !file.is_removed()) {
+                losses.add_file(&path, lost);
+            }
         }
+        losses.into_lines()
     }
 }

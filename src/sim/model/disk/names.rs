@@ -9,7 +9,9 @@ use std::cell::RefCell;
 use std::collections::BTreeSet;
 use std::rc::Rc;
 
+use super::losses::{Call, Losses};
 use super::node::{Directory, Node};
+use crate::sim::model::words::Text;
 
 /// With more unsynced changes than this, the older half reaches the disk by itself.
 pub(super) const MAX_UNSYNCED: usize = 1024;
@@ -37,7 +39,7 @@ impl Edit {
 
     /// Applies it to the visible state, and counts the links. Returns the node that had the name.
     fn show(&self) -> Option<Rc<Node>> {
-        self.node.iter().for_each(|node| node.linked_into(&self.directory));
+        self.node.iter().for_each(|node| node.linked_into(&self.directory, &self.name));
         self.apply(State::Visible).inspect(|old| old.unlinked_from(&self.directory))
     }
 
@@ -68,7 +70,7 @@ enum State {
 }
 
 struct Change {
-    stamp: u64,
+    call: Call,
     /// Two for a rename, and otherwise one.
     edits: Vec<Edit>,
     /// It moves or removes a directory, or moves a file from one to another. Such a change builds
@@ -76,6 +78,18 @@ struct Change {
     /// could end up in a directory that is lost, or two directories inside each other.
     reshapes_tree: bool,
     names_directory: bool,
+}
+
+impl Change {
+    fn describe(&self) -> String {
+        let path = |edit: &Edit| [&edit.directory.last_path(), &b"/"[..], &edit.name].concat();
+        let first = path(&self.edits[0]);
+        match (self.edits.get(1), &self.edits[0].node) {
+            (Some(from), _) => format!("the move of {} to {}", Text(&path(from)), Text(&first)),
+            (None, Some(_)) => format!("the name {}", Text(&first)),
+            (None, None) => format!("the removal of {}", Text(&first)),
+        }
+    }
 }
 
 #[derive(Default)]
@@ -86,7 +100,7 @@ pub(super) struct NameChanges {
 
 impl NameChanges {
     /// Makes the edits visible, as one change.
-    pub fn record(&self, edits: Vec<Edit>, stamp: u64) {
+    pub fn record(&self, edits: Vec<Edit>, call: Call) {
         let mut reshapes_tree =
             edits.iter().any(|edit| edit.directory.number != edits[0].directory.number);
         let mut names_directory = false;
@@ -97,7 +111,7 @@ impl NameChanges {
         if self.unsynced.borrow().len() == MAX_UNSYNCED {
             self.sync_chosen(|index, _| index < MAX_UNSYNCED / 2);
         }
-        self.unsynced.borrow_mut().push(Change { stamp, edits, reshapes_tree, names_directory });
+        self.unsynced.borrow_mut().push(Change { call, edits, reshapes_tree, names_directory });
     }
 
     pub fn sync(&self, directory: &Node) {
@@ -114,15 +128,15 @@ impl NameChanges {
 
     /// Syncs the changes that are older than `stamp`.
     pub fn save_before(&self, stamp: u64) {
-        self.sync_chosen(|_, change| change.stamp < stamp);
+        self.sync_chosen(|_, change| change.call.stamp < stamp);
     }
 
     /// Syncs the changes for which `keep` says so, and undoes the rest. It asks about the newest
     /// first.
-    pub fn crash(&self, mut keep: impl FnMut() -> bool) {
+    pub fn crash(&self, losses: &mut Losses, mut keep: impl FnMut() -> bool) {
         let edits = Vec::from_iter(self.unsynced.borrow().iter().flat_map(|it| it.edits.clone()));
         self.sync_chosen(|_, _| keep());
-        self.unsynced.take();
+        self.unsynced.take().iter().for_each(|it| losses.add_name(it.call, || it.describe()));
         let mut maybe_lost = Vec::from_iter(edits.iter().filter_map(Edit::revert));
         maybe_lost.extend(edits.into_iter().map(|edit| edit.directory));
         // A directory that is left without a name takes along all that is in it.

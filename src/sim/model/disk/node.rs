@@ -70,6 +70,8 @@ pub(crate) struct Node {
     /// The visible directory entries that name it.
     links: Cell<u32>,
     handles: Cell<u32>,
+    /// The directory and the name that it was last given, for reports.
+    last_name: RefCell<(Weak<Self>, Box<[u8]>)>,
     /// Whether stores into its mappings have taken room that the disk did not have.
     pub(super) is_overdrawn: Cell<bool>,
     ledger: Rc<Ledger>,
@@ -93,6 +95,7 @@ impl Node {
             file_locks: Locks::default(),
             links: Cell::new(0),
             handles: Cell::new(0),
+            last_name: RefCell::default(),
             is_overdrawn: Cell::new(false),
             ledger,
         })
@@ -149,6 +152,11 @@ impl Node {
         self.contents().ok()?.borrow().visible.next_data(offset)
     }
 
+    /// The same, for `Disk::next_hole`.
+    pub fn peek_hole(&self, offset: u64) -> Option<u64> {
+        self.contents().ok()?.borrow().visible.next_hole(offset)
+    }
+
     pub(super) fn contents(&self) -> Result<&RefCell<Contents>> {
         match &self.body {
             Body::File(contents) => Ok(contents),
@@ -161,7 +169,8 @@ impl Node {
         let contents = self.contents()?;
         Ok(self.counting_space(|| {
             let mut contents = contents.borrow_mut();
-            contents.history.clock = self.ledger.clock.get();
+            let Ledger { clock, now, sector_shift, .. } = &*self.ledger;
+            contents.history.follow(clock.get(), now.get(), sector_shift.get());
             let result = change(&mut contents);
             self.ledger.clock.set(contents.history.clock);
             result
@@ -204,7 +213,22 @@ impl Node {
         parent.filter(|_| !self.is_removed()).ok_or(Errno(libc::ENOENT))
     }
 
-    pub(super) fn linked_into(&self, parent: &Rc<Node>) {
+    /// The path that it was last given. Unlike `path`, it works for a file, and after a removal.
+    pub(super) fn last_path(&self) -> Vec<u8> {
+        // The last names of removed directories may lead in a circle.
+        const DEEPEST: usize = 2048;
+        let above = |node: &Rc<Self>| node.last_name.borrow().0.upgrade();
+        let nodes = std::iter::successors(self.this.upgrade(), above).take(DEEPEST);
+        let mut names = Vec::from_iter(nodes.map(|node| node.last_name.borrow().1.clone()));
+        names.reverse();
+        names.join(&b'/')
+    }
+
+    /// The root has an empty name.
+    pub(super) fn linked_into(&self, parent: &Rc<Node>, name: &[u8]) {
+        if !name.is_empty() {
+            self.last_name.replace((Rc::downgrade(parent), name.into()));
+        }
         self.counting_space(|| self.links.set(self.links.get() + 1));
         if let (Ok(directory), Ok(above)) = (self.directory(), parent.directory()) {
             directory.parent.replace(Rc::downgrade(parent));

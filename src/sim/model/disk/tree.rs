@@ -3,6 +3,7 @@
 use std::rc::Rc;
 
 use super::Disk;
+use super::losses::Call;
 use super::names::Edit;
 use super::node::{Body, Node};
 use super::path::Place;
@@ -24,8 +25,15 @@ fn is_within(directory: &Rc<Node>, ancestor: &Rc<Node>) -> bool {
 
 impl Disk {
     pub fn create(&self, place: &Place, body: Body, mode: u32) -> Result<Rc<Node>> {
+        let call = match body {
+            Body::File(_) => "open",
+            Body::Directory(_) => "mkdir",
+            Body::Symlink(_) => "symlink",
+            Body::Socket => "bind",
+            Body::Fifo(_) | Body::Device(_) => "mknod",
+        };
         let node = self.new_node(body, mode);
-        self.add_name(place, Rc::clone(&node))?;
+        self.add_name(call, place, Rc::clone(&node))?;
         Ok(node)
     }
 
@@ -38,21 +46,21 @@ impl Disk {
         fail_if(place.node.is_some(), libc::EEXIST)?;
         fail_if(node.is_directory(), libc::EPERM)?;
         fail_if(matches!(node.body, Body::Device(_)), libc::EXDEV)?;
-        self.add_name(place, Rc::clone(node))
+        self.add_name("link", place, Rc::clone(node))
     }
 
-    fn add_name(&self, place: &Place, node: Rc<Node>) -> Result<()> {
+    fn add_name(&self, call: &'static str, place: &Place, node: Rc<Node>) -> Result<()> {
         fail_if(place.node.is_some(), libc::EEXIST)?;
         fail_if(place.directory.is_removed(), libc::ENOENT)?;
         fail_if(place.wants_directory && !node.is_directory(), libc::ENOENT)?;
-        self.edit(&[place], vec![Edit::set(&place.directory, &place.name, node)]);
+        self.edit(call, &[place], vec![Edit::set(&place.directory, &place.name, node)]);
         Ok(())
     }
 
     pub fn unlink(&self, place: &Place) -> Result<()> {
         fail_if(place.existing()?.is_directory(), libc::EISDIR)?;
         fail_if(!place.is_entry(), libc::EACCES)?;
-        self.edit(&[place], vec![Edit::remove(&place.directory, &place.name)]);
+        self.edit("unlink", &[place], vec![Edit::remove(&place.directory, &place.name)]);
         Ok(())
     }
 
@@ -62,7 +70,7 @@ impl Disk {
         fail_if(Rc::ptr_eq(node, self.root()), libc::EBUSY)?;
         fail_if(*place.name == *b".", libc::EINVAL)?;
         fail_if(!is_empty, libc::ENOTEMPTY)?;
-        self.edit(&[place], vec![Edit::remove(&place.directory, &place.name)]);
+        self.edit("rmdir", &[place], vec![Edit::remove(&place.directory, &place.name)]);
         Ok(())
     }
 
@@ -91,7 +99,11 @@ impl Disk {
             }
             Edit::remove(&from.directory, &from.name)
         };
-        self.edit(&[from, to], vec![Edit::set(&to.directory, &to.name, Rc::clone(node)), vacate]);
+        self.edit(
+            "rename",
+            &[from, to],
+            vec![Edit::set(&to.directory, &to.name, Rc::clone(node)), vacate],
+        );
         Ok(())
     }
 
@@ -100,9 +112,10 @@ impl Disk {
         self.names.sync_name(&place.directory, &place.name);
     }
 
-    fn edit(&self, places: &[&Place], edits: Vec<Edit>) {
+    fn edit(&self, name: &'static str, places: &[&Place], edits: Vec<Edit>) {
         places.iter().for_each(|place| place.directory.modified.set(self.time.get()));
-        self.names.record(edits, self.ledger.clock.replace(self.ledger.clock.get() + 1));
+        let stamp = self.ledger.clock.replace(self.ledger.clock.get() + 1);
+        self.names.record(edits, Call { name, stamp, time: self.ledger.now.get(), bytes: (0, 0) });
         self.write_back();
     }
 }

@@ -7,7 +7,7 @@ use std::rc::Rc;
 
 use super::Options;
 use crate::sched::sys::{Errno, Result};
-use crate::sim::model::{Machine, fail_if};
+use crate::sim::model::{Machine, Subject, fail_if};
 
 /// 127.1.0.0/16 without its first and last address.
 pub const MAX_HOSTS: usize = 0xFFFE;
@@ -32,12 +32,16 @@ pub fn address_of_host(index: u32) -> Ipv4Addr {
     Ipv4Addr::from_bits(FIRST_ADDRESS + index)
 }
 
+/// The index that the host with this address has, or would have.
+pub fn index_at(ip: Ipv4Addr) -> Option<u32> {
+    (ip.octets()[..2] == [127, 1]).then(|| ip.to_bits().wrapping_sub(FIRST_ADDRESS))
+}
+
 /// The host that `from` reaches at this address.
 pub fn host_at(from: &Rc<Machine>, ip: IpAddr) -> Result<Rc<Machine>> {
     match ip {
         IpAddr::V4(ip) if ip.octets()[..2] == [127, 1] => {
-            let index = ip.to_bits().wrapping_sub(FIRST_ADDRESS);
-            from.run.machine(index).ok_or(Errno(libc::EHOSTUNREACH))
+            index_at(ip).and_then(|index| from.run.machine(index)).ok_or(Errno(libc::EHOSTUNREACH))
         }
         _ if ip.is_loopback() || ip.is_unspecified() => Ok(from.clone()),
         _ => Err(Errno(libc::ENETUNREACH)),
@@ -107,6 +111,24 @@ pub fn in_family(ip: IpAddr, family: c_int) -> IpAddr {
 }
 
 impl Address {
+    /// As an event names the peer of a transfer, unless it has no name.
+    #[inline]
+    pub fn as_peer(&self) -> Option<Subject> {
+        match self {
+            Self::Inet(address) => Some(Subject::peer(*address)),
+            Self::Unix(name) if !name.is_empty() => Some(Subject::Text(name.clone())),
+            _ => None,
+        }
+    }
+
+    /// The same, for any address.
+    pub fn subject(&self) -> Subject {
+        match self {
+            Self::Inet(SocketAddr::V4(address)) => Subject::peer((*address).into()),
+            other => Subject::text(other.to_string().as_bytes()),
+        }
+    }
+
     pub(super) fn inet(&self) -> Result<SocketAddr> {
         if let Self::Inet(address) = self { Ok(*address) } else { Err(Errno(libc::EAFNOSUPPORT)) }
     }

@@ -6,8 +6,8 @@ use std::collections::BTreeMap;
 use std::rc::Rc;
 
 use super::tcp::{End, WeakEnd};
+use crate::sim::model::Machine;
 use crate::sim::model::clock::MILLISECOND;
-use crate::sim::model::{Machine, Random};
 
 /// Linux's shortest time before it sends a segment again. It doubles with each further loss.
 const RETRANSMISSION: u64 = 200 * MILLISECOND;
@@ -67,7 +67,7 @@ pub struct Links {
     /// The faults of `xco_sim_chaos` lie on top of the test's own, so that it can take them back.
     pub chaos_delay: Rules<u64>,
     pub chaos_cut: Rules<bool>,
-    pub loss_ppm: u32,
+    loss_ppm: u32,
     /// The ends of streams whose next segment could not get through: by the index of their host if
     /// that has no power, and otherwise by the direction that is cut.
     without_power: RefCell<BTreeMap<u32, Vec<End>>>,
@@ -104,11 +104,18 @@ impl Links {
         self.cut.get(from, to) || self.chaos_cut.get(from, to)
     }
 
+    /// Whether it does that to a packet now, which it does at the rate of losses.
+    #[inline]
+    pub(super) fn mishandles(&self, from: &Machine, to: &Machine, how: &str) -> bool {
+        let note = || from.note_link(format_args!("link {from} -> {to} {how}"));
+        from.suffers((&from.chance.lost_packets, self.loss_ppm), to, note)
+    }
+
     /// How long one packet takes.
     #[inline]
-    pub(super) fn delay(&self, random: &Random, from: &Machine, to: &Machine) -> u64 {
+    pub(super) fn delay(&self, from: &Machine, to: &Machine) -> u64 {
         let Latency { min, max } = self.latency.get(from, to);
-        random.between(min, max.saturating_add(self.chaos_delay.get(from, to)))
+        from.chance.network.between(min, max.saturating_add(self.chaos_delay.get(from, to)))
     }
 
     pub(super) fn usual_round_trip(&self, one: &Machine, other: &Machine) -> u64 {
@@ -120,9 +127,10 @@ impl Links {
 
     /// How long a segment of a stream takes, which is sent until it gets through.
     #[inline]
-    pub(super) fn stream_delay(&self, random: &Random, from: &Machine, to: &Machine) -> u64 {
-        let losses = (0..MOST_RETRANSMISSIONS).take_while(|_| random.chance(self.loss_ppm)).count();
-        self.delay(random, from, to).saturating_add(RETRANSMISSION * ((1 << losses) - 1))
+    pub(super) fn stream_delay(&self, from: &Machine, to: &Machine) -> u64 {
+        let is_lost = |_: &u32| self.mishandles(from, to, "loses a segment");
+        let losses = (0..MOST_RETRANSMISSIONS).take_while(is_lost).count();
+        self.delay(from, to).saturating_add(RETRANSMISSION * ((1 << losses) - 1))
     }
 
     pub(super) fn stall(&self, from: &Machine, to: &Machine, end: End) {
@@ -170,6 +178,7 @@ impl Links {
 }
 
 /// The direction from one host to another. `None` stands for every host.
+#[derive(Clone)]
 pub struct Link(pub Option<Rc<Machine>>, pub Option<Rc<Machine>>);
 
 impl Display for Link {

@@ -30,7 +30,7 @@ use super::{File, Machine, fail_if};
 use crate::sched::sys::{Errno, Result};
 
 pub use self::address::{
-    Address, ETHERNET, ETHERNET_BROADCAST, LOOPBACK, MAX_HOSTS, address_of_host, host_at,
+    Address, ETHERNET, ETHERNET_BROADCAST, LOOPBACK, MAX_HOSTS, address_of_host, host_at, index_at,
 };
 pub use self::counter::Counter;
 pub use self::epoll::Epoll;

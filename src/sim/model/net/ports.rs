@@ -177,7 +177,7 @@ impl Table {
         let is_ipv6_only = options.is_ipv6_only() || (at.is_ipv6() && !at.ip().is_unspecified());
         let terms = Terms { is_ipv6_only, ..Terms::new(at.ip(), options) };
         let port = match at.port() {
-            0 => self.ephemeral(&host.run.random, |port| !self.any(port, |_| true)),
+            0 => self.ephemeral(&host.chance.network, |port| !self.any(port, |_| true)),
             port => (!self.any(port, |other| other.conflicts_with(terms))).then_some(port),
         };
         let Some(port) = port else {

@@ -21,7 +21,7 @@ use super::ports::{Claim, Named, Table, Terms};
 use super::socket::file_methods;
 use super::{Address, Envelope, Options, Paths, Received, Socket, host_at, when};
 use crate::sched::sys::{Errno, Result};
-use crate::sim::model::{File, Machine, Signal, fail_if};
+use crate::sim::model::{File, Machine, Signal, Subject, fail_if};
 
 pub use self::connection::End;
 pub(super) use self::connection::WeakEnd;
@@ -108,7 +108,7 @@ impl TcpSocket {
         let (to, source) = route(host, &self.options, end.address.get().ip(), to)?;
         let bound = self.claim.borrow().as_ref().map(|claim| claim.port);
         let terms = Terms::new(source, &self.options);
-        let claim = self.ports().connect(&host.run.random, (bound, terms), to)?;
+        let claim = self.ports().connect(&host.chance.network, (bound, terms), to)?;
         end.address.set((source, claim.port).into());
         end.claim.replace(Some(Rc::new(claim)));
         self.give_up_chosen_port();
@@ -266,6 +266,14 @@ impl Socket for TcpSocket {
 
 impl File for TcpSocket {
     file_methods!();
+
+    fn subject(&self) -> Subject {
+        let end = self.end();
+        match end.state.get() {
+            State::Idle => Subject::Nothing,
+            _ => Subject::peer(end.peer().address.get()),
+        }
+    }
 
     fn ready(&self) -> c_short {
         match &*self.backlog.borrow() {

@@ -19,7 +19,7 @@ use super::receivers::Filter;
 use super::socket::{Shut, file_methods};
 use super::{Address, Envelope, Options, Paths, READABLE, Received, Socket, WRITABLE, when};
 use crate::sched::sys::{Errno, Result};
-use crate::sim::model::{File, Machine, Signal, fail_if};
+use crate::sim::model::{File, Machine, Signal, Subject, fail_if};
 
 pub(super) use self::groups::Groups;
 
@@ -236,6 +236,10 @@ impl Socket for UdpSocket {
 
 impl File for UdpSocket {
     file_methods!();
+
+    fn subject(&self) -> Subject {
+        self.peer.get().map_or(Subject::Nothing, Subject::peer)
+    }
 
     fn ready(&self) -> c_short {
         when(!self.queue.borrow().is_empty(), POLLIN)

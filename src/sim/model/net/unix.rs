@@ -17,7 +17,7 @@ use super::{
     Address, Envelope, Options, Paths, READABLE, Received, Socket, WRITABLE, queue_length, when,
 };
 use crate::sched::sys::{Errno, Result};
-use crate::sim::model::{File, Machine, Observer, Signal, Watcher, fail_if};
+use crate::sim::model::{File, Machine, Observer, Signal, Subject, Watcher, fail_if};
 
 pub(super) use self::names::Names;
 
@@ -249,6 +249,12 @@ impl Socket for UnixSocket {
 
 impl File for UnixSocket {
     file_methods!();
+
+    /// The end that was accepted has the name, and its peer has none.
+    fn subject(&self) -> Subject {
+        let peer = self.peer_address().ok().and_then(|address| address.as_peer());
+        peer.or_else(|| self.local_address().as_peer()).unwrap_or_default()
+    }
 
     fn ready(&self) -> c_short {
         let is_idle = !self.is_datagram() && !self.is_connected() && !self.is_listening();

@@ -28,7 +28,7 @@ unsafe fn with_free_name<T>(
     fail_if(!path[..end].ends_with(BLANK), libc::EINVAL)?;
     loop {
         for letter in &mut path[end - BLANK.len()..end] {
-            *letter = LETTERS[process.host.world.random.below(LETTERS.len() as u64) as usize];
+            *letter = LETTERS[process.host.chance.entropy.below(LETTERS.len() as u64) as usize];
         }
         match make(path) {
             Err(Errno(libc::EEXIST)) => {}

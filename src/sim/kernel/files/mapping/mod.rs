@@ -113,7 +113,7 @@ impl Process {
             // SAFETY: the caller's contract.
             unsafe { self.map_file(file, (address, length), protection, flags, offset as u64) }
         });
-        self.host.note("mmap({}, at {}) = {r}", [fd.into(), offset, as_number(&result, |_| 0)]);
+        self.note_on("mmap({f}, at {}) = {r}", fd, [offset, as_number(&result, |_| 0)]);
         result
     }
 

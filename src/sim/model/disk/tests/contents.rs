@@ -80,9 +80,9 @@ fn later_sync_does_not_save_what_a_failed_one_dropped() {
     let mut contents = Contents::default();
     let mut bytes = [9; 3];
     contents.write(0, b"abc", 1).unwrap();
-    contents.sync(EVERYTHING, || false);
-    contents.sync(EVERYTHING, || true);
-    contents.sync(0..3, || true);
+    contents.sync_some(EVERYTHING, || false);
+    contents.sync(EVERYTHING);
+    contents.sync(0..3);
     assert_eq!((contents.read(0, &mut bytes), &bytes), (3, b"abc"));
     contents.crash(false, || true);
     assert_eq!((contents.read(0, &mut bytes), bytes), (3, [0; 3]));
@@ -119,8 +119,8 @@ fn random_changes_match_a_vector_before_and_after_a_crash_that_keeps_them() {
                     contents.grow(end as u64);
                     expected.resize(expected.len().max(end), 0);
                 }
-                2 => contents.crash(false, || true),
-                3 => contents.sync(offset as u64..end as u64, || true),
+                2 => drop(contents.crash(false, || true)),
+                3 => contents.sync(offset as u64..end as u64),
                 4 => contents.history.save_before(random.below(contents.history.clock + 1)),
                 5 => {
                     contents.clear(&(offset as u64..end as u64), random.one_in(2));
@@ -194,7 +194,7 @@ fn synced_range_survives_whatever_else_is_lost() {
             let range = any_range();
             match random.below(4) {
                 0 => contents.set_length(range.start),
-                1 => contents.sync(range, || true),
+                1 => contents.sync(range),
                 _ => _ = contents.write(range.start, &vec![letter; range.count()], 9),
             }
         }
@@ -205,7 +205,7 @@ fn synced_range_survives_whatever_else_is_lost() {
             bytes[..count].to_vec()
         };
         let before = read(&contents);
-        contents.sync(range.clone(), || true);
+        contents.sync(range.clone());
         contents.crash(false, || random.one_in(2));
         assert_eq!(read(&contents), before);
         assert!(contents.history.is_empty() && contents.history.weight() == 0);
@@ -252,6 +252,6 @@ fn crash_visits_only_the_files_that_have_changed() {
     let file = disk.create(&disk.at("/f"), Body::file(), 0).unwrap();
     disk.write(&file, 0, b"x").unwrap();
     assert_eq!(disk.ledger.dirty_files().len(), 1);
-    disk.crash(&Random::new(0));
+    disk.crash(Some(&Random::new(0)));
     assert!(disk.ledger.dirty_files().is_empty());
 }

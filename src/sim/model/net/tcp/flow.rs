@@ -42,7 +42,8 @@ impl End {
     pub(super) fn choose_buffers(&self) {
         let (host, (least, most)) = (self.host(), BUFFER_BITS);
         for (from, to) in [(&**self, self.peer()), (self.peer(), &**self)] {
-            let bits = if self.is_local() { most } else { host.run.random.between(least, most) };
+            let bits =
+                if self.is_local() { most } else { host.chance.network.between(least, most) };
             from.buffers.send.set(1 << bits);
             to.buffers.window.set(1 << bits);
         }
@@ -123,7 +124,7 @@ impl End {
     /// Now and then they arrive in pieces, for a reader that expects whole messages to trip on.
     fn send_bytes(&self, mut left: usize) {
         self.peer().sent.update(|it| it + left);
-        let random = &self.machine.borrow().run.random;
+        let random = &self.machine.borrow().chance.network;
         while left > 0 {
             let is_split = left > 1 && !self.is_local() && random.one_in(16);
             let piece = if is_split { random.between(1, left as u64 - 1) as usize } else { left };

@@ -49,7 +49,7 @@ impl End {
         }
         let (host, flow) = (self.host(), [self.peer().address.get(), self.address.get()]);
         self.power_cuts.set(host.power_cuts.get());
-        match host.bindings.listeners.find(&host.run.random, flow) {
+        match host.bindings.listeners.find(&host.chance.network, flow) {
             Some(listener) => listener.admit(self),
             None => self.send(Segment::Reset),
         }

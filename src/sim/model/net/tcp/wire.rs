@@ -59,7 +59,7 @@ impl End {
         }
         let (from, to) = (&**self.machine.borrow(), &**self.peer().machine.borrow());
         let (run, wire) = (&from.run, &self.peer().wire);
-        let time = run.after(run.links.stream_delay(&run.random, from, to));
+        let time = run.after(run.links.stream_delay(from, to));
         // Only the first in the queue has an event, so none overtakes another.
         if !wire.is_busy.replace(true) {
             run.events.schedule(time, Event::Segment(self.other()));
@@ -87,7 +87,9 @@ impl End {
         let (from, to) = (&*self.peer_host(), &*self.host());
         let (run, wire) = (&to.run, &self.wire);
         loop {
-            if self.peer().has_lost_power() && (wire.is_stalled.get() || run.random.one_in(2)) {
+            if self.peer().has_lost_power()
+                && (wire.is_stalled.get() || from.chance.network.one_in(2))
+            {
                 // These were still in the sender's memory. A reset comes from its next boot.
                 wire.segments.borrow_mut().retain(|&(_, segment, _)| segment == Segment::Reset);
                 self.supervise();
@@ -113,7 +115,7 @@ impl End {
     /// Sends the stalled segments again.
     pub fn resume(self) {
         let (from, to) = (&*self.peer_host(), &*self.host());
-        let time = to.run.after(to.run.links.stream_delay(&to.run.random, from, to));
+        let time = to.run.after(to.run.links.stream_delay(from, to));
         to.run.events.schedule(time, Event::Segment(self));
     }
 }

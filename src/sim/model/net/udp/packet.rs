@@ -28,9 +28,9 @@ fn carry(
         return arrive(from, to);
     }
     let (run, sending) = (&from.run, from.mark_sending(to, "datagram"));
-    if run.links.is_open(from, to) && !run.random.chance(run.links.loss_ppm) {
+    if run.links.is_open(from, to) && !run.links.mishandles(from, to, "loses a datagram") {
         let (from, to) = (from.clone(), to.clone());
-        run.call_after(run.links.delay(&run.random, &from, &to), move || {
+        run.call_after(run.links.delay(&from, &to), move || {
             if to.run.links.is_open(&from, &to) {
                 to.mark_arrival(&from, "datagram", sending);
                 arrive(&from, &to);
@@ -45,7 +45,7 @@ impl Packet {
     }
 
     fn send(self, from: &Rc<Machine>, to: &Rc<Machine>) {
-        if from.index != to.index && from.run.random.chance(from.run.links.loss_ppm) {
+        if from.index != to.index && from.run.links.mishandles(from, to, "duplicates a datagram") {
             let copy = self.clone();
             carry(from, to, |from, to| copy.arrive(from, to));
         }
@@ -57,11 +57,11 @@ impl Packet {
         if is_group(to.ip()) {
             return self.arrive_for_all(host);
         }
-        match host.bindings.udp_sockets.find(&host.run.random, self.flow) {
+        match host.bindings.udp_sockets.find(&host.chance.network, self.flow) {
             Some(socket) => socket.take_in(self),
             // ICMP says that the port is closed, which only a connected socket is told.
             None => carry(host, sender, move |_, sender| {
-                let socket = sender.bindings.udp_sockets.find(&sender.run.random, [to, from]);
+                let socket = sender.bindings.udp_sockets.find(&sender.chance.network, [to, from]);
                 if let Some(socket) = socket.filter(|it| it.peer.get().is_some()) {
                     socket.error.set(Some(Errno(libc::ECONNREFUSED)));
                     socket.signal.notify_of(libc::POLLERR);

@@ -37,7 +37,7 @@ impl Names {
             Some(0) => Key::Abstract(socket.options.kind, name.clone()),
             Some(_) => Key::Inode(paths.make_socket(name)?),
             None => loop {
-                let name = format!("\0{:05x}", socket.machine.run.random.below(1 << 20));
+                let name = format!("\0{:05x}", socket.machine.chance.network.below(1 << 20));
                 if let Ok(bound) = self.bind(socket, &name.as_bytes().into(), paths) {
                     return Ok(bound);
                 }
