@@ -3,6 +3,8 @@
 
 #include <assert.h>
 #include <pty.h>
+#include <setjmp.h>
+#include <stdio_ext.h>
 #include <sys/mman.h>
 
 static struct {
@@ -87,7 +89,8 @@ static int allocate_and_fail_late(void *arg) {
     OK(xco_sim_chaos(XCO_SIM_CLOCKS, SECOND));
     round_trip(OK(dial("server", 7)));
     nap(SECOND);
-    fputs("#\n", stdout);
+    fputc('#', stdout);
+    __fpurge(stdout);
     free(note_a_block(&places[0]));
     free(join_thread(start_thread(note_a_block, &places[1])));
     return xco_sim_random() % 40 == 0 ? -EPROTO : 0;
@@ -152,6 +155,20 @@ static void abort_under_a_handler(void) {
     abort();
 }
 
+static void log_and_exit(int number) {
+    _exit(number);
+}
+
+static void fault_under_a_handler_that_exits(void) {
+    signal(SIGSEGV, log_and_exit);
+    follow_null();
+}
+
+static void fault_under_a_handler_that_raises(void) {
+    signal(SIGSEGV, log_and_die);
+    follow_null();
+}
+
 static void (*death)(void);
 
 PROGRAM(die_on_a_host) {
@@ -168,7 +185,7 @@ static void check_death(void (*how)(void), const char *name, int number, const c
     death = how;
     const char *report = explored(start_a_dying_host, defaults, 1, -ECHILD);
     const test_child_t replay = replayed(report);
-    CHECK_EQ(replay.signal, number);
+    CHECK_EQ(replay.signal ? replay.signal : replay.exit_code, number);
     for (const char *text = report; text; text = text == report ? replay.errors : NULL) {
         CHECK_CONTAINS(text, reason);
         CHECK_CONTAINS(strstr(text, "Last events on victim"), "the last words");
@@ -178,7 +195,30 @@ static void check_death(void (*how)(void), const char *name, int number, const c
 
 TEST(crash_has_its_host_events_and_backtrace_also_in_a_replay) {
     check_death(follow_null, "follow_null", SIGSEGV, "victim crashed (SIGSEGV)");
+}
+
+TEST(crash_is_reported_whatever_the_programs_handler_does_to_end_it) {
     check_death(abort_under_a_handler, "abort_under_a_handler", SIGABRT, "victim aborted");
+    check_death(fault_under_a_handler_that_exits, "follow_null", SIGSEGV, "victim crashed");
+    check_death(fault_under_a_handler_that_raises, "follow_null", SIGSEGV, "victim crashed");
+}
+
+static sigjmp_buf recovery;
+
+static void recover(int number) {
+    siglongjmp(recovery, number);
+}
+
+PROGRAM(survive_a_fault) {
+    signal(SIGSEGV, recover);
+    if (sigsetjmp(recovery, 1) == 0) {
+        follow_null();
+    }
+}
+
+TEST(fault_that_the_program_survives_is_no_crash) {
+    CHECK_STR(explored(survive_a_fault, defaults, 1, 0), "");
+    CHECK_STR(replayed(" XCO_SIM_SEED=0").errors, "");
 }
 
 TEST(crash_inside_malloc_has_its_backtrace) {

@@ -3,6 +3,7 @@
 
 use core::ffi::{c_int, c_void};
 use core::mem::transmute;
+use core::ptr::null_mut;
 use core::sync::atomic::AtomicUsize;
 use core::sync::atomic::Ordering::{AcqRel, Acquire};
 use std::sync::OnceLock;
@@ -36,8 +37,10 @@ signal_hooks! { signal bsd_signal sysv_signal __sysv_signal }
 /// so that a signal which comes during a change never gives a handler the wrong arguments.
 static HANDLERS: [[AtomicUsize; 2]; 65] = [const { [const { AtomicUsize::new(0) }; 2] }; _];
 
-/// Is told of each signal before its handler is, with the context.
-pub(crate) static WITNESS: OnceLock<unsafe fn(c_int, *mut c_void)> = OnceLock::new();
+/// For each signal, the handler that is installed in place of its default action, or `SIG_DFL`.
+pub(crate) static STAND_INS: [AtomicUsize; 65] = [const { AtomicUsize::new(SIG_DFL) }; _];
+/// Is told of each signal before its handler is, with the handler and the context, which may be null.
+pub(crate) static WITNESS: OnceLock<unsafe fn(c_int, sighandler_t, *mut c_void)> = OnceLock::new();
 
 /// The kernel is given the instance that matches the action's `SA_SIGINFO`.
 unsafe extern "C" fn deliver<const HAS_INFO: bool>(
@@ -50,7 +53,9 @@ unsafe extern "C" fn deliver<const HAS_INFO: bool>(
     // SAFETY: `wrap` stored the handler before we were installed, and it gets the registers that
     // the kernel would have given it.
     let call = || unsafe {
-        WITNESS.get().inspect(|witness| errno::keeping(|| witness(number, context)));
+        // Only there does Linux pass it to every handler.
+        let known = if HAS_INFO || cfg!(target_arch = "x86_64") { context } else { null_mut() };
+        WITNESS.get().inspect(|witness| errno::keeping(|| witness(number, handler, known)));
         transmute::<usize, Handler>(handler)(number, info, context)
     };
     // SAFETY: the kernel passes a valid record. The report of a stall samples a stack in this way.
@@ -63,10 +68,16 @@ fn ours() -> [sighandler_t; 2] {
     [deliver::<false> as *const () as sighandler_t, deliver::<true> as *const () as sighandler_t]
 }
 
+fn stand_in(number: c_int) -> sighandler_t {
+    STAND_INS[number as usize].load(Acquire)
+}
+
 /// Records `handler`, and returns what to install in its place.
 fn wrap(number: c_int, handler: sighandler_t, has_info: bool) -> sighandler_t {
     // A child of `vfork` has its own actions, but shares this table with its parent.
-    match HANDLERS.get(number as usize).filter(|_| !fork::is_vfork_child()) {
+    let slots = HANDLERS.get(number as usize).filter(|_| !fork::is_vfork_child());
+    let handler = if handler == SIG_DFL && slots.is_some() { stand_in(number) } else { handler };
+    match slots {
         Some(slots)
             if ![SIG_DFL, SIG_IGN, SIG_ERR].contains(&handler) && !ours().contains(&handler) =>
         {
@@ -83,7 +94,8 @@ struct Handlers([sighandler_t; 2]);
 impl Handlers {
     fn of(number: c_int) -> Self {
         let slots = HANDLERS.get(number as usize);
-        Self(slots.map_or([0; 2], |slots| slots.each_ref().map(|slot| slot.load(Acquire))))
+        let shown = |handler| if handler == stand_in(number) { SIG_DFL } else { handler };
+        Self(slots.map_or([0; 2], |slots| slots.each_ref().map(|slot| shown(slot.load(Acquire)))))
     }
 
     /// The program's handler, for one that was installed at that moment.

@@ -146,11 +146,11 @@ impl Chaos {
                 // A server that its peers cannot reach is most dangerous if its clients can.
                 let spares_test = (from.is_none() || to.is_none()) && random.one_in(2);
                 let spared = world.machine(0).filter(|_| spares_test);
+                // One that is shorter than the program's time-outs tests little.
+                let span = self.span(world).max(self.span(world));
                 self.inject_on(host, &link, || {
                     set_cut(host, &links, spared.as_ref(), true);
-                    later_on(host, self.span(world), move |_, host| {
-                        set_cut(host, &links, None, false)
-                    });
+                    later_on(host, span, move |_, host| set_cut(host, &links, None, false));
                 });
             }
             Kind::Kill => self.stop(core::slice::from_ref(host), |host, _| host.kill()),

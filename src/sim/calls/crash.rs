@@ -2,26 +2,33 @@
 
 use core::ffi::{c_int, c_void};
 use core::fmt;
-use core::mem::zeroed;
+use core::mem::{transmute, zeroed};
 use core::ptr::{null, null_mut};
+use core::sync::atomic::Ordering::Release;
+use std::sync::Mutex;
+
+use libc::sighandler_t;
 
 use super::report::{self, Death};
-use super::scoreboard::Scoreboard;
-use crate::hook::{modules, signals};
+use crate::hook::{modules, real, signals};
 use crate::sched::report::spare_stack::SpareStack;
 use crate::sched::report::trace::Trace;
 use crate::sched::sys::interrupted::Interrupted;
 use crate::sim::kernel::{STUCK, Simulation, outside, with_simulation};
 use crate::sim::model::hash_of;
+use crate::tools;
 
 const CRASHES: [c_int; 6] =
     [libc::SIGABRT, libc::SIGSEGV, libc::SIGBUS, libc::SIGFPE, libc::SIGILL, libc::SIGTRAP];
+/// Stands where the number of a signal would.
+const SANITIZER: c_int = 0;
 /// Two crashes are of one kind if they agree in this many of the program's innermost calls.
 const TELLING_CALLS: usize = 3;
 
 fn describe(number: c_int) -> &'static str {
     match number {
         STUCK => "is stuck in a loop or a call that the simulator does not see",
+        SANITIZER => "was stopped by a sanitizer",
         libc::SIGABRT => "aborted (SIGABRT)",
         libc::SIGSEGV => "crashed (SIGSEGV)",
         libc::SIGBUS => "crashed (SIGBUS)",
@@ -46,11 +53,28 @@ pub fn write(simulation: &Simulation, what: fmt::Arguments, kind: u64, trace: Op
     report::write_death(simulation, &Death { what, kind, place, trace });
 }
 
-/// For the kernel, which is about to raise the signal with its default action.
+/// For the kernel, when the process is about to end because of this signal.
 pub fn before_dying(number: c_int) {
-    let mut trace = Trace::new();
-    trace.capture(0..usize::MAX);
-    report_once(number, &trace);
+    // SAFETY: there is no context.
+    unsafe { report_from(number, null_mut()) }
+}
+
+/// # Safety
+/// The context is null, or that of the running handler.
+unsafe fn report_from(number: c_int, context: *mut c_void) {
+    static STACK: SpareStack = SpareStack::new();
+    static IS_TAKEN: Mutex<()> = Mutex::new(());
+    let Ok(_only_one) = IS_TAKEN.try_lock() else { return };
+    // SAFETY: the caller's contract, and the lock keeps the stack to one thread.
+    unsafe {
+        let start = (!context.is_null()).then(|| Interrupted::read(context).stack_pointer);
+        STACK.run(|| {
+            let mut trace = Trace::new();
+            trace.capture(start.map_or(0..usize::MAX, |start| start..start + 1));
+            start.inspect(|_| trace.starts_at_fault());
+            report_once(number, &trace);
+        });
+    }
 }
 
 fn report_once(number: c_int, trace: &Trace) {
@@ -66,35 +90,30 @@ fn report_once(number: c_int, trace: &Trace) {
     });
 }
 
-/// The hooks call this before any handler, which may be one that the program has installed later.
+/// The hooks call this before any handler. The program may go on after a fault, so that is reported
+/// only if this is the last chance. Otherwise `die` or `exit` comes later.
 ///
 /// # Safety
-/// The context is that of the running handler.
-unsafe fn witness(number: c_int, context: *mut c_void) {
-    static STACK: SpareStack = SpareStack::new();
-    static IS_TAKEN: std::sync::Mutex<()> = std::sync::Mutex::new(());
-    let is_new = with_simulation(|it| !it.world.has_crashed.get()) == Some(true);
-    if is_new
-        && (CRASHES.contains(&number) || number == STUCK && Scoreboard::own().is_some())
-        && let Ok(_only_one) = IS_TAKEN.try_lock()
-    {
-        // SAFETY: the caller's contract, and the lock keeps the stack to one thread.
+/// The context is null, or that of the running handler.
+unsafe fn witness(number: c_int, handler: sighandler_t, context: *mut c_void) {
+    let is_ours = handler == die as *const () as sighandler_t;
+    let note = |it: &Simulation| it.world.last_crash.set(Some(number));
+    if (is_ours || CRASHES.contains(&number)) && with_simulation(note).is_some() {
+        // SAFETY: all zeros is a valid action, and this only reads. The rest is the caller's contract.
         unsafe {
-            let start = Interrupted::read(context).stack_pointer;
-            STACK.run(|| {
-                let mut trace = Trace::new();
-                trace.capture(start..start + 1);
-                trace.starts_at_fault();
-                report_once(number, &trace);
-            });
+            let mut action: libc::sigaction = zeroed();
+            real::sigaction(number, null(), &mut action);
+            let is_last = number == libc::SIGABRT || action.sa_sigaction == libc::SIG_DFL;
+            (is_ours || is_last).then(|| report_from(number, context));
         }
     }
 }
 
+/// Stands in for the default action.
 extern "C" fn die(number: c_int) {
     // SAFETY: no preconditions. The signal is blocked until the handler returns.
     outside(|| unsafe {
-        libc::signal(number, libc::SIG_DFL);
+        real::signal(number, libc::SIG_DFL);
         libc::raise(number);
     });
 }
@@ -102,14 +121,29 @@ extern "C" fn die(number: c_int) {
 /// Sees to it that the signal comes through the hooks. Installing the program's own handler again
 /// does that too.
 fn intercept(number: c_int, keeps_handler: bool) {
-    // SAFETY: all zeros is a valid action, and `die` is safe in any state.
+    signals::STAND_INS[number as usize].store(die as *const () as sighandler_t, Release);
+    // SAFETY: all zeros is the default action.
     unsafe {
         let mut action: libc::sigaction = zeroed();
-        libc::sigaction(number, null(), &mut action);
-        if action.sa_sigaction == libc::SIG_DFL || !keeps_handler {
-            (action.sa_sigaction, action.sa_flags) = (die as *const () as usize, libc::SA_ONSTACK);
+        if keeps_handler {
+            libc::sigaction(number, null(), &mut action);
+        }
+        if action.sa_sigaction == libc::SIG_DFL {
+            action.sa_flags = libc::SA_SIGINFO | libc::SA_ONSTACK;
         }
         libc::sigaction(number, &action, null_mut());
+    }
+}
+
+/// A sanitizer ends the process by its own means, after its own report.
+fn hear_from_the_sanitizer() {
+    extern "C" fn on_death() {
+        before_dying(SANITIZER);
+    }
+    // SAFETY: that is the function's type.
+    unsafe {
+        let set = libc::dlsym(libc::RTLD_DEFAULT, c"__sanitizer_set_death_callback".as_ptr());
+        transmute::<*mut c_void, Option<extern "C" fn(extern "C" fn())>>(set).inspect(|set| set(on_death));
     }
 }
 
@@ -117,6 +151,7 @@ fn intercept(number: c_int, keeps_handler: bool) {
 pub fn watch() {
     signals::WITNESS.get_or_init(|| {
         CRASHES.into_iter().for_each(|number| intercept(number, true));
+        tools::present().then(hear_from_the_sanitizer);
         witness
     });
 }

@@ -464,7 +464,7 @@ impl Process {
         (self.host.world.settings.before_dying)(number);
         // SAFETY: all zeros is the default action and an empty set.
         outside(|| unsafe {
-            libc::sigaction(number, &zeroed(), null_mut());
+            crate::hook::real::sigaction(number, &zeroed(), null_mut());
             libc::pthread_sigmask(libc::SIG_SETMASK, &zeroed(), null_mut());
             libc::raise(number);
             libc::abort()

@@ -98,6 +98,8 @@ pub struct World {
     pub chaos_calls: Cell<u32>,
     /// Whether a signal that would end the real process has been reported.
     pub has_crashed: Cell<bool>,
+    /// The last signal of a crash that a handler has been given.
+    pub last_crash: Cell<Option<c_int>>,
     last_id: Cell<u64>,
     last_thread_id: Cell<c_int>,
     /// What this simulation's keys in the table of waiters have in their high bits.
@@ -150,6 +152,7 @@ impl World {
             goals: RefCell::default(),
             chaos_calls: Cell::new(0),
             has_crashed: Cell::new(false),
+            last_crash: Cell::new(None),
             last_id: Cell::new(0),
             last_thread_id: Cell::new(FIRST_PID - 1),
             salt: new_salt(),

@@ -9,6 +9,7 @@
 mod define;
 
 mod descriptors;
+mod exit;
 mod files;
 mod interfaces;
 mod locks;

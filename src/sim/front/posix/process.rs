@@ -1,11 +1,10 @@
-//! The process itself: its ids, its limits, its scheduling, its end, and its share of chance.
+//! The process itself: its ids, its limits, its scheduling, and its share of chance.
 
 use core::ffi::{c_char, c_int, c_long, c_uint, c_void};
 
 use libc::pid_t;
 
-use super::files::stdio::flush_streams;
-use crate::sched::sys::{Errno, Result};
+use crate::sched::sys::Errno;
 use crate::sim::front::table;
 use crate::sim::kernel::writable;
 use crate::sim::model::fail_if;
@@ -37,15 +36,6 @@ forwarded! {
 }
 
 simulated! {
-    fn exit(status: c_int) -> () {
-        |process| {
-            flush_streams(process);
-            process.exit(status) as Result<()>
-        }
-    }
-    fn _exit(status: c_int) -> (), also _Exit quick_exit {
-        |process| process.exit(status) as Result<()>
-    }
     // The name of an anonymous mapping and the size of its pages concern only the address space.
     fn prctl(option: c_int, first: usize, second: usize, third: usize, fourth: usize) -> c_int {
         if !matches!(option, libc::PR_SET_VMA | libc::PR_GET_THP_DISABLE),

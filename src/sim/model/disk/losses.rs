@@ -7,8 +7,9 @@ use super::image::{Image, SECTOR, Sector, ZEROS};
 use super::ranges::overlap;
 use crate::sim::model::words::{Text, Time};
 
-/// A report has no more lines than this for one power cut, and no more for one file.
+/// A report has no more lines than these for one power cut, for its names, and for one file.
 const MOST_LINES: usize = 12;
+const MOST_NAMES: usize = 6;
 const MOST_FOR_A_FILE: usize = 4;
 
 /// The call that has made a change.
@@ -109,10 +110,15 @@ impl Losses {
         }
     }
 
-    /// `describe` is called only if there is room for the line.
-    pub fn add_name(&mut self, call: Call, describe: impl FnOnce() -> String) {
-        let what = if self.lines.len() < MOST_LINES { describe() } else { String::new() };
-        self.add(format_args!("{what}"), call.into());
+    /// The changes are oldest first. Of many, the first two and the newest say the most.
+    pub fn add_names<T>(&mut self, changes: &[T], describe: impl Fn(&T) -> (String, Call)) {
+        let skipped = changes.len().saturating_sub(MOST_NAMES);
+        self.left_out += skipped;
+        for (what, call) in
+            changes.iter().take(2).chain(changes.iter().skip(2 + skipped)).map(describe)
+        {
+            self.add(format_args!("{what}"), call.into());
+        }
     }
 
     pub fn add_file(&mut self, path: &[u8], FileLosses { mut bytes, length }: FileLosses) {

@@ -136,7 +136,7 @@ impl NameChanges {
     pub fn crash(&self, losses: &mut Losses, mut keep: impl FnMut() -> bool) {
         let edits = Vec::from_iter(self.unsynced.borrow().iter().flat_map(|it| it.edits.clone()));
         self.sync_chosen(|_, _| keep());
-        self.unsynced.take().iter().for_each(|it| losses.add_name(it.call, || it.describe()));
+        losses.add_names(&self.unsynced.take(), |change| (change.describe(), change.call));
         let mut maybe_lost = Vec::from_iter(edits.iter().filter_map(Edit::revert));
         maybe_lost.extend(edits.into_iter().map(|edit| edit.directory));
         // A directory that is left without a name takes along all that is in it.

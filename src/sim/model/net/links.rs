@@ -104,10 +104,15 @@ impl Links {
         self.cut.get(from, to) || self.chaos_cut.get(from, to)
     }
 
-    /// Whether it does that to a packet now, which it does at the rate of losses.
+    /// Whether it loses the packet that is being sent.
     #[inline]
-    pub(super) fn mishandles(&self, from: &Machine, to: &Machine, how: &str) -> bool {
-        let note = || from.note_link(format_args!("link {from} -> {to} {how}"));
+    pub(super) fn loses(&self, from: &Machine, to: &Machine, what: &str) -> bool {
+        let note = || from.note_link(format_args!("link {from} -> {to} loses {what}"));
+        from.suffers((&from.chance.lost_packets, self.loss_ppm), to, note)
+    }
+
+    pub(super) fn duplicates(&self, from: &Machine, to: &Machine) -> bool {
+        let note = || from.note_link(format_args!("link {from} -> {to} duplicates a datagram"));
         from.suffers((&from.chance.lost_packets, self.loss_ppm), to, note)
     }
 
@@ -128,8 +133,12 @@ impl Links {
     /// How long a segment of a stream takes, which is sent until it gets through.
     #[inline]
     pub(super) fn stream_delay(&self, from: &Machine, to: &Machine) -> u64 {
-        let is_lost = |_: &u32| self.mishandles(from, to, "loses a segment");
-        let losses = (0..MOST_RETRANSMISSIONS).take_while(is_lost).count();
+        // Further losses are part of the same fault, and leave the stream of losses alone.
+        let is_lost_again = |_: &u32| from.chance.delays.chance(self.loss_ppm);
+        let losses = match self.loses(from, to, "a segment") {
+            true => 1 + (1..MOST_RETRANSMISSIONS).take_while(is_lost_again).count(),
+            false => 0,
+        };
         self.delay(from, to).saturating_add(RETRANSMISSION * ((1 << losses) - 1))
     }
 

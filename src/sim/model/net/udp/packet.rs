@@ -18,17 +18,19 @@ pub(super) struct Packet {
     pub bytes: Rc<[u8]>,
 }
 
-/// Runs `arrive` when a packet has crossed from one host to the other, unless it is lost.
+/// Runs `arrive` when a packet has crossed from one host to the other, unless it is lost. A
+/// duplicate never is, so that it does not change which of the later datagrams are.
 fn carry(
     from: &Rc<Machine>,
     to: &Rc<Machine>,
+    may_be_lost: bool,
     arrive: impl FnOnce(&Rc<Machine>, &Rc<Machine>) + 'static,
 ) {
     if from.index == to.index {
         return arrive(from, to);
     }
     let (run, sending) = (&from.run, from.mark_sending(to, "datagram"));
-    if run.links.is_open(from, to) && !run.links.mishandles(from, to, "loses a datagram") {
+    if run.links.is_open(from, to) && !(may_be_lost && run.links.loses(from, to, "a datagram")) {
         let (from, to) = (from.clone(), to.clone());
         run.call_after(run.links.delay(&from, &to), move || {
             if to.run.links.is_open(&from, &to) {
@@ -45,11 +47,11 @@ impl Packet {
     }
 
     fn send(self, from: &Rc<Machine>, to: &Rc<Machine>) {
-        if from.index != to.index && from.run.links.mishandles(from, to, "duplicates a datagram") {
+        if from.index != to.index && from.run.links.duplicates(from, to) {
             let copy = self.clone();
-            carry(from, to, |from, to| copy.arrive(from, to));
+            carry(from, to, false, |from, to| copy.arrive(from, to));
         }
-        carry(from, to, |from, to| self.arrive(from, to));
+        carry(from, to, true, |from, to| self.arrive(from, to));
     }
 
     fn arrive(self, sender: &Rc<Machine>, host: &Rc<Machine>) {
@@ -60,7 +62,7 @@ impl Packet {
         match host.bindings.udp_sockets.find(&host.chance.network, self.flow) {
             Some(socket) => socket.take_in(self),
             // ICMP says that the port is closed, which only a connected socket is told.
-            None => carry(host, sender, move |_, sender| {
+            None => carry(host, sender, true, move |_, sender| {
                 let socket = sender.bindings.udp_sockets.find(&sender.chance.network, [to, from]);
                 if let Some(socket) = socket.filter(|it| it.peer.get().is_some()) {
                     socket.error.set(Some(Errno(libc::ECONNREFUSED)));
