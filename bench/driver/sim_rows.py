@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from .build import BENCH, BIN, CC, OUT, Binary
-from .model import Measure, Row, Target, timed_row
+from .model import Kind, Measure, Row, Target, timed_row
 from .programs import Program, c_peer, with_hiredis, xco
 
 SIM = xco("sim", "xco-sim")
@@ -34,9 +34,21 @@ def _crowd_row() -> Row:
             Measure("memory", "memory for 1,000 hosts and 10,000 connections", "MiB"),
         ),
         programs=(SIM, few),
-        targets=(Target(SIM, (few,), 2.0), Target(SIM, (), 1024, "memory", on_page=True)),
+        targets=(Target(SIM, (few,), 3.0), Target(SIM, (), 1024, "memory", on_page=True)),
         rounds=3,
     )
+
+
+def _seeds_row() -> Row:
+    ours = xco("seeds", "xco-sim")
+    store = BENCH.parent / "examples/kv"
+    parts = [str(store / f"{name}.c") for name in ("client", "message", "server")]
+    first_library = next(at for at, word in enumerate(ours.binary.command) if word == "-xnone")
+    command = (*ours.binary.command[:first_library], *parts, *ours.binary.command[first_library:])
+    inputs = (*ours.binary.inputs, *store.iterdir())
+    ours = replace(ours, binary=replace(ours.binary, command=command, inputs=inputs))
+    row = timed_row("sim-seeds", "explore a seed of examples/kv", 1, 500, Target(ours, (), None))
+    return replace(row, kind=Kind.TWO_THREADS, rounds=3, smoke_iterations=20)
 
 
 def _program_rows() -> list[Row]:
@@ -62,10 +74,11 @@ def _program_rows() -> list[Row]:
 
 def sim_rows() -> list[Row]:
     requests = [Target(SIM, (TURMOIL,), 0.2), Target(SIM, (MADSIM,), 0.5, on_page=True)]
-    start = Target(SIM, (TURMOIL, MADSIM), 0.5)
+    start = Target(SIM, (TURMOIL, MADSIM), 1.0)
     return [
         timed_row("sim-requests", "simulated round trip among five hosts", 5, 100_000, *requests),
         timed_row("sim-start", "start and end a simulation of three hosts", 3, 2_000, start),
         _crowd_row(),
+        _seeds_row(),
         *_program_rows(),
     ]

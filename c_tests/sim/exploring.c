@@ -62,7 +62,8 @@ int faults_in(const char *report) {
     }
     int count = strcmp(list, "none") != 0;
     for (const char *at = list; *at; at++) {
-        count += *at == ',';
+        /* A last number above a million stands for a timing. */
+        count += *at == ',' && atol(at + 1) < 1000000;
     }
     return count;
 }
@@ -185,6 +186,11 @@ static void check_death(void (*how)(void), const char *name, int number, const c
     death = how;
     const char *report = explored(start_a_dying_host, defaults, 1, -ECHILD);
     const test_child_t replay = replayed(report);
+#ifdef __SANITIZE_ADDRESS__
+    if (strstr(replay.errors, "ERROR: AddressSanitizer")) {
+        number = 1, reason = "victim was stopped by a sanitizer";
+    }
+#endif
     CHECK_EQ(replay.signal ? replay.signal : replay.exit_code, number);
     for (const char *text = report; text; text = text == report ? replay.errors : NULL) {
         CHECK_CONTAINS(text, reason);

@@ -66,6 +66,29 @@ TEST(shrinking_keeps_the_same_failure) {
     CHECK_EQ(faults_in(report), 1);
 }
 
+/* It needs one restart, and luck with the latencies that every other fault upsets. */
+static int fail_by_a_narrow_margin(void *arg) {
+    boot("echo", echo_server);
+    OK(xco_sim_set_latency(NULL, NULL, MS, 5 * MS));
+    const uint64_t start = uptime();
+    for (int i = 0; i < 100; i++) {
+        if (xco_sim_maybe("extra request") || i == 99) {
+            round_trip(OK(dial("echo", 7)));
+        }
+    }
+    const bool is_unlucky = (uptime() - start) % 16 == 0;
+    return fail_in_another_way_without_a_restart(arg) == -EPROTO && is_unlucky ? -EPROTO : 0;
+}
+
+TEST(faults_that_only_shift_the_timing_are_left_out) {
+    for (uint64_t first = 0; first < 5000; first += 1000) {
+        const xco_sim_options_t options = {.seed = first};
+        const char *report = explored(fail_by_a_narrow_margin, options, 1000, -EPROTO);
+        CHECK_EQ(faults_in(report), 1);
+        CHECK_EQ(replayed(report).exit_code, 0);
+    }
+}
+
 FIBER(draw_all_the_time) {
     for (;; nap(10 * MS)) {
         xco_sim_random();

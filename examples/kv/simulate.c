@@ -1,4 +1,4 @@
-/* The store in the simulator, with partitions, power cuts, lost datagrams and disk errors.
+/* The store in the simulator, with partitions, kills, power cuts, lost datagrams and disk errors.
  *
  *     simulate none 10000      the bug to switch on, and how many seeds to try
  *
@@ -15,7 +15,7 @@
 
 #include "kv.h"
 
-enum { KEYS = 2, MS = 1000 * 1000, SECOND = 1000 * MS };
+enum { KEYS = 2, LOSS_PPM = 10000, MS = 1000 * 1000, SECOND = 1000 * MS };
 #define CHAOS (UINT64_C(6) * SECOND)
 
 static const char *const hosts[KV_SERVERS] = {"a", "b", "c"};
@@ -147,10 +147,8 @@ int main(int argc, char **argv) {
         fputs("usage: simulate none|early-reply|stale-leader|no-directory-sync SEEDS\n", stderr);
         return 2;
     }
-    const xco_sim_options_t options = {.size = sizeof options, .loss_ppm = 10000};
-    uint64_t failed;
-    if (xco_sim_explore(test, NULL, &options, seeds, &failed) < 0) {
-        printf("seed %" PRIu64 " fails\n", failed);
+    const xco_sim_options_t options = {.size = sizeof options, .loss_ppm = LOSS_PPM};
+    if (xco_sim_explore(test, NULL, &options, seeds, NULL) < 0) {
         return 1;
     }
     puts("every seed passes");

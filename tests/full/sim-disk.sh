@@ -28,8 +28,9 @@ stays_inside() {
          END { exit escapes > 0 || simulations == 0 }' "$OUT/trace"
 }
 
-check "sim disk, static: no call reaches a real file or socket" stays_inside "$OUT/disk" -copy_in
+check "sim disk, static: no call reaches a real file or socket" \
+    stays_inside "$OUT/disk" -copy_in -copying_out
 check "sim disk, shared: no call reaches a real file or socket" \
-    stays_inside "$OUT/disk+shared+fortified" -copy_in
+    stays_inside "$OUT/disk+shared+fortified" -copy_in -copying_out
 check_fails "sim disk: strace does see copy_in read real files" "a.pem" \
     stays_inside "$OUT/disk" copy_in_brings

@@ -47,19 +47,38 @@ any_two_real_servers_have_the_value() {
     [ "$(ask get colour)" = green ]
 }
 
-# found_and_replayed BUG
+# found_and_replayed BUG CAUSE
 found_and_replayed() {
     if "$OUT/simulated-kv" "$1" 10000 >"$OUT/$1.found" 2>&1; then return 1; fi
-    seed=$(sed -n 's/^seed \([0-9]*\) fails$/\1/p' "$OUT/$1.found")
-    grep "XCO_SIM_SEED=$seed " "$OUT/$1.found"
-    if XCO_SIM_SEED=$seed "$OUT/simulated-kv" "$1" 10000 >"$OUT/$1.replayed" 2>&1; then return 1; fi
-    answer=$(grep '^wrong answer' "$OUT/$1.replayed")
-    grep -F "$answer" "$OUT/$1.found"
+    cat "$OUT/$1.found"
+    grep -q '^That is [1-3] of the' "$OUT/$1.found"
+    grep -q "^> .*$2" "$OUT/$1.found"
+    if sh -c "$(sed -n 's/^To replay it: //p' "$OUT/$1.found")" >"$OUT/$1.replayed" 2>&1; then
+        return 1
+    fi
+    grep -v '^That is' "$OUT/$1.found" | diff - "$OUT/$1.replayed"
+}
+
+# The page quotes each report from its first line to the end of the block.
+page_is_true() {
+    sed -n '/^xco-sim: seed/,/^```/p' docs/simulation-failures.md |
+        grep -v '^```\|\.\.\.$\|^To replay\|^$' >"$OUT/quoted"
+    grep -q '^Around fault' "$OUT/quoted"
+    cat "$OUT"/*.found >"$OUT/reports"
+    if grep -vxFf "$OUT/reports" "$OUT/quoted"; then return 1; fi
 }
 
 check "kv builds" programs kv simulated-kv
 check "kv: any two real servers have what was written" any_two_real_servers_have_the_value
-for bug in early-reply stale-leader no-directory-sync; do
-    check "kv: exploring finds the bug $bug, and its seed replays" found_and_replayed "$bug"
-done
+# On a loaded machine, the usual time for shrinking might run out.
+export XCO_SIM_SHRINK=60
+while read -r bug cause; do
+    check "kv: the bug $bug is found, shrinks to its cause, and replays" \
+        found_and_replayed "$bug" "$cause"
+done <<END
+early-reply lost power
+stale-leader cut
+no-directory-sync lost the move of /state.new to /state, from rename
+END
+check "docs/simulation-failures.md shows those reports" page_is_true
 check "kv: $SEEDS seeds pass with no bug" "$OUT/simulated-kv" none "$SEEDS"

@@ -65,7 +65,7 @@ TEST(a_backtrace_names_the_calls_from_the_innermost_on) {
     const char *const actors[] = {"./actor", "./actor+no-pie", "./actor+standalone+no-resolver"};
     for (size_t i = 0; i < COUNT_OF(actors); i++) {
         const char *report = report_of(LIST(actors[i], "segfault"));
-        CHECK_CONTAINS(report, "Its thread was:\n    in write_to (");
+        CHECK_CONTAINS(report, "Backtrace on p:\n    in write_to (");
         CHECK_CONTAINS(strstr(report, "in write_to ("), "in act_segfault (");
         CHECK_CONTAINS(strstr(report, "in act_segfault ("), "in main (");
     }

@@ -143,7 +143,8 @@ fn hear_from_the_sanitizer() {
     // SAFETY: that is the function's type.
     unsafe {
         let set = libc::dlsym(libc::RTLD_DEFAULT, c"__sanitizer_set_death_callback".as_ptr());
-        transmute::<*mut c_void, Option<extern "C" fn(extern "C" fn())>>(set).inspect(|set| set(on_death));
+        transmute::<*mut c_void, Option<extern "C" fn(extern "C" fn())>>(set)
+            .inspect(|set| set(on_death));
     }
 }
 

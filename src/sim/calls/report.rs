@@ -121,7 +121,9 @@ fn write_faults(world: &World, out: &mut dyn Write) -> fmt::Result {
         return Ok(());
     };
     let before = settings.faults_before_shrinking;
-    match settings.faults.as_ref().map(|it| it.len()).filter(|_| before > 0) {
+    let timing = faults.timing();
+    let left = settings.faults.as_ref().map(|it| it.len() - usize::from(timing > 0));
+    match left.filter(|_| before > 0) {
         Some(0) => {
             writeln!(out, "It also fails with none of the {before} faults that the seed injects.")?
         }
@@ -129,6 +131,9 @@ fn write_faults(world: &World, out: &mut dyn Write) -> fmt::Result {
             writeln!(out, "That is {left} of the {before} faults that the seed injects.")?
         }
         None => {}
+    }
+    if timing > 0 {
+        writeln!(out, "{timing} is no fault: it picks other latencies than the seed's own.")?;
     }
     match (listed.len(), faults.earlier.get()) {
         (0, _) => writeln!(out, "\nNo faults were injected.")?,

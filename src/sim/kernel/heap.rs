@@ -106,9 +106,9 @@ pub(super) fn set_in_use(is_in_use: bool) {
 }
 
 /// Runs `body` with the library's allocations on this thread going to the heap. They stay with
-/// `malloc` if another thread has the heap, or if a sanitizer or Valgrind is there to check them.
+/// `malloc` if another thread has the heap, or under Valgrind, which has too few addresses.
 pub fn with_own_heap<R>(body: impl FnOnce() -> R) -> R {
-    if crate::tools::present() || IS_TAKEN.swap(true, Acquire) {
+    if crate::tools::valgrind::present() || IS_TAKEN.swap(true, Acquire) {
         return body();
     }
     if START.load(Relaxed) == 0 {

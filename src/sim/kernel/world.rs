@@ -136,8 +136,13 @@ impl World {
             settings.trace.map(tracer),
             marker.map(|it| it as _),
         );
-        let (order, run) =
-            (Order::new(run.stream(Self::ORDER), settings.is_in_order), Rc::new(run));
+        let (order, run) = (
+            Order::new(
+                run.stream(Self::ORDER).stream(run.faults.timing().into()),
+                settings.is_in_order,
+            ),
+            Rc::new(run),
+        );
         Self {
             run,
             recorder,

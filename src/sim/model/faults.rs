@@ -11,6 +11,8 @@ use super::{Machine, Note, scramble};
 
 /// The faults of `xco_sim_chaos` have the numbers below this.
 pub const FIRST_BY_CHANCE: u32 = 10_000;
+/// A number above this is no fault. It has the run draw other latencies and another order of turns.
+pub const TIMINGS: u32 = 1_000_000;
 const MOST_LISTED: usize = 100;
 /// Faults that come at a rate, such as lost packets, are listed only among the first so many.
 const MOST_FREQUENT: u64 = 20;
@@ -23,7 +25,7 @@ const EVENTS_AFTER: u32 = 3;
 /// The number of the fault that these random bits have caused. Two faults that happen to get the
 /// same number are left out together.
 pub fn number_for(bits: u64) -> u32 {
-    FIRST_BY_CHANCE + (scramble(bits) % u64::from(1_000_000 - FIRST_BY_CHANCE)) as u32
+    FIRST_BY_CHANCE + (scramble(bits) % u64::from(TIMINGS - FIRST_BY_CHANCE)) as u32
 }
 
 /// A line of the report.
@@ -66,6 +68,15 @@ impl Faults {
     pub fn new(chosen: Option<Rc<[u32]>>, listener: fn(u32)) -> Self {
         let (count, current, listed, earlier, unlisted, scenes) = Default::default();
         Self { chosen, listener, count, current, listed, earlier, unlisted, scenes }
+    }
+
+    /// The number of the timing that has been chosen, or 0 for the seed's own.
+    pub fn timing(&self) -> u32 {
+        self.chosen
+            .as_deref()
+            .and_then(<[u32]>::last)
+            .filter(|&&it| it > TIMINGS)
+            .map_or(0, |&it| it)
     }
 
     pub fn allows(&self, number: u32) -> bool {

@@ -44,7 +44,7 @@ impl Machine {
             has_power: Cell::new(true),
             is_watched: Cell::new(run.tracer.is_some()),
             clock: Clock::default(),
-            chance: Chance::new(&run.stream(hash_of(name.to_bytes()))),
+            chance: Chance::new(&run.stream(hash_of(name.to_bytes())), run.faults.timing()),
             recent: Recent::default(),
             bindings: Bindings::default(),
             disk: Disk::new(),

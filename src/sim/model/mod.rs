@@ -21,7 +21,7 @@ pub mod words;
 
 pub use self::digest::{Digest, hash_of};
 pub use self::events::{Alarm, Event, Events};
-pub use self::faults::{FIRST_BY_CHANCE, Fault, Faults, number_for};
+pub use self::faults::{FIRST_BY_CHANCE, Fault, Faults, TIMINGS, number_for};
 pub use self::file::{Access, File};
 pub use self::machine::{Machine, Sending};
 pub use self::notes::{Note, Recent, Subject};

@@ -90,9 +90,11 @@ pub struct Chance {
 }
 
 impl Chance {
-    pub fn new(source: &Random) -> Self {
+    /// Each `timing` gives other latencies and delays.
+    pub fn new(source: &Random, timing: u32) -> Self {
         let [network, lost_packets, delays, disk_errors, power_cuts, entropy, program, branches] =
             core::array::from_fn(|_| source.split());
+        let [network, delays] = [network, delays].map(|it| it.stream(timing.into()));
         Self { network, lost_packets, delays, disk_errors, power_cuts, entropy, program, branches }
     }
 }

@@ -2,7 +2,7 @@
 //!
 //! Leaving a fault out shifts the timing of all that follows, so a failure that needs a narrow
 //! window may vanish although the fault had no part in it. Leaving out one part after another then
-//! stops too early. So small sets are also tried for their own sake, each being a new chance.
+//! stops too early. So small sets are also tried with other timings, each of which is a new chance.
 
 use std::collections::BTreeSet;
 use std::rc::Rc;
@@ -12,13 +12,12 @@ use super::child::{Outcome, Purpose};
 use super::pool::{Pool, Progress};
 use crate::sched::sys::Result;
 use crate::sim::kernel::Settings;
-use crate::sim::model::{FIRST_BY_CHANCE, Random};
+use crate::sim::model::{FIRST_BY_CHANCE, Random, TIMINGS};
 
-/// How many faults are tried alone, and how many small sets are drawn.
+/// How many faults are tried alone.
 const SINGLES: usize = 64;
-const DRAWS: usize = 256;
-/// The most faults in a set that is drawn.
-const SMALL: usize = 3;
+/// How many sets are tried with other timings, by the number of faults that are left.
+const DRAWS: [u32; 5] = [0, 16, 256, 512, 4096];
 
 pub(super) struct Shrunk {
     /// The faults that are left, in rising order, and the digest of their run. There are none if no
@@ -35,29 +34,43 @@ fn without_a_part(faults: &[u32], parts: usize) -> impl Iterator<Item = Vec<u32>
     })
 }
 
-/// Sets that are smaller than `best`, with those first that gain the most for the least.
-fn candidates<'a>(best: &'a [u32], all: &'a [u32]) -> impl Iterator<Item = Vec<u32>> {
-    let is_planned = |number: &u32| *number < FIRST_BY_CHANCE;
-    let (planned, by_chance): (Vec<u32>, Vec<u32>) = best.iter().partition(|it| is_planned(it));
+fn is_planned(number: &u32) -> bool {
+    *number < FIRST_BY_CHANCE
+}
+
+/// Parts of `best`, with those first that gain the most for the least.
+fn parts_of(best: &[u32]) -> impl Iterator<Item = Vec<u32>> {
+    let (planned, by_chance): (Vec<u32>, Vec<u32>) = best.iter().copied().partition(is_planned);
     let coarse = [2, 4].into_iter().flat_map(|parts| without_a_part(best, parts));
     let latest_first = planned.clone().into_iter().rev().chain(by_chance.clone().into_iter().rev());
     let singles = latest_first.take(SINGLES).map(|number| vec![number]);
     let finer = (3..).map(|power| 1 << power).take_while(|parts| parts / 2 < best.len());
-    let random = Random::new(best.len() as u64);
-    let drawn = (0..DRAWS).filter(|_| best.len() > 2).map(move |_| {
-        // The last fault before a failure is the likeliest to be needed.
-        let first = if random.one_in(2) { best.len() - 1 } else { random.index(best.len()) };
-        let from = |list: &[u32]| list[random.index(list.len())];
-        let others =
-            (1..SMALL.min(best.len() - 1)).map(|_| from(if random.one_in(3) { best } else { all }));
-        others.chain([best[first]]).collect()
-    });
     let sets = [Vec::new(), planned, by_chance].into_iter().chain(coarse).chain(singles);
-    let sets = sets.chain(finer.flat_map(|parts| without_a_part(best, parts))).chain(drawn);
-    sets.filter(|set| set.len() < best.len())
+    sets.chain(finer.flat_map(|parts| without_a_part(best, parts)))
+        .filter(|set| set.len() < best.len())
 }
 
-fn sorted(faults: &[u32]) -> Rc<[u32]> {
+/// Smaller sets than `best`, most of them tiny, each with a timing of its own.
+fn drawn_from(best: &[u32]) -> impl Iterator<Item = Vec<u32>> {
+    let (random, planned) =
+        (Random::new(best.len() as u64), Vec::from_iter(best.iter().copied().filter(is_planned)));
+    let draws = DRAWS[best.len().min(DRAWS.len() - 1)];
+    (1..=draws).map(move |timing| {
+        let size = [1, 1, 1, 2, 2, 3, best.len() / 2, best.len()][random.index(8)].min(best.len() - 1);
+        let likely = if planned.is_empty() || random.one_in(4) { best } else { &planned };
+        // The last fault before a failure is the likeliest to be needed.
+        let mut set = BTreeSet::from_iter(likely.last().filter(|_| size > 0 && random.one_in(2)));
+        for list in [likely, best] {
+            let mut left = Vec::from_iter(list.iter().filter(|it| !set.contains(it)));
+            while set.len() < size && !left.is_empty() {
+                set.insert(left.swap_remove(random.index(left.len())));
+            }
+        }
+        set.into_iter().copied().chain([TIMINGS + timing]).collect()
+    })
+}
+
+fn sorted<'a>(faults: impl IntoIterator<Item = &'a u32>) -> Rc<[u32]> {
     BTreeSet::from_iter(faults).into_iter().copied().collect()
 }
 
@@ -72,11 +85,12 @@ pub(super) fn shrink(
     let mut progress = Progress::new(true);
     let (mut shrunk, mut faults) =
         (Shrunk { best: None, is_out_of_time: false }, failure.faults.clone());
-    let mut passed = BTreeSet::new();
+    let (mut passed, mut timing) = (BTreeSet::new(), None);
     loop {
         let mut found: Option<(u64, Outcome)> = None;
         let mut tried = Vec::new();
-        let mut sets = candidates(&faults, &failure.faults).map(|set| sorted(&set));
+        let parts = parts_of(&faults).map(move |set| sorted(set.iter().chain(&timing)));
+        let mut sets = parts.chain(drawn_from(&faults).map(|set| sorted(&set)));
         while !shrunk.is_out_of_time {
             while found.is_none()
                 && pool.has_room()
@@ -110,6 +124,7 @@ pub(super) fn shrink(
         // The run may have ended before some of the set had their turn.
         let mut seen = BTreeSet::new();
         faults = outcome.faults.into_iter().filter(|&number| seen.insert(number)).collect();
-        shrunk.best = Some((sorted(&faults), outcome.digest));
+        timing = tried[index as usize].last().copied().filter(|&it| it > TIMINGS);
+        shrunk.best = Some((sorted(faults.iter().chain(&timing)), outcome.digest));
     }
 }
