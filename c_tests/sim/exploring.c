@@ -299,6 +299,12 @@ TEST(bad_value_in_the_environment_is_refused_by_name) {
     }
 }
 
+TEST(misspelt_variable_is_mentioned) {
+    OK(setenv("XCO_SIM_FAULT", "3", 1));
+    CHECK_STR(explored(draw_a_fate, defaults, 20, 0),
+              "xco-sim: XCO_SIM_FAULT is not known, and has no effect\n");
+}
+
 TEST(environment_is_read_as_people_type_it) {
     OK(setenv("XCO_SIM_SEED", " 0x1F ", 1));
     OK(setenv("XCO_SIM_FAULTS", "7, 3,", 1));

@@ -42,7 +42,7 @@ const ONE_GENERATION: u32 = 1 << 8;
 static TAGS: [AtomicU32; 1 << 20] = [const { AtomicU32::new(0) }; _];
 
 /// Neighbouring numbers often belong to different threads, so their tags lie 128 bytes apart.
-#[inline]
+#[inline(always)]
 fn with_tag<R>(fd: c_int, action: impl Fn(&AtomicU32) -> R) -> Option<R> {
     if let Some(tag) = seam::with_tag(fd, &action) {
         return tag;

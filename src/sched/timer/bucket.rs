@@ -29,6 +29,13 @@ pub(super) struct Bucket {
 }
 
 impl Bucket {
+    /// For a first timer with this deadline.
+    #[inline(always)]
+    pub(super) fn new(deadline: u64) -> Self {
+        let (is_unsorted, trailing, trailing_by) = Default::default();
+        Self { timers: List::new(), bound: Cell::new(deadline), is_unsorted, trailing, trailing_by }
+    }
+
     /// Leaves the address of `last`, which has just joined, in an earlier timer's `done.value`.
     #[inline(always)]
     pub(super) fn announce(&self, last: Ptr<Timer>) {

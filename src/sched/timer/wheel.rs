@@ -14,7 +14,8 @@
 //! Most time-outs are cancelled within microseconds. So a timer can be *deferred*: it waits in a
 //! plain list, and enters a bucket only if it is still armed when somebody next looks at the wheel.
 
-use core::cell::Cell;
+use core::cell::{Cell, UnsafeCell};
+use core::mem::{MaybeUninit, offset_of};
 
 use super::XCO_FOREVER;
 use super::bucket::{Bucket, bucket_of, fetch_ahead};
@@ -47,8 +48,9 @@ pub(crate) struct Wheel {
     below_base: PairingHeap,
     /// A bit for each bucket that has timers.
     in_use: [Cell<u64>; LEVELS],
-    /// Level by level.
-    buckets: [Bucket; BUCKETS * LEVELS],
+    /// Level by level. Most are never used, so each is written when it gets its first timer. The
+    /// first, which `recent` starts at, always has been.
+    buckets: [UnsafeCell<MaybeUninit<Bucket>>; BUCKETS * LEVELS],
 }
 
 static VTABLE: TimersVtable = TimersVtable::of(insert, cancel, advance, peek);
@@ -60,7 +62,10 @@ impl Wheel {
         // SAFETY: zero is an empty list and a clear set, and this writes the other fields.
         unsafe {
             let wheel = memory.address();
-            wheel.as_raw().write_bytes(0, 1);
+            wheel
+                .as_raw()
+                .cast::<u8>()
+                .write_bytes(0, offset_of!(Self, buckets) + size_of::<Bucket>());
             field!(wheel, source).write(Timers { vt: &VTABLE, now: Cell::new(now) });
             field!(wheel, below_base).write(PairingHeap::new());
             wheel.bound.set(XCO_FOREVER);
@@ -139,6 +144,13 @@ impl Wheel {
         level as usize * BUCKETS + (deadline >> (level * DIGIT_BITS)) as usize % BUCKETS
     }
 
+    /// The index is `recent`, or that of a bucket which has timers.
+    #[inline(always)]
+    fn bucket(&self, index: usize) -> &Bucket {
+        // SAFETY: such a bucket has been written.
+        unsafe { (*self.buckets[index].get()).assume_init_ref() }
+    }
+
     /// Records that a bucket has got its first timer, or lost its last.
     #[inline(always)]
     fn set_in_use(&self, index: usize, is_in_use: bool) {
@@ -161,19 +173,20 @@ impl Wheel {
     fn file(&self, timer: Ptr<Timer>) -> &Bucket {
         let deadline = timer.deadline;
         let index = self.place(deadline);
-        let bucket = &self.buckets[index];
         bucket_of(&timer).set(index);
-        match bucket.timers.last() {
-            None => {
-                bucket.bound.set(deadline);
-                bucket.is_unsorted.set(false);
-                self.set_in_use(index, true);
-            }
-            Some(last) if !bucket.is_unsorted.get() && last.deadline <= deadline => {}
-            Some(_) => {
-                bucket.bound.set(bucket.bound.get().min(deadline));
-                bucket.is_unsorted.set(true);
-            }
+        if self.in_use[index / BUCKETS].get() & 1 << (index % BUCKETS) == 0 {
+            // SAFETY: nothing is using a bucket that has no timers.
+            unsafe { self.buckets[index].get().write(MaybeUninit::new(Bucket::new(deadline))) };
+            self.set_in_use(index, true);
+        }
+        let bucket = self.bucket(index);
+        if bucket
+            .timers
+            .last()
+            .is_some_and(|last| bucket.is_unsorted.get() || last.deadline > deadline)
+        {
+            bucket.bound.set(bucket.bound.get().min(deadline));
+            bucket.is_unsorted.set(true);
         }
         bucket.timers.push(timer);
         bucket
@@ -183,7 +196,7 @@ impl Wheel {
     #[inline(always)]
     fn insert(&self, timer: Ptr<Timer>) {
         let (index, deadline) = (self.recent.get(), timer.deadline);
-        let timers = &self.buckets[index].timers;
+        let timers = &self.bucket(index).timers;
         match timers.last() {
             Some(last) if (last.deadline <= deadline) & (deadline < self.recent_end.get()) => {
                 timers.push(timer);
@@ -226,7 +239,7 @@ impl Wheel {
         }
         timer.in_heap.set(false);
         let index = bucket_of(&timer).take();
-        let bucket = &self.buckets[index];
+        let bucket = self.bucket(index);
         if unlikely(bucket.trailing.get() == Some(timer)) {
             bucket.trailing.set(None);
         }
@@ -250,7 +263,7 @@ impl Wheel {
         loop {
             let level = self.in_use.iter().position(|digits| digits.get() != 0)?;
             let index = level * BUCKETS + self.in_use[level].get().trailing_zeros() as usize;
-            let bucket = &self.buckets[index];
+            let bucket = self.bucket(index);
             if !bucket.is_unsorted.get() {
                 return bucket.timers.first();
             }
@@ -265,11 +278,10 @@ impl Wheel {
     /// Moves `base` up into the first bucket in use, and that bucket's timers to lower levels.
     #[inline(never)]
     fn spread(&self, index: usize) {
-        let bucket = &self.buckets[index];
+        let bucket = self.bucket(index);
         self.set_in_use(index, false);
         self.base.set(bucket.bound.get());
         self.recent_end.set(0);
-        bucket.trailing.set(None);
         for timer in bucket.timers.take() {
             fetch_ahead(&timer);
             self.file(timer).announce(timer);

@@ -40,6 +40,17 @@ impl Caller {
         self.fiber().is_none_or(|fiber| fiber.id == 1)
     }
 
+    /// Whether it is a fiber whose scheduler has nothing else to run or to wait for.
+    #[inline]
+    pub fn is_alone(self) -> bool {
+        self.fiber().map(|fiber| fiber.executor).is_some_and(|it| {
+            it.fibers.count.get() == 1
+                && it.timers.is_empty()
+                && !it.reactor.is_busy()
+                && !field!(it, runtime).has_waiters()
+        })
+    }
+
     /// False if it is no fiber.
     pub fn yield_fiber(self) -> bool {
         self.fiber().map(|fiber| fiber.yield_now()).is_some()

@@ -18,11 +18,17 @@ use crate::sched::sys::page_size;
 /// It takes only addresses until it is used. Beyond it, blocks come from `malloc` after all.
 const SIZE: usize = 64 << 30;
 const GROWTH: usize = 1 << 20;
+/// Small blocks are kept for reuse, by sizes that are this far apart.
+const STEP: usize = 16;
+const SMALL_SIZES: usize = 64;
 
 /// Where the heap's addresses start, or 0. They are never given back.
 static START: AtomicUsize = AtomicUsize::new(0);
 static IS_TAKEN: AtomicBool = AtomicBool::new(false);
-static HEAP: Heap = Heap(UnsafeCell::new(Dlmalloc::new_with_allocator(Pages(Cell::new(0)))));
+static HEAP: Heap = Heap {
+    blocks: UnsafeCell::new(Dlmalloc::new_with_allocator(Pages(Cell::new(0)))),
+    spare: [const { Cell::new(null_mut()) }; _],
+};
 
 thread_local_word! {
     /// Not 0 in the storage of the thread that has taken the heap, and in that of its pthreads.
@@ -32,7 +38,20 @@ thread_local_word! {
 
 /// # Invariants
 /// Only code for which `is_in_use` holds touches it, and all of that runs one at a time.
-struct Heap(UnsafeCell<Dlmalloc<Pages>>);
+struct Heap {
+    blocks: UnsafeCell<Dlmalloc<Pages>>,
+    /// For each small size, the blocks that have been freed. Each starts with the next one's address.
+    spare: [Cell<*mut u8>; SMALL_SIZES],
+}
+
+impl Heap {
+    /// The list for a block, if it is small, and the size that it takes.
+    #[inline(always)]
+    fn list_for(&self, layout: Layout) -> (Option<&Cell<*mut u8>>, usize) {
+        let list = self.spare.get(layout.size().div_ceil(STEP)).filter(|_| layout.align() <= STEP);
+        (list, layout.size().next_multiple_of(STEP))
+    }
+}
 
 // SAFETY: the invariant.
 unsafe impl Sync for Heap {}
@@ -128,8 +147,13 @@ pub fn with_own_heap<R>(body: impl FnOnce() -> R) -> R {
 pub fn allocate_apart(layout: Layout) -> Option<*mut u8> {
     #[inline(never)]
     fn allocate(layout: Layout) -> *mut u8 {
-        // SAFETY: the invariant of the heap.
-        unsafe { (*HEAP.0.get()).malloc(layout.size(), layout.align()) }
+        // SAFETY: the invariant of the heap, and that of its lists.
+        unsafe {
+            match HEAP.list_for(layout) {
+                (Some(list), _) if !list.get().is_null() => list.replace(*list.get().cast()),
+                (_, size) => (*HEAP.blocks.get()).malloc(size, layout.align()),
+            }
+        }
     }
     is_in_use().then(|| allocate(layout)).filter(|block| !block.is_null())
 }
@@ -148,6 +172,11 @@ pub fn is_apart(block: *mut u8) -> bool {
 pub unsafe fn free_apart(block: *mut u8, layout: Layout) {
     if is_in_use() {
         // SAFETY: the caller's contract, and the invariant of the heap.
-        unsafe { (*HEAP.0.get()).free(block, layout.size(), layout.align()) }
+        unsafe {
+            match HEAP.list_for(layout) {
+                (Some(list), _) => block.cast::<*mut u8>().write(list.replace(block)),
+                (None, size) => (*HEAP.blocks.get()).free(block, size, layout.align()),
+            }
+        }
     }
 }

@@ -209,11 +209,28 @@ impl Thread {
     pub fn block(&self, deadline: u64) {
         let since = self.world().now();
         self.deadline.set(self.host.clock.true_time_of(deadline));
-        self.set_alarm();
-        self.suspend(State::Blocked);
+        if !self.skip_to_deadline() {
+            self.set_alarm();
+            self.suspend(State::Blocked);
+        }
         if self.world().now() > since {
             self.streak.set(0);
         }
+    }
+
+    /// Moves the clock to the deadline, if nothing else would happen until then.
+    #[inline]
+    fn skip_to_deadline(&self) -> bool {
+        let (world, deadline) = (self.world(), self.deadline.get());
+        let is_next = deadline < world.settings.time_limit
+            && !world.events.is_due(deadline)
+            && !world.has_other_work()
+            && !self.host.is_paused();
+        if is_next {
+            world.beat();
+            world.move_clock_to(deadline);
+        }
+        is_next
     }
 
     /// Lets events that are due happen, and the other threads that are ready compete with this one.

@@ -136,8 +136,21 @@ impl Process {
     /// Lets time pass, as the disk does. Nothing ends that early.
     pub fn delay(&self, duration: u64) {
         if duration > 0 {
-            let until = Until::Monotonic(self.deadline(duration));
-            let _ = self.sleep_until(Wait::Deaf("a call on the disk"), until);
+            self.delay_until(self.deadline(duration));
+        }
+    }
+
+    fn delay_until(&self, deadline: u64) {
+        match self.thread().filter(|_| self.caller().is_alone()) {
+            // Going through its scheduler would cost more than all the rest of the call.
+            Some(thread) => {
+                while self.host.monotonic() < deadline {
+                    thread.block(deadline);
+                }
+            }
+            None => {
+                _ = self.sleep_until(Wait::Deaf("a call on the disk"), Until::Monotonic(deadline))
+            }
         }
     }
 

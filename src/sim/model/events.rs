@@ -1,7 +1,7 @@
 //! Everything that is due to happen at a later time.
 
 use core::cell::{Cell, RefCell};
-use core::cmp::Ordering;
+use core::cmp::Reverse;
 use std::collections::BinaryHeap;
 use std::rc::Weak;
 
@@ -21,67 +21,60 @@ pub enum Event {
     Call(Box<dyn FnOnce()>),
 }
 
-struct Entry {
-    time: u64,
-    /// Events with the same time happen in the order in which they were scheduled.
-    sequence: u64,
-    event: Event,
-}
+/// The low bits of a key, which say where its event lies. So many pending events take tens of GiB.
+const SLOT_BITS: u32 = 28;
 
-impl Ord for Entry {
-    /// The earliest is the greatest, since the heap gives out its greatest first.
-    fn cmp(&self, other: &Self) -> Ordering {
-        // As one number, they are compared without a branch.
-        let key = |entry: &Self| u128::from(entry.time) << 64 | u128::from(entry.sequence);
-        key(other).cmp(&key(self))
-    }
+#[derive(Default)]
+struct Queue {
+    /// A key has the time in its upper half, and then the order in which its event was scheduled.
+    /// Being one number, it is compared without a branch and is cheap to move.
+    keys: BinaryHeap<Reverse<u128>>,
+    slots: Vec<Option<Event>>,
+    free: Vec<u32>,
+    scheduled: u64,
 }
-
-impl PartialOrd for Entry {
-    #[inline]
-    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
-        Some(self.cmp(other))
-    }
-}
-
-impl PartialEq for Entry {
-    fn eq(&self, other: &Self) -> bool {
-        self.sequence == other.sequence
-    }
-}
-
-impl Eq for Entry {}
 
 #[derive(Default)]
 pub struct Events {
-    heap: RefCell<BinaryHeap<Entry>>,
-    scheduled: Cell<u64>,
+    queue: RefCell<Queue>,
     is_closed: Cell<bool>,
 }
 
 impl Events {
-    #[inline]
     pub fn schedule(&self, time: u64, event: Event) {
-        let sequence = self.scheduled.replace(self.scheduled.get() + 1);
-        if !self.is_closed.get() {
-            self.heap.borrow_mut().push(Entry { time, sequence, event });
+        if self.is_closed.get() {
+            return;
         }
+        let queue = &mut *self.queue.borrow_mut();
+        let slot = queue.free.pop().unwrap_or_else(|| {
+            assert!(queue.slots.len() < 1 << SLOT_BITS, "too many events are pending");
+            queue.slots.push(None);
+            queue.slots.len() as u32 - 1
+        });
+        queue.slots[slot as usize] = Some(event);
+        queue.scheduled += 1;
+        let order = queue.scheduled << SLOT_BITS | u64::from(slot);
+        queue.keys.push(Reverse(u128::from(time) << 64 | u128::from(order)));
     }
 
     #[inline]
     pub fn is_due(&self, now: u64) -> bool {
-        self.heap.borrow().peek().is_some_and(|entry| entry.time <= now)
+        self.queue.borrow().keys.peek().is_some_and(|key| (key.0 >> 64) as u64 <= now)
     }
 
     /// Takes the earliest, with its time.
     #[inline]
     pub fn pop(&self) -> Option<(u64, Event)> {
-        self.heap.borrow_mut().pop().map(|entry| (entry.time, entry.event))
+        let queue = &mut *self.queue.borrow_mut();
+        let Reverse(key) = queue.keys.pop()?;
+        let slot = key as u32 % (1 << SLOT_BITS);
+        queue.free.push(slot);
+        Some(((key >> 64) as u64, queue.slots[slot as usize].take()?))
     }
 
     /// Drops every event, and those that are scheduled from now on.
     pub fn close(&self) {
         self.is_closed.set(true);
-        drop(self.heap.take());
+        drop(self.queue.take());
     }
 }

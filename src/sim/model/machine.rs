@@ -77,13 +77,13 @@ impl Machine {
         self.note_about(what, Subject::text(text), numbers);
     }
 
-    #[inline(never)]
+    #[inline]
     pub fn note_about(&self, what: &'static str, subject: Subject, numbers: [i64; 3]) {
         self.note_transfer(what, subject, numbers, &[]);
     }
 
-    /// `note_about`, for an event that has moved these bytes.
-    #[inline(always)]
+    /// `note_about`, for an event that has moved these bytes. They are only shown in the trace.
+    #[inline(never)]
     pub fn note_transfer(
         &self,
         template: &'static str,
@@ -100,9 +100,6 @@ impl Machine {
         digest.mix(time ^ u64::from(self.index) << 48 ^ (template.len() as u64) << 40);
         digest.mix(a ^ peer << 16);
         digest.mix(b ^ c.rotate_left(32));
-        if !bytes.is_empty() {
-            digest.mix_bytes(bytes);
-        }
         let note = Note { time, template, numbers, subject };
         if self.is_watched.get() {
             self.show(&note, bytes);

@@ -5,7 +5,11 @@ use crate::sched::sys::free;
 
 /// A trailing timer is written to, so it must never be one that has left.
 fn check_buckets(wheel: &Wheel) {
-    for (index, bucket) in wheel.buckets.iter().enumerate() {
+    let is_in_use =
+        |index: &usize| wheel.in_use[index / BUCKETS].get() >> (index % BUCKETS) & 1 == 1;
+    for index in (0..wheel.buckets.len()).filter(is_in_use) {
+        let bucket = wheel.bucket(index);
+        assert!(!bucket.timers.is_empty());
         let timers = || bucket.timers.iter();
         assert!(bucket.trailing.get().is_none_or(|trailing| timers().any(|it| it == trailing)));
         assert!(timers().all(|it| wheel.place(it.deadline) == index));

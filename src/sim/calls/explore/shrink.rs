@@ -56,7 +56,8 @@ fn drawn_from(best: &[u32]) -> impl Iterator<Item = Vec<u32>> {
         (Random::new(best.len() as u64), Vec::from_iter(best.iter().copied().filter(is_planned)));
     let draws = DRAWS[best.len().min(DRAWS.len() - 1)];
     (1..=draws).map(move |timing| {
-        let size = [1, 1, 1, 2, 2, 3, best.len() / 2, best.len()][random.index(8)].min(best.len() - 1);
+        let size =
+            [1, 1, 1, 2, 2, 3, best.len() / 2, best.len()][random.index(8)].min(best.len() - 1);
         let likely = if planned.is_empty() || random.one_in(4) { best } else { &planned };
         // The last fault before a failure is the likeliest to be needed.
         let mut set = BTreeSet::from_iter(likely.last().filter(|_| size > 0 && random.one_in(2)));

@@ -127,16 +127,21 @@ pub fn table_index(fd: c_int) -> c_int {
     }
 }
 
-#[inline]
+#[inline(always)]
 pub fn with_tag<R>(fd: c_int, action: impl FnOnce(&AtomicU32) -> R) -> Option<Option<R>> {
+    #[cold]
+    fn make_room(process: &Process, fd: c_int, index: usize) -> Option<()> {
+        process.descriptors.serial(fd).ok()?;
+        let length = (index + 1).next_multiple_of(32);
+        process.schedulers.tags.borrow_mut().resize_with(length, Default::default);
+        Some(())
+    }
     with_process(|process| {
-        let (index, mut tags) = (table_index(fd) as usize, process.schedulers.tags.borrow_mut());
-        if index >= tags.len() {
-            crate::hint::rarely();
-            process.descriptors.serial(fd).ok()?;
-            tags.resize_with((index + 1).next_multiple_of(32), Default::default);
+        let (index, tags) = (table_index(fd) as usize, &process.schedulers.tags);
+        if index >= tags.borrow().len() {
+            make_room(process, fd, index)?;
         }
-        Some(action(&tags[index]))
+        tags.borrow().get(index).map(action)
     })
 }
 

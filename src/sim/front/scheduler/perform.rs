@@ -10,6 +10,7 @@ use crate::sim::kernel::{Extras, Parts, Process, as_process, readable, writable}
 use crate::sim::model::File;
 
 /// Does the request, if that takes no waiting. Otherwise it gives `EAGAIN`.
+#[inline]
 pub fn perform(process: &Process, request: &Request, file: &dyn File) -> Result<usize> {
     use Operation::*;
     let target = (request.fd(), file);

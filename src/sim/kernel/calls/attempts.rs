@@ -30,17 +30,21 @@ impl Process {
         self.host.note_about(what, subject.unwrap_or_default(), [fd.into(), a, b]);
     }
 
-    #[inline]
+    #[inline(always)]
     fn note_transfer(
         &self,
         (what, subject): (&'static str, impl FnOnce() -> Subject),
         (fd, extent): (c_int, u64),
-        bytes: &[u8],
+        (bytes, are_new): (&[u8], bool),
         result: Result<usize>,
     ) {
         if result != Err(Errno::AGAIN) {
             let numbers = [fd.into(), extent as i64, as_number(&result, |&count| count as i64)];
-            self.host.note_transfer(what, subject(), numbers, &bytes[..result.unwrap_or(0)]);
+            let bytes = &bytes[..result.unwrap_or(0)];
+            if are_new {
+                self.host.world.digest.mix_bytes(bytes);
+            }
+            self.host.note_transfer(what, subject(), numbers, bytes);
         }
     }
 
@@ -63,7 +67,8 @@ impl Process {
             self.note_transfer(
                 ("read({f}, {} bytes) = {r}", subject),
                 (fd, into.len() as u64),
-                into,
+                // What a socket brings went into the digest when it was sent.
+                (into, file.socket().is_none()),
                 count,
             );
         }
@@ -101,7 +106,7 @@ impl Process {
             self.note_transfer(
                 ("write({f}, {} bytes) = {r}", || to().unwrap_or_else(|| file.subject())),
                 (fd, bytes.len() as u64),
-                bytes,
+                (bytes, true),
                 result,
             );
         }
@@ -115,7 +120,12 @@ impl Process {
         at: u64,
     ) -> Result<usize> {
         let result = file.read_at(into, at);
-        self.note_transfer(("pread({f}, at {}) = {r}", || file.subject()), (fd, at), into, result);
+        self.note_transfer(
+            ("pread({f}, at {}) = {r}", || file.subject()),
+            (fd, at),
+            (into, true),
+            result,
+        );
         result
     }
 
@@ -129,7 +139,7 @@ impl Process {
         self.note_transfer(
             ("pwrite({f}, at {}) = {r}", || file.subject()),
             (fd, at),
-            bytes,
+            (bytes, true),
             result,
         );
         result

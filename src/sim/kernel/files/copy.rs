@@ -70,6 +70,7 @@ fn copy(host: &Host, from: &Path, to: &Place) -> Result<()> {
     fail_if(!status.is_file(), libc::EINVAL)?;
     fail_if(status.len() > disk.capacity(), libc::ENOSPC)?;
     let (bytes, file) = (fs::read(from)?, node_for(disk, to, Body::file(), mode)?);
+    host.world.digest.mix_bytes(&bytes);
     host.note_transfer("copied in {} bytes", Subject::Nothing, [bytes.len() as i64, 0, 0], &bytes);
     disk.truncate(&file, 0)?;
     fail_if(disk.write(&file, 0, &bytes)? < bytes.len(), libc::ENOSPC)?;

@@ -123,7 +123,7 @@ impl Disk {
         self.root.get_or_init(|| {
             let root = self.new_node(Body::directory(), 0o755);
             let tmp = self.new_node(Body::directory(), 0o1777);
-            root.linked_into(&root, b"");
+            root.linked_into(&root, None);
             self.names.record(vec![Edit::set(&root, b"tmp", tmp)], Call::default());
             self.names.save_before(u64::MAX);
             root

@@ -20,7 +20,7 @@ pub(super) const MAX_UNSYNCED: usize = 1024;
 #[derive(Clone)]
 pub(super) struct Edit {
     directory: Rc<Node>,
-    name: Box<[u8]>,
+    name: Rc<[u8]>,
     node: Option<Rc<Node>>,
 }
 
@@ -39,7 +39,7 @@ impl Edit {
 
     /// Applies it to the visible state, and counts the links. Returns the node that had the name.
     fn show(&self) -> Option<Rc<Node>> {
-        self.node.iter().for_each(|node| node.linked_into(&self.directory, &self.name));
+        self.node.iter().for_each(|node| node.linked_into(&self.directory, Some(&self.name)));
         self.apply(State::Visible).inspect(|old| old.unlinked_from(&self.directory))
     }
 
@@ -115,9 +115,13 @@ impl NameChanges {
     }
 
     pub fn sync(&self, directory: &Node) {
-        self.sync_chosen(|_, change| {
+        let is_in_it = |change: &Change| {
             change.edits.iter().any(|edit| edit.directory.number == directory.number)
-        });
+        };
+        if self.unsynced.borrow().iter().all(is_in_it) {
+            return self.save_before(u64::MAX);
+        }
+        self.sync_chosen(|_, change| is_in_it(change));
     }
 
     /// Syncs whatever has happened to one name.
@@ -128,7 +132,13 @@ impl NameChanges {
 
     /// Syncs the changes that are older than `stamp`.
     pub fn save_before(&self, stamp: u64) {
-        self.sync_chosen(|_, change| change.call.stamp < stamp);
+        // No change builds on a later one.
+        let mut unsynced = self.unsynced.borrow_mut();
+        let count = unsynced.partition_point(|change| change.call.stamp < stamp);
+        unsynced
+            .drain(..count)
+            .flat_map(|it| it.edits)
+            .for_each(|it| drop(it.apply(State::Synced)));
     }
 
     /// Syncs the changes for which `keep` says so, and undoes the rest. It asks about the newest

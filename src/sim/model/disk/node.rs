@@ -11,7 +11,8 @@ use super::ledger::{Ledger, Share};
 use super::locks::{Locks, Owner};
 use crate::sim::model::{Errno, Result};
 
-type Entries = BTreeMap<Box<[u8]>, Rc<Node>>;
+type Name = Rc<[u8]>;
+type Entries = BTreeMap<Name, Rc<Node>>;
 
 #[derive(Default)]
 pub(crate) struct Directory {
@@ -71,7 +72,7 @@ pub(crate) struct Node {
     links: Cell<u32>,
     handles: Cell<u32>,
     /// The directory and the name that it was last given, for reports.
-    last_name: RefCell<(Weak<Self>, Box<[u8]>)>,
+    last_name: RefCell<(Weak<Self>, Option<Name>)>,
     /// Whether stores into its mappings have taken room that the disk did not have.
     pub(super) is_overdrawn: Cell<bool>,
     ledger: Rc<Ledger>,
@@ -198,7 +199,7 @@ impl Node {
     }
 
     /// In the order of their names.
-    pub fn entries(&self) -> Vec<(Box<[u8]>, Rc<Node>)> {
+    pub fn entries(&self) -> Vec<(Name, Rc<Node>)> {
         let Ok(directory) = self.directory() else { return Vec::new() };
         directory.visible.borrow().clone().into_iter().collect()
     }
@@ -219,15 +220,16 @@ impl Node {
         const DEEPEST: usize = 2048;
         let above = |node: &Rc<Self>| node.last_name.borrow().0.upgrade();
         let nodes = std::iter::successors(self.this.upgrade(), above).take(DEEPEST);
-        let mut names = Vec::from_iter(nodes.map(|node| node.last_name.borrow().1.clone()));
+        let mut names =
+            Vec::from_iter(nodes.map(|node| node.last_name.borrow().1.clone().unwrap_or_default()));
         names.reverse();
         names.join(&b'/')
     }
 
-    /// The root has an empty name.
-    pub(super) fn linked_into(&self, parent: &Rc<Node>, name: &[u8]) {
-        if !name.is_empty() {
-            self.last_name.replace((Rc::downgrade(parent), name.into()));
+    /// The root has no name.
+    pub(super) fn linked_into(&self, parent: &Rc<Node>, name: Option<&Name>) {
+        if name.is_some() {
+            self.last_name.replace((Rc::downgrade(parent), name.cloned()));
         }
         self.counting_space(|| self.links.set(self.links.get() + 1));
         if let (Ok(directory), Ok(above)) = (self.directory(), parent.directory()) {

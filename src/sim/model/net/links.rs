@@ -12,8 +12,9 @@ use crate::sim::model::clock::MILLISECOND;
 /// Linux's shortest time before it sends a segment again. It doubles with each further loss.
 const RETRANSMISSION: u64 = 200 * MILLISECOND;
 const MOST_RETRANSMISSIONS: u32 = 6;
+const FEW_RULES: usize = 64;
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub struct Latency {
     pub min: u64,
     pub max: u64,
@@ -32,7 +33,7 @@ pub struct Rules<T> {
     general: Cell<T>,
 }
 
-impl<T: Copy> Rules<T> {
+impl<T: Copy + PartialEq> Rules<T> {
     fn new(general: T) -> Self {
         Self { rules: RefCell::default(), count: Cell::new(0), general: Cell::new(general) }
     }
@@ -46,14 +47,21 @@ impl<T: Copy> Rules<T> {
             }
             key => _ = self.rules.borrow_mut().insert(key, (self.count.get(), value)),
         }
+        // Once the faults of a small cluster are over, a look-up is free again.
+        let mut rules = self.rules.borrow_mut();
+        if rules.len() <= FEW_RULES && rules.values().all(|rule| rule.1 == self.general.get()) {
+            rules.clear();
+        }
     }
 
-    #[inline]
+    #[inline(always)]
     fn get(&self, from: &Machine, to: &Machine) -> T {
+        if self.rules.borrow().is_empty() { self.general.get() } else { self.look_up(from, to) }
+    }
+
+    #[inline(never)]
+    fn look_up(&self, from: &Machine, to: &Machine) -> T {
         let rules = self.rules.borrow();
-        if rules.is_empty() {
-            return self.general.get();
-        }
         let (from, to) = (Some(from.index), Some(to.index));
         let matches = [[from, to], [from, None], [None, to]].map(|key| rules.get(&key));
         let newest = matches.into_iter().flatten().max_by_key(|(age, _)| *age);

@@ -43,33 +43,41 @@ impl Filter {
     }
 }
 
+/// The oldest is first in each list, and none is empty.
+type Sockets<T> = BTreeMap<Filter, Vec<Weak<T>>>;
+
 pub(super) struct Receivers<T> {
-    /// The oldest is first in each list, and none is empty.
-    sockets: RefCell<BTreeMap<Filter, Vec<Weak<T>>>>,
+    ports: RefCell<BTreeMap<u16, Sockets<T>>>,
     /// Makes the seed decide which flows go to which of the sockets that share a port.
     secret: OnceCell<u64>,
 }
 
 impl<T> Default for Receivers<T> {
     fn default() -> Self {
-        Self { sockets: RefCell::default(), secret: OnceCell::new() }
+        Self { ports: RefCell::default(), secret: OnceCell::new() }
     }
 }
 
 impl<T: Socket> Receivers<T> {
     pub fn add(&self, filter: Filter, socket: &Weak<T>) {
-        let mut sockets = self.sockets.borrow_mut();
+        let mut ports = self.ports.borrow_mut();
+        let sockets = ports.entry(filter.port).or_default();
         filter.keys().for_each(|key| sockets.entry(key).or_default().push(socket.clone()));
     }
 
     pub fn remove(&self, filter: Filter, socket: &Weak<T>) {
+        let mut ports = self.ports.borrow_mut();
+        let Some(sockets) = ports.get_mut(&filter.port) else { return };
         for key in filter.keys() {
-            if let Entry::Occupied(mut list) = self.sockets.borrow_mut().entry(key) {
+            if let Entry::Occupied(mut list) = sockets.entry(key) {
                 list.get_mut().retain(|other| !other.ptr_eq(socket));
                 if list.get().is_empty() {
                     list.remove();
                 }
             }
+        }
+        if sockets.is_empty() {
+            ports.remove(&filter.port);
         }
     }
 
@@ -81,10 +89,18 @@ impl<T: Socket> Receivers<T> {
     ) -> Option<R> {
         let (any4, any6) = (Ipv4Addr::UNSPECIFIED.into(), Ipv6Addr::UNSPECIFIED.into());
         let places = [(to.ip(), Some(from)), (to.ip(), None), (any4, None), (any6, None)];
+        let mut places = places.into_iter().filter(|&(ip, _)| ip != any4 || to.is_ipv4());
         let [first, last] =
             if to.is_ipv4() { [Family::Ipv4, Family::Both] } else { [Family::Ipv6; 2] };
-        let sockets = self.sockets.borrow();
-        places.into_iter().filter(|&(ip, _)| ip != any4 || to.is_ipv4()).find_map(|(ip, peer)| {
+        let ports = self.ports.borrow();
+        let sockets = ports.get(&to.port())?;
+        // Nearly every port has one socket, which is quicker to look at than to search for.
+        if let (1, Some((only, list))) = (sockets.len(), sockets.first_key_value()) {
+            let fits = (first..=last).contains(&only.family)
+                && places.any(|it| it == (only.ip, only.peer));
+            return fits.then(|| choose(list))?;
+        }
+        places.find_map(|(ip, peer)| {
             let filter = |family| Filter { port: to.port(), ip, peer, family };
             sockets.range(filter(first)..=filter(last)).find_map(|(_, list)| choose(list))
         })
