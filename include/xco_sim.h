@@ -268,8 +268,10 @@ int xco_sim_copy_in(const char *host, const char *real_path, const char *path);
  *
  * It makes the directories above `real_path`, and replaces files that are there. Within a
  * directory, symbolic links are copied as links, and sockets and FIFOs are left out. It takes no
- * simulated time, and does not change the run. While exploring, several seeds run at once, and
- * the last to run is the one that is reported. So call it where the test has seen a failure. */
+ * simulated time. Like a read, it makes the disk notice the stores into mappings.
+ *
+ * While exploring, only the run that is reported copies anything. In the others it checks
+ * `path`. */
 int xco_sim_copy_out(const char *host,
                      const char *path,
                      const char *real_path);

@@ -172,6 +172,10 @@ static void fault_under_a_handler_that_raises(void) {
 
 static void (*death)(void);
 
+PROGRAM(write_a_line) {
+    xco_sim_log("a line");
+}
+
 PROGRAM(die_on_a_host) {
     xco_sim_log("the last words");
     death();
@@ -209,6 +213,71 @@ TEST(crash_is_reported_whatever_the_programs_handler_does_to_end_it) {
     check_death(fault_under_a_handler_that_raises, "follow_null", SIGSEGV, "victim crashed");
 }
 
+static void call_null(void) {
+    ((void (*)(void))places)();
+    xco_sim_log("after the call");
+}
+
+__attribute__((no_sanitize_address)) static void smash_the_stack(void) {
+    void *volatile *const frame = __builtin_frame_address(0);
+    frame[0] = frame[1] = (void *)0x4141414141414141;
+    abort();
+}
+
+TEST(crash_that_upsets_the_unwinder_is_reported) {
+#ifdef __x86_64__
+    check_death(smash_the_stack, "smash_the_stack", SIGABRT, "victim aborted");
+#ifndef __SANITIZE_ADDRESS__
+    check_death(call_null, "call_null", SIGSEGV, "victim crashed");
+#endif
+#endif
+    (void)call_null, (void)smash_the_stack;
+}
+
+static int recurse(int depth) {
+    volatile char room[1000];
+    room[0] = (char)depth;
+    return depth < 0 ? 0 : recurse(depth + 1) + room[0];
+}
+
+PROGRAM(overflow_the_stack) {
+    recurse(0);
+}
+
+TEST(stack_overflow_is_reported_as_one) {
+    const char *report = explored(overflow_the_stack, defaults, 1, -ECHILD);
+    CHECK_CONTAINS(report, "test overflowed the stack of a fiber");
+    CHECK_CONTAINS(strstr(report, "xco-sim: seed 0"), "in recurse");
+}
+
+static void *wait_for_ever(void *arg) {
+    pause();
+    return arg;
+}
+
+/* With a second thread, malloc holds its lock when it aborts. */
+static void run_beside_a_thread(void) {
+    alarm(20);
+    start_thread(wait_for_ever, NULL);
+    run_seed(start_a_dying_host, defaults, NULL);
+}
+
+TEST(crash_inside_malloc_does_not_hang_a_plain_run) {
+    death = free_twice;
+    const test_child_t child = test_run_child(run_beside_a_thread);
+    CHECK(child.signal != SIGALRM);
+    CHECK_CONTAINS(strstr(child.errors, "Backtrace on victim"), "free_twice");
+}
+
+TEST(default_actions_look_the_same_after_a_simulation) {
+    struct sigaction before, after;
+    OK(sigaction(SIGABRT, NULL, &before));
+    CHECK(run_seed(write_a_line, defaults, NULL) == 0);
+    OK(sigaction(SIGABRT, NULL, &after));
+    CHECK(after.sa_handler == before.sa_handler);
+    CHECK_EQ(after.sa_flags & SA_SIGINFO, before.sa_flags & SA_SIGINFO);
+}
+
 static sigjmp_buf recovery;
 
 static void recover(int number) {
@@ -219,6 +288,10 @@ PROGRAM(survive_a_fault) {
     signal(SIGSEGV, recover);
     if (sigsetjmp(recovery, 1) == 0) {
         follow_null();
+    }
+    signal(SIGABRT, recover);
+    if (sigsetjmp(recovery, 1) == 0) {
+        abort();
     }
 }
 
@@ -312,4 +385,36 @@ TEST(environment_is_read_as_people_type_it) {
     places = shared_page();
     const char *report = explored(fail_only_the_first_time, defaults, 1, -EPROTO);
     CHECK_CONTAINS(report, "XCO_SIM_SEED=31 XCO_SIM_FAULTS=3,7 ");
+}
+
+static void check(bool is_true) {
+    assert(is_true);
+}
+
+static void verify(bool is_true) {
+    check(is_true);
+}
+
+static void insist(bool is_true) {
+    verify(is_true);
+}
+
+PROGRAM(fail_in_two_places_through_helpers) {
+    const int draw = draw_a_fate(arg);
+    xco_sim_goal("before a crash", draw == 1);
+    insist(draw != 1);
+    insist(draw != 2);
+}
+
+TEST(crashes_in_one_helper_are_told_apart_by_their_callers_and_keep_their_goals) {
+    const xco_sim_options_t options = {.flags = XCO_SIM_KEEP_GOING};
+    const char *report = explored(fail_in_two_places_through_helpers, options, 40, -ECHILD);
+    CHECK_CONTAINS(strstr(report, "the lowest is") + 1, "the lowest is");
+    CHECK(strstr(report, "reached the goal") == NULL);
+}
+
+TEST(replay_that_passes_without_its_faults_says_so) {
+    explored(write_a_line, defaults, 1, 0);
+    CHECK_STR(replayed(" XCO_SIM_SEED=5 XCO_SIM_FAULTS=7,9").errors,
+              "xco-sim: seed 5 passed, but never came to these faults: 7,9\n");
 }

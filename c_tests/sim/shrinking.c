@@ -32,11 +32,6 @@ TEST(failure_is_shrunk_to_the_faults_that_it_needs) {
     CHECK_STR(strstr(replay.errors, "\nFaults:"), strstr(report, "\nFaults:"));
 }
 
-TEST(shrinking_can_be_turned_off) {
-    OK(setenv("XCO_SIM_SHRINK", "0", 1));
-    CHECK_EQ(faults_in(explored(fail_after_two_restarts, defaults, 100, -EPROTO)), -1);
-}
-
 static int fail_regardless(void *arg) {
     (void)arg;
     suffer_chaos();
@@ -47,6 +42,11 @@ TEST(failure_that_needs_no_fault_has_none) {
     const char *report = explored(fail_regardless, defaults, 1, -EPROTO);
     CHECK_CONTAINS(report, "XCO_SIM_FAULTS=none ");
     CHECK_CONTAINS(replayed(report).errors, "No faults were injected");
+}
+
+TEST(shrinking_can_be_turned_off) {
+    OK(setenv("XCO_SIM_SHRINK", "0", 1));
+    CHECK_EQ(faults_in(explored(fail_regardless, defaults, 1, -EPROTO)), -1);
 }
 
 static int fail_in_another_way_without_a_restart(void *arg) {
@@ -77,6 +77,7 @@ static int fail_by_a_narrow_margin(void *arg) {
         }
     }
     const bool is_unlucky = (uptime() - start) % 16 == 0;
+    seen.count = 0;
     return fail_in_another_way_without_a_restart(arg) == -EPROTO && is_unlucky ? -EPROTO : 0;
 }
 

@@ -79,7 +79,7 @@ impl Module {
         unsafe { CStr::from_ptr(self.name) }
     }
 
-    pub(super) fn is_program(&self) -> bool {
+    pub(crate) fn is_program(&self) -> bool {
         self.name().is_empty()
     }
 
@@ -158,7 +158,7 @@ impl Module {
     }
 
     /// The address of the default version of a function that the module exports.
-    pub(super) fn function(&self, name: &CStr) -> Option<usize> {
+    pub(crate) fn function(&self, name: &CStr) -> Option<usize> {
         let versions = self.table::<u16>(DT_VERSYM);
         self.candidates(Some(name)).find_map(|index| {
             let (_, symbol) = self.symbol(index).filter(|(found, _)| *found == name)?;

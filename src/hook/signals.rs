@@ -10,7 +10,7 @@ use std::sync::OnceLock;
 
 use libc::{SIG_DFL, SIG_ERR, SIG_IGN, sighandler_t, siginfo_t};
 
-use super::{errno, fork, handlers, scheduler};
+use super::{fork, handlers, scheduler};
 
 /// `signal` has several names.
 macro_rules! signal_hooks {
@@ -39,8 +39,10 @@ static HANDLERS: [[AtomicUsize; 2]; 65] = [const { [const { AtomicUsize::new(0) 
 
 /// For each signal, the handler that is installed in place of its default action, or `SIG_DFL`.
 pub(crate) static STAND_INS: [AtomicUsize; 65] = [const { AtomicUsize::new(SIG_DFL) }; _];
-/// Is told of each signal before its handler is, with the handler and the context, which may be null.
-pub(crate) static WITNESS: OnceLock<unsafe fn(c_int, sighandler_t, *mut c_void)> = OnceLock::new();
+/// Makes the call of each handler. It gets the signal, the handler, and the context or null.
+pub(crate) static AROUND: OnceLock<Around> = OnceLock::new();
+
+type Around = unsafe fn(c_int, sighandler_t, *mut c_void, &dyn Fn());
 
 /// The kernel is given the instance that matches the action's `SA_SIGINFO`.
 unsafe extern "C" fn deliver<const HAS_INFO: bool>(
@@ -52,12 +54,11 @@ unsafe extern "C" fn deliver<const HAS_INFO: bool>(
     let handler = HANDLERS[number as usize][usize::from(HAS_INFO)].load(Acquire);
     // SAFETY: `wrap` stored the handler before we were installed, and it gets the registers that
     // the kernel would have given it.
-    let call = || unsafe {
-        // Only there does Linux pass it to every handler.
-        let known = if HAS_INFO || cfg!(target_arch = "x86_64") { context } else { null_mut() };
-        WITNESS.get().inspect(|witness| errno::keeping(|| witness(number, handler, known)));
-        transmute::<usize, Handler>(handler)(number, info, context)
-    };
+    let call = || unsafe { transmute::<usize, Handler>(handler)(number, info, context) };
+    // Only on x86-64 does Linux pass the context to every handler.
+    let known = if HAS_INFO || cfg!(target_arch = "x86_64") { context } else { null_mut() };
+    // SAFETY: the context is this handler's.
+    let call = || AROUND.get().map_or_else(call, |it| unsafe { it(number, handler, known, &call) });
     // SAFETY: the kernel passes a valid record. The report of a stall samples a stack in this way.
     let is_sample =
         HAS_INFO && number == libc::SIGURG && unsafe { (*info).si_code } == libc::SI_TIMER;

@@ -1,6 +1,8 @@
 /* What a report says that a power cut has lost, the size of sectors, and copying files out. */
 #include "support.h"
 
+#include <glob.h>
+
 static void (*work)(void);
 
 static int cut_and_fail(void *arg) {
@@ -44,7 +46,9 @@ static void change_names(void) {
 }
 
 static void cut_the_file(void) {
-    OK(ftruncate(synced_file(), 1));
+    const int fd = synced_file();
+    OK(ftruncate(fd, 0));
+    OK(ftruncate(fd, 3));
 }
 
 static void sync_everything(void) {
@@ -58,8 +62,23 @@ TEST(report_names_the_ranges_and_names_that_are_lost_and_their_calls) {
     CHECK_CONTAINS(reports_after(change_names), "h: lost the move of /d/f to /g, from rename at 0.00");
     CHECK_CONTAINS(reports_after(change_names), "h: lost the removal of /d, from rmdir at 0.00");
     CHECK_CONTAINS(reports_after(cut_the_file),
-                   "h: lost the length 1 of /d/f, which is now 3, from truncate at 0.00");
+                   "h: lost the truncation of /d/f to 0 bytes, from truncate at 0.00");
     CHECK(strstr(reports_after(sync_everything), "lost bytes") == NULL);
+}
+
+static void write_three_versions(void) {
+    const int fd = put("/f", "aaaaaaaa");
+    sync();
+    OK(pwrite(fd, "bbbbbbbb", 8, 0));
+    OK(pwrite(fd, "cc", 2, 0));
+    OK(pwrite(fd, "dd", 2, 2));
+}
+
+TEST(report_names_no_write_that_has_survived) {
+    const char *reports = reports_after(write_three_versions);
+    CHECK_CONTAINS(reports, "lost bytes 0 to 7 of /f, from write, 3 times");
+    CHECK_CONTAINS(reports, "lost bytes 2 to 3 of /f, from write at");
+    CHECK(strstr(reports, "lost bytes 0 to 7 of /f, from write, 2 times") == NULL);
 }
 
 static char block[8192];
@@ -93,6 +112,24 @@ TEST(power_cut_never_tears_a_sector_of_the_chosen_size) {
     }
     sector = 512;
     CHECK_CONTAINS(outcomes(overwrite_two_blocks, xco_sim_crash, two_blocks), "torn");
+}
+
+static void truncate_and_write_a_little(void) {
+    overwrite_two_blocks();
+    const int fd = put("/f", "");
+    OK(write(fd, memset(block, 'x', 512), 512));
+}
+
+/* The first byte, and one that is later in the same sector. */
+static const char *ends_of_a_sector(void) {
+    memset(block, 0, sizeof block);
+    OK(read(OK(open("/f", O_RDONLY)), block, sizeof block));
+    return block[0] == 'x' && block[4000] != 0 ? "torn" : "whole";
+}
+
+TEST(small_write_replaces_all_of_a_large_sector) {
+    sector = 4096;
+    CHECK_STR(outcomes(truncate_and_write_a_little, xco_sim_crash, ends_of_a_sector), "whole");
 }
 
 SIM_TEST(direct_transfers_move_whole_sectors) {
@@ -135,4 +172,22 @@ TEST(copying_out_gives_the_tree_with_its_holes_and_links) {
     CHECK(status.st_size == (1L << 32) + 3 && status.st_blocks < 1000);
     OK(rmdir("made/for/it/empty"));
     FAILS(access("made/for/it/fifo", F_OK), ENOENT);
+}
+
+static int copy_a_name_of_its_own_and_fail(void *arg) {
+    char name[32];
+    snprintf(name, sizeof name, "/tmp/%u", (unsigned)xco_sim_random());
+    OK(close(put(name, "")));
+    OK(xco_sim_copy_out("test", "/tmp", "copy"));
+    return arg ? -EPROTO : 0;
+}
+
+TEST(copying_out_while_exploring_is_done_by_the_reported_run_alone) {
+    const xco_sim_options_t options = {sizeof options, .flags = XCO_SIM_QUIET | XCO_SIM_KEEP_GOING};
+    glob_t found;
+    enter_real_scratch();
+    CHECK_EQ(xco_sim_explore(copy_a_name_of_its_own_and_fail, "fails", &options, 10, NULL), -EPROTO);
+    CHECK_EQ(glob("copy/*", 0, NULL, &found), 0);
+    CHECK_EQ(found.gl_pathc, 1);
+    globfree(&found);
 }

@@ -86,7 +86,8 @@ TEST(a_backtrace_passes_through_a_signal_handler) {
 TEST(the_backtrace_of_a_stack_overflow_is_cut_short) {
     const char *report = report_of(ACT("overflow"));
     CHECK_CONTAINS(report, "    ...\n");
-    CHECK(occurrences(report, "in recurse") > 10);
+    CHECK_CONTAINS(strstr(report, "in recurse"), "... and more calls from that place\n");
+    CHECK(occurrences(report, "in recurse") < 3);
 }
 
 SIM_TEST(a_call_that_writes_to_constants_ends_only_its_program) {

@@ -35,6 +35,7 @@ fn inspect(fault: Fault) {
         }),
     };
     if let Some(fiber) = culprit {
+        crate::sched::seam::note_overflow();
         static STACK: SpareStack = SpareStack::new();
         static IS_TAKEN: AtomicBool = AtomicBool::new(false);
         // If another thread has got here first, this waits for that one to end the process.

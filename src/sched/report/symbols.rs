@@ -88,20 +88,31 @@ impl Symbols {
         finished
     }
 
-    /// Writes exactly one line, which starts with `label`, for the innermost of those functions.
+    /// Writes exactly one line, which starts with `label`: for the first of the calls that is in the
+    /// program's own code.
     #[allow(dead_code, reason = "only the simulator sums crashes up")]
-    pub(crate) fn describe_innermost(&self, out: &mut Output, label: &str, address: usize) {
-        let mut is_written = false;
+    pub(crate) fn describe_innermost(&self, out: &mut Output, label: &str, calls: &[usize]) {
+        let is_written = Cell::new(false);
         let mut visit = |symbol: &Symbol| {
-            if let Some(name) = symbol.name().filter(|_| !is_written) {
+            let is_programs = |name: &SymbolName| {
+                Owner::of(name.as_bytes()) == Owner::Program
+                    && !is_rust(symbol)
+                    && !name.as_bytes().starts_with(b"__")
+            };
+            if let Some(name) = symbol.name().filter(|name| !is_written.get() && is_programs(name))
+            {
                 writeln!(out, "{label} {}{}", Readable(name), Place(symbol));
-                is_written = true;
+                is_written.set(true);
             }
         };
-        // SAFETY: `read` holds the lock that stands in for the crate's own.
-        self.read(&mut || unsafe { backtrace::resolve_unsynchronized(address as _, &mut visit) });
-        if !is_written {
-            writeln!(out, "{label} {}", Offset(address));
+        for &address in calls.iter().take_while(|_| !is_written.get()) {
+            // SAFETY: `read` holds the lock that stands in for the crate's own.
+            self.read(&mut || unsafe {
+                backtrace::resolve_unsynchronized(address as _, &mut visit)
+            });
+        }
+        if !is_written.get() {
+            writeln!(out, "{label} {}", Offset(calls.first().copied().unwrap_or(1)));
         }
     }
 
@@ -119,7 +130,18 @@ impl Symbols {
             resolve(&mut |symbol| {
                 count += 1;
                 known |= symbol.name().is_some();
-                owner = Owner::of(symbol.name().map_or(&[], |name| name.as_bytes()));
+                let name = symbol.name().map_or(&[][..], |name| name.as_bytes());
+                owner = match Owner::of(name) {
+                    // One of libc's names, which the hooks define.
+                    Owner::Program
+                        if is_rust(symbol)
+                            && !name.starts_with(b"_Z")
+                            && !name.starts_with(b"_R") =>
+                    {
+                        Owner::Interface
+                    }
+                    owner => owner,
+                };
             });
             resolve(&mut |symbol| {
                 count -= 1;
@@ -138,6 +160,10 @@ impl Symbols {
     }
 }
 
+fn is_rust(symbol: &Symbol) -> bool {
+    symbol.filename().is_some_and(|file| file.extension().is_some_and(|it| it == "rs"))
+}
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Owner {
     Program,
@@ -152,7 +178,8 @@ impl Owner {
         let name = str::from_utf8(name).unwrap_or_default();
         let is_our_rust = rustc_demangle::try_demangle(name).is_ok_and(|path| {
             let path = format!("{path:#}");
-            path.trim_start_matches(['<', '&']).starts_with("xco::") || path.contains(" as xco::")
+            let is_in = |name| path.trim_start_matches(['<', '&']).starts_with(name);
+            is_in("xco::") || is_in("backtrace::") || path.contains(" as xco::")
         });
         let starts = |prefixes: &[&str]| prefixes.iter().any(|text| name.starts_with(text));
         if is_our_rust || starts(&["xco_platform_"]) {

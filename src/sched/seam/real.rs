@@ -125,6 +125,9 @@ pub(crate) fn is_apart(_block: *mut u8) -> bool {
 #[inline(always)]
 pub(crate) unsafe fn free_apart(_block: *mut u8, _layout: Layout) {}
 
+/// Tells that a fiber has overflowed its stack, and that the process is about to end.
+pub(crate) fn note_overflow() {}
+
 /// Lets other simulated threads run, where a real one would spin.
 pub(crate) fn give_way() -> bool {
     false

@@ -145,9 +145,10 @@ impl Chaos {
                 links.truncate(1 + usize::from(!random.one_in(3)));
                 // A server that its peers cannot reach is most dangerous if its clients can.
                 let spares_test = (from.is_none() || to.is_none()) && random.one_in(2);
-                let spared = world.machine(0).filter(|_| spares_test);
+                let spared = world.machine(0).filter(|_| spares_test && world.machine(2).is_some());
                 // One that is shorter than the program's time-outs tests little.
-                let span = self.span(world).max(self.span(world));
+                let long = random.between(0, self.time_left(world) / 2);
+                let span = self.span(world).max(if random.one_in(3) { long } else { 0 });
                 self.inject_on(host, &link, || {
                     set_cut(host, &links, spared.as_ref(), true);
                     later_on(host, span, move |_, host| set_cut(host, &links, None, false));
@@ -175,10 +176,11 @@ impl Chaos {
                     });
                 });
             }
-            Kind::DiskErrors => self.inject(host, || {
+            // The spell is no fault, but each of its errors is one.
+            Kind::DiskErrors => {
                 files::chaos(host, Some(random));
                 later_on(host, self.span(world), |_, host| files::chaos(host, None));
-            }),
+            }
         }
     }
 

@@ -1,6 +1,7 @@
 //! Copying files from a host's disk to the real one.
 
 use core::ffi::c_long;
+use core::sync::atomic::Ordering::Relaxed;
 use std::ffi::CString;
 use std::fs::File;
 use std::os::fd::FromRawFd;
@@ -9,10 +10,11 @@ use std::os::unix::fs::FileExt;
 use syscalls::Sysno;
 
 use super::escapes::OWN_CALL;
+use super::scoreboard::Scoreboard;
 use crate::hook::real;
 use crate::sched::sys::{Errno, Result, check};
 use crate::sim::kernel::{Host, outside};
-use crate::sim::model::disk::{Body, Disk, Follow, Node};
+use crate::sim::model::disk::{Body, Follow, Node};
 use crate::sim::model::fail_if;
 
 const CHUNK: u64 = 1 << 20;
@@ -41,23 +43,29 @@ pub fn copy_out(host: &Host, from: &[u8], to: &[u8]) -> Result<()> {
     let node = place.existing()?;
     fail_if(!node.is_file() && !node.is_directory(), libc::EINVAL)?;
     fail_if(to.is_empty(), libc::ENOENT)?;
+    host.disk.collect_stores();
+    // The runs of other seeds, and those that shrinking tries, would mix their files with these.
+    if let Some(board) = Scoreboard::own().filter(|board| !board.may_copy.load(Relaxed)) {
+        board.wants_copy.store(true, Relaxed);
+        return Ok(());
+    }
     outside(|| {
         let ends_a_name = |&at: &usize| to[at] == b'/' && to[at..].iter().any(|&it| it != b'/');
         (1..to.len()).filter(ends_a_name).try_for_each(|at| make_directory(&to[..at]))?;
-        copy(&host.disk, node, to)
+        copy(node, to)
     })
 }
 
-fn copy(disk: &Disk, node: &Node, to: &[u8]) -> Result<()> {
+fn copy(node: &Node, to: &[u8]) -> Result<()> {
     match &node.body {
-        Body::File(_) => copy_file(disk, node, to),
+        Body::File(_) => copy_file(node, to),
         Body::Directory(_) => {
             make_directory(to)?;
             node.entries().into_iter().try_for_each(|(name, child)| {
                 let path = [to, b"/", &name].concat();
                 // A link that an earlier copy has left must not lead this one out of the tree.
                 match at_path(Sysno::unlinkat, &path, [0; 2]) {
-                    Ok(_) | Err(Errno(libc::ENOENT | libc::EISDIR)) => copy(disk, &child, &path),
+                    Ok(_) | Err(Errno(libc::ENOENT | libc::EISDIR)) => copy(&child, &path),
                     Err(error) => Err(error),
                 }
             })
@@ -71,13 +79,13 @@ fn copy(disk: &Disk, node: &Node, to: &[u8]) -> Result<()> {
 }
 
 /// Holes stay holes. The owner may always read and write the copy.
-fn copy_file(disk: &Disk, node: &Node, to: &[u8]) -> Result<()> {
+fn copy_file(node: &Node, to: &[u8]) -> Result<()> {
     let flags = libc::O_WRONLY | libc::O_CREAT | libc::O_TRUNC | libc::O_CLOEXEC;
     let mode = node.permissions.get() & 0o777 | 0o600;
     let fd = at_path(Sysno::openat, to, [flags as usize, mode as usize])?;
     // SAFETY: the descriptor is new.
     let (file, mut buffer) = (unsafe { File::from_raw_fd(fd as _) }, Vec::new());
-    let mut next = disk.next_data(node, 0);
+    let mut next = node.peek_data(0);
     while let Some(start) = next {
         let end = node.peek_hole(start).unwrap_or(node.length());
         for offset in (start..end).step_by(CHUNK as usize) {

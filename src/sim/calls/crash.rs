@@ -1,111 +1,42 @@
-//! Reporting a run that a signal is about to end together with its process.
+//! Noticing that the process is about to die of a crash.
+//!
+//! A program may survive a fault, so a signal is reported only when it gets to its default action.
+//! The hooks install `die` wherever the program asks for that.
 
-use core::ffi::{c_int, c_void};
-use core::fmt;
+use core::ffi::{c_char, c_int, c_void};
 use core::mem::{transmute, zeroed};
 use core::ptr::{null, null_mut};
 use core::sync::atomic::Ordering::Release;
-use std::sync::Mutex;
 
 use libc::sighandler_t;
 
-use super::report::{self, Death};
+use super::death;
 use crate::hook::{modules, real, signals};
-use crate::sched::report::spare_stack::SpareStack;
-use crate::sched::report::trace::Trace;
-use crate::sched::sys::interrupted::Interrupted;
-use crate::sim::kernel::{STUCK, Simulation, outside, with_simulation};
-use crate::sim::model::hash_of;
-use crate::tools;
+use crate::sim::kernel::{Death, STUCK, outside, with_simulation};
 
 const CRASHES: [c_int; 6] =
     [libc::SIGABRT, libc::SIGSEGV, libc::SIGBUS, libc::SIGFPE, libc::SIGILL, libc::SIGTRAP];
-/// Stands where the number of a signal would.
-const SANITIZER: c_int = 0;
-/// Two crashes are of one kind if they agree in this many of the program's innermost calls.
-const TELLING_CALLS: usize = 3;
 
-fn describe(number: c_int) -> &'static str {
-    match number {
-        STUCK => "is stuck in a loop or a call that the simulator does not see",
-        SANITIZER => "was stopped by a sanitizer",
-        libc::SIGABRT => "aborted (SIGABRT)",
-        libc::SIGSEGV => "crashed (SIGSEGV)",
-        libc::SIGBUS => "crashed (SIGBUS)",
-        libc::SIGFPE => "crashed (SIGFPE)",
-        libc::SIGILL => "crashed (SIGILL)",
-        libc::SIGTRAP => "crashed (SIGTRAP)",
-        libc::SIGPIPE => "wrote to a broken stream (SIGPIPE)",
-        _ => "crashed",
-    }
-}
-
-/// Reports that the running host has done `what`, where `trace` says.
-pub fn write(simulation: &Simulation, what: fmt::Arguments, kind: u64, trace: Option<&Trace>) {
-    let is_in_libc =
-        |address| modules::find_map(|it| (it.is_libc() && it.contains(address)).then_some(()));
-    let calls = trace.into_iter().flat_map(Trace::addresses).filter(|&it| is_in_libc(it).is_none());
-    let place = calls.clone().next().unwrap_or(0);
-    // A hang is interrupted at any point.
-    let telling = if kind == STUCK as u64 { 0 } else { TELLING_CALLS };
-    let kind =
-        calls.take(telling).fold(kind, |kind, it| hash_of(&(kind ^ it as u64).to_ne_bytes()));
-    report::write_death(simulation, &Death { what, kind, place, trace });
-}
-
-/// For the kernel, when the process is about to end because of this signal.
-pub fn before_dying(number: c_int) {
-    // SAFETY: there is no context.
-    unsafe { report_from(number, null_mut()) }
-}
-
-/// # Safety
-/// The context is null, or that of the running handler.
-unsafe fn report_from(number: c_int, context: *mut c_void) {
-    static STACK: SpareStack = SpareStack::new();
-    static IS_TAKEN: Mutex<()> = Mutex::new(());
-    let Ok(_only_one) = IS_TAKEN.try_lock() else { return };
-    // SAFETY: the caller's contract, and the lock keeps the stack to one thread.
-    unsafe {
-        let start = (!context.is_null()).then(|| Interrupted::read(context).stack_pointer);
-        STACK.run(|| {
-            let mut trace = Trace::new();
-            trace.capture(start.map_or(0..usize::MAX, |start| start..start + 1));
-            start.inspect(|_| trace.starts_at_fault());
-            report_once(number, &trace);
-        });
-    }
-}
-
-fn report_once(number: c_int, trace: &Trace) {
-    with_simulation(|simulation| {
-        if !simulation.world.has_crashed.replace(true) {
-            // The calls of an executable are not on this stack.
-            let runs_executable =
-                simulation.world.thread().is_some_and(|it| it.host.runs_executable());
-            let what = format_args!("{}", describe(number));
-            write(simulation, what, number as u64, (!runs_executable).then_some(trace));
-            simulation.save_timeline();
-        }
-    });
-}
-
-/// The hooks call this before any handler. The program may go on after a fault, so that is reported
-/// only if this is the last chance. Otherwise `die` or `exit` comes later.
+/// The hooks have this call each handler.
 ///
 /// # Safety
 /// The context is null, or that of the running handler.
-unsafe fn witness(number: c_int, handler: sighandler_t, context: *mut c_void) {
-    let is_ours = handler == die as *const () as sighandler_t;
-    let note = |it: &Simulation| it.world.last_crash.set(Some(number));
-    if (is_ours || CRASHES.contains(&number)) && with_simulation(note).is_some() {
-        // SAFETY: all zeros is a valid action, and this only reads. The rest is the caller's contract.
-        unsafe {
-            let mut action: libc::sigaction = zeroed();
-            real::sigaction(number, null(), &mut action);
-            let is_last = number == libc::SIGABRT || action.sa_sigaction == libc::SIG_DFL;
-            (is_ours || is_last).then(|| report_from(number, context));
-        }
+unsafe fn around(number: c_int, handler: sighandler_t, context: *mut c_void, call: &dyn Fn()) {
+    // SAFETY: the caller's contract.
+    let report = || unsafe { death::report(Death::Signal(number), context) };
+    let is_raised =
+        with_simulation(|it| it.world.is_raising.take()).filter(|_| CRASHES.contains(&number));
+    if handler == die as *const () as sighandler_t {
+        report();
+    } else if is_raised.is_some() {
+        with_simulation(|it| it.world.last_crash.set(Some(number)));
+        // Linux may have taken the handler away, for `SA_RESETHAND`.
+        crate::hook::errno::keeping(|| intercept(number, true));
+    }
+    call();
+    // `abort` goes on to the default action, past the hooks.
+    if number == libc::SIGABRT && is_raised == Some(false) {
+        report();
     }
 }
 
@@ -129,32 +60,47 @@ fn intercept(number: c_int, keeps_handler: bool) {
             libc::sigaction(number, null(), &mut action);
         }
         if action.sa_sigaction == libc::SIG_DFL {
-            action.sa_flags = libc::SA_SIGINFO | libc::SA_ONSTACK;
+            action.sa_flags = libc::SA_ONSTACK;
         }
         libc::sigaction(number, &action, null_mut());
     }
 }
 
-/// A sanitizer ends the process by its own means, after its own report.
-fn hear_from_the_sanitizer() {
-    extern "C" fn on_death() {
-        before_dying(SANITIZER);
-    }
-    // SAFETY: that is the function's type.
-    unsafe {
-        let set = libc::dlsym(libc::RTLD_DEFAULT, c"__sanitizer_set_death_callback".as_ptr());
-        transmute::<*mut c_void, Option<extern "C" fn(extern "C" fn())>>(set)
-            .inspect(|set| set(on_death));
-    }
-}
-
 /// Has every crash of a simulation reported from now on.
 pub fn watch() {
-    signals::WITNESS.get_or_init(|| {
+    extern "C" fn on_finding() {
+        death::before_dying(Death::Sanitizer);
+    }
+    signals::AROUND.get_or_init(|| {
         CRASHES.into_iter().for_each(|number| intercept(number, true));
-        tools::present().then(hear_from_the_sanitizer);
-        witness
+        // A sanitizer ends the process by its own means, and each may have a library of its own.
+        modules::for_each(|module| {
+            let set = module.function(c"__sanitizer_set_death_callback");
+            // SAFETY: that is the function's type.
+            set.inspect(|&set| unsafe {
+                transmute::<usize, extern "C" fn(extern "C" fn())>(set)(on_finding)
+            });
+        });
+        around
     });
+}
+
+/// A sanitizer opens files when it first needs a symbol, and in a simulation would find none.
+pub fn let_sanitizer_read_symbols() {
+    type Symbolize = unsafe extern "C" fn(*const c_void, *const c_char, *mut c_char, usize);
+    if let Some(function) = modules::find_map(|module| module.function(c"__sanitizer_symbolize_pc"))
+    {
+        let mut name = [0; 64];
+        // SAFETY: that is the function's type, and the buffer is that long.
+        unsafe {
+            transmute::<usize, Symbolize>(function)(
+                die as _,
+                c"%f".as_ptr(),
+                name.as_mut_ptr(),
+                name.len(),
+            )
+        };
+    }
 }
 
 /// For the process of a seed, which gets a signal from the explorer if it hangs.

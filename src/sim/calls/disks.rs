@@ -37,8 +37,9 @@ pub unsafe extern "C" fn xco_sim_copy_in(
 ///
 /// It makes the directories above `real_path`, and replaces files that are there. Within a
 /// directory, symbolic links are copied as links, and sockets and FIFOs are left out. It takes no
-/// simulated time, and does not change the run. While exploring, several seeds run at once, and the
-/// last to run is the one that is reported. So call it where the test has seen a failure.
+/// simulated time. Like a read, it makes the disk notice the stores into mappings.
+///
+/// While exploring, only the run that is reported copies anything. In the others it checks `path`.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn xco_sim_copy_out(
     host: *const c_char,

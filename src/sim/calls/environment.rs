@@ -105,8 +105,9 @@ impl Environment {
             ));
             return Err(Errno::INVAL);
         }
-        let is_traced =
-            variables.take("XCO_SIM_TRACE", "0 or 1", number)?.is_some_and(|it| it != 0);
+        let is_traced = variables
+            .take("XCO_SIM_TRACE", "0 or 1", |it| number(it).filter(|&it| it < 2))?
+            .is_some_and(|it| it != 0);
         let positive = |text: &str| seconds(text).filter(|it| !it.is_zero());
         let patience =
             variables.take("XCO_SIM_PATIENCE", "a number of seconds above 0", positive)?;

@@ -3,6 +3,7 @@
 mod chaos;
 mod copy_out;
 mod crash;
+mod death;
 mod disks;
 mod environment;
 mod escapes;

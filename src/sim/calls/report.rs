@@ -1,17 +1,14 @@
-//! The account of a run that has failed. Only its backtrace allocates, and that comes last, so that a
-//! program that dies by a signal can still give the rest.
+//! The account of a run that has failed. Writing it allocates nothing, so that a program that dies
+//! by a signal can still give one.
 
 use core::fmt::{self, Display, Write};
 use std::rc::Rc;
 
 use super::environment::FaultList;
 use super::scoreboard::Scoreboard;
-use crate::sched::report::output::Output;
-use crate::sched::report::symbols::Symbols;
-use crate::sched::report::trace::Trace;
-use crate::sim::kernel::{Ending, Host, Settings, Simulation, World, outside, print, write_all};
+use crate::sim::kernel::{Ending, Host, Settings, Simulation, World, outside, print};
 use crate::sim::model::words::{Duration, ErrorName, Text, Time};
-use crate::sim::model::{Fault, Note, hash_of};
+use crate::sim::model::{Fault, Note};
 
 /// More would bury the rest.
 const MOST_HOSTS: usize = 16;
@@ -41,7 +38,7 @@ struct Command;
 
 impl Display for Command {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        let mut bytes = [0; 2048];
+        let mut bytes = [0; 32 << 10];
         // SAFETY: the buffer is writable.
         let count = outside(|| unsafe {
             let path = c"/proc/self/cmdline".as_ptr();
@@ -64,7 +61,11 @@ impl Display for Command {
             }
             out.write_str(quote)?;
         }
-        Ok(())
+        out.write_str(if length + 1 == bytes.len() {
+            "... (and the rest of the arguments)"
+        } else {
+            ""
+        })
     }
 }
 
@@ -178,7 +179,7 @@ fn write_account(
             None => ", which is stopped",
             Some(_) => "",
         };
-        let _ = writeln!(out, "\nLast events on {}{state}:", host.machine);
+        host.recent.for_last(1, |_| _ = writeln!(out, "\nLast events on {}{state}:", host.machine));
         host.recent
             .for_last(usize::MAX, |it| _ = writeln!(out, "{}  {}", Time(it.time), world.words(it)));
         let _ = write_output(host, out);
@@ -192,20 +193,41 @@ fn write_account(
         .map_or(Ok(()), |(host, calls)| write!(out, "\nBacktrace on {}:\n{calls}", host.machine))
 }
 
-/// The same for the same failure. Hosts are not told apart, except for the test.
-fn kind_of(ending: Ending) -> u64 {
-    let numbers = match ending {
-        Ending::Returned(host, result) => [0, (host == 0).into(), result],
-        Ending::Exited(host, status) => [1, (host == 0).into(), status],
-        Ending::Signalled(host, number) => [2, (host == 0).into(), number],
-        Ending::Escaped | Ending::OutOfTime | Ending::Deadlock => [3, 0, ending.result()],
-    };
-    hash_of(numbers.map(i32::to_ne_bytes).as_flattened())
+/// Tells the explorer how the run has failed. Hosts are not told apart, except for the test.
+fn post_symptom(board: &Scoreboard, ending: Ending, culprit: Option<&Host>) {
+    let calls = culprit.map(|host| host.backtrace.borrow().clone()).unwrap_or_default();
+    // The places in an executable's backtrace are offsets within files.
+    let places =
+        String::from_iter(calls.lines().filter_map(|line| Some(line.rsplit_once(" (")?.1)));
+    let is_the_test = culprit.is_some_and(Host::is_the_test);
+    let innermost =
+        calls.lines().find(|line| !line.contains("/libc.so") && !line.contains("/libstdc++"));
+    let innermost = innermost.map_or("", |line| line.strip_prefix("   ").unwrap_or(line));
+    board.fail(
+        format_args!("{is_the_test} {} {places}", Reason(ending, None)),
+        format_args!("{}{innermost}", Reason(ending, culprit)),
+    );
+}
+
+/// A replay that passes for want of its faults must not look like a fix.
+fn mention_absent_faults(world: &World) {
+    if let (Some(fd), absent @ [_, ..]) = (world.settings.report, &world.faults.absent()[..]) {
+        print(fd, |out| {
+            writeln!(
+                out,
+                "xco-sim: seed {} passed, but never came to these faults: {}",
+                world.settings.seed,
+                FaultList(absent)
+            )
+        });
+    }
 }
 
 /// Reports the end of a run, if that is a failure.
 pub fn write(simulation: &Simulation, ending: Ending) {
-    if ending.result() >= 0 || simulation.world.has_escaped() {
+    if ending.result() >= 0 {
+        return mention_absent_faults(&simulation.world);
+    } else if simulation.world.has_escaped() {
         return;
     }
     let culprit = match ending {
@@ -215,7 +237,7 @@ pub fn write(simulation: &Simulation, ending: Ending) {
         Ending::Escaped | Ending::OutOfTime | Ending::Deadlock => None,
     };
     let reason = Reason(ending, culprit.as_deref());
-    Scoreboard::own().inspect(|board| board.fail(kind_of(ending), 0, format_args!("{reason}")));
+    Scoreboard::own().inspect(|board| post_symptom(board, ending, culprit.as_deref()));
     let Some(fd) = simulation.world.settings.report else { return };
     print(fd, |out| write_account(simulation, out, culprit.as_deref(), &reason));
     if culprit.is_none() {
@@ -235,30 +257,16 @@ fn write_threads(host: &Host, fd: core::ffi::c_int) {
     process.schedulers.dump(fd);
 }
 
-/// What the running host has done to end the real process.
-pub struct Death<'a> {
-    pub what: fmt::Arguments<'a>,
-    /// As in a `Symptom`.
-    pub kind: u64,
-    pub place: usize,
-    pub trace: Option<&'a Trace>,
-}
-
-pub fn write_death(simulation: &Simulation, death: &Death) {
-    if simulation.world.has_escaped() {
-        return;
-    }
+/// Reports what the running host has done to end the real process.
+pub fn write_death(simulation: &Simulation, what: fmt::Arguments) {
     let thread = simulation.world.thread();
     let host = thread.as_ref().map(|thread| &*thread.host);
     let name: &dyn Display = host.map_or(&"the simulator", |host| &host.machine);
-    let reason = format_args!("{name} {}", death.what);
-    Scoreboard::own().inspect(|board| board.fail(death.kind, death.place, reason));
-    let Some(fd) = simulation.world.settings.report else { return };
-    print(fd, |out| write_account(simulation, out, host, &reason));
-    if let Some(trace) = death.trace {
-        let mut out = Output::through(write_all, fd);
-        writeln!(out, "\nBacktrace on {name}:");
-        trace.write_calls(&mut out, &Symbols::new());
-        let _ = out.flush();
-    }
+    let reason = format_args!("{name} {what}");
+    Scoreboard::own().inspect(|board| board.fail(what, reason));
+    simulation
+        .world
+        .settings
+        .report
+        .inspect(|&fd| print(fd, |out| write_account(simulation, out, host, &reason)));
 }

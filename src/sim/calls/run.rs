@@ -14,7 +14,7 @@ use std::sync::Once;
 use super::environment::Environment;
 use super::explore::Explorer;
 use super::scoreboard::Scoreboard;
-use super::{crash, escapes, report};
+use super::{crash, death, escapes, report};
 use crate::ptr::{Out, Size, store};
 use crate::sched::scheduler::options::{FiberFn, Options, read};
 use crate::sched::sys::{Errno, Result, ToC};
@@ -79,7 +79,8 @@ fn settings_for(options: &SimOptions, environment: &Environment) -> Result<Setti
         is_exploring: false,
         pulse: None,
         on_fault: Scoreboard::add_fault,
-        before_dying: crash::before_dying,
+        on_goal: Scoreboard::add_goal,
+        before_dying: death::before_dying,
     })
 }
 
@@ -168,6 +169,7 @@ pub unsafe extern "C" fn xco_sim_explore(
         let (options, environment) = (unsafe { read(options) }?, Environment::read()?);
         let settings = Settings { is_exploring: true, ..settings_for(&options, &environment)? };
         crash::watch();
+        crash::let_sanitizer_read_symbols();
         give_stdout_a_buffer();
         let (result, seed) = match environment.seed {
             Some(seed) => replay(test, Settings { seed, faults: environment.faults, ..settings })?,

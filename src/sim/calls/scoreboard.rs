@@ -9,11 +9,15 @@ use core::sync::atomic::Ordering::Relaxed;
 use core::sync::atomic::{
     AtomicBool, AtomicI32, AtomicPtr, AtomicU8, AtomicU32, AtomicU64, AtomicUsize,
 };
+use std::collections::BTreeSet;
 
 use crate::sched::sys::{Errno, Result};
+use crate::sim::kernel::write_all;
+use crate::sim::model::hash_of;
 
 /// Later faults are left out when a failure is shrunk.
 const MOST_FAULTS: usize = 1 << 18;
+const MOST_CALLS: usize = 48;
 
 /// All zeros is how it starts.
 #[repr(C)]
@@ -23,7 +27,12 @@ pub struct Scoreboard {
     result: AtomicI32,
     pub digest: AtomicU64,
     kind: AtomicU64,
-    place: AtomicUsize,
+    calls: [AtomicUsize; MOST_CALLS],
+    /// Where a child of the search writes its goals, or 0.
+    pub goal_pipe: AtomicI32,
+    /// Whether `xco_sim_copy_out` may copy, and whether it has been called.
+    pub may_copy: AtomicBool,
+    pub wants_copy: AtomicBool,
     reason_length: AtomicUsize,
     reason: [AtomicU8; 200],
     fault_count: AtomicUsize,
@@ -36,8 +45,8 @@ pub struct Symptom {
     /// The same for the same failure, on whichever host and at whatever time.
     pub kind: u64,
     pub reason: String,
-    /// For a crash, the return address in the program's innermost function. Otherwise 0.
-    pub place: usize,
+    /// For a crash, the return addresses outside libc and its like, innermost first.
+    pub calls: Vec<usize>,
 }
 
 static OWN: AtomicPtr<Scoreboard> = AtomicPtr::new(null_mut());
@@ -64,20 +73,43 @@ impl Scoreboard {
         numbers.map(|it| it.load(Relaxed)).collect()
     }
 
-    /// It does not allocate.
-    pub fn fail(mut self: &Self, kind: u64, place: usize, reason: fmt::Arguments) {
-        self.kind.store(kind, Relaxed);
-        self.place.store(place, Relaxed);
+    /// A goal goes between two zeros, after a digit that says whether it is reached.
+    pub fn add_goal(name: &[u8], is_reached: bool) {
+        if let Some(pipe @ 1..) = Self::own().map(|board| board.goal_pipe.load(Relaxed)) {
+            let _ = write_all(pipe, &[&[0, b'0' + u8::from(is_reached)], name, &[0]].concat());
+        }
+    }
+
+    /// Failures are of one kind if `kind` has the same words. It does not allocate.
+    pub fn fail(mut self: &Self, kind: fmt::Arguments, reason: fmt::Arguments) {
+        struct Hash(u64);
+        impl Write for Hash {
+            fn write_str(&mut self, text: &str) -> fmt::Result {
+                self.0 = self.0.rotate_left(5) ^ hash_of(text.as_bytes());
+                Ok(())
+            }
+        }
+        let mut hash = Hash(0);
         self.reason_length.store(0, Relaxed);
-        let _ = self.write_fmt(reason);
+        let _ = (hash.write_fmt(kind), self.write_fmt(reason));
+        self.kind.store(hash.0, Relaxed);
+    }
+
+    /// They are part of the failure's kind.
+    pub fn set_calls(&self, calls: impl Iterator<Item = usize>) {
+        self.calls.iter().zip(calls).for_each(|(slot, address)| slot.store(address, Relaxed));
     }
 
     pub fn symptom(&self) -> Option<Symptom> {
         let bytes = self.reason.iter().take(self.reason_length.load(Relaxed));
         let reason =
             String::from_utf8_lossy(&Vec::from_iter(bytes.map(|it| it.load(Relaxed)))).into_owned();
-        let (kind, place) = (self.kind.load(Relaxed), self.place.load(Relaxed));
-        (!reason.is_empty()).then_some(Symptom { kind, reason, place })
+        let calls =
+            Vec::from_iter(self.calls.iter().map(|it| it.load(Relaxed)).take_while(|&it| it != 0));
+        // How deep a recursion has gone is no part of it.
+        let places = BTreeSet::from_iter(&calls).into_iter().map(|it| hash_of(&it.to_ne_bytes()));
+        let kind = places.fold(self.kind.load(Relaxed), u64::wrapping_add);
+        (!reason.is_empty()).then_some(Symptom { kind, reason, calls })
     }
 
     pub fn finish(&self, result: c_int, digest: u64) {

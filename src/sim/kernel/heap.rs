@@ -12,18 +12,20 @@ use std::alloc::Layout;
 
 use dlmalloc::Dlmalloc;
 
+use super::outside;
 use crate::hook::real;
 use crate::sched::sys::page_size;
 
 /// It takes only addresses until it is used. Beyond it, blocks come from `malloc` after all.
-const SIZE: usize = 64 << 30;
+const LARGEST: usize = 64 << 30;
 const GROWTH: usize = 1 << 20;
 /// Small blocks are kept for reuse, by sizes that are this far apart.
 const STEP: usize = 16;
 const SMALL_SIZES: usize = 64;
 
-/// Where the heap's addresses start, or 0. They are never given back.
+/// Where the heap's addresses start, or 0, and how many it has. They are never given back.
 static START: AtomicUsize = AtomicUsize::new(0);
+static SIZE: AtomicUsize = AtomicUsize::new(0);
 static IS_TAKEN: AtomicBool = AtomicBool::new(false);
 static HEAP: Heap = Heap {
     blocks: UnsafeCell::new(Dlmalloc::new_with_allocator(Pages(Cell::new(0)))),
@@ -75,7 +77,7 @@ unsafe impl dlmalloc::Allocator for Pages {
         let (start, size) = (START.load(Relaxed) + self.0.get(), size.next_multiple_of(GROWTH));
         // SAFETY: the range has not been given out.
         let open = || unsafe { set_access(start, size, libc::PROT_READ | libc::PROT_WRITE) };
-        if size > SIZE - self.0.get() || !open() {
+        if size > SIZE.load(Relaxed) - self.0.get() || !open() {
             return (null_mut(), 0, 0);
         }
         self.0.update(|used| used + size);
@@ -132,9 +134,18 @@ pub fn with_own_heap<R>(body: impl FnOnce() -> R) -> R {
     }
     if START.load(Relaxed) == 0 {
         let kind = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE;
-        // SAFETY: a new mapping disturbs nothing.
-        let start = unsafe { libc::mmap(null_mut(), SIZE, libc::PROT_NONE, kind, -1, 0) };
-        START.store(if start == libc::MAP_FAILED { 0 } else { start.addr() }, Relaxed);
+        let mut limit = libc::rlimit { rlim_cur: libc::RLIM_INFINITY, rlim_max: 0 };
+        // SAFETY: the limit is writable, and a new mapping disturbs nothing.
+        outside(|| unsafe {
+            libc::getrlimit(libc::RLIMIT_AS, &mut limit);
+            // A program whose addresses are limited keeps most of them.
+            let size = LARGEST.min(limit.rlim_cur as usize / 8 / GROWTH * GROWTH);
+            let start = libc::mmap(null_mut(), size, libc::PROT_NONE, kind, -1, 0);
+            if start != libc::MAP_FAILED {
+                START.store(start.addr(), Relaxed);
+                SIZE.store(size, Release);
+            }
+        });
     }
     set_in_use(START.load(Relaxed) != 0);
     let result = body();
@@ -160,8 +171,8 @@ pub fn allocate_apart(layout: Layout) -> Option<*mut u8> {
 
 #[inline(always)]
 pub fn is_apart(block: *mut u8) -> bool {
-    let start = START.load(Relaxed);
-    start != 0 && block.addr().wrapping_sub(start) < SIZE
+    let size = SIZE.load(Acquire);
+    block.addr().wrapping_sub(START.load(Relaxed)) < size
 }
 
 /// The few blocks that outlast `with_own_heap`, such as those of spare stacks, are not used again.

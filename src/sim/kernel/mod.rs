@@ -71,4 +71,4 @@ pub use self::stacks::{default_stack_size, spare_stacks};
 pub use self::steering::{Goals, add_goal};
 pub use self::thread::Thread;
 pub use self::timers::Setting;
-pub use self::world::{Ending, Settings, World};
+pub use self::world::{Death, Ending, Settings, World};

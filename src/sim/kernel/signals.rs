@@ -461,7 +461,7 @@ impl Process {
     /// Reports that the signal ends the real process, and has it do so.
     pub fn die_for_real(&self, number: c_int, backtrace: String) -> ! {
         self.host.backtrace.replace(backtrace);
-        (self.host.world.settings.before_dying)(number);
+        (self.host.world.settings.before_dying)(super::Death::Signal(number));
         // SAFETY: all zeros is the default action and an empty set.
         outside(|| unsafe {
             crate::hook::real::sigaction(number, &zeroed(), null_mut());
@@ -472,7 +472,9 @@ impl Process {
     }
 
     fn raise_for_real(&self, number: c_int) {
+        self.host.world.is_raising.set(true);
         // SAFETY: no preconditions.
         outside(|| unsafe { libc::raise(number) });
+        self.host.world.is_raising.set(false);
     }
 }

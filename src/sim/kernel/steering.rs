@@ -17,10 +17,11 @@ pub(super) type Branches = RefCell<BTreeMap<u64, (Random, u32)>>;
 /// The names of a run's goals, and whether it has reached them.
 pub type Goals = BTreeMap<Box<[u8]>, bool>;
 
-pub fn add_goal(goals: &mut Goals, name: &[u8], is_reached: bool) {
+/// True if that is news.
+pub fn add_goal(goals: &mut Goals, name: &[u8], is_reached: bool) -> bool {
     match goals.get_mut(name) {
-        Some(known) => *known |= is_reached,
-        None => _ = goals.insert(name.into(), is_reached),
+        Some(known) => is_reached && !core::mem::replace(known, true),
+        None => goals.insert(name.into(), is_reached).is_none(),
     }
 }
 
@@ -30,7 +31,10 @@ impl Host {
         if let Steering::Maybe = call {
             return self.maybe(name);
         }
-        add_goal(&mut self.world.goals.borrow_mut(), name, matches!(call, Steering::Reached));
+        let is_reached = matches!(call, Steering::Reached);
+        if add_goal(&mut self.world.goals.borrow_mut(), name, is_reached) {
+            (self.world.settings.on_goal)(name, is_reached);
+        }
         false
     }
 

@@ -13,7 +13,7 @@ use super::files::Mappings;
 use super::lines::new_salt;
 use super::locks::Locks;
 use super::order::Order;
-use super::signals::real_mask;
+use super::signals::{STUCK, real_mask};
 use super::timeline::Recorder;
 use super::{Goals, Thread, print};
 use crate::ptr::Ptr;
@@ -44,8 +44,21 @@ pub struct Settings {
     pub pulse: Option<&'static AtomicU64>,
     /// Called with the number of each fault that the seed injects.
     pub on_fault: fn(u32),
-    /// Called with the number of a signal that is about to kill the real process.
-    pub before_dying: fn(c_int),
+    /// Called with each goal when it is first named, and when it is first reached.
+    pub on_goal: fn(&[u8], bool),
+    pub before_dying: fn(Death),
+}
+
+/// What is about to end the real process.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Death {
+    Signal(c_int),
+    Sanitizer,
+    Overflow,
+}
+
+impl Death {
+    pub const STUCK: Self = Self::Signal(STUCK);
 }
 
 /// Why a run ended.
@@ -96,8 +109,10 @@ pub struct World {
     pub goals: RefCell<Goals>,
     /// How often `xco_sim_chaos` has been called.
     pub chaos_calls: Cell<u32>,
-    /// Whether a signal that would end the real process has been reported.
-    pub has_crashed: Cell<bool>,
+    /// Whether a `Death` has been reported.
+    pub is_dying: Cell<bool>,
+    /// Set while the program itself sends the signal of a crash, unlike `abort`.
+    pub is_raising: Cell<bool>,
     /// The last signal of a crash that a handler has been given.
     pub last_crash: Cell<Option<c_int>>,
     last_id: Cell<u64>,
@@ -156,7 +171,8 @@ impl World {
             processor: RefCell::default(),
             goals: RefCell::default(),
             chaos_calls: Cell::new(0),
-            has_crashed: Cell::new(false),
+            is_dying: Cell::new(false),
+            is_raising: Cell::new(false),
             last_crash: Cell::new(None),
             last_id: Cell::new(0),
             last_thread_id: Cell::new(FIRST_PID - 1),

@@ -4,7 +4,7 @@
 //! run can be told to leave any of them out. One that the test asks for has none.
 
 use core::cell::{Cell, RefCell};
-use std::collections::VecDeque;
+use std::collections::{BTreeSet, VecDeque};
 use std::rc::Rc;
 
 use super::{Machine, Note, scramble};
@@ -20,7 +20,7 @@ const MOST_FREQUENT: u64 = 20;
 const MOST_SCENES: u64 = 6;
 const MOST_HOSTS_IN_SCENE: usize = 5;
 const EVENTS_BEFORE: usize = 6;
-const EVENTS_AFTER: u32 = 3;
+const EVENTS_AFTER: u32 = 4;
 
 /// The number of the fault that these random bits have caused. Two faults that happen to get the
 /// same number are left out together.
@@ -51,6 +51,8 @@ pub struct Scene {
 pub struct Faults {
     /// The numbers that may happen, in rising order, unless all may.
     chosen: Option<Rc<[u32]>>,
+    /// Those of them that have happened.
+    happened: RefCell<BTreeSet<u32>>,
     /// Is told each number that happens.
     listener: fn(u32),
     /// How many numbered faults have happened.
@@ -66,8 +68,8 @@ pub struct Faults {
 
 impl Faults {
     pub fn new(chosen: Option<Rc<[u32]>>, listener: fn(u32)) -> Self {
-        let (count, current, listed, earlier, unlisted, scenes) = Default::default();
-        Self { chosen, listener, count, current, listed, earlier, unlisted, scenes }
+        let (count, current, listed, earlier, unlisted, scenes, happened) = Default::default();
+        Self { chosen, happened, listener, count, current, listed, earlier, unlisted, scenes }
     }
 
     /// The number of the timing that has been chosen, or 0 for the seed's own.
@@ -77,6 +79,12 @@ impl Faults {
             .and_then(<[u32]>::last)
             .filter(|&&it| it > TIMINGS)
             .map_or(0, |&it| it)
+    }
+
+    /// The chosen faults that have not happened.
+    pub fn absent(&self) -> Vec<u32> {
+        let chosen = self.chosen.iter().flat_map(|it| it.iter().copied());
+        chosen.filter(|it| *it != self.timing() && !self.happened.borrow().contains(it)).collect()
     }
 
     pub fn allows(&self, number: u32) -> bool {
@@ -90,6 +98,7 @@ impl Faults {
             return false;
         }
         (self.listener)(number);
+        self.chosen.is_some().then(|| self.happened.borrow_mut().insert(number));
         self.count.update(|count| count + 1);
         let hosts = match self.count.get() {
             ..=MOST_SCENES => &hosts[..hosts.len().min(MOST_HOSTS_IN_SCENE)],

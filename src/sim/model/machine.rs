@@ -7,7 +7,7 @@ use std::ffi::CString;
 use std::rc::Rc;
 
 use super::clock::Clock;
-use super::disk::Disk;
+use super::disk::{Disk, Losses};
 use super::net::Bindings;
 use super::words::{Bytes, Time};
 use super::{Chance, Note, Random, Recent, Run, Subject, hash_of, number_for};
@@ -164,14 +164,19 @@ impl Machine {
     pub fn cut_disk(&self, random: &Random) {
         let (faults, number) = (&self.run.faults, number_for(random.next()));
         let is_injected = faults.current.get().is_some();
-        let lost = self.disk.crash((is_injected || faults.allows(number)).then_some(random));
+        let mut lost =
+            Losses { others: self.run.tracer.as_ref().map(|_| Vec::new()), ..Losses::default() };
+        self.disk.crash((is_injected || faults.allows(number)).then_some(random), &mut lost);
+        let more = (lost.left_out > 0)
+            .then(|| format!("{} more ranges and names, which the trace lists", lost.left_out));
         let note = || {
-            for what in &lost {
-                self.trace(format_args!("lost {what}"));
+            let all = lost.lines.iter().chain(lost.others.iter().flatten());
+            all.for_each(|what| self.trace(format_args!("lost {what}")));
+            for what in lost.lines.iter().chain(&more) {
                 faults.add_line(self.run.now(), &format!("{self}: lost {what}"), true);
             }
         };
-        if is_injected || lost.is_empty() || !faults.inject(number, &[self], note) {
+        if is_injected || lost.lines.is_empty() || !faults.inject(number, &[self], note) {
             note();
         }
     }

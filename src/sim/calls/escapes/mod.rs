@@ -11,7 +11,7 @@ use syscalls::Sysno;
 
 use self::filter::Filter;
 pub use self::filter::OWN_CALL;
-use super::crash;
+use super::death;
 use crate::hook::{errno, real};
 use crate::sched::report::trace::Trace;
 use crate::sched::sys::interrupted::Interrupted;
@@ -127,7 +127,8 @@ extern "C" fn on_trap(_: c_int, info: *mut libc::siginfo_t, context: *mut c_void
         if number == Sysno::rt_sigprocmask.id() {
             return block_all_but_the_trap(context);
         }
-        if !has_interrupted_a_host() {
+        if !has_interrupted_a_host() || with_simulation(|it| it.world.is_dying.get()) == Some(true)
+        {
             return make_after_all(context, number);
         }
         *register(context, None) = -libc::ENOSYS as usize;
@@ -138,7 +139,7 @@ extern "C" fn on_trap(_: c_int, info: *mut libc::siginfo_t, context: *mut c_void
                 let what = format_args!(
                     "made the real system call {name}, which the simulator does not see"
                 );
-                crash::write(simulation, what, !(number as u64), Some(&backtrace(context, number)));
+                death::report_escape(simulation, what, &backtrace(context, number));
                 world.end_for_escape();
             }
             if world.settings.pulse.is_some() {

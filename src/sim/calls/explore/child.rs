@@ -13,7 +13,7 @@ use crate::sched::sys::{Errno, Result, check};
 use crate::sim::calls::escapes::ESCAPED;
 use crate::sim::calls::report;
 use crate::sim::calls::scoreboard::{Scoreboard, Shared, Symptom};
-use crate::sim::kernel::{Ending, Program, STUCK, Settings, Simulation, write_all};
+use crate::sim::kernel::{Ending, Program, STUCK, Settings, Simulation};
 
 /// The most of a child's text that is kept.
 const MOST_TEXT: usize = 256 << 20;
@@ -21,8 +21,7 @@ const MOST_TEXT: usize = 256 << 20;
 /// Why a child runs, which decides the text that it gives the explorer.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Purpose {
-    /// Its report, and then for each goal a zero, a byte that is 1 if it was reached, and the name.
-    /// Only here does the program's output go where the explorer's does.
+    /// Its goals and its report. Only here does the program's output go where the explorer's does.
     Search,
     /// Nothing.
     Attempt,
@@ -51,6 +50,8 @@ pub(super) struct Outcome {
     /// There is one if the result is negative.
     pub symptom: Option<Symptom>,
     pub is_stuck: bool,
+    /// Whether it has called `xco_sim_copy_out`.
+    pub wants_copy: bool,
     /// The numbers of its faults, as they have happened.
     pub faults: Vec<u32>,
     pub text: Vec<u8>,
@@ -60,14 +61,6 @@ impl Outcome {
     pub fn kind(&self) -> Option<u64> {
         self.symptom.as_ref().map(|it| it.kind)
     }
-}
-
-fn send_goals(simulation: &Simulation, pipe: c_int) {
-    let mut text = Vec::new();
-    for (name, &is_reached) in &*simulation.world.goals.borrow() {
-        text.extend([0, b'0' + u8::from(is_reached)].iter().chain(name));
-    }
-    let _ = write_all(pipe, &text);
 }
 
 /// Sends the program's output to the descriptor, or with `None` nowhere.
@@ -90,7 +83,9 @@ fn run_in_child(test: Program, mut settings: Settings, purpose: Purpose, pipe: c
     let board = Scoreboard::own().expect("it is the child");
     let only_for = |wanted| (purpose == wanted).then_some(pipe);
     settings.pulse = Some(&board.pulse);
+    board.may_copy.store(purpose == Purpose::Report, Relaxed);
     if purpose == Purpose::Search {
+        board.goal_pipe.store(pipe, Relaxed);
         settings.report = settings.report.and(Some(pipe));
     } else {
         redirect(only_for(Purpose::Report));
@@ -102,7 +97,6 @@ fn run_in_child(test: Program, mut settings: Settings, purpose: Purpose, pipe: c
         // SAFETY: no preconditions. The program's output belongs before the report.
         unsafe { libc::fflush(null_mut()) };
         report::write(simulation, ending);
-        only_for(Purpose::Search).inspect(|&pipe| send_goals(simulation, pipe));
     };
     let (result, digest) =
         Simulation::run(test, settings, at_the_end).unwrap_or_else(|it| (-it.0, 0));
@@ -201,11 +195,20 @@ impl Child {
                     format!("its process ended with status {}", libc::WEXITSTATUS(status))
                 }
             };
-            Symptom { kind: status as u64, reason, place: 0 }
+            Symptom { kind: status as u64, reason, calls: Vec::new() }
         };
         let symptom = (result < 0).then(|| self.board.symptom().unwrap_or_else(silent));
         let (digest, faults) = (self.board.digest.load(Relaxed), self.board.faults());
-        Outcome { result, digest, symptom, is_stuck, faults, text: core::mem::take(&mut self.text) }
+        let wants_copy = self.board.wants_copy.load(Relaxed);
+        Outcome {
+            result,
+            digest,
+            symptom,
+            is_stuck,
+            wants_copy,
+            faults,
+            text: core::mem::take(&mut self.text),
+        }
     }
 }
 

@@ -73,6 +73,8 @@ impl Explorer<'_> {
                 self.list_goals(&findings);
                 self.list_kinds(fd, &failures);
             }
+        } else if lowest.outcome.as_ref().is_some_and(|it| it.wants_copy && !it.is_stuck) {
+            pool.run(settings.clone(), Purpose::Report)?;
         }
         if Reports::is_trace_wanted() {
             let settings = Settings { has_timeline: true, ..settings.clone() };
@@ -112,8 +114,8 @@ impl Explorer<'_> {
             let (count, reason) = (kind.count, symptom.map_or(DIFFERS, |it| &it.reason));
             write!(out, "{count:7}, the lowest is seed {}: {reason}", self.seed_of(kind));
             // A child has the addresses of its parent.
-            match symptom.filter(|it| it.place != 0) {
-                Some(crash) => symbols.describe_innermost(&mut out, " in", crash.place),
+            match symptom.filter(|it| !it.calls.is_empty()) {
+                Some(crash) => symbols.describe_innermost(&mut out, " in", &crash.calls),
                 None => writeln!(out),
             }
         }
@@ -155,7 +157,8 @@ fn explain(
         return Ok(report_of(settings, failure));
     }
     let shrunk = shrink(pool, settings, failure, Instant::now() + time)?;
-    let best = shrunk.best.filter(|(faults, _)| faults.len() <= MOST_IN_A_REPLAY);
+    let left = shrunk.best.as_ref().map_or(0, |(faults, _)| faults.len());
+    let best = shrunk.best.filter(|_| left <= MOST_IN_A_REPLAY);
     let (faults, digest) =
         best.map_or((None, failure.digest), |(faults, digest)| (Some(faults), digest));
     let last =
@@ -173,7 +176,14 @@ fn explain(
              so the program depends on something outside the simulation.\n{}",
             difference::explain(pool, &last)?
         );
-    } else if shrunk.is_out_of_time && !time.is_zero() {
+        return Ok(report);
+    }
+    if left > MOST_IN_A_REPLAY {
+        report += &format!(
+            "\nShrinking left {left} faults, which are too many to list, so this run has all.\n"
+        );
+    }
+    if shrunk.is_out_of_time && !time.is_zero() {
         report +=
             &format!("\nShrinking stopped after {time:?}. XCO_SIM_SHRINK gives it more seconds.\n");
     }

@@ -39,9 +39,12 @@ impl Findings {
 
     /// Takes the goals out of a child's text, which leaves its report.
     fn take_goals(&mut self, text: &mut Vec<u8>) {
-        let goals = text.split_off(text.iter().position(|&byte| byte == 0).unwrap_or(text.len()));
-        for (reached, name) in goals.split(|&byte| byte == 0).filter_map(<[u8]>::split_first) {
-            add_goal(&mut self.goals, name, *reached == b'1');
+        let whole = core::mem::take(text);
+        for (index, part) in whole.split(|&byte| byte == 0).enumerate() {
+            match part.split_first().filter(|_| index % 2 == 1) {
+                Some((reached, name)) => _ = add_goal(&mut self.goals, name, *reached == b'1'),
+                None => text.extend(part),
+            }
         }
     }
 

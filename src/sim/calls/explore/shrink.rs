@@ -85,7 +85,7 @@ pub(super) fn shrink(
 ) -> Result<Shrunk> {
     let mut progress = Progress::new(true);
     let (mut shrunk, mut faults) =
-        (Shrunk { best: None, is_out_of_time: false }, failure.faults.clone());
+        (Shrunk { best: None, is_out_of_time: Instant::now() >= end }, failure.faults.clone());
     let (mut passed, mut timing) = (BTreeSet::new(), None);
     loop {
         let mut found: Option<(u64, Outcome)> = None;

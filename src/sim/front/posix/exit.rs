@@ -5,13 +5,13 @@ use core::ffi::c_int;
 use super::files::stdio::flush_streams;
 use crate::hook::handlers::is_in_handler;
 use crate::sched::sys::Result;
-use crate::sim::kernel::with_simulation;
+use crate::sim::kernel::{Death, with_simulation};
 
 /// A handler's calls are real. So one that exits after a crash ends the real process.
 fn report_a_crash() {
     with_simulation(|simulation| {
         let crash = simulation.world.last_crash.get().filter(|_| is_in_handler());
-        crash.map(simulation.world.settings.before_dying)
+        crash.map(Death::Signal).map(simulation.world.settings.before_dying)
     });
 }
 

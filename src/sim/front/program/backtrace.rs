@@ -16,6 +16,7 @@ use crate::sched::sys::probe;
 use crate::sim::kernel::outside;
 
 const MOST_FRAMES: usize = 48;
+const REPEATED: &str = "    ... and more calls from that place\n";
 
 fn read(address: usize) -> Option<usize> {
     probe::read(address).map(usize::from_ne_bytes)
@@ -90,6 +91,7 @@ impl Code {
 pub fn of(image: &Image, registers: &Registers) -> String {
     let mut next = stopped_with(|register| Some(registers.get(register)));
     let (mut text, mut known) = (String::new(), Vec::<Code>::new());
+    let mut last = 1;
     outside(|| {
         for depth in 0..MOST_FRAMES {
             let Some(frame) = next else { return };
@@ -99,6 +101,9 @@ pub fn of(image: &Image, registers: &Registers) -> String {
             }
             let code = known.iter().find(|code| code.contains(address));
             match code {
+                _ if core::mem::replace(&mut last, address) == address => {
+                    text += if text.ends_with(REPEATED) { "" } else { REPEATED }
+                }
                 Some(code) => code.describe(address, &mut text),
                 None => _ = writeln!(text, "    in {address:#x}"),
             }

@@ -98,6 +98,10 @@ pub fn steer<'a>(name: impl FnOnce() -> &'a CStr, call: Steering) -> Option<bool
     with_process(|process| process.host.steer(name().to_bytes(), call))
 }
 
+pub fn note_overflow() {
+    with_simulation(|it| (it.world.settings.before_dying)(kernel::Death::Overflow));
+}
+
 pub fn give_way() -> bool {
     with_process(Process::yield_now).is_some()
 }

@@ -7,16 +7,13 @@ use crate::sim::model::{Access, Random, fail_if};
 
 pub fn maybe_fail(host: &Host, access: Access) -> Result<()> {
     let (asked, mixed) = (host.disk.error_rates.get(), host.disk.chaos_rates.get());
-    let (name, asked, mixed) = match access {
-        Access::Read => ("read", asked.read, mixed.read),
-        Access::Write => ("write", asked.write, mixed.write),
-        Access::Sync => ("sync", asked.sync, mixed.sync),
+    let (name, rate) = match access {
+        Access::Read => ("read", asked.read.max(mixed.read)),
+        Access::Write => ("write", asked.write.max(mixed.write)),
+        Access::Sync => ("sync", asked.sync.max(mixed.sync)),
     };
     let note = || host.note_fault(format_args!("a disk {name} fails"));
-    // The errors of a spell are part of the one fault that has begun it.
-    let fails = host.suffers((&host.chance.disk_errors, asked), host, note)
-        || host.chance.delays.chance(mixed).then(note).is_some();
-    fail_if(fails, libc::EIO)
+    fail_if(host.suffers((&host.chance.disk_errors, rate), host, note), libc::EIO)
 }
 
 /// Starts a spell of disk errors for the mixed-faults mode, or with `None` ends it.
@@ -24,11 +21,4 @@ pub fn chaos(host: &Host, random: Option<&Random>) {
     const RATES: [u32; 4] = [0, 10_000, 100_000, 1_000_000];
     let [read, write, sync] = [(); 3].map(|()| random.map_or(0, |it| RATES[it.index(RATES.len())]));
     host.disk.chaos_rates.set(ErrorRates { read, write, sync });
-    let [read, write, sync] = [read, write, sync].map(|rate| rate / 10_000);
-    match random {
-        Some(_) => host.note_fault(format_args!(
-            "disk fails {read}% of reads, {write}% of writes and {sync}% of syncs"
-        )),
-        None => host.note_fault(format_args!("disk recovers")),
-    }
 }

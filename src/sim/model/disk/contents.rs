@@ -6,7 +6,7 @@ use std::rc::Rc;
 
 use super::history::{History, Resize};
 use super::image::{Image, SECTOR, Sector, ZEROS, pieces, sectors_of};
-use super::losses::FileLosses;
+use super::losses::{FileLosses, STORES};
 use crate::sim::model::{Errno, Result, fail_if};
 
 const MAX_LENGTH: u64 = i64::MAX as u64;
@@ -56,7 +56,7 @@ impl Contents {
             };
             written = in_bytes.end;
             Rc::make_mut(sector)[in_sector].copy_from_slice(&bytes[in_bytes]);
-            self.history.record_write(number, Some(Rc::clone(sector)));
+            self.history.record_write(number, &self.visible);
         }
         if written > 0 {
             self.grow(offset + written as u64);
@@ -68,7 +68,7 @@ impl Contents {
     /// False if there are none.
     pub fn write_differences(&mut self, offset: u64, bytes: &[u8]) -> bool {
         let mut differs = false;
-        self.history.begin("a mapping", offset..offset + bytes.len() as u64);
+        self.history.begin(STORES, offset..offset + bytes.len() as u64);
         for (number, in_sector, in_bytes) in pieces(offset, bytes.len()) {
             let old = self.visible.sectors.get(&number).map_or(&ZEROS, |sector| sector);
             if old[in_sector] != bytes[in_bytes.clone()] {
@@ -108,8 +108,8 @@ impl Contents {
     }
 
     fn set(&mut self, number: u64, sector: Option<Sector>) {
-        self.visible.set(number, sector.clone());
-        self.history.record_write(number, sector);
+        self.visible.set(number, sector);
+        self.history.record_write(number, &self.visible);
     }
 
     /// Unless the file grows, this also frees the room that is reserved beyond its end.
@@ -121,7 +121,7 @@ impl Contents {
         }
         let gone = self.visible.cut(length);
         if length < old || gone > 0 {
-            self.history.record_resize(Resize::Cut { length, weight: gone + 1 });
+            self.history.record_cut(length, gone + 1);
         }
     }
 
@@ -144,7 +144,7 @@ impl Contents {
     /// Asks `keep` about each unsynced change.
     pub(super) fn crash(&mut self, is_ordered: bool, keep: impl FnMut() -> bool) -> FileLosses {
         let at_risk = self.history.at_risk(&self.visible);
-        self.history.crash(&mut self.visible, is_ordered, keep);
-        at_risk.losses(&self.visible)
+        let cuts = self.history.crash(&mut self.visible, is_ordered, keep);
+        at_risk.losses(&self.visible, cuts)
     }
 }

@@ -176,8 +176,13 @@ impl Disk {
         let _ = node.with_contents(|contents| contents.sync_some(bytes, || random.chance(500_000)));
     }
 
-    pub fn sync_everything(&self) {
+    /// Takes in the stores into every mapping.
+    pub fn collect_stores(&self) {
         self.mirrors().iter().for_each(|mirror| mirror.collect(EVERYTHING));
+    }
+
+    pub fn sync_everything(&self) {
+        self.collect_stores();
         self.save_before(u64::MAX);
     }
 }

@@ -7,7 +7,7 @@ use std::mem::take;
 use std::ops::Range;
 
 use super::image::{Image, SECTOR, Sector, sectors_of, trim};
-use super::losses::{AtRisk, Call};
+use super::losses::{AtRisk, Call, Cuts};
 use super::ranges::{EVERYTHING, Ranges};
 
 /// With more unsynced changes than this, the older half reaches the disk by itself, as under a
@@ -22,6 +22,7 @@ pub(super) enum Resize {
     Cut {
         length: u64,
         weight: u64,
+        call: Call,
     },
 }
 
@@ -48,8 +49,11 @@ pub(super) struct History {
     call: Call,
     last_resize: Call,
     failed_sync: Call,
-    /// A call with an older stamp has begun to reach the disk, and so survives whole.
-    saved_until: u64,
+    /// The disk's sector that was last saved by itself, and the stamp of the call. That call's other
+    /// changes to it are as good as saved.
+    last_saved: Option<(u64, u64)>,
+    /// The disk's sector that the call has last changed.
+    last_changed: Option<u64>,
     /// As in the `Ledger`.
     sector_shift: u32,
 }
@@ -63,6 +67,7 @@ impl History {
     /// The changes from now on are those of a new call.
     pub fn begin(&mut self, name: &'static str, bytes: Range<u64>) {
         self.call = Call { name, stamp: self.clock, bytes: (bytes.start, bytes.end), ..self.call };
+        self.last_changed = None;
     }
 
     /// What a crash could lose of the file that programs see.
@@ -94,9 +99,20 @@ impl History {
         self.writes.extend(take(&mut self.recent));
     }
 
-    pub fn record_write(&mut self, number: u64, sector: Option<Sector>) {
-        let stamp = self.next_stamp();
-        self.recent.push(((number, stamp), (sector, self.call)));
+    /// Records what that sector of the file holds now. The disk writes all of its own sector, which
+    /// may be larger.
+    pub fn record_write(&mut self, number: u64, visible: &Image) {
+        let (shift, whole) = (self.sector_shift, number >> self.sector_shift);
+        let is_first = self.last_changed.replace(whole) != Some(whole);
+        for each in if is_first { whole << shift..(whole + 1) << shift } else { number..number + 1 }
+        {
+            let (stamp, sector) = (self.next_stamp(), visible.sectors.get(&each).cloned());
+            self.recent.push(((each, stamp), (sector, self.call)));
+        }
+    }
+
+    pub fn record_cut(&mut self, length: u64, weight: u64) {
+        self.record_resize(Resize::Cut { length, weight, call: self.call });
     }
 
     pub fn record_resize(&mut self, resize: Resize) {
@@ -121,7 +137,12 @@ impl History {
 
     /// Syncs the changes that are older than `limit`.
     pub fn save_before(&mut self, limit: u64) {
-        self.saved_until = self.saved_until.max(limit.min(self.clock));
+        let all = self.writes.iter().chain(self.recent.iter().map(|(key, write)| (key, write)));
+        if let Some((key, (_, call))) =
+            all.filter(|(key, _)| key.1 < limit).max_by_key(|(key, _)| key.1)
+        {
+            self.last_saved = Some((key.0 >> self.sector_shift, call.stamp));
+        }
         self.settle_resizes(self.resizes.partition_point(|&(stamp, _)| stamp < limit), || true);
         self.writes.retain(|&(number, stamp), (sector, _)| {
             if stamp < limit {
@@ -181,7 +202,13 @@ impl History {
     /// as the result. It visits only the sectors that have changed.
     ///
     /// With `is_ordered`, a change of length survives only with every change before it.
-    pub fn crash(&mut self, visible: &mut Image, is_ordered: bool, mut keep: impl FnMut() -> bool) {
+    /// Returns the truncations that are lost.
+    pub fn crash(
+        &mut self,
+        visible: &mut Image,
+        is_ordered: bool,
+        mut keep: impl FnMut() -> bool,
+    ) -> Cuts {
         if is_ordered && let Some(&(stamp, _)) = self.resizes.iter().rfind(|_| keep()) {
             self.save_before(stamp + 1);
         }
@@ -201,14 +228,13 @@ impl History {
             // The old bytes stay, and what was written in their place went to other sectors.
             self.writes.retain(|&(_, stamp), _| stamp < cut);
         }
-        self.settle_resizes(self.resizes.len(), || !is_ordered && keep());
+        let lost_cuts = self.settle_resizes(self.resizes.len(), || !is_ordered && keep());
         // Each of the disk's sectors is left as it was after one of the calls that changed it.
         let (shift, writes) = (self.sector_shift, take(&mut self.writes));
         let versions =
             BTreeSet::from_iter(writes.iter().map(|(key, it)| (key.0 >> shift, it.1.stamp)));
         let mut last_kept = BTreeMap::new();
-        last_kept
-            .extend(versions.into_iter().filter(|&(_, stamp)| stamp < self.saved_until || keep()));
+        last_kept.extend(versions.into_iter().filter(|&it| Some(it) == self.last_saved || keep()));
         for ((number, _), (sector, call)) in writes {
             if last_kept.get(&(number >> shift)).is_some_and(|&last| call.stamp <= last) {
                 self.synced.set(number, sector);
@@ -221,31 +247,35 @@ impl History {
         }
         changed.within(EVERYTHING).for_each(|numbers| visible.restore(&self.synced, numbers));
         visible.length = self.synced.length;
+        lost_cuts
     }
 
     /// Syncs or forgets the oldest `count` changes of length. A cut that is synced also cuts the
-    /// unsynced writes that came before it, so that the writes can be settled afterwards.
-    fn settle_resizes(&mut self, count: usize, mut keep: impl FnMut() -> bool) {
+    /// unsynced writes that came before it, so that the writes can be settled afterwards. Returns
+    /// the cuts that it forgets.
+    fn settle_resizes(&mut self, count: usize, mut keep: impl FnMut() -> bool) -> Cuts {
         // Stamps and lengths, both rising: a cut makes the earlier ones that are no shorter moot.
-        let mut cuts: Vec<(u64, u64)> = Vec::new();
+        let (mut cuts, mut lost): (Vec<(u64, u64)>, Cuts) = Default::default();
         for (stamp, resize) in self.resizes.drain(..count) {
             match resize {
                 Resize::Grow(length) if keep() => {
                     self.synced.length = self.synced.length.max(length)
                 }
                 Resize::Grow(_) => {}
-                Resize::Cut { length, weight } => {
+                Resize::Cut { length, weight, call } => {
                     self.weight_of_cuts -= weight;
                     if keep() {
                         self.synced.cut(length);
                         cuts.truncate(cuts.partition_point(|&(_, other)| other < length));
                         cuts.push((stamp, length));
+                    } else {
+                        lost.push((length, call));
                     }
                 }
             }
         }
 
-        let Some(&(_, shortest)) = cuts.first() else { return };
+        let Some(&(_, shortest)) = cuts.first() else { return lost };
         self.sort_writes();
         let mut cut_off = Vec::new();
         for (&(number, stamp), (sector, _)) in self.writes.range_mut((shortest / SECTOR, 0)..) {
@@ -258,5 +288,6 @@ impl History {
             }
         }
         cut_off.iter().for_each(|key| drop(self.writes.remove(key)));
+        lost
     }
 }

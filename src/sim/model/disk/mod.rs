@@ -31,13 +31,14 @@ pub(crate) use data::{Allocation, Mirror};
 pub(crate) use fifo::FifoEnd;
 pub(crate) use image::{BLOCK, SECTOR};
 pub(crate) use locks::{Lock, Locks, Owner};
+pub(crate) use losses::Losses;
 pub(crate) use node::{Body, Device, Handle, Node};
 pub(crate) use path::{Follow, MAX_NAME, Place};
 pub(crate) use ranges::{EVERYTHING, Ranges, overlap};
 pub(crate) use tree::Rename;
 
 use self::ledger::Ledger;
-use self::losses::{Call, Losses};
+use self::losses::Call;
 use self::names::{Edit, NameChanges};
 
 use super::Random;
@@ -183,10 +184,10 @@ impl Disk {
     }
 
     /// Keeps or loses each change that was not synced, and visits nothing else. No file may be
-    /// open or mapped. Without chance, it keeps them all. Returns what is lost, in words.
-    pub fn crash(&self, random: Option<&Random>) -> Vec<String> {
+    /// open or mapped. Without chance, it keeps them all. It adds what is lost to `losses`.
+    pub fn crash(&self, random: Option<&Random>, losses: &mut Losses) {
         if self.root.get().is_none() {
-            return Vec::new();
+            return;
         }
         // Some bugs need nearly everything to survive and others nothing, which tossing a coin for
         // each of many changes would hardly ever bring about.
@@ -197,8 +198,7 @@ impl Disk {
         let (order, odds, mut has_kept) = (self.order.get(), pick_odds(), false);
         let files = self.ledger.dirty_files().into_iter();
         let files = Vec::from_iter(files.map(|it| (it.last_path(), !it.is_removed(), it)));
-        let mut losses = Losses::default();
-        self.names.crash(&mut losses, || {
+        self.names.crash(losses, || {
             has_kept = order.names && has_kept || keep(odds);
             has_kept
         });
@@ -206,9 +206,8 @@ impl Disk {
             let odds = pick_odds();
             let lost = file.with_contents(|contents| contents.crash(order.appends, || keep(odds)));
             if let (Ok(lost), true) = (lost, had_name || !file.is_removed()) {
-                losses.add_file(&path, lost);
+                losses.add_file(&if file.is_removed() { path } else { file.last_path() }, lost);
             }
         }
-        losses.into_lines()
     }
 }

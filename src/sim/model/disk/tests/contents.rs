@@ -252,6 +252,6 @@ fn crash_visits_only_the_files_that_have_changed() {
     let file = disk.create(&disk.at("/f"), Body::file(), 0).unwrap();
     disk.write(&file, 0, b"x").unwrap();
     assert_eq!(disk.ledger.dirty_files().len(), 1);
-    disk.crash(Some(&Random::new(0)));
+    disk.crash(Some(&Random::new(0)), &mut Default::default());
     assert!(disk.ledger.dirty_files().is_empty());
 }

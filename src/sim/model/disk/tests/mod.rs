@@ -68,7 +68,7 @@ fn outcomes<T: Ord>(prepare: impl Fn(&Disk), observe: impl Fn(&Disk) -> T) -> Ve
     let outcome = |seed| {
         let disk = Disk::new();
         prepare(&disk);
-        disk.crash(Some(&Random::new(seed)));
+        disk.crash(Some(&Random::new(seed)), &mut Default::default());
         observe(&disk)
     };
     Vec::from_iter((0..400).map(outcome).collect::<BTreeSet<T>>())

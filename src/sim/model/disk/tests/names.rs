@@ -100,7 +100,7 @@ fn random_moves_never_lose_or_double_a_synced_file() {
             };
             moves += usize::from(done.is_ok());
         }
-        disk.crash(Some(&random));
+        disk.crash(Some(&random), &mut Default::default());
         assert_eq!(disk.listing().matches("=old").count(), 1);
         let mut sectors = 0;
         disk.for_each_node(|node| {
