@@ -72,7 +72,7 @@ class Reporting(unittest.TestCase):
 
 class Page(unittest.TestCase):
     MACHINE = "Abacus, 2 cores, Linux 6.1"
-    OLD = tuple(Line(name, "work", "xco: 1 ns", "peer: 2 ns", "0.50", "") for name in "ac")
+    OLD = tuple(Line(name, "work", "xco: 1 ns", "peer: 2 ns", "0.50") for name in "ac")
     PAGE = updated(f"above\n{BEGIN}{END}below\n", MACHINE, ["a", "c"], list(OLD))
 
     def test_a_run_replaces_its_own_rows_and_keeps_the_rest(self) -> None:
@@ -97,7 +97,7 @@ class Page(unittest.TestCase):
         targets = tuple(Target(more, (less,), 2.0, table=Table.LOAD) for more, less in steps)
         measured = figures(xco=[10], fast=[11], slow=[33])
         [line] = lines_of(compare([replace(ROW, targets=targets)], measured))
-        self.assertEqual((line.ratio, line.target), ("3.00", "2.00: missed"))
+        self.assertEqual(line.ratio, "3.00")
 
 
 class Running(unittest.TestCase):

@@ -1085,8 +1085,8 @@ extern XCO__THREAD_LOCAL xco_thread_t *xco__thread_current;
 /* The version of the library that is running. */
 uint32_t xco_version(void);
 
-/* The version of this header. */
-#define XCO_VERSION 10000
+/* The version of this header. A call that is newer than 1.0 says since which version it exists. */
+#define XCO_VERSION 10100
 
 /* ---- Inline definitions ---------------------------------------------------------------------- */
 

@@ -38,7 +38,7 @@ def _bar(line: Line, top: int) -> list[str]:
 
 
 def chart(lines: list[Line]) -> str:
-    """Shows each row's first line, met or not, unless it compares xco with itself."""
+    """Shows each row's first line, won or lost, unless it compares xco with itself."""
     first: dict[str, Line] = {}
     for line in lines:
         if line.ratio and not line.against.startswith(("xco", "among")):

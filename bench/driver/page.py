@@ -9,7 +9,7 @@ from .report import comparison_cells
 
 BEGIN = "<!-- begin results: written by bench/run --update-docs -->\n"
 END = "<!-- end results -->\n"
-HEADER = "| Row | Work | Ours | Against | Ratio | Target |\n|---|---|---|---|---|---|\n"
+HEADER = "| Row | Work | Ours | Against | Ratio |\n|---|---|---|---|---|\n"
 
 
 class Line(NamedTuple):
@@ -18,7 +18,6 @@ class Line(NamedTuple):
     ours: str
     against: str
     ratio: str
-    target: str
 
 
 def _shown(of_one_row: list[Comparison]) -> list[Comparison]:
@@ -31,8 +30,8 @@ def _shown(of_one_row: list[Comparison]) -> list[Comparison]:
 
 
 def _line(comparison: Comparison) -> Line:
-    work, ours, against, ratio, limit, verdict = comparison_cells(comparison)
-    return Line(comparison.row.name, work, ours, against, ratio, limit and f"{limit}: {verdict}")
+    work, ours, against, ratio, _, _ = comparison_cells(comparison)
+    return Line(comparison.row.name, work, ours, against, ratio)
 
 
 def lines_of(comparisons: list[Comparison]) -> list[Line]:

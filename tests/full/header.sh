@@ -13,7 +13,7 @@ build_tool include/generator
 check_after() {
     rm -rf "$OUT/copy"
     mkdir "$OUT/copy"
-    cp -R cbindgen.toml include src "$OUT/copy"
+    cp -R Cargo.toml cbindgen.toml include src "$OUT/copy"
     echo "$2" >>"$OUT/copy/$1"
     "$generator" --check "$OUT/copy"
 }

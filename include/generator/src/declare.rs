@@ -8,11 +8,12 @@ use std::fs;
 
 use cbindgen::Config;
 use quote::ToTokens;
-use syn::{Expr, Item, ItemConst, parse_quote};
+use syn::{Attribute, Expr, Item, ItemConst, parse_quote};
 
 use crate::lower::{Renames, c_name, lower};
 use crate::source::{Crate, identifiers, name_of};
 use crate::template::Template;
+use crate::versions::Versions;
 use crate::{Result, comment};
 
 /// The name of a made-up enum that loses its name on the way to C.
@@ -21,6 +22,7 @@ const ANONYMOUS: &str = "Anonymous";
 pub struct Declarer<'a> {
     config: &'a Config,
     source: &'a Crate,
+    pub versions: Versions,
     renames: Renames,
     /// The tag of each struct that a template declares ahead, by its typedef name.
     tags: HashMap<&'a str, &'a str>,
@@ -33,13 +35,19 @@ struct Declaration {
 }
 
 impl<'a> Declarer<'a> {
-    pub fn new(config: &'a Config, source: &'a Crate, templates: &'a [Template]) -> Self {
+    pub fn new(
+        config: &'a Config,
+        source: &'a Crate,
+        templates: &'a [Template],
+        versions: Versions,
+    ) -> Self {
         let types = source.c_types.iter();
         let mut renames: Renames = types.map(|name| (name.clone(), c_name(name))).collect();
         renames.extend(config.export.rename.clone());
         Self {
             config,
             source,
+            versions,
             renames,
             tags: templates.iter().flat_map(Template::struct_tags).collect(),
         }
@@ -91,6 +99,13 @@ impl<'a> Declarer<'a> {
     fn declare(&self, mut item: Item) -> Result<Declaration> {
         let rust_name = name_of(&item);
         let name = self.renames.get(&rust_name).unwrap_or(&rust_name).clone();
+
+        if let (Item::Fn(function), Some(remark)) = (&mut item, self.versions.remark_for(&name)) {
+            let is_for_us =
+                |it: &Attribute| it.to_token_stream().to_string().contains("# Implementation");
+            let place = function.attrs.iter().position(is_for_us).unwrap_or(function.attrs.len());
+            function.attrs.insert(place, parse_quote!(#[doc = #remark]));
+        }
 
         let mut config = self.config.clone();
         config.export.rename = self.renames.clone();

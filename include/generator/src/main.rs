@@ -8,6 +8,7 @@ mod declare;
 mod lower;
 mod source;
 mod template;
+mod versions;
 
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
@@ -16,6 +17,7 @@ use std::{env, fs};
 use declare::Declarer;
 use source::Crate;
 use template::Template;
+use versions::Versions;
 
 type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;
 
@@ -45,7 +47,7 @@ fn generate(root: &Path, check: bool) -> Result<()> {
     let config = cbindgen::Config::from_file(root.join("cbindgen.toml"))?;
     let templates = Template::load_all(&root.join("include/templates"))?;
     let source = Crate::load(root, &templates)?;
-    let declarer = Declarer::new(&config, &source, &templates);
+    let declarer = Declarer::new(&config, &source, &templates, Versions::load(root)?);
 
     for template in &templates {
         let header = template.expand(&declarer)?;

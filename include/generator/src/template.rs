@@ -6,6 +6,7 @@
 //! | `@heading TITLE` | A heading for hand-written C |
 //! | `@contents` | The titles of the topics, as lines of a comment |
 //! | `@include FILE` | A hand-written fragment that lies beside the template |
+//! | `@version` | The definition of `XCO_VERSION` |
 //! | `@omit NAME...` | These Rust items are declared by hand, or not at all |
 //! | `@# ...` | A remark for whoever edits the template |
 
@@ -25,6 +26,7 @@ enum Part {
     Topic(Vec<String>),
     Heading(String),
     Contents,
+    Version,
 }
 
 impl Template {
@@ -43,6 +45,7 @@ impl Template {
                 "@topic" if !rest.is_empty() => parts.push(Part::Topic(words(rest))),
                 "@heading" => parts.push(Part::Heading(rest.into())),
                 "@contents" => parts.push(Part::Contents),
+                "@version" => parts.push(Part::Version),
                 "@include" => parts.push(Part::Text(read(&path.with_file_name(rest))?)),
                 "@omit" => omitted.extend::<Vec<_>>(words(rest)),
                 "@#" => {}
@@ -80,6 +83,9 @@ impl Template {
             match part {
                 Part::Text(text) => header += text,
                 Part::Contents => header += &self.contents(declarer),
+                Part::Version => {
+                    header += &format!("#define XCO_VERSION {}\n", declarer.versions.number)
+                }
                 Part::Heading(title) => header += &comment::heading(title),
                 Part::Topic(files) => {
                     header += &comment::heading(declarer.title(files));
