@@ -75,13 +75,18 @@ fn parse(markdown: &[String]) -> Vec<Block> {
             let label = if title == "Safety" { "Requires" } else { title };
             let text = format!("{label}:");
             blocks.push(Block::Prose { text, hang: 0 });
-        } else if line.is_empty() || line.starts_with('|') {
+        } else if line.is_empty() || line.starts_with('|') || names_a_version(line) {
             blocks.push(Block::Verbatim(line.into()));
         } else {
             add_prose(&mut blocks, line);
         }
     }
     blocks
+}
+
+/// "Since 1.1." keeps a line to itself.
+fn names_a_version(line: &str) -> bool {
+    line.strip_prefix("Since ").is_some_and(|it| it.chars().all(|c| c.is_ascii_digit() || c == '.'))
 }
 
 fn add_prose(blocks: &mut Vec<Block>, line: &str) {
