@@ -1,4 +1,4 @@
-//! The library's only global state: pointers to what is current on this thread.
+//! Macros that declare a thread-local pointer, such as the one to the current coroutine.
 
 /// Without `XCO_MT` one thread per process uses the library, so a plain static serves.
 #[cfg(not(feature = "XCO_MT"))]

@@ -1,6 +1,6 @@
 //! What a port provides. `platform/<name>/switch.S` defines the functions declared here and in
-//! `coro/handoff.rs`, and `platform.rs` beside it adds `thread_local_address!`, or `trap` where there
-//! is no OS.
+//! `coro/handoff.rs`, and `platform.rs` beside it adds `thread_local_address!`, or `trap` where
+//! there is no OS.
 
 use core::ffi::c_void;
 

@@ -8,7 +8,8 @@ use super::scheduler::{Caller, with_setting};
 
 static IS_ON: AtomicBool = AtomicBool::new(false);
 
-/// Hashes of the stacks that have been reported. Once it is full, every other one is new each time.
+/// Hashes of the stacks that have been reported. Once the table is full, a stack that is not in it
+/// is reported every time.
 static REPORTED: [AtomicU64; 1024] = [const { AtomicU64::new(0) }; _];
 
 pub(super) fn read_switch() {

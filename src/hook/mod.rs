@@ -106,7 +106,7 @@ pub(crate) struct FiberState {
     identity: Cell<libc::pthread_t>,
     /// Its innermost call of `pthread_once`.
     once: Link<locks::OnceFrame>,
-    /// What a simulation has last drawn for it, or 0.
+    /// The last random number that a simulation has drawn for it, or 0.
     #[allow(dead_code, reason = "only the simulator uses it")]
     pub(crate) last_random: Cell<u64>,
     thread: state::Slot,

@@ -6,7 +6,7 @@
 /// What the hooks and the simulator change. It is no layer: any of them may call it.
 pub(crate) mod seam;
 
-/// Lists and compiler hints.
+/// A list, a hash table and compiler hints.
 pub(crate) mod util;
 
 /// System calls, as thin wrappers that return `Result`.

@@ -14,7 +14,7 @@ mod model;
 // Hosts, processes, threads, descriptors and waiting, with one function for each system call.
 mod kernel;
 
-// libc's functions and the scheduler's driver, which decode their arguments and call the kernel.
+// The ways into the kernel: libc's functions, the scheduler's driver, and executables.
 pub(crate) mod front;
 
 // The functions of `xco_sim.h`, with exploring and reports.

@@ -12,8 +12,8 @@ use crate::sched::timer::XCO_FOREVER;
 use crate::sched::util::{unlikely, usually};
 use crate::wait::WaitList;
 
-/// The first in line, if that is a fiber which can be made ready without a call. It then
-/// has no alarm any more, and must be.
+/// The first waiter, if it is a fiber that inline code can make ready. This disarms the timer of
+/// its deadline, so the caller must then make it ready.
 #[inline(always)]
 fn disarmed_fiber(line: &WaitList) -> Option<Ptr<Fiber>> {
     Fiber::of_waiter(line.first()?).filter(|fiber| fiber.try_to_disarm())

@@ -1,7 +1,7 @@
 //! Input and output: requests go in, and completions come out.
 //!
 //! A [`Driver`] belongs to one scheduler. It takes requests and hands back completions, and nothing
-//! above it knows how. A [`System`] has the calls that never wait, and so need no scheduler.
+//! above it knows how. A [`System`] has the calls that need no request, such as making a socket.
 
 mod addresses;
 mod attempt;

@@ -1,4 +1,5 @@
-//! The calls that never wait for a peer. Most of them also work outside a scheduler.
+//! The calls that need no request, and mostly work outside a scheduler too. Only `look_up` waits
+//! for a peer.
 
 use core::ffi::{CStr, c_int, c_uint};
 

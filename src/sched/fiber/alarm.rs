@@ -102,7 +102,8 @@ impl Ptr<Fiber> {
         self.state.has_alarm().then(|| self.timer().deadline)
     }
 
-    /// Disarms the alarm and gives true, unless that would take a call.
+    /// Disarms the alarm and gives true, unless its timer has entered the wheel, from which inline
+    /// code cannot remove it.
     #[inline(always)]
     pub(crate) fn try_to_disarm(self) -> bool {
         if self.state.has_alarm() {

@@ -13,8 +13,8 @@ use crate::sched::util::unlikely;
 use crate::wait::Waiter;
 
 impl Ptr<Executor> {
-    /// Whether a fiber that is spawned now can run at once. With a seed no place in the queue is
-    /// first.
+    /// Whether a fiber that is spawned now can run at once. With a seed it cannot, because the next
+    /// fiber is then picked at random.
     pub(crate) fn can_run_at_once(self) -> bool {
         self.order.is_fifo() && Fiber::current().is_some_and(|caller| caller.executor == self)
     }

@@ -66,7 +66,8 @@ impl Fiber {
         is_fiber.then(|| unsafe { container_of!(mach, Fiber, cotask.co.base) })
     }
 
-    /// The running fiber, if it takes no call to see that it may make a blocking one.
+    /// The running fiber, if a quick check shows that it may block. After `None`, the caller must
+    /// make the full check.
     #[inline(always)]
     pub(crate) fn allowed() -> Option<Ptr<Self>> {
         let coro = usually(Coro::current())?;

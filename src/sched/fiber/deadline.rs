@@ -46,7 +46,7 @@ pub(super) struct Deadlines {
     top: Link<Frame>,
     /// A member's copy of its scope's deadline. It lies below every frame and every shield.
     pub(super) inherited: Cell<u64>,
-    /// Since the deadline in force last changed.
+    /// Whether the deadline in force has ended a call since it came into force.
     strike: Cell<Strike>,
     pub(super) pace: Pace,
 }
@@ -70,7 +70,8 @@ impl Deadlines {
         self.strike.update(|it| if it == Strike::Sure { it } else { Strike::None });
     }
 
-    /// Tells the top frame of a strike. Call it before the frames or the shields change.
+    /// If the deadline in force has ended a call, records that in the top frame. Call it before the
+    /// frames or the shields change.
     #[inline]
     fn settle(&self) {
         if self.strike.replace(Strike::None) != Strike::None {

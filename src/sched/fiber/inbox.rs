@@ -21,8 +21,8 @@ use crate::wait::{Thread, Waiter};
 /// How long posts are left to gather, in nanoseconds. It is less than a sleep and a wake-up cost.
 const GATHERING_TIME: u64 = 8_000;
 
-/// Posts come as a stream if one pass sees this many. With more, the scheduler is
-/// already behind.
+/// If one pass sees this many posts, the scheduler pauses to let more gather. If it sees more, it
+/// is already behind, and does not pause.
 const STREAM: core::ops::Range<usize> = 2..1024;
 
 /// The scheduler writes the thread's stub for each waiter that it takes, and a caller writes the
@@ -111,7 +111,7 @@ impl Inbox {
 }
 
 impl Executor {
-    /// The executor whose runtime this is, if it is any's.
+    /// The executor that owns this runtime, if one does.
     pub(crate) fn of_runtime(runtime: Ptr<Runtime>) -> Option<Ptr<Self>> {
         let thread = runtime.thread.get()?;
         let is_ours = thread.wakeup.is_some_and(|hook| fn_addr_eq(hook, WAKE));

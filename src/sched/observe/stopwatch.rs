@@ -1,4 +1,4 @@
-//! `CLOCK_MONOTONIC` for one who reads it at every step.
+//! A cheap `CLOCK_MONOTONIC`, for code that reads the clock at every step.
 //!
 //! A reading costs several times what a switch does. So for a short while after each, the time is
 //! worked out from the processor's cycle counter. A counter that jumps or changes its rate can put

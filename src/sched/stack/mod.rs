@@ -103,7 +103,7 @@ impl Stacks {
     fn grow(&self, class: &Class) -> Result<()> {
         let others = |other: &Ptr<Class>| other.size() != class.size();
         if self.classes.count() > MANY_CLASSES {
-            // Two for each that is added, so that their number falls.
+            // Tries to empty two classes each time, so that their number falls as new ones come.
             let candidates = (0..2).filter_map(|_| self.classes.next_in_turn()).filter(others);
             candidates.filter(|other| other.is_small_and_unused()).for_each(|one| self.empty(one));
         }

@@ -20,7 +20,8 @@ impl Patience {
         if let Some(left) = self.skips_left.get().checked_sub(1) {
             return self.skips_left.set(left);
         }
-        // The time comes first: on one core, the other thread gets on only by displacing this one.
+        // The clock is checked first. On one core the other thread runs only by preempting this
+        // one, and a result that arrives that way must not count as a spin that has paid off.
         let end = monotonic() + duration;
         while monotonic() < end {
             if has_come() {

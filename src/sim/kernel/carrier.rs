@@ -1,8 +1,8 @@
 //! Thread-local storage for simulated pthreads.
 //!
-//! Only libc can make a thread's storage, with the variables of every library in it. So each
-//! simulated pthread has a *carrier*: a real thread that does nothing but wait. While the simulated
-//! one runs, the processor's thread pointer leads to the carrier's storage.
+//! Only libc can make a thread's storage, with the variables of every library in it. So each thread
+//! from `pthread_create` has a *carrier*: a real thread that only waits. While the simulated one
+//! runs, the processor's thread pointer leads to the carrier's storage.
 
 use core::ffi::c_void;
 use core::mem::zeroed;

@@ -1,7 +1,7 @@
-//! Signals that a process sends itself, and those of its timers.
+//! Signals: those that a process sends itself, those of its timers, and those of `xco_sim_signal`.
 //!
-//! Masks and pending signals are simulated. An executable has its own actions too. Those of
-//! functions are libc's, and so common to them, like the globals that the handlers use. A handler
+//! Masks and pending signals are simulated. A host that is an executable has its own handlers too.
+//! Hosts that are functions of the test share libc's handlers, as they share the globals. A handler
 //! runs as a call returns, or in a call that goes on waiting afterwards.
 
 use core::cell::{Cell, RefCell};

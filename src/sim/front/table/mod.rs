@@ -31,8 +31,8 @@ pub use self::sockets::entries::*;
 use crate::sched::sys::Result;
 use crate::sim::kernel::Process;
 
-/// Whether the call concerns only the address space, or the handlers of signals, which hosts share,
-/// and so goes to Linux.
+/// Whether the call goes to the real kernel. Those calls concern only what all hosts share: the
+/// address space and the handlers of signals.
 pub fn stays_real(number: c_long) -> bool {
     use Sysno::*;
     matches!(

@@ -1,8 +1,8 @@
 //! What a file is, and changing its permissions, owner and time. A change takes no time, and no
 //! crash undoes it.
 //!
-//! Every file belongs to the user who runs the test, so `chown` only checks that the file exists.
-//! It also leaves no mark on the run: SQLite calls it for the superuser only, and a seed must
+//! Every file seems to belong to the caller's effective user, so `chown` only checks that the file
+//! exists. It leaves no mark on the run: SQLite calls it for the superuser only, and a seed must
 //! replay for any user.
 
 use core::ffi::{c_int, c_uint};
@@ -151,7 +151,7 @@ impl Process {
         }
     }
 
-    /// Only the second time is kept, which is that of the last change.
+    /// Only the modification time, the second of `times`, is kept.
     pub fn utimensat(
         &self,
         at: c_int,

@@ -254,7 +254,8 @@ impl History {
     /// unsynced writes that came before it, so that the writes can be settled afterwards. Returns
     /// the cuts that it forgets.
     fn settle_resizes(&mut self, count: usize, mut keep: impl FnMut() -> bool) -> Cuts {
-        // Stamps and lengths, both rising: a cut makes the earlier ones that are no shorter moot.
+        // Each cut is a stamp and a length. Both rise along the list, because a cut replaces the
+        // earlier ones that left the file at least as long.
         let (mut cuts, mut lost): (Vec<(u64, u64)>, Cuts) = Default::default();
         for (stamp, resize) in self.resizes.drain(..count) {
             match resize {
