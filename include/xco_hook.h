@@ -29,21 +29,25 @@ extern "C" {
  * It makes a trial call, and returns -ENOSYS if that does not reach the hooks, as when this
  * library was loaded with `dlopen`, or only a library of the program links it. It also returns
  * -ENOSYS if `libxco-sched` made `sched`, which happens when that library is linked before this
- * one. Since 1.1. */
+ * one.
+ * Since 1.1. */
 int xco_hook_enable(xco_sched_t *sched);
 
 /* Makes the calling fiber's libc calls block the thread again, until the matching
  * xco_hook_resume. Use it around code that must not let another fiber in, such as a library that
- * spins on an atomic. Pauses nest. Outside a fiber it does nothing. Since 1.1. */
+ * spins on an atomic. Pauses nest. Outside a fiber it does nothing.
+ * Since 1.1. */
 void xco_hook_pause(void);
 
-/* Ends one pause, if there is one. Since 1.1. */
+/* Ends one pause, if there is one.
+ * Since 1.1. */
 void xco_hook_resume(void);
 
 /* How many calls the fibers of `sched` have made that went straight to libc, and so could block
  * the thread, because the fiber held a spin lock, a stream's `flockfile` or the guard of a C++
  * static. With XCO_HOOK_DEBUG=1 in the environment, each place that makes one is also written to
- * stderr, once. Since 1.1. */
+ * stderr, once.
+ * Since 1.1. */
 uint64_t xco_hook_blocked_calls(xco_sched_t *sched);
 
 #ifdef __cplusplus

@@ -7,11 +7,11 @@
  * Results are 0 or a count on success, and a negated errno value on failure; `errno` itself tells
  * nothing. Times are nanoseconds on the scheduler's clock, and deadlines are absolute.
  *
- * Only a fiber may block: elsewhere, such a call fails with -EPERM. It fails with -ETIMEDOUT when
+ * A call that waits is for a fiber, and elsewhere fails with -EPERM. It fails with -ETIMEDOUT when
  * its deadline comes and with -ECANCELED once the fiber is cancelled, and has then had no effect.
- * The exception is a send to a queue or channel with deadline 0, which succeeds whenever there is
- * room, also in a fiber that is cancelled or past a pushed deadline. Unless its comment says
- * otherwise, a call must be made on the scheduler's thread.
+ * A send to a queue or channel with deadline 0 succeeds whenever there is room, also in a fiber
+ * that is cancelled or past a pushed deadline. A call must be made on the scheduler's thread. Where
+ * a call departs from these rules, as the locks do, its comment says so.
  *
  *     Options                       Fiber-local values            Other threads
  *     A whole program               Descriptors                   Channels between threads
@@ -125,16 +125,19 @@ typedef struct {
  * of a `body` cancels every fiber on all of them, and is the result; a deadlock does the same
  * with -EDEADLK. Otherwise the result is 0. Every `body` runs, unless the schedulers and threads
  * cannot all be made, and then none does. A cancelled one that returns -ECANCELED has not
- * failed. Since 1.1. */
+ * failed.
+ * Since 1.1. */
 int xco_sched_main(xco_fiber_fn body,
                    void *arg,
                    size_t threads,
                    const xco_sched_options_t *options);
 
-/* Which thread of xco_sched_main this is, from 0. Anywhere else it is 0. Since 1.1. */
+/* Which thread of xco_sched_main this is, from 0. Anywhere else it is 0.
+ * Since 1.1. */
 size_t xco_sched_index(void);
 
-/* How many threads this xco_sched_main has. Anywhere else it is 1. Since 1.1. */
+/* How many threads this xco_sched_main has. Anywhere else it is 1.
+ * Since 1.1. */
 size_t xco_sched_count(void);
 
 /* ---- Schedulers ------------------------------------------------------------------------------ */
@@ -201,7 +204,8 @@ int xco_sched_dump(const xco_sched_t *sched, int fd);
 
 /* A descriptor that becomes readable after a step when there is I/O, a finished pool job, a
  * value on a channel or a post. It is the scheduler's: do not read or close it. With the virtual
- * clock this gives -EINVAL. Since 1.1. */
+ * clock this gives -EINVAL.
+ * Since 1.1. */
 int xco_sched_fd(xco_sched_t *sched);
 
 /* Runs what is ready, for a bounded number of steps, and never blocks. Returns 1 while any fiber
@@ -210,7 +214,8 @@ int xco_sched_fd(xco_sched_t *sched);
  *
  * Stores in `wake_at`, which may be NULL, the time of the next timer. That is XCO_FOREVER if
  * there is none, and not after the present if more is ready now. After a crowd of fibers it may
- * be earlier, so that their memory can be given back. Since 1.1. */
+ * be earlier, so that their memory can be given back.
+ * Since 1.1. */
 int xco_sched_step(xco_sched_t *sched,
                    uint64_t *wake_at);
 
@@ -361,7 +366,8 @@ typedef struct {
 } xco_fiber_scope_options_t;
 
 /* Opens a scope and stores it in `out`, or NULL if that fails. `options` may be NULL. The
- * calling fiber must close it before it returns. Outside a fiber this gives -EPERM. Since 1.1. */
+ * calling fiber must close it before it returns. Outside a fiber this gives -EPERM.
+ * Since 1.1. */
 int xco_fiber_scope_open(xco_fiber_scope_t **out, const xco_fiber_scope_options_t *options);
 
 /* Queues a member that runs `body(arg)`. Any fiber of the scheduler may call it until the
@@ -373,7 +379,8 @@ int xco_fiber_scope_open(xco_fiber_scope_t **out, const xco_fiber_scope_options_
  *
  * In a scope with a limit this is a blocking call, which waits until a member ends. If a member
  * or one of its descendants waited, that could deadlock, so their spawns put the body in a
- * queue. Since 1.1. */
+ * queue.
+ * Since 1.1. */
 int xco_fiber_scope_spawn(xco_fiber_scope_t *scope,
                           xco_fiber_fn body,
                           void *arg,
@@ -388,7 +395,8 @@ void xco_fiber_scope_cancel(xco_fiber_scope_t *scope);
  *
  * Returns the first failure of a member. If there was none, it returns -ECANCELED or -ETIMEDOUT
  * if the caller's cancellation or deadline reached a member, and otherwise 0. For any caller but
- * the opener it returns -EPERM, and the scope stays open. Since 1.1. */
+ * the opener it returns -EPERM, and the scope stays open.
+ * Since 1.1. */
 int xco_fiber_scope_close(xco_fiber_scope_t *scope);
 
 /* ---- Pushed deadlines ------------------------------------------------------------------------ */
@@ -414,15 +422,16 @@ typedef struct {
 
 /* Puts `deadline` in force. Outside a fiber it does nothing.
  *
- * Requires: `frame` stays in place until it is popped. Since 1.1. */
+ * Requires: `frame` stays in place until it is popped.
+ * Since 1.1. */
 void xco_fiber_push_deadline(xco_fiber_deadline_t *frame, uint64_t deadline);
 
 /* Ends the deadline that was pushed last, and returns whether it has ended a call of this fiber.
  * That tells a time-out from a library's own error. It is false if the time has passed and no
  * call has failed for it, or if an earlier deadline that is still pushed was the cause.
  *
- * Any other frame stops the program. Outside a fiber it does nothing, and returns false. Since
- * 1.1. */
+ * Any other frame stops the program. Outside a fiber it does nothing, and returns false.
+ * Since 1.1. */
 bool xco_fiber_pop_deadline(xco_fiber_deadline_t *frame);
 
 /* ---- Fiber-local values ---------------------------------------------------------------------- */
@@ -439,7 +448,8 @@ bool xco_fiber_pop_deadline(xco_fiber_deadline_t *frame);
  * Since 1.1. */
 int xco_fiber_set_local(const void *key, void *value, void (*destroy)(void *value));
 
-/* The calling fiber's value for `key`. NULL if it has none, and outside a fiber. Since 1.1. */
+/* The calling fiber's value for `key`. NULL if it has none, and outside a fiber.
+ * Since 1.1. */
 void *xco_fiber_get_local(const void *key);
 
 /* ---- Descriptors ----------------------------------------------------------------------------- */
@@ -457,7 +467,8 @@ int xco_io_adopt(int fd);
 /* The reverse of xco_io_adopt, for a descriptor that other code will close with `close`. It
  * becomes blocking, and stays close-on-exec. One that is not the library's is left as it is.
  * Fails with -EBUSY while a call or an op on this thread is using it, and with -EINVAL for a
- * descriptor from xco_io_catch_signals. Since 1.1. */
+ * descriptor from xco_io_catch_signals.
+ * Since 1.1. */
 int xco_io_disown(int fd);
 
 /* Closes any descriptor, and ends with -EBADF all waits on it in this thread's schedulers. It
@@ -475,9 +486,10 @@ int xco_io_pipe(int *fds);
  *     :8080   *:8080                              to listen: every interface; to connect: loopback
  *     unix:/run/app.sock   unix:@name             a path, or on Linux an abstract name
  *
- * White space around the text is ignored, except after `unix:`. Text that is none of these is
- * -EINVAL, and so are an unknown service and a number such as 127.0.0.010, which could be octal
- * or decimal. An unknown name is -ENOENT, and a look-up that may succeed later -EAGAIN. */
+ * A byte-order mark and white space around the text are ignored, except after `unix:`. Text that
+ * is none of these is -EINVAL, and so are an unknown service and a number such as 127.0.0.010,
+ * which could be octal or decimal. An unknown name is -ENOENT, and a look-up that may succeed
+ * later -EAGAIN. */
 
 /* Room for any formatted address. */
 #define XCO_IO_ADDRESS_MAX 128
@@ -507,8 +519,8 @@ int xco_io_peer_address(int fd, xco_io_address_t *out);
 enum {
     /* Flag: UDP, or a Unix datagram socket. */
     XCO_IO_DATAGRAM = 1,
-    /* Flag: let other listeners with this flag use the port too. Linux spreads connections among
-     * them. */
+    /* Flag: SO_REUSEPORT, so that other listeners with this flag may use the port too. Linux
+     * spreads connections among them. */
     XCO_IO_SHARED = 2,
     /* Flag: a listener on an IPv6 address takes no IPv4, so that another can have 0.0.0.0 on the
      * same port. Of a name's addresses, it takes an IPv6 one. */
@@ -539,7 +551,8 @@ int xco_io_connect(const char *address, int flags, uint64_t deadline);
 
 /* Returns the next connection, and stores its peer in `peer`, which may be NULL. When
  * descriptors or memory have run out, the connection stays queued, and the error comes after a
- * pause of 10 ms, so that a loop which tries again does not spin. */
+ * pause of 10 ms, so that a loop which tries again does not spin. A connection that failed while
+ * queued is skipped. */
 int xco_io_accept(int listener, xco_io_address_t *peer, uint64_t deadline);
 
 /* As `shutdown`, with SHUT_RD, SHUT_WR or SHUT_RDWR. It also works on a listener and on a
@@ -581,7 +594,8 @@ ssize_t xco_io_recvfrom(int fd,
                         uint64_t deadline);
 
 /* xco_io_recvfrom, which also stores in `truncated`, unless that is NULL, whether the datagram
- * was longer than `length`. The rest of such a datagram is lost. Since 1.1. */
+ * was longer than `length`. The rest of such a datagram is lost.
+ * Since 1.1. */
 ssize_t xco_io_recv_datagram(int fd,
                              void *buffer,
                              size_t length,
@@ -624,21 +638,24 @@ typedef struct {
 } xco_io_stream_options_t;
 
 /* Makes a stream over `fd` and stores it in `out`, or NULL if that fails. `options` may be NULL.
- * If they give a function, `fd` may be -1. It works outside a fiber too. Since 1.1. */
+ * If they give a function, `fd` may be -1. It works outside a fiber too.
+ * Since 1.1. */
 int xco_io_stream_new(xco_io_stream_t **out, int fd, const xco_io_stream_options_t *options);
 
 /* Frees the stream and whatever it still holds. It neither flushes nor closes the descriptor.
  * NULL does nothing.
  *
- * Requires: no call on it is in progress. Since 1.1. */
+ * Requires: no call on it is in progress.
+ * Since 1.1. */
 void xco_io_stream_free(xco_io_stream_t *stream);
 
-/* Reads up to `length` bytes, waiting for the first. Returns how many, or 0 at the end. Since
- * 1.1. */
+/* Reads up to `length` bytes, waiting for the first. Returns how many, or 0 at the end.
+ * Since 1.1. */
 ssize_t xco_io_stream_read(xco_io_stream_t *stream, void *buffer, size_t length, uint64_t deadline);
 
 /* Reads exactly `length` bytes and returns `length`, or 0 at the end. If the input ends part-way
- * it returns -EPIPE, and those bytes can still be read. Since 1.1. */
+ * it returns -EPIPE, and those bytes can still be read.
+ * Since 1.1. */
 ssize_t xco_io_stream_read_exact(xco_io_stream_t *stream,
                                  void *buffer,
                                  size_t length,
@@ -655,18 +672,20 @@ ssize_t xco_io_stream_read_line(xco_io_stream_t *stream,
                                 uint64_t deadline);
 
 /* Copies the next `length` bytes and leaves them unread. Returns how many, which is fewer only
- * if the input ends first. Since 1.1. */
+ * if the input ends first.
+ * Since 1.1. */
 ssize_t xco_io_stream_peek(xco_io_stream_t *stream, void *buffer, size_t length, uint64_t deadline);
 
 /* Adds all `length` bytes to the stream's output and returns 0, or fails and adds none. If they
- * do not fit in the buffer beside the earlier output, it flushes that first. Since 1.1. */
+ * do not fit in the buffer beside the earlier output, it flushes that first.
+ * Since 1.1. */
 int xco_io_stream_write(xco_io_stream_t *stream,
                         const void *buffer,
                         size_t length,
                         uint64_t deadline);
 
-/* Sends all of the stream's output, and returns 0. If it fails, it can be called again. Since
- * 1.1. */
+/* Sends all of the stream's output, and returns 0. If it fails, it can be called again.
+ * Since 1.1. */
 int xco_io_stream_flush(xco_io_stream_t *stream, uint64_t deadline);
 
 /* ---- Files ----------------------------------------------------------------------------------- */
@@ -757,23 +776,26 @@ typedef struct {
 
 /* Runs the program `arguments[0]` with those arguments, which end with NULL. A name with no
  * slash is looked for in the parent's PATH. Stores the child in `out`, or NULL if it cannot be
- * run. `options` may be NULL. Since 1.1. */
+ * run. `options` may be NULL.
+ * Since 1.1. */
 int xco_io_process_start(xco_io_process_t **out,
                          const char *const *arguments,
                          const xco_io_process_options_t *options);
 
-/* The child's process id. Since 1.1. */
+/* The child's process id.
+ * Since 1.1. */
 pid_t xco_io_process_id(xco_io_process_t *process);
 
 /* Waits for the child to end, and stores in `status`, which may be NULL, what `waitpid` would.
  * Any number of fibers may wait, any number of times. A deadline or a cancel leaves the child
- * running. Returns -ECHILD if the program has reaped the child itself, or ignores SIGCHLD. Since
- * 1.1. */
+ * running. Returns -ECHILD if the program has reaped the child itself, or ignores SIGCHLD.
+ * Since 1.1. */
 int xco_io_process_wait(xco_io_process_t *process, int *status, uint64_t deadline);
 
 /* Sends the signal `number`. Once a wait has seen the child end, it returns -ESRCH instead,
  * since the id may then be another process's. With XCO_IO_NEW_GROUP the id is kept until
- * xco_io_process_free, so the signal still reaches whatever is left of the group. Since 1.1. */
+ * xco_io_process_free, so the signal still reaches whatever is left of the group.
+ * Since 1.1. */
 int xco_io_process_signal(xco_io_process_t *process, int number);
 
 /* Unless a wait has seen the child end, sends it SIGKILL and waits until it has gone, even in a
@@ -781,7 +803,8 @@ int xco_io_process_signal(xco_io_process_t *process, int number);
  * group gets SIGKILL in either case. Then frees `process`, but leaves your ends of its pipes
  * open. NULL does nothing.
  *
- * Requires: no other call on it is in progress. Since 1.1. */
+ * Requires: no other call on it is in progress.
+ * Since 1.1. */
 void xco_io_process_free(xco_io_process_t *process);
 
 enum {
@@ -878,31 +901,38 @@ typedef struct {
  * yield for fairness while it holds one.
  *
  * If code that cannot be parked, such as a callback, would wait for ever for a mutex that a
- * fiber of its own thread holds, the program stops with a message that names both. Since 1.1. */
+ * fiber of its own thread holds, the program stops with a message that names both.
+ * Since 1.1. */
 int xco_sched_mutex_lock(xco_sched_mutex_t *mutex, uint64_t deadline);
 
 /* Unlocks the mutex. One that is not locked stops the program.
  *
- * Requires: the caller has locked it. Since 1.1. */
+ * Requires: the caller has locked it.
+ * Since 1.1. */
 void xco_sched_mutex_unlock(xco_sched_mutex_t *mutex);
 
 /* Unlocks the mutex, waits for a signal, and locks the mutex again. Whatever the result, it
  * returns with the mutex held, however long that takes. A wait that fails has used up no signal.
  * What was signalled may no longer hold by then, so test it in a loop.
  *
- * Requires: the caller has locked the mutex. Since 1.1. */
+ * Requires: the caller has locked the mutex.
+ * Since 1.1. */
 int xco_sched_cond_wait(xco_sched_cond_t *cond, xco_sched_mutex_t *mutex, uint64_t deadline);
 
-/* Wakes the waiter that has waited longest, if there is one. Since 1.1. */
+/* Wakes the waiter that has waited longest, if there is one.
+ * Since 1.1. */
 void xco_sched_cond_signal(xco_sched_cond_t *cond);
 
-/* Wakes every waiter. Since 1.1. */
+/* Wakes every waiter.
+ * Since 1.1. */
 void xco_sched_cond_broadcast(xco_sched_cond_t *cond);
 
-/* Takes one permit, and waits until there is one. Since 1.1. */
+/* Takes one permit, and waits until there is one.
+ * Since 1.1. */
 int xco_sched_semaphore_acquire(xco_sched_semaphore_t *semaphore, uint64_t deadline);
 
-/* Adds `permits`. The count stops at SIZE_MAX. Since 1.1. */
+/* Adds `permits`. The count stops at SIZE_MAX.
+ * Since 1.1. */
 void xco_sched_semaphore_release(xco_sched_semaphore_t *semaphore, size_t permits);
 
 /* ---- Select and poll ------------------------------------------------------------------------- */
@@ -937,13 +967,15 @@ typedef struct {
  * NULL `object` is -EINVAL. The array can be used again as it is.
  *
  * Requires: the array and the objects stay in place, and the array is left alone, until the call
- * returns. Since 1.1. */
+ * returns.
+ * Since 1.1. */
 int xco_fiber_select(xco_fiber_case_t *cases, size_t count, uint64_t deadline);
 
 /* `poll` for a fiber: waits until any of the descriptors is ready, fills in every `revents`, and
  * returns how many are not 0. With none ready at the deadline it gives -ETIMEDOUT, never 0. A
  * descriptor that xco_io_close closes during the wait gets POLLNVAL. xco_fiber_wake does not end
- * it. Since 1.1. */
+ * it.
+ * Since 1.1. */
 int xco_io_poll(struct pollfd *fds, size_t count, uint64_t deadline);
 
 enum {
@@ -1092,22 +1124,25 @@ typedef struct {
  * nothing. What the environment has turned on stays on. A change of `trace_events` empties the
  * timeline.
  *
- * If it fails, nothing has changed. In a simulation it gives -ENOSYS. Since 1.1. */
+ * If it fails, nothing has changed. In a simulation it gives -ENOSYS.
+ * Since 1.1. */
 int xco_sched_observe(xco_sched_t *sched, const xco_sched_observe_options_t *options);
 
 /* Writes the timeline to `fd` as a Perfetto trace, and empties it. It blocks the thread
  * meanwhile. Traces can be joined end to end, so later calls and other schedulers may append to
- * one file. Without a timeline it gives -EINVAL. Since 1.1. */
+ * one file. Without a timeline it gives -EINVAL.
+ * Since 1.1. */
 int xco_sched_write_trace(xco_sched_t *sched, int fd);
 
 /* Fills in `out`, whose `size` the caller has set. It looks at each fiber that is ready. In a
- * simulation, `stacks_spare` and the fields after it are 0. Since 1.1. */
+ * simulation, `stacks_spare` and the fields after it are 0.
+ * Since 1.1. */
 int xco_sched_counters(const xco_sched_t *sched, xco_sched_counters_t *out);
 
 /* Fills in `out`, whose `size` the caller has set, for the fiber name with this index. Count up
  * from 0 until the result is -ENOENT. A fiber is measured when it ends, and those that are alive
- * are measured at index 0. After 1,024 names, the rest share the entry "(all others)". Since
- * 1.1. */
+ * are measured at index 0. After 1,024 names, the rest share the entry "(all others)".
+ * Since 1.1. */
 int xco_sched_stack_use(const xco_sched_t *sched, size_t index, xco_sched_stack_use_t *out);
 
 /* ---- Steering a simulation ------------------------------------------------------------------- */
@@ -1119,13 +1154,15 @@ int xco_sched_stack_use(const xco_sched_t *sched, size_t index, xco_sched_stack_
  * The program must be right either way. Outside a simulation it is always false.
  *
  * Each seed turns on about half of the names. Those give true in 1, 10 or 30 calls of 100, and
- * each true is a fault that exploring leaves out unless a failure needs it. Since 1.1. */
+ * each true is a fault that exploring leaves out unless a failure needs it.
+ * Since 1.1. */
 bool xco_sim_maybe(const char *name);
 
 /* Names something that some seed ought to reach, and says whether this one has. If a goal is
  * named and no seed reaches it, xco_sim_explore lists it and returns -ENODATA. Name it with
  * false at the start of the test, if the code that reaches it might never run. Outside a
- * simulation it does nothing. Since 1.1. */
+ * simulation it does nothing.
+ * Since 1.1. */
 void xco_sim_goal(const char *name, bool reached);
 
 #ifdef __cplusplus

@@ -75,7 +75,8 @@ typedef struct {
  * negative result is reported on stderr, with the faults and the last events on each host. So is
  * a crash, which still ends the program.
  *
- * Inside a simulation it returns -EBUSY. Different threads may each run one. Since 1.1. */
+ * Inside a simulation it returns -EBUSY. Different threads may each run one.
+ * Since 1.1. */
 int xco_sim_run(xco_fiber_fn test,
                 void *arg,
                 const xco_sim_options_t *options,
@@ -99,7 +100,8 @@ int xco_sim_run(xco_fiber_fn test,
  *
  * With XCO_SIM_SEED in the environment, only that seed runs, and in the calling process.
  * XCO_SIM_FAULTS then lists the numbers of the only faults that the seed may inject, or is
- * `none`. A bad value in any of these variables is -EINVAL, with a message. Since 1.1. */
+ * `none`. A bad value in any of these variables is -EINVAL, with a message.
+ * Since 1.1. */
 int xco_sim_explore(xco_fiber_fn test,
                     void *arg,
                     const xco_sim_options_t *options,
@@ -129,7 +131,8 @@ int xco_sim_host(const char *name, xco_fiber_fn boot, void *arg);
  * one of them. The pthread locks that they hold come free, and a robust mutex gives EOWNERDEAD.
  * The descriptors close, so peers see the end of the stream or a reset. The files keep all that
  * was written, but nothing is synced. The host's schedulers are freed. Its heap memory is not,
- * unless it runs an executable. Since 1.1. */
+ * unless it runs an executable.
+ * Since 1.1. */
 int xco_sim_kill(const char *host);
 
 /* Cuts the host's power. It is like xco_sim_kill, but peers hear nothing until the host
@@ -138,15 +141,17 @@ int xco_sim_kill(const char *host);
 int xco_sim_crash(const char *host);
 
 /* Runs the host's `boot` or executable again, in a new process. Returns -EBUSY if the host is
- * running. Since 1.1. */
+ * running.
+ * Since 1.1. */
 int xco_sim_restart(const char *host);
 
 /* The name of the caller's host, which lasts until the run ends. Outside a simulation it is
- * NULL. Since 1.1. */
+ * NULL.
+ * Since 1.1. */
 const char *xco_sim_host_name(void);
 
-/* The next number that the seed gives the calling fiber. Outside a simulation it is 0. Since
- * 1.1. */
+/* The next number that the seed gives the calling fiber. Outside a simulation it is 0.
+ * Since 1.1. */
 uint64_t xco_sim_random(void);
 
 /* Adds a line to the events of the caller's host, for the report of a failure and the trace. It
@@ -200,7 +205,8 @@ int xco_sim_program(const char *host,
 
 /* Sends the host's process a signal, which arrives within 100 us, when the seed decides. It is
  * no failure if the process dies of it. SIGKILL is xco_sim_kill. A host that is not running is
- * -ESRCH. The signals that stop a process are -EINVAL: use xco_sim_pause. Since 1.1. */
+ * -ESRCH. The signals that stop a process are -EINVAL: use xco_sim_pause.
+ * Since 1.1. */
 int xco_sim_signal(const char *host, int number);
 
 /* Waits until the host's process has ended, and stores the status that `waitpid` would in
@@ -208,7 +214,8 @@ int xco_sim_signal(const char *host, int number);
  * running it returns at once, with the status of its last process.
  *
  * It blocks as the calls of xco_sched.h do, and so may return -ETIMEDOUT or -ECANCELED. The
- * caller's own host is -EDEADLK. Since 1.1. */
+ * caller's own host is -EDEADLK.
+ * Since 1.1. */
 int xco_sim_wait(const char *host, int *status, uint64_t deadline);
 
 /* ---- Faults of the network and of hosts ------------------------------------------------------ */
@@ -220,23 +227,27 @@ int xco_sim_wait(const char *host, int *status, uint64_t deadline);
  * Since 1.1. */
 int xco_sim_partition(const char *from, const char *to);
 
-/* Opens the direction from `from` to `to` again. NULL stands for every host. Since 1.1. */
+/* Opens the direction from `from` to `to` again. NULL stands for every host.
+ * Since 1.1. */
 int xco_sim_heal(const char *from, const char *to);
 
 /* Makes each packet that `from` sends to `to` from now on take between `min` and `max`
- * nanoseconds. NULL stands for every host. `min` above `max` is -EINVAL. Since 1.1. */
+ * nanoseconds. NULL stands for every host. `min` above `max` is -EINVAL.
+ * Since 1.1. */
 int xco_sim_set_latency(const char *from, const char *to, uint64_t min, uint64_t max);
 
 /* Keeps the host's fibers from running for `duration` nanoseconds, as a long garbage collection
  * or a stopped virtual machine would. Its clock goes on, and packets still reach its sockets. A
- * caller on that host is paused too. Since 1.1. */
+ * caller on that host is paused too.
+ * Since 1.1. */
 int xco_sim_pause(const char *host, uint64_t duration);
 
 /* Sets how the host's clocks are wrong from now on, also after a restart.
  *
  * `offset` nanoseconds are added to the calendar, which therefore jumps; the monotonic clock
  * does not. Both clocks, and so the host's timers, gain `drift_ppm` parts in a million, or lose
- * them if that is negative. A drift of a million or more either way is -EINVAL. Since 1.1. */
+ * them if that is negative. A drift of a million or more either way is -EINVAL.
+ * Since 1.1. */
 int xco_sim_set_clock(const char *host, int64_t offset, int32_t drift_ppm);
 
 enum {
@@ -257,7 +268,8 @@ enum {
  *
  * Every fault is over when the time is up: links are healed and hosts restarted, so the test can
  * then check that the system recovers. The host "test" may be cut off, and suffers nothing else.
- * The test's own partitions, and hosts that it has stopped, are left as they are. Since 1.1. */
+ * The test's own partitions, and hosts that it has stopped, are left as they are.
+ * Since 1.1. */
 int xco_sim_chaos(uint64_t faults, uint64_t duration);
 
 /* ---- Disks ----------------------------------------------------------------------------------- */
@@ -278,7 +290,8 @@ int xco_sim_copy_in(const char *host, const char *real_path, const char *path);
  * simulated time. Like a read, it makes the disk notice the stores into mappings.
  *
  * While exploring, only the run that is reported copies anything. In the others it checks
- * `path`. Since 1.1. */
+ * `path`.
+ * Since 1.1. */
 int xco_sim_copy_out(const char *host,
                      const char *path,
                      const char *real_path);
@@ -289,7 +302,8 @@ int xco_sim_copy_out(const char *host,
 int xco_sim_set_disk_sector(const char *host, uint32_t bytes);
 
 /* Sets how many bytes the host's files may hold, which is 1 GiB at first. A write that needs
- * more is cut short, or fails with ENOSPC. Files that are there already are kept. Since 1.1. */
+ * more is cut short, or fails with ENOSPC. Files that are there already are kept.
+ * Since 1.1. */
 int xco_sim_set_disk_size(const char *host, uint64_t bytes);
 
 enum {
@@ -303,14 +317,16 @@ enum {
 
 /* Makes the host's disk keep these kinds of change in order at a power cut. At first it keeps
  * none in order, since POSIX does not promise that. Much software relies on both, which is close
- * to what ext4 does by default. Other bits are -EINVAL. Since 1.1. */
+ * to what ext4 does by default. Other bits are -EINVAL.
+ * Since 1.1. */
 int xco_sim_set_disk_order(const char *host, uint64_t order);
 
 /* Sets how many in a million of the host's reads, writes and syncs of files fail with EIO from
  * now on. More than a million is -EINVAL.
  *
  * A read or write that fails has no effect. A sync that fails saves only some of the sectors,
- * and as on Linux, a later sync does not try the others again. Since 1.1. */
+ * and as on Linux, a later sync does not try the others again.
+ * Since 1.1. */
 int xco_sim_set_disk_errors(const char *host,
                             uint32_t read_ppm,
                             uint32_t write_ppm,

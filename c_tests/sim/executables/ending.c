@@ -153,3 +153,19 @@ TEST(fork_exec_and_unknown_calls_give_enosys_and_are_named_once) {
     CHECK_EQ(occurrences(errors, " execve cannot be simulated"), 1);
     CHECK_EQ(occurrences(errors, "9999"), 1);
 }
+
+static int die_in_one_of_two_places(void *arg) {
+    (void)arg;
+    OK(xco_sim_program("p", ACT(xco_sim_random() % 2 ? "segfault" : "call_null"), NULL));
+    return xco_sim_wait("p", NULL, XCO_FOREVER);
+}
+
+TEST(deaths_by_one_signal_in_different_places_are_different_kinds_of_failure) {
+    const xco_sim_options_t options = {sizeof options, .flags = XCO_SIM_KEEP_GOING};
+    capture_errors();
+    const int result = xco_sim_explore(die_in_one_of_two_places, NULL, &options, 12, NULL);
+    const char *report = captured_errors();
+    CHECK_EQ(result, -EIO);
+    CHECK_EQ(occurrences(report, "the lowest is seed"), 2);
+    CHECK_CONTAINS(report, "p was ended by signal 11 in write_to");
+}

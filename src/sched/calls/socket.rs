@@ -17,7 +17,8 @@ use crate::sched::sys::{Errno, IoAddress, MILLISECOND, Result, ToC, keeping_errn
 
 /// Flag: UDP, or a Unix datagram socket.
 pub const XCO_IO_DATAGRAM: c_int = 1;
-/// Flag: let other listeners with this flag use the port too. Linux spreads connections among them.
+/// Flag: `SO_REUSEPORT`, so that other listeners with this flag may use the port too. Linux spreads
+/// connections among them.
 pub const XCO_IO_SHARED: c_int = 2;
 /// Flag: a listener on an IPv6 address takes no IPv4, so that another can have `0.0.0.0` on the
 /// same port. Of a name's addresses, it takes an IPv6 one.
@@ -162,7 +163,7 @@ pub unsafe extern "C" fn xco_io_connect(
 
 /// Returns the next connection, and stores its peer in `peer`, which may be NULL. When descriptors
 /// or memory have run out, the connection stays queued, and the error comes after a pause of 10 ms,
-/// so that a loop which tries again does not spin.
+/// so that a loop which tries again does not spin. A connection that failed while queued is skipped.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn xco_io_accept(
     listener: c_int,

@@ -8,9 +8,10 @@
 //! unix:/run/app.sock   unix:@name             a path, or on Linux an abstract name
 //! ```
 //!
-//! White space around the text is ignored, except after `unix:`. Text that is none of these is
-//! `-EINVAL`, and so are an unknown service and a number such as `127.0.0.010`, which could be
-//! octal or decimal. An unknown name is `-ENOENT`, and a look-up that may succeed later `-EAGAIN`.
+//! A byte-order mark and white space around the text are ignored, except after `unix:`. Text that is
+//! none of these is `-EINVAL`, and so are an unknown service and a number such as `127.0.0.010`, which
+//! could be octal or decimal. An unknown name is `-ENOENT`, and a look-up that may succeed later
+//! `-EAGAIN`.
 
 use core::ffi::{CStr, c_char, c_int};
 use core::mem::{offset_of, zeroed};
