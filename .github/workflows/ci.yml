@@ -35,7 +35,7 @@ jobs:
     steps:
       - uses: actions/checkout@v4
         with:
-          # tests/full/release.sh needs the commit of release 1.0.0.
+          # tests/full/release.sh needs the commits of the earlier releases.
           fetch-depth: 0
       - uses: mamba-org/setup-micromamba@v2
       - name: Prepare

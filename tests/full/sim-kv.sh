@@ -76,7 +76,7 @@ while read -r bug cause; do
     check "kv: the bug $bug is found, shrinks to its cause, and replays" \
         found_and_replayed "$bug" "$cause"
 done <<END
-early-reply a disk write fails
+early-reply lost bytes 0 to 471 of /state.new, from write
 stale-leader cut
 no-directory-sync lost the move of /state.new to /state, from rename
 END
