@@ -10,7 +10,8 @@
  *
  * A fiber's body takes no arguments. It returns nothing, or an int of which a negative one is a
  * failure. A body that throws has failed too, and its exception is thrown again to whoever waits
- * for it. For everything else, make the calls of xco_sched.h, which this header includes. */
+ * for it. For everything else, make the calls of xco_sched.h, which this header includes.
+ * Since 1.1. */
 
 #ifndef XCO_HPP
 #define XCO_HPP

@@ -97,7 +97,7 @@ enum {
     /* Flag: the spawn switches to the new fiber, and returns when that first blocks or ends. A
      * tree of fibers is then walked depth first, on a few stacks. About one such spawn in 32
      * first lets the other ready fibers run. It has no effect with a seed, or unless the caller
-     * is a fiber of the same scheduler. */
+     * is a fiber of the same scheduler. Since 1.1. */
     XCO_FIBER_AT_ONCE = 4,
 };
 
@@ -294,8 +294,8 @@ void xco_fiber_unshield(void);
  * fiber before it runs again wins over its deadline and over cancellation. So does a send with a
  * deadline of 0 that finds room. */
 
-/* Lets all that is ready run first, even if the fiber is cancelled. Then returns 0 or
- * -ECANCELED. */
+/* Lets all that is ready run first, even if the fiber is cancelled. Then returns 0, -ECANCELED,
+ * or -ETIMEDOUT past a pushed deadline. */
 int xco_fiber_yield(void);
 
 /* Blocks until xco_fiber_wake, and returns 0. */
@@ -427,8 +427,9 @@ typedef struct {
 void xco_fiber_push_deadline(xco_fiber_deadline_t *frame, uint64_t deadline);
 
 /* Ends the deadline that was pushed last, and returns whether it has ended a call of this fiber.
- * That tells a time-out from a library's own error. It is false if the time has passed and no
- * call has failed for it, or if an earlier deadline that is still pushed was the cause.
+ * If a library has failed, that tells a time-out from its own error. Check its result first,
+ * since it may have retried and succeeded. This is false if the time has passed and no call has
+ * failed for it, or if an earlier deadline that is still pushed was the cause.
  *
  * Any other frame stops the program. Outside a fiber it does nothing, and returns false.
  * Since 1.1. */
@@ -523,10 +524,10 @@ enum {
      * spreads connections among them. */
     XCO_IO_SHARED = 2,
     /* Flag: a listener on an IPv6 address takes no IPv4, so that another can have 0.0.0.0 on the
-     * same port. Of a name's addresses, it takes an IPv6 one. */
+     * same port. Of a name's addresses, it takes an IPv6 one. Since 1.1. */
     XCO_IO_IPV6_ONLY = 4,
     /* Flag: a listener replaces the file of a Unix socket whose server has gone. A live server's
-     * socket, or any other kind of file, is still -EADDRINUSE. */
+     * socket, or any other kind of file, is still -EADDRINUSE. Since 1.1. */
     XCO_IO_REPLACE = 8,
 };
 
@@ -692,8 +693,8 @@ int xco_io_stream_flush(xco_io_stream_t *stream, uint64_t deadline);
 
 /* What may wait for a disk runs on the pool, so that it stalls only its own fiber. That includes
  * xco_io_read and xco_io_write on regular files. On Linux, a read of cached data, a buffered
- * write to a local file and the opening of a cached path are made directly. Writes go to the
- * pool while they turn out slow. */
+ * write to a local file and the opening of a cached path are made directly. If such writes prove
+ * slow, later ones go to the pool until they are quick again. */
 
 /* As `open`, and returns a descriptor of the library's own. The wait for the other end of a FIFO
  * ends at the deadline, except for a reader on macOS. */

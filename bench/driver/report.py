@@ -58,7 +58,7 @@ def comparison_cells(comparison: Comparison) -> list[str]:
     if comparison.best_peer:
         peer, figure = comparison.best_peer
         name = "among 1,000" if target.peers_row else peer.label
-        choice = f" (best of {len(target.peers)})" if len(target.peers) > 1 else ""
+        choice = f" (best of {len(target.peers)} peers)" if len(target.peers) > 1 else ""
         against = f"{name}{choice}: {format_value(figure.median, unit)}"
     ours = format_value(comparison.ours.median, unit) if comparison.ours else "missing"
     limit = "" if target.limit is None else format_value(target.limit, "" if target.peers else unit)

@@ -413,6 +413,12 @@ TEST(crashes_in_one_helper_are_told_apart_by_their_callers_and_keep_their_goals)
     CHECK(strstr(report, "reached the goal") == NULL);
 }
 
+TEST(replay_that_passes_says_that_the_other_seeds_were_not_run) {
+    explored(write_a_line, defaults, 3, 0);
+    CHECK_STR(replayed(" XCO_SIM_SEED=5").errors,
+              "xco-sim: XCO_SIM_SEED is set, so seed 5 ran in place of 3 seeds\n");
+}
+
 TEST(replay_that_passes_without_its_faults_says_so) {
     explored(write_a_line, defaults, 1, 0);
     CHECK_STR(replayed(" XCO_SIM_SEED=5 XCO_SIM_FAULTS=7,9").errors,

@@ -140,7 +140,9 @@ def print_stack(coroutine: int, full: bool) -> None:
         if status == RUNNING:
             print("It is running. This is the stack that resumed it:")
         with frames_of(read(coroutine + CONTEXT_OFFSET)) as frames:
-            gdb.execute(f"backtrace {'-full' if full else ''} -{len(frames)}")
+            # Of the library's frames, only the call that the program made is of interest.
+            own = next((i for i, frame in enumerate(frames) if is_the_programs(frame)), 0)
+            gdb.execute(f"backtrace {'-full' if full else ''} -{len(frames) - max(own - 1, 0)}")
     else:
         raise gdb.GdbError(f"xco: there is no coroutine at {coroutine:#x}")
 

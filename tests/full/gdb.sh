@@ -27,6 +27,11 @@ shows() {
     ! answer "$1" | grep -E 'Backtrace stopped|Python|0x0+ in'
 }
 
+# begins_near COMMAND FUNCTION: that is one of the first two frames.
+begins_near() {
+    answer "$1" | grep '^#' | head -n 2 | grep -w "$2"
+}
+
 # look CASE COMMANDS: runs the commands on $program where it stops, and again on a core file.
 look() {
     printf 'set trace-commands on\n%s\n' "$2" >"$OUT/commands"
@@ -83,6 +88,7 @@ bt'
         done
         check "$label: a fiber by its id" shows "xco bt 2" sleeping_body
         check "$label: a fiber by its handle" shows "xco bt sleeper" sleeping_body
+        check "$label: the library's inner frames are left out" begins_near "xco bt 2" sleeping_body
         check "$label: every fiber" says "xco bt" "^#.* yielding_body"
         check "$label: bt ends at the fiber's entry" shows bt "stop_here stopping_body"
     done

@@ -2,33 +2,40 @@
 # The version has one source, and changes whenever the exports do.
 # shellcheck source=tests/lib.sh
 . "$(dirname "$0")/../lib.sh"
+need readelf
 
-# after COMMAND...: checks a copy of the source in which the command has run.
-after() {
-    rm -rf "$OUT/copy"
-    mkdir -p "$OUT/copy/include" "$OUT/copy/src"
-    cp Cargo.toml CHANGELOG.md "$OUT/copy"
-    cp include/since.txt "$OUT/copy/include"
-    grep -rh -A3 no_mangle src >"$OUT/copy/src/exports.rs"
-    (cd "$OUT/copy" && "$@")
-    tests/abi/record-exports --check "$OUT/copy"
+record() {
+    LIBDIR=lib "$ROOT/tests/abi/record-exports" "$@" "$OUT/copy"
 }
 
-add_an_export() {
-    echo '#[unsafe(no_mangle)] pub extern "C" fn xco_new() {}' >>src/exports.rs
-    echo "## $VERSION" >>CHANGELOG.md
+# copy_as VERSION: a copy of the files that are checked, in which the present version is released
+# and Cargo.toml has that one. Its library exports one new name.
+copy_as() {
+    rm -rf "$OUT/copy"
+    mkdir -p "$OUT/copy/include" "$OUT/copy/lib"
+    cp include/since.txt "$OUT/copy/include"
+    echo "version = \"$1\"" >"$OUT/copy/Cargo.toml"
+    echo "## $VERSION (with a date)" >"$OUT/copy/CHANGELOG.md"
+    echo 'int xco_new;' | compile -shared -fPIC -x c - -o "$OUT/copy/lib/libxco.so"
+}
+
+# record_as VERSION
+record_as() {
+    copy_as "$1"
+    record
+    record --check
+    [ "$(tail -n 1 "$OUT/copy/include/since.txt")" = xco_new ]
+}
+
+leave_it_unlisted() {
+    copy_as 99.0.0
+    record --check
 }
 
 list_it_by_hand() {
-    add_an_export
-    echo xco_new >>include/since.txt
-}
-
-raise_the_version_and_record_it() {
-    add_an_export
-    echo 'version = "99.0.0"' >Cargo.toml
-    "$ROOT/tests/abi/record-exports" .
-    [ "$(tail -n 1 include/since.txt)" = xco_new ]
+    copy_as "$VERSION"
+    echo xco_new >>"$OUT/copy/include/since.txt"
+    record --check
 }
 
 header_has_the_version() {
@@ -36,8 +43,12 @@ header_has_the_version() {
     grep -x "#define XCO_VERSION $number" include/xco.h
 }
 
-check "include/since.txt lists every export" tests/abi/record-exports --check
+check "include/since.txt lists every xco_ export" \
+    env LIBDIR="$LIBDIR" tests/abi/record-exports --check
 check "XCO_VERSION is the version in Cargo.toml" header_has_the_version
-check_fails "a new export needs a new version" "raise the version" after add_an_export
-check_fails "the exports of a version stay as they are" "have been changed" after list_it_by_hand
-check "a new version may have new exports" after raise_the_version_and_record_it
+check_fails "a new export needs a new version" "raise the minor version" record_as "$VERSION"
+check_fails "a new patch level is not enough" "raise the minor version" record_as "${VERSION%.*}.99"
+check_fails "the version cannot go back" "but the version in Cargo.toml" record_as 1.0.0
+check_fails "a new export must be listed" "run tests/abi/record-exports" leave_it_unlisted
+check_fails "the exports of a version stay as they are" "have been changed" list_it_by_hand
+check "a new minor version may have new exports" record_as 99.0.0

@@ -24,8 +24,8 @@ fn in_fiber(call: impl FnOnce(Ptr<Fiber>) -> c_int) -> c_int {
     }
 }
 
-/// Lets all that is ready run first, even if the fiber is cancelled. Then returns 0 or
-/// `-ECANCELED`.
+/// Lets all that is ready run first, even if the fiber is cancelled. Then returns 0,
+/// `-ECANCELED`, or `-ETIMEDOUT` past a pushed deadline.
 #[unsafe(no_mangle)]
 pub extern "C" fn xco_fiber_yield() -> c_int {
     if let Some(fiber) = Fiber::allowed() {

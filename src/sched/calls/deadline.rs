@@ -44,8 +44,9 @@ pub unsafe extern "C" fn xco_fiber_push_deadline(frame: *mut FiberDeadline, dead
 }
 
 /// Ends the deadline that was pushed last, and returns whether it has ended a call of this fiber.
-/// That tells a time-out from a library's own error. It is false if the time has passed and no call
-/// has failed for it, or if an earlier deadline that is still pushed was the cause.
+/// If a library has failed, that tells a time-out from its own error. Check its result first, since
+/// it may have retried and succeeded. This is false if the time has passed and no call has failed
+/// for it, or if an earlier deadline that is still pushed was the cause.
 ///
 /// Any other frame stops the program. Outside a fiber it does nothing, and returns false.
 #[unsafe(no_mangle)]

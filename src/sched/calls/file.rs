@@ -2,8 +2,8 @@
 //!
 //! What may wait for a disk runs on the pool, so that it stalls only its own fiber. That includes
 //! `xco_io_read` and `xco_io_write` on regular files. On Linux, a read of cached data, a buffered
-//! write to a local file and the opening of a cached path are made directly. Writes go to the pool
-//! while they turn out slow.
+//! write to a local file and the opening of a cached path are made directly. If such writes prove
+//! slow, later ones go to the pool until they are quick again.
 
 use core::ffi::{CStr, c_char, c_int, c_uint, c_void};
 

@@ -21,10 +21,10 @@ pub const XCO_IO_DATAGRAM: c_int = 1;
 /// connections among them.
 pub const XCO_IO_SHARED: c_int = 2;
 /// Flag: a listener on an IPv6 address takes no IPv4, so that another can have `0.0.0.0` on the
-/// same port. Of a name's addresses, it takes an IPv6 one.
+/// same port. Of a name's addresses, it takes an IPv6 one. Since 1.1.
 pub const XCO_IO_IPV6_ONLY: c_int = 4;
 /// Flag: a listener replaces the file of a Unix socket whose server has gone. A live server's
-/// socket, or any other kind of file, is still `-EADDRINUSE`.
+/// socket, or any other kind of file, is still `-EADDRINUSE`. Since 1.1.
 pub const XCO_IO_REPLACE: c_int = 8;
 
 fn options(flags: c_int) -> SocketOptions {

@@ -54,7 +54,7 @@ pub struct SchedOptions {
 /// Flag: the spawn switches to the new fiber, and returns when that first blocks or ends. A tree of
 /// fibers is then walked depth first, on a few stacks. About one such spawn in 32 first lets the
 /// other ready fibers run. It has no effect with a seed, or unless the caller is a fiber of the
-/// same scheduler.
+/// same scheduler. Since 1.1.
 pub const XCO_FIBER_AT_ONCE: u64 = 4;
 
 #[repr(C)]

@@ -245,6 +245,13 @@ pub fn write(simulation: &Simulation, ending: Ending) {
     }
 }
 
+/// A variable that was left set must not pass for a search of all `count` seeds.
+pub fn write_lone_pass(fd: core::ffi::c_int, seed: u64, count: u64) {
+    print(fd, |out| {
+        writeln!(out, "xco-sim: XCO_SIM_SEED is set, so seed {seed} ran in place of {count} seeds")
+    });
+}
+
 fn write_threads(host: &Host, fd: core::ffi::c_int) {
     let Some(process) = host.process() else { return };
     if host.runs_executable() {

@@ -168,6 +168,7 @@ pub unsafe extern "C" fn xco_sim_explore(
         // SAFETY: the caller's contract.
         let (options, environment) = (unsafe { read(options) }?, Environment::read()?);
         let settings = Settings { is_exploring: true, ..settings_for(&options, &environment)? };
+        let report_to = settings.report;
         crash::watch();
         crash::let_sanitizer_read_symbols();
         give_stdout_a_buffer();
@@ -180,6 +181,9 @@ pub unsafe extern "C" fn xco_sim_explore(
             }
         };
         seed.inspect(|&seed| store(failed, seed));
+        if let (0, 2.., Some(only), Some(fd)) = (result, count, environment.seed, report_to) {
+            report::write_lone_pass(fd, only, count);
+        }
         Ok(result)
     };
     let result: Result<c_int> = match with_simulation(|_| ()) {
