@@ -17,18 +17,27 @@ seeds_meet_every_fault() {
     shows_every_fault "$OUT/trace"
 }
 
+# These crash on purpose, need glibc's malloc or the seccomp filter, or shrink against the real
+# clock. The suite `checked` runs them under ASan.
+not_exploring=$(sed -n 's/^TEST(\(.*\)) {/-\1/p' c_tests/sim/exploring.c c_tests/sim/shrinking.c)
+
 part() {
     if [ "$1" = seeds ]; then
         cases "$SEEDS seeds" replay
+        export XCO_SIM_SHRINK=300
+        cases shrinking sim+O1 lost_datagram_is_a_fault_like_any_other
     else
         # In the second, waiters are taken off a latch in a frame that has returned. The third
         # needs the seccomp filter, which would stop Valgrind's own calls.
-        cases sim sim+O1 -counts_a_hang -wait_on_the_locals_of_the_test -real_system_call_fails
+        # shellcheck disable=SC2086 # It is a list of words.
+        cases sim sim+O1 -counts_a_hang -wait_on_the_locals_of_the_test -real_system_call_fails \
+            $not_exploring
         # Valgrind's own pwritev2 gives other errors than the kernel's, and it maps no terabyte.
         cases disk disk -results_of_the_real_disk -mappings_do_not_pile_up
     fi
 }
 
+programs sim+O1
 together part seeds cases
 (
     RUNNER="$RUNNER --leak-check=full --errors-for-leak-kinds=all --show-leak-kinds=all"
