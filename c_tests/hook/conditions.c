@@ -11,6 +11,12 @@
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 static pthread_cond_t condition = PTHREAD_COND_INITIALIZER;
 
+/* On a slow machine a short sleep can be over before the fibers that are ready have had a turn. */
+static int let_the_others_run(void) {
+    const int result = xco_fiber_sleep(MS);
+    return result < 0 ? result : xco_fiber_yield();
+}
+
 FIBER(wait_once) {
     CHECK_EQ(pthread_mutex_lock(&mutex) | pthread_cond_wait(&condition, &mutex), 0);
     note("%d", (int)arg);
@@ -23,11 +29,11 @@ HOOKED(a_signal_wakes_the_oldest_waiter_and_a_broadcast_all_but_a_cancel_none) {
         CHECK_EQ(xco_fiber_yield(), 0);
         xco_fiber_cancel(waiter);
     }
-    CHECK_EQ(xco_fiber_sleep(MS), 0);
+    CHECK_EQ(let_the_others_run(), 0);
     CHECK_STR(notes(), "");
-    CHECK_EQ(pthread_cond_signal(&condition) | xco_fiber_sleep(MS), 0);
+    CHECK_EQ(pthread_cond_signal(&condition) | let_the_others_run(), 0);
     CHECK_STR(notes(), "0");
-    CHECK_EQ(cnd_broadcast((cnd_t *)&condition) | xco_fiber_sleep(MS), 0);
+    CHECK_EQ(cnd_broadcast((cnd_t *)&condition) | let_the_others_run(), 0);
     CHECK_STR(notes(), "0 1 2");
 }
 
@@ -170,10 +176,11 @@ HOOKED(a_futex_wait_blocks_only_the_fiber) {
         spawn(wait_on_the_word, bits);
     }
     CHECK_FAILS(futex(&word, FUTEX_WAIT, 0, &(struct timespec){0, 5 * MS}, 0), ETIMEDOUT);
+    CHECK_EQ(let_the_others_run(), 0);
     CHECK_EQ(futex(&word, FUTEX_WAKE_BITSET, 9, NULL, 2), 2);
-    CHECK_EQ(xco_fiber_sleep(MS), 0);
+    CHECK_EQ(let_the_others_run(), 0);
     CHECK_EQ(futex(&word, FUTEX_WAKE, 1, NULL, 0), 1);
-    CHECK_EQ(xco_fiber_sleep(MS), 0);
+    CHECK_EQ(let_the_others_run(), 0);
     CHECK_STR(notes(), "2 3 1");
     CHECK_EQ(syscall(SYS_futex, &word, FUTEX_CMP_REQUEUE, 0, 9, &(int){0}, 0), 1);
 }
