@@ -11,29 +11,23 @@
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 static pthread_cond_t condition = PTHREAD_COND_INITIALIZER;
 
-/* On a slow machine a short sleep can be over before the fibers that are ready have had a turn. */
-static int let_the_others_run(void) {
-    const int result = xco_fiber_sleep(MS);
-    return result < 0 ? result : xco_fiber_yield();
-}
-
 FIBER(wait_once) {
     CHECK_EQ(pthread_mutex_lock(&mutex) | pthread_cond_wait(&condition, &mutex), 0);
     note("%d", (int)arg);
     CHECK_EQ(pthread_mutex_unlock(&mutex), 0);
 }
 
-HOOKED(a_signal_wakes_the_oldest_waiter_and_a_broadcast_all_but_a_cancel_none) {
+HOOKED_VIRTUAL(a_signal_wakes_the_oldest_waiter_and_a_broadcast_all_but_a_cancel_none) {
     for (int i = 0; i < 3; i++) {
         xco_fiber_t *waiter = spawn(wait_once, i);
         CHECK_EQ(xco_fiber_yield(), 0);
         xco_fiber_cancel(waiter);
     }
-    CHECK_EQ(let_the_others_run(), 0);
+    CHECK_EQ(xco_fiber_sleep(MS), 0);
     CHECK_STR(notes(), "");
-    CHECK_EQ(pthread_cond_signal(&condition) | let_the_others_run(), 0);
+    CHECK_EQ(pthread_cond_signal(&condition) | xco_fiber_sleep(MS), 0);
     CHECK_STR(notes(), "0");
-    CHECK_EQ(cnd_broadcast((cnd_t *)&condition) | let_the_others_run(), 0);
+    CHECK_EQ(cnd_broadcast((cnd_t *)&condition) | xco_fiber_sleep(MS), 0);
     CHECK_STR(notes(), "0 1 2");
 }
 
@@ -170,17 +164,16 @@ HOOKED(a_futex_wait_refuses_a_bad_time_before_it_looks_at_a_bad_address) {
     CHECK_FAILS(futex(NULL, FUTEX_WAIT_PRIVATE, 1, &(struct timespec){0, -1}, 0), EINVAL);
 }
 
-HOOKED(a_futex_wait_blocks_only_the_fiber) {
+HOOKED_VIRTUAL(a_futex_wait_blocks_only_the_fiber) {
     CHECK_FAILS(futex(&word, FUTEX_WAIT_PRIVATE, 1, NULL, 0), EAGAIN);
     for (int bits = 1; bits <= 4; bits++) {
         spawn(wait_on_the_word, bits);
     }
     CHECK_FAILS(futex(&word, FUTEX_WAIT, 0, &(struct timespec){0, 5 * MS}, 0), ETIMEDOUT);
-    CHECK_EQ(let_the_others_run(), 0);
     CHECK_EQ(futex(&word, FUTEX_WAKE_BITSET, 9, NULL, 2), 2);
-    CHECK_EQ(let_the_others_run(), 0);
+    CHECK_EQ(xco_fiber_sleep(MS), 0);
     CHECK_EQ(futex(&word, FUTEX_WAKE, 1, NULL, 0), 1);
-    CHECK_EQ(let_the_others_run(), 0);
+    CHECK_EQ(xco_fiber_sleep(MS), 0);
     CHECK_STR(notes(), "2 3 1");
     CHECK_EQ(syscall(SYS_futex, &word, FUTEX_CMP_REQUEUE, 0, 9, &(int){0}, 0), 1);
 }

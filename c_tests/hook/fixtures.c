@@ -8,6 +8,10 @@ FIBER(call_body) {
 
 void run_hooked(void (*body)(void)) {
     start_real();
+    run_hooked_once_started(body);
+}
+
+void run_hooked_once_started(void (*body)(void)) {
     CHECK_EQ(xco_hook_enable(sched), 0);
     spawn(call_body, (uintptr_t)body);
     finish();

@@ -22,6 +22,15 @@
     }                                                                                              \
     static void name(void)
 
+/* The same on the virtual clock, where a sleep outlasts all work, however slow the machine is. */
+#define HOOKED_VIRTUAL(name)                                                                       \
+    static void name(void);                                                                        \
+    TEST(name) {                                                                                   \
+        start_virtual();                                                                           \
+        run_hooked_once_started(name);                                                             \
+    }                                                                                              \
+    static void name(void)
+
 #define CHECK_FAILS(call, error)                                                                   \
     do {                                                                                           \
         errno = 0;                                                                                 \
@@ -39,6 +48,7 @@
     } while (0)
 
 void run_hooked(void (*body)(void));
+void run_hooked_once_started(void (*body)(void));
 xco_fiber_t *start_witness(void);
 bool has_ended(xco_fiber_t *fiber);
 void join(xco_fiber_t *fiber);

@@ -220,7 +220,7 @@ FIBER(read_or_write) {
     CHECK_EQ(pthread_rwlock_unlock(&rwlock), 0);
 }
 
-HOOKED(readers_share_a_lock_and_a_writer_has_it_alone) {
+HOOKED_VIRTUAL(readers_share_a_lock_and_a_writer_has_it_alone) {
     CHECK_EQ(pthread_rwlock_wrlock(&rwlock), 0);
     xco_fiber_t *fibers[6];
     for (int i = 0; i < 6; i++) {
@@ -242,7 +242,7 @@ static void order_a_reader_after_a_writer(void) {
     join(second);
 }
 
-HOOKED(a_reader_passes_a_waiting_writer_unless_the_lock_prefers_writers) {
+HOOKED_VIRTUAL(a_reader_passes_a_waiting_writer_unless_the_lock_prefers_writers) {
     order_a_reader_after_a_writer();
     CHECK_STR(notes(), "r r w");
     rwlock = (pthread_rwlock_t)PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP;
