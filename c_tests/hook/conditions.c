@@ -31,7 +31,7 @@ HOOKED_VIRTUAL(a_signal_wakes_the_oldest_waiter_and_a_broadcast_all_but_a_cancel
     CHECK_STR(notes(), "0 1 2");
 }
 
-FIBER(time_out_on_each_clock) {
+HOOKED_VIRTUAL(a_timed_wait_follows_the_clock_of_its_condition) {
     pthread_condattr_t attributes;
     pthread_cond_t steady;
     CHECK_EQ(pthread_condattr_init(&attributes), 0);
@@ -44,13 +44,6 @@ FIBER(time_out_on_each_clock) {
     CHECK(3 * HOUR - 100 * SECOND < now() && now() <= 3 * HOUR);
     CHECK_EQ(pthread_cond_timedwait(&condition, &mutex, &(struct timespec){0, -1}), EINVAL);
     CHECK_EQ(pthread_mutex_unlock(&mutex), 0);
-}
-
-TEST(a_timed_wait_follows_the_clock_of_its_condition) {
-    start_virtual();
-    CHECK_EQ(xco_hook_enable(sched), 0);
-    spawn(time_out_on_each_clock, 0);
-    finish();
 }
 
 enum { TURNS = 500 };

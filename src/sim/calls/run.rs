@@ -168,12 +168,13 @@ pub unsafe extern "C" fn xco_sim_explore(
         // SAFETY: the caller's contract.
         let (options, environment) = (unsafe { read(options) }?, Environment::read()?);
         let settings = Settings { is_exploring: true, ..settings_for(&options, &environment)? };
-        let report_to = settings.report;
         crash::watch();
         crash::let_sanitizer_read_symbols();
         give_stdout_a_buffer();
         let (result, seed) = match environment.seed {
-            Some(seed) => replay(test, Settings { seed, faults: environment.faults, ..settings })?,
+            Some(seed) => {
+                replay(test, Settings { seed, faults: environment.faults, ..settings }, count)?
+            }
             None => {
                 let settings = Settings { has_timeline: false, ..settings };
                 let goes_on = options.flags & XCO_SIM_KEEP_GOING != 0;
@@ -181,9 +182,6 @@ pub unsafe extern "C" fn xco_sim_explore(
             }
         };
         seed.inspect(|&seed| store(failed, seed));
-        if let (0, 2.., Some(only), Some(fd)) = (result, count, environment.seed, report_to) {
-            report::write_lone_pass(fd, only, count);
-        }
         Ok(result)
     };
     let result: Result<c_int> = match with_simulation(|_| ()) {
@@ -193,12 +191,15 @@ pub unsafe extern "C" fn xco_sim_explore(
     ToC::<c_int>::to_c(result)
 }
 
-/// Returns the result, and the seed if it fails.
-fn replay(test: Program, settings: Settings) -> Result<(c_int, Option<u64>)> {
-    let seed = settings.seed;
+/// Runs one seed in place of `count`. Returns the result, and the seed if it fails.
+fn replay(test: Program, settings: Settings, count: u64) -> Result<(c_int, Option<u64>)> {
+    let (seed, report_to) = (settings.seed, settings.report);
     let (result, _) = escapes::on_disposable_thread(|| {
         escapes::watch();
         Simulation::run(test, settings, report::write)
     })??;
+    if let Some(fd) = report_to.filter(|_| result >= 0 && count > 1) {
+        report::write_lone_pass(fd, seed, count);
+    }
     Ok((result.min(0), (result < 0).then_some(seed)))
 }

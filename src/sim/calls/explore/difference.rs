@@ -13,11 +13,13 @@ const START: usize = 100;
 const AROUND: usize = 40;
 
 pub(super) fn explain(pool: &mut Pool, settings: &Settings) -> Result<String> {
-    let mut trace = || Ok(pool.run(settings.clone(), Purpose::Comparison)?.text);
-    let first: Result<Vec<u8>> = trace();
-    let first = String::from_utf8_lossy(&first?).into_owned();
+    let mut trace = || -> Result<String> {
+        let text = pool.run(settings.clone(), Purpose::Comparison)?.text;
+        Ok(String::from_utf8_lossy(&text).into_owned())
+    };
+    let first = trace()?;
     for _ in 0..TRIES {
-        if let Some(text) = first_difference(&first, &String::from_utf8_lossy(&trace()?)) {
+        if let Some(text) = first_difference(&first, &trace()?) {
             return Ok(text);
         }
     }

@@ -90,17 +90,13 @@ impl Explorer<'_> {
     /// Lists the goals that no seed has reached, and returns the result for that.
     fn list_goals(&self, findings: &Findings) -> c_int {
         let missed = Vec::from_iter(findings.goals.iter().filter(|(_, is_reached)| !**is_reached));
-        for (fd, (name, _)) in
-            core::iter::repeat_n(self.settings.report, missed.len()).flatten().zip(&missed)
-        {
-            print(fd, |out| {
-                writeln!(
-                    out,
-                    "xco-sim: no seed of {} reached the goal \"{}\"",
-                    self.count,
-                    Text(name)
-                )
-            });
+        if let Some(fd) = self.settings.report {
+            let count = self.count;
+            for (name, _) in &missed {
+                print(fd, |out| {
+                    writeln!(out, "xco-sim: no seed of {count} reached the goal \"{}\"", Text(name))
+                });
+            }
         }
         if missed.is_empty() { 0 } else { -libc::ENODATA }
     }
